@@ -1,0 +1,104 @@
+// The boundary between the fake kernel and whatever runs programs. The kernel knows nothing of
+// channels or turns, and the host nothing of ioctl contents. Errors are positive errno values.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "sim/core/time.h"
+
+namespace hblsim::kernel {
+
+class File;
+
+// A program's address space and descriptors. The kernel keeps it for as long as its pages are
+// pinned; once it has exited or run exec, every access fails.
+class Process : public std::enable_shared_from_this<Process> {
+ public:
+  virtual ~Process() = default;
+
+  // For messages; the same in every run of one command.
+  virtual std::string name() const = 0;
+
+  virtual bool read(std::uint64_t address, std::span<std::uint8_t> into) = 0;
+  virtual bool write(std::uint64_t address, std::span<const std::uint8_t> from) = 0;
+  // Whether all of the range is mapped for writing, as pinning needs.
+  virtual bool writable(std::uint64_t address, std::uint64_t bytes) = 0;
+
+  // These may be called only during one of this process's system calls.
+  // The fake file behind a descriptor; null if it is closed or real.
+  virtual std::shared_ptr<File> file(int fd) = 0;
+  // Gives the process a new close-on-exec descriptor. Returns it, or a negated errno.
+  virtual int install(std::shared_ptr<File> file) = 0;
+  // Where the program made the call, such as "main (app.c:12)"; empty if that is not known.
+  virtual std::string call_site() { return {}; }
+};
+
+struct Mapping {
+  enum class Kind : std::uint8_t {
+    kMemory,     // plain shared memory
+    kIndex,      // shared memory that programs poll: loads are trapped, so that idle pollers park
+    kRegisters,  // every access is trapped, and goes to System::load or System::store
+  };
+  Kind kind = Kind::kMemory;
+  std::uint64_t address = 0;  // an offset in System::memory_fd(), or a register's system address
+};
+
+// An open file description.
+class File {
+ public:
+  virtual ~File() = default;
+
+  // What readlink shows for its descriptor: the node's path, or "anon_inode:[...]".
+  virtual std::string path() const = 0;
+
+  virtual int ioctl(Process& caller, std::uint32_t request, std::uint64_t argument) = 0;
+  virtual int mmap(Process& caller, std::uint64_t offset, std::uint64_t bytes, int flags,
+                   Mapping& result) = 0;
+
+  // Event files. read() never blocks: it gives EAGAIN while readable() is false.
+  virtual int read(Process& caller, std::uint64_t address, std::uint64_t bytes,
+                   std::uint64_t& bytes_read) = 0;
+  virtual bool readable() const = 0;
+  // Set by the host; called after readable() may have changed.
+  std::function<void()> on_readiness;
+
+  // The last descriptor for the file has gone. `done` runs, at once or at a later simulated time,
+  // when close() may return.
+  virtual void release(std::function<void()> done) = 0;
+};
+
+class System {
+ public:
+  virtual ~System() = default;
+
+  // A real directory holding `dev/` and `sys/` trees, onto which the shim maps the paths of the
+  // fake devices. A device node is an empty-looking regular file there whose text is "MAJOR:MINOR".
+  virtual const std::filesystem::path& tree() const = 0;
+
+  // Opens a node by its usual absolute path, such as "/dev/infiniband/uverbs0".
+  virtual int open(Process& caller, std::string_view path, int flags,
+                   std::shared_ptr<File>& result) = 0;
+
+  // A memfd with all the memory that the drivers allocate. It never shrinks.
+  virtual int memory_fd() const = 0;
+
+  // Register access by system address. A store of 4 or 8 bytes is posted, leaving the CPU at `at`.
+  virtual void store(std::uint64_t address, std::span<const std::uint8_t> from, Time at) = 0;
+  virtual void load(std::uint64_t address, std::span<std::uint8_t> into) = 0;
+
+  // Set by the host, to wake parked threads. Each is called after the change.
+  std::function<void(std::uint64_t offset, std::uint64_t bytes)> on_memory_written;  // in memory_fd
+  std::function<void(Process& owner)> on_pinned_memory_written;
+  std::function<void()> on_registers_changed;
+
+  // Simulated time so far during which some close() was waiting for QPs to drain.
+  virtual Time drain_time() const = 0;
+};
+
+}  // namespace hblsim::kernel

@@ -1,0 +1,2 @@
+add_library(hblsim_formats INTERFACE)
+hblsim_publish_headers(hblsim_formats)

@@ -1,0 +1,63 @@
+// One Gaudi card, as a black box: registers in, DMA and interrupts out, and 24 Ethernet ports.
+#pragma once
+
+#include <tlm_utils/simple_initiator_socket.h>
+#include <tlm_utils/simple_target_socket.h>
+
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <systemc>
+#include <tlm>
+
+#include "formats/registers.h"
+#include "sim/config/card_params.h"
+#include "sim/core/packet.h"
+#include "sim/observe/log.h"
+#include "sim/observe/probe.h"
+
+namespace hblsim {
+
+class Card : public sc_core::sc_module {
+ public:
+  // `params`, `log` and `probes` must outlive the card. `index` names it to observers.
+  Card(const sc_core::sc_module_name& name, unsigned index, const CardParams& params, Log& log,
+       Probes& probes);
+  ~Card() override;
+
+  // formats/registers.h is the map. Blocking transport that never waits. A store to a user page or
+  // a sync object is posted: it acts after its annotated delay and the PCIe latency. Anything else
+  // acts at once.
+  tlm_utils::simple_target_socket<Card> registers{"registers"};
+
+  // Reads and writes of host memory by bus address, issued at the moment they reach the host. The
+  // target must not wait; a delay that it annotates on a read is added. An error response reads as
+  // zeros.
+  tlm_utils::simple_initiator_socket<Card> dma{"dma"};
+
+  // Carries the vector. A handler may use the registers.
+  tlm::tlm_analysis_port<unsigned> interrupt{"interrupt"};
+
+  // Plugs a cable into a port, which brings its link up with no event. The port sends into `cable`,
+  // and the cable delivers into the sink that is returned.
+  FrameSink& connect(unsigned port, FrameSink& cable);
+  void set_link(unsigned port, bool up);
+
+  const formats::regs::PortCounters& counters(unsigned port) const;
+
+  // Fault injection. `hold` is asked once for each request that crosses the seam into `engine`, and
+  // that request and those behind it wait so long. Throws std::invalid_argument for a name that is
+  // not in kStallableEngines.
+  static constexpr std::array<std::string_view, 9> kStallableEngines{
+      "doorbell_fifo", "qp_context", "scheduler",  "wqe_fetch", "tx", "rx",
+      "mmu",           "cq_writer",  "event_queue"};
+  void stall(unsigned port, std::string_view engine, std::function<Time()> hold);
+  // `fails` is asked once for each translation, and true makes it fault.
+  void fail_translations(unsigned port, std::function<bool()> fails);
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace hblsim

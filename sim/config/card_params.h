@@ -1,0 +1,88 @@
+// A card's sizes and times. card_params.cpp gives each one's meaning, range and source.
+#pragma once
+
+#include <cstdint>
+
+#include "sim/config/chip.h"
+#include "sim/config/param_table.h"
+#include "sim/core/time.h"
+
+namespace hblsim {
+
+struct CardParams {
+  // The chip's defaults.
+  explicit CardParams(const ChipFacts& facts);
+  void declare(ParamTable& table);
+  // Throws std::invalid_argument where values contradict each other.
+  void validate() const;
+
+  Time cycles(std::uint64_t count) const {
+    return Time{static_cast<std::int64_t>(count) *
+                static_cast<std::int64_t>(1e6 / clock_mhz + 0.5)};
+  }
+
+  const ChipFacts* chip;
+  double clock_mhz;
+  double port_gbps;
+  std::uint32_t datapath_bytes;
+
+  struct {
+    std::uint32_t cycles = 4;
+  } doorbell_fifo;
+  struct {
+    std::uint32_t cache_entries = 256;
+    std::uint32_t hit_cycles = 3;
+  } qp_context;
+  struct {
+    std::uint32_t cycles = 4;
+    std::uint32_t turns = 8;
+  } scheduler;
+  struct {
+    std::uint32_t prefetch_entries = 16;
+    std::uint32_t entry_cycles = 1;
+  } wqe_fetch;
+  struct {
+    std::uint32_t packet_cycles = 4;
+    std::uint32_t slices = 48;
+    std::uint64_t buffer_bytes;
+  } tx;
+  struct {
+    Time latency = std::chrono::nanoseconds(100);
+  } mac;
+  struct {
+    std::uint32_t packet_cycles = 4;
+    std::uint32_t slices = 16;
+    std::uint32_t xoff_cells = 714;
+    std::uint32_t xon_cells = 648;
+    std::uint32_t drop_cells = 1374;
+    std::uint32_t small_drop_cells = 1437;
+    bool pause = true;
+  } rx;
+  struct {
+    std::uint32_t cycles = 2;
+    std::uint32_t backlog_entries = 256;
+  } cq_writer;
+  struct {
+    Time tick = std::chrono::microseconds(1);
+  } timer;
+  struct {
+    Time interrupt_latency = std::chrono::microseconds(2);
+  } event_queue;
+  struct {
+    std::uint32_t tlb_entries = 64;
+    std::uint32_t line_cache_entries = 16;
+    std::uint32_t hit_cycles = 2;
+  } mmu;
+  struct {
+    double gbps;
+    Time latency = std::chrono::nanoseconds(260);
+    std::uint32_t max_payload_bytes = 256;
+    std::uint32_t overhead_bytes = 24;
+  } pcie;
+  struct {
+    double gbps;
+    Time latency = std::chrono::nanoseconds(200);
+  } hbm;
+};
+
+}  // namespace hblsim

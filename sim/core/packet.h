@@ -1,0 +1,124 @@
+// A frame on a link, as decoded fields. Its bytes are built only for capture.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "formats/registers.h"
+#include "formats/wqe.h"
+#include "sim/core/time.h"
+
+namespace hblsim {
+
+inline constexpr std::uint32_t kMaxPayloadBytes = 8192;
+
+// The values are BTH opcodes, but for the pause frame, which has no BTH.
+enum class PacketKind : std::uint8_t {
+  kWrite = 0x0A,
+  kAck = 0x11,
+  kAtomicAck = 0x12,
+  kFetchAdd = 0x14,
+  kStrideWrite = 0x1A,
+  kWriteRendezvous = 0x1B,
+  kReadRendezvous = 0x1C,
+  kPause = 0xFF,
+};
+
+// AETH syndromes.
+inline constexpr std::uint8_t kAckSyndrome = 0x1F;
+inline constexpr std::uint8_t kSequenceNak = 0x60;
+
+struct Reduction {
+  formats::reduction::Type type;
+  formats::reduction::Operation operation;
+  formats::reduction::Rounding rounding;
+};
+
+// Runs of `run_bytes` at sum(index[k] * strides[k]), index 0 fastest.
+struct StrideShape {
+  std::array<std::uint32_t, 4> strides;
+  std::array<std::uint16_t, 4> counts;
+  std::uint32_t run_bytes;
+};
+
+// What the last packet of a message asks the responder to signal: the "SOB header".
+struct RemoteSignal {
+  std::uint32_t word;  // the SWQE's last word
+  std::uint32_t tag;
+};
+
+struct PacketHeader {
+  PacketKind kind = PacketKind::kWrite;
+
+  std::uint64_t destination_mac = 0;
+  std::uint64_t source_mac = 0;
+  std::uint32_t destination_ip = 0;
+  std::uint32_t source_ip = 0;
+  std::uint8_t priority = 0;
+  bool ecn_capable = false;
+  bool ecn_marked = false;
+  bool corrupted = false;  // its FCS is wrong
+  std::optional<formats::regs::Encap> encap;
+
+  std::uint32_t destination_qpn = 0;
+  std::uint32_t source_qpn = 0;  // not on the wire; it picks the UDP source port
+  std::uint32_t psn = 0;
+  bool ack_request = false;
+
+  // Requests. A write's address is that of its own first byte; a stride write's is the walk's base,
+  // and a rendezvous request's is the number of the peer's entry to fill.
+  std::uint64_t address = 0;
+  std::uint32_t key = 0;
+  std::uint32_t message_bytes = 0;
+  std::optional<Reduction> reduction;
+  std::optional<RemoteSignal> signal;
+  StrideShape stride{};             // kStrideWrite only
+  std::uint32_t stride_offset = 0;  // bytes of the walk before this packet
+  std::uint32_t atomic_value = 0;   // kFetchAdd: the operand; kAtomicAck: the old value
+
+  // Acknowledgements. An ACK names the last PSN received, a NAK the one expected.
+  std::uint8_t syndrome = kAckSyndrome;
+  std::uint8_t ecn_count = 0;
+  std::optional<std::uint32_t> consumer_index;  // the "CI header" of a rendezvous
+
+  bool pause_on = false;  // kPause: stop until a frame with this clear
+
+  std::uint32_t payload_bytes = 0;
+
+  bool is_request() const {
+    return kind != PacketKind::kAck && kind != PacketKind::kAtomicAck && kind != PacketKind::kPause;
+  }
+  // From the destination address through the FCS.
+  std::uint32_t frame_bytes() const;
+  // With the preamble and the gap.
+  std::uint32_t wire_bytes() const { return frame_bytes() + 20; }
+};
+
+struct Packet : PacketHeader {
+  std::span<std::uint8_t> payload() { return {buffer.data(), payload_bytes}; }
+  std::span<const std::uint8_t> payload() const { return {buffer.data(), payload_bytes}; }
+
+  alignas(64) std::array<std::uint8_t, kMaxPayloadBytes> buffer;
+};
+
+// Packets are recycled, so the fast path allocates nothing.
+struct PacketRecycler {
+  void operator()(Packet* packet) const;
+};
+using PacketPtr = std::unique_ptr<Packet, PacketRecycler>;
+
+PacketPtr make_packet();
+PacketPtr clone(const Packet& packet);
+
+// One end of a cable.
+class FrameSink {
+ public:
+  virtual ~FrameSink() = default;
+  // The frame's last bit passes this point at `at`, which is now or later.
+  virtual void receive(PacketPtr packet, Time at) = 0;
+};
+
+}  // namespace hblsim

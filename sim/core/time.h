@@ -1,0 +1,24 @@
+// Simulated time. This header needs no SystemC, so that plain rules and observers can use it.
+#pragma once
+
+#include <chrono>
+#include <cmath>
+#include <cstdint>
+
+namespace hblsim {
+
+// A span of simulated time, or a moment counted from the start of the run.
+using Time = std::chrono::duration<std::int64_t, std::pico>;
+inline constexpr Time kNever = Time::max();
+
+// The SystemC kernel's current time. Its resolution must be the default, one picosecond.
+Time now();
+
+constexpr double to_ns(Time time) { return static_cast<double>(time.count()) / 1e3; }
+
+// How long `bytes` take at `gbps` gigabits per second.
+inline Time transfer_time(std::uint64_t bytes, double gbps) {
+  return Time{static_cast<std::int64_t>(static_cast<double>(bytes) * 8e3 / gbps + 0.5)};
+}
+
+}  // namespace hblsim
