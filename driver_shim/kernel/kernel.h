@@ -1,0 +1,49 @@
+// The fake kernel: the uverbs core, the hbl and accel drivers, and their sysfs trees.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "driver_shim/kernel/params.h"
+#include "driver_shim/kernel/syscalls.h"
+#include "sim/config/chip.h"
+#include "sim/config/site.h"
+#include "sim/observe/log.h"
+
+namespace hblsim {
+class Card;
+}
+
+namespace hblsim::kernel {
+
+// Build it during elaboration, add the cards, wire their ports, then call boot(). It must outlive
+// the files that it opens.
+class Kernel : public System {
+ public:
+  // `chip`, `params` and `log` must outlive the kernel. It fills `tree`, an empty directory that
+  // the caller makes and removes.
+  Kernel(const ChipFacts& chip, const Params& params, Log& log, std::filesystem::path tree);
+  ~Kernel() override;
+
+  // Binds all three of the card's sockets. Cards are numbered from 0, in the order of adding.
+  void add_card(const Site& site, Card& card);
+
+  // Loads the drivers: programs the cards and writes the tree. Call it once, after the cables are
+  // plugged in and before any program starts. It ends elaboration, by running simulate(Time{0}),
+  // so every SystemC module must exist by then.
+  void boot();
+
+  const std::filesystem::path& tree() const override;
+  int open(Process& caller, std::string_view path, int flags,
+           std::shared_ptr<File>& result) override;
+  int memory_fd() const override;
+  void store(std::uint64_t address, std::span<const std::uint8_t> from, Time at) override;
+  void load(std::uint64_t address, std::span<std::uint8_t> into) override;
+  Time drain_time() const override;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace hblsim::kernel
