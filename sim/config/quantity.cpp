@@ -1,0 +1,120 @@
+#include "sim/config/quantity.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cmath>
+#include <cstdlib>
+#include <stdexcept>
+#include <vector>
+
+#include "sim/config/text.h"
+
+namespace hblsim {
+namespace {
+
+struct Suffix {
+  Unit unit;
+  std::string_view name;
+  long double scale;
+};
+
+// The first of each unit is the unit itself. Rates are spelt out, since "gb/s" in any letter case
+// could mean bits or bytes.
+constexpr auto kSuffixes = std::to_array<Suffix>({
+    {Unit::kCycles, "cycles", 1},       {Unit::kNanoseconds, "ns", 1},
+    {Unit::kNanoseconds, "ps", 1e-3L},  {Unit::kNanoseconds, "us", 1e3L},
+    {Unit::kNanoseconds, "µs", 1e3L},   {Unit::kNanoseconds, "ms", 1e6L},
+    {Unit::kNanoseconds, "s", 1e9L},    {Unit::kNanoseconds, "min", 60e9L},
+    {Unit::kNanoseconds, "h", 3600e9L}, {Unit::kBytes, "B", 1},
+    {Unit::kBytes, "KiB", 0x1p10L},     {Unit::kBytes, "MiB", 0x1p20L},
+    {Unit::kBytes, "GiB", 0x1p30L},     {Unit::kBytes, "K", 0x1p10L},
+    {Unit::kBytes, "M", 0x1p20L},       {Unit::kBytes, "G", 0x1p30L},
+    {Unit::kBytes, "kB", 1e3L},         {Unit::kBytes, "MB", 1e6L},
+    {Unit::kBytes, "GB", 1e9L},         {Unit::kGbps, "Gbps", 1},
+    {Unit::kGbps, "Mbps", 1e-3L},       {Unit::kGbps, "Tbps", 1e3L},
+    {Unit::kGbps, "Gbit/s", 1},         {Unit::kGbps, "Gbyte/s", 8},
+    {Unit::kMegahertz, "MHz", 1},       {Unit::kMegahertz, "GHz", 1e3L},
+});
+
+std::string accepted(Unit unit) {
+  std::vector<std::string_view> names;
+  for (const Suffix& suffix : kSuffixes) {
+    if (suffix.unit == unit) names.push_back(suffix.name);
+  }
+  if (names.empty()) return "a number, not negative";
+  return fmt::format("a number, not negative, and a unit among {}", fmt::join(names, ", "));
+}
+
+}  // namespace
+
+Unit unit_of_key(std::string_view key) {
+  const std::string_view last = key.substr(key.find_last_of("._") + 1);
+  if (last == "ns") return Unit::kNanoseconds;
+  if (last == "bytes") return Unit::kBytes;
+  if (last == "gbps") return Unit::kGbps;
+  if (last == "mhz") return Unit::kMegahertz;
+  return last == "cycles" ? Unit::kCycles : Unit::kCount;
+}
+
+std::string_view unit_name(Unit unit) {
+  const auto* found = std::ranges::find(kSuffixes, unit, &Suffix::unit);
+  return found == kSuffixes.end() ? "" : found->name;
+}
+
+long double parse_quantity(std::string_view text, Unit unit) {
+  std::string digits(trim(text));
+  std::erase(digits, '_');
+  char* end = nullptr;
+  const long double number = std::strtold(digits.c_str(), &end);
+  if (end != digits.c_str() && std::isfinite(number) && number >= 0) {
+    const std::string_view written = trim(end);
+    if (written.empty()) return number;
+    if (unit == Unit::kGbps && written == "Gb/s") return number;
+    if (unit == Unit::kGbps && written == "GB/s") return number * 8;
+    for (const Suffix& suffix : kSuffixes) {
+      if (suffix.unit == unit && lower_case(suffix.name) == lower_case(written)) {
+        return number * suffix.scale;
+      }
+    }
+  }
+  throw std::invalid_argument(fmt::format("'{}' is not {}", text, accepted(unit)));
+}
+
+std::uint64_t parse_whole(std::string_view text, Unit unit) {
+  const long double number = parse_quantity(text, unit);
+  const long double whole = std::round(number);
+  if (std::abs(number - whole) > 1e-6L || whole >= 0x1p64L) {
+    throw std::invalid_argument(fmt::format("'{}' is not a whole number below 2^64", text));
+  }
+  return static_cast<std::uint64_t>(whole);
+}
+
+bool parse_bool(std::string_view text) {
+  return choose("truth value", text, {"false", "true", "off", "on", "no", "yes", "0", "1"}) % 2 !=
+         0;
+}
+
+Time parse_duration(std::string_view text) {
+  constexpr long double kMaxNs = 1000 * 3600e9L;
+  const long double ns = parse_quantity(text, Unit::kNanoseconds);
+  if (ns != 0 && std::isalpha(static_cast<unsigned char>(trim(text).back())) == 0) {
+    throw std::invalid_argument(
+        fmt::format("'{0}' needs a unit, as in {0}us, {0}ms or {0}s", trim(text)));
+  }
+  if (ns > kMaxNs) throw std::invalid_argument(fmt::format("'{}' is over the limit, 1000h", text));
+  return Time{std::llround(ns * 1e3L)};
+}
+
+std::string format_duration(Time span) {
+  double number = to_ns(span);
+  for (const char* unit : {"ns", "us", "ms"}) {
+    if (number < 1000) return fmt::format("{:.4g} {}", number, unit);
+    number /= 1000;
+  }
+  return fmt::format(fmt::runtime(number < 1000 ? "{:.4g} s" : "{:.0f} s"), number);
+}
+
+}  // namespace hblsim
