@@ -101,11 +101,8 @@ const Param& ParamTable::find(std::string_view key) const {
 
 void ParamTable::set(std::string_view key, std::string_view text) {
   const Param& param = find(key);
-  try {
-    std::visit([&]<class T>(T* held) { *held = parse<T>(param, text); }, param.value);
-  } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument(fmt::format("{}: {}", param.key, error.what()));
-  }
+  blame(param.key,
+        [&] { std::visit([&]<class T>(T* held) { *held = parse<T>(param, text); }, param.value); });
 }
 
 }  // namespace hblsim

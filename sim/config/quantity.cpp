@@ -92,6 +92,32 @@ std::uint64_t parse_whole(std::string_view text, Unit unit) {
   return static_cast<std::uint64_t>(whole);
 }
 
+unsigned parse_index(std::string_view what, std::string_view text, std::uint64_t limit) {
+  const std::uint64_t index = blame(what, [&] { return parse_whole(text); });
+  if (index < limit) return static_cast<unsigned>(index);
+  throw std::invalid_argument(
+      fmt::format("{} {} is outside the range 0 to {}", what, index, limit - 1));
+}
+
+std::vector<unsigned> parse_indices(std::string_view what, std::string_view text,
+                                    std::uint64_t limit) {
+  constexpr std::size_t kMaxIndices = 1'000'000;
+  std::vector<unsigned> indices;
+  for (const std::string_view item : split(text, ',')) {
+    const std::vector<std::string_view> ends = split(item, '-');
+    const std::uint64_t first = parse_index(what, ends.front(), limit);
+    const std::uint64_t last = parse_index(what, ends.back(), limit);
+    if (ends.size() > 2 || last < first) {
+      throw std::invalid_argument(fmt::format("'{}' is not a rising range, such as 2-5", item));
+    }
+    if (indices.size() + last - first >= kMaxIndices) {
+      throw std::invalid_argument(fmt::format("'{}' has more than {} numbers", text, kMaxIndices));
+    }
+    for (std::uint64_t i = first; i <= last; ++i) indices.push_back(static_cast<unsigned>(i));
+  }
+  return indices;
+}
+
 bool parse_bool(std::string_view text) {
   return choose("truth value", text, {"false", "true", "off", "on", "no", "yes", "0", "1"}) % 2 !=
          0;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "sim/core/time.h"
 
@@ -21,6 +22,11 @@ std::string_view unit_name(Unit unit);
 // A long double holds every 64-bit integer exactly.
 long double parse_quantity(std::string_view text, Unit unit);
 std::uint64_t parse_whole(std::string_view text, Unit unit = Unit::kCount);
+// A whole number below `limit`; `what` names it in the refusal.
+unsigned parse_index(std::string_view what, std::string_view text, std::uint64_t limit);
+// Such numbers and their ranges, as in "0-3,8".
+std::vector<unsigned> parse_indices(std::string_view what, std::string_view text,
+                                    std::uint64_t limit);
 bool parse_bool(std::string_view text);
 // Needs a unit, unless it is zero.
 Time parse_duration(std::string_view text);

@@ -7,6 +7,7 @@ namespace hblsim {
 
 inline constexpr unsigned kMaxCards = 256;
 inline constexpr std::uint64_t kBroadcastMac = 0xFFFF'FFFF'FFFF;
+inline constexpr std::uint64_t kSwitchMac = 0x0200'00FF'0000;
 
 struct Site {
   unsigned card;                 // the N of hbl_N and accelN, unique in a run

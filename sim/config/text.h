@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,16 @@ std::string did_you_mean(std::string_view word, const std::vector<std::string_vi
 // it an unknown `what` and lists the names.
 std::size_t choose(std::string_view what, std::string_view word,
                    const std::vector<std::string_view>& names);
+
+// Runs `action`, and puts `place` in front of any std::invalid_argument from it.
+template <class Action>
+auto blame(std::string_view place, const Action& action) {
+  try {
+    return action();
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument(std::string(place) + ": " + error.what());
+  }
+}
 
 inline constexpr std::size_t kMaxInputBytes = 4 << 20;
 

@@ -1,33 +1,28 @@
 #include "sim/observe/log.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdio>
-#include <stdexcept>
 #include <utility>
 
-#include "sim/core/time.h"
+#include "sim/config/text.h"
 
 namespace hblsim {
 namespace {
 
 // In the order of Topic.
-constexpr std::array<std::string_view, 9> kTopicNames{
-    "refusal", "process", "ioctl", "doorbell", "wqe", "packet", "dma", "cqe", "event"};
+constexpr auto kTopicNames = std::to_array<std::string_view>(
+    {"refusal", "process", "ioctl", "doorbell", "wqe", "packet", "dma", "cqe", "event", "fault"});
 
 constexpr std::uint32_t bit(Topic topic) { return 1U << static_cast<unsigned>(topic); }
 constexpr std::uint32_t kAllTopics = (1U << kTopicNames.size()) - 1;
 
 std::uint32_t topics_named(std::string_view name) {
-  if (name == "all") return kAllTopics;
-  const auto* found = std::ranges::find(kTopicNames, name);
-  if (found == kTopicNames.end()) {
-    throw std::invalid_argument(fmt::format("unknown log topic '{}'; use all, or some of {}", name,
-                                            fmt::join(kTopicNames, ", ")));
-  }
-  return 1U << (found - kTopicNames.begin());
+  std::vector<std::string_view> names(kTopicNames.begin(), kTopicNames.end());
+  names.emplace_back("all");
+  const std::size_t index = choose("log topic", name, names);
+  return index == kTopicNames.size() ? kAllTopics : 1U << index;
 }
 
 }  // namespace
@@ -37,30 +32,39 @@ Log::Log(Sink sink) : sink_(std::move(sink)) {
     sink_ = [](std::string_view line) { std::fwrite(line.data(), 1, line.size(), stderr); };
 }
 
+Log::~Log() { flush(); }
+
 void Log::enable(std::string_view filter) {
-  if (filter.empty()) topics_ |= kAllTopics & ~bit(Topic::kPacket) & ~bit(Topic::kDma);
-  while (!filter.empty()) {
-    const std::string_view name = filter.substr(0, filter.find(','));
-    topics_ |= topics_named(name);
-    filter.remove_prefix(std::min(filter.size(), name.size() + 1));
+  if (filter.empty()) {
+    topics_ |= kAllTopics & ~bit(Topic::kPacket) & ~bit(Topic::kDma);
+    return;
   }
+  for (const std::string_view name : split(filter, ',')) topics_ |= topics_named(name);
 }
 
 void Log::warn(std::string_view kind, std::string_view message) {
   ++warnings_;
-  if (shown_.emplace(kind).second) emit("warning", message);
+  if (shown_.emplace(kind).second) emit(now(), "warning", message);
 }
 
 void Log::note(std::string_view kind, std::string_view message) {
-  if (shown_.emplace(kind).second) emit("note", message);
+  if (shown_.emplace(kind).second) emit(now(), "note", message);
 }
 
-void Log::write(Topic topic, std::string_view message) {
-  emit(kTopicNames[static_cast<unsigned>(topic)], message);
+void Log::print_at(Time at, Topic topic, std::string_view message) {
+  if (enabled(topic)) emit(at, kTopicNames[static_cast<unsigned>(topic)], message);
 }
 
-void Log::emit(std::string_view label, std::string_view message) {
-  sink_(fmt::format("hblsim: [{:12.3f} us] {}: {}\n", to_ns(now()) / 1e3, label, message));
+void Log::emit(Time at, std::string_view label, std::string_view message) {
+  waiting_.emplace(at,
+                   fmt::format("hblsim: [{:12.3f} us] {}: {}\n", to_ns(at) / 1e3, label, message));
+  flush(now());
+}
+
+void Log::flush(Time until) {
+  while (!waiting_.empty() && waiting_.begin()->first <= until) {
+    sink_(waiting_.extract(waiting_.begin()).mapped());
+  }
 }
 
 }  // namespace hblsim

@@ -5,9 +5,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
+
+#include "sim/core/time.h"
 
 namespace hblsim {
 
@@ -21,6 +24,7 @@ enum class Topic : std::uint8_t {
   kDma,
   kCqe,
   kEvent,
+  kFault,  // each strike of an injected fault
 };
 
 class Log {
@@ -29,6 +33,9 @@ class Log {
 
   // Lines go to standard error unless `sink` is given. Only refusals are on at first.
   explicit Log(Sink sink = {});
+  ~Log();
+  Log(const Log&) = delete;
+  Log& operator=(const Log&) = delete;
 
   // `filter` is "all", or topic names between commas; empty means all but packets and DMA.
   // Throws std::invalid_argument for an unknown name.
@@ -37,8 +44,12 @@ class Log {
 
   template <class... Args>
   void print(Topic topic, fmt::format_string<Args...> format, Args&&... args) {
-    if (enabled(topic)) write(topic, fmt::format(format, std::forward<Args>(args)...));
+    if (enabled(topic)) print_at(now(), topic, fmt::format(format, std::forward<Args>(args)...));
   }
+  // A line about a later moment waits, so that lines come in order of time.
+  void print_at(Time at, Topic topic, std::string_view message);
+  // Writes the waiting lines that are stamped `until` or earlier.
+  void flush(Time until = kNever);
 
   // Something that a board would punish silently. Shown once for each `kind`, always counted.
   void warn(std::string_view kind, std::string_view message);
@@ -47,12 +58,12 @@ class Log {
   std::uint64_t warnings() const { return warnings_; }
 
  private:
-  void write(Topic topic, std::string_view message);
-  void emit(std::string_view label, std::string_view message);
+  void emit(Time at, std::string_view label, std::string_view message);
 
   Sink sink_;
   std::uint32_t topics_ = 1U << static_cast<unsigned>(Topic::kRefusal);
   std::set<std::string, std::less<>> shown_;
+  std::multimap<Time, std::string> waiting_;
   std::uint64_t warnings_ = 0;
 };
 

@@ -13,6 +13,8 @@ namespace hblsim {
 struct PortId {
   unsigned card;
   unsigned port;  // the hardware's number, from 0
+
+  bool operator==(const PortId&) const = default;
 };
 
 class Probe {

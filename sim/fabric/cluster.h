@@ -1,0 +1,63 @@
+// The cards of a topology, cabled together.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "sim/config/card_params.h"
+#include "sim/fabric/fault_injector.h"
+#include "sim/fabric/link.h"
+#include "sim/fabric/params.h"
+#include "sim/fabric/switch.h"
+#include "sim/fabric/topology.h"
+
+namespace hblsim {
+
+// Build it during elaboration. The cards' TLM sockets are left for a kernel or a test bench.
+class Cluster {
+ public:
+  // `card_params`, `log` and `probes` must outlive the cluster. Throws std::invalid_argument for a
+  // fault on a card that is not there.
+  Cluster(Topology topology, const CardParams& card_params, const FabricParams& params, Log& log,
+          Probes& probes, std::span<const Fault> faults = {}, std::uint64_t seed = 0);
+  ~Cluster();
+
+  const std::vector<Site>& sites() const { return topology_.sites; }
+  Card& card(unsigned index) { return *cards_.at(index); }
+  const formats::regs::PortCounters& counters(PortId where) const;
+  // One counter, over all ports of all cards.
+  std::uint64_t total(std::uint64_t formats::regs::PortCounters::*counter) const;
+  const SwitchCounters& switch_counters() const { return switch_.counters(); }
+  std::vector<FaultCount> fault_counts() const { return injector_.counts(); }
+
+  // Cuts or mends the cable at a port. Cuts add up: each needs its own mending.
+  void set_link(PortId where, bool up);
+
+ private:
+  struct Wiring {
+    Wiring(Time latency, std::vector<PortId> card_ends)
+        : link(latency), ends(std::move(card_ends)) {}
+
+    Link link;
+    std::vector<PortId> ends;
+    unsigned cuts = 0;
+  };
+
+  Wiring& add_wiring(const FabricParams& params, const std::vector<PortId>& ends);
+  FrameSink& plug(PortId where, FrameSink& cable);
+  Wiring*& wiring_at(PortId where) {
+    return wiring_by_port_.at(where.card * formats::regs::kPorts + where.port);
+  }
+
+  Topology topology_;
+  FaultInjector injector_;
+  Switch switch_;
+  std::deque<Wiring> wirings_;
+  std::vector<Wiring*> wiring_by_port_;
+  std::vector<std::unique_ptr<Card>> cards_;
+};
+
+}  // namespace hblsim

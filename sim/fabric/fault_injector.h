@@ -1,0 +1,55 @@
+// Decides which occurrences the faults of a run strike, and does the damage on links.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sim/fabric/fault.h"
+#include "sim/observe/log.h"
+#include "sim/observe/probe.h"
+
+namespace hblsim {
+
+class Card;
+
+struct FaultCount {
+  std::string spec;
+  std::uint64_t strikes;
+};
+
+// As a probe it learns of the first doorbell, from which a fault's time may count.
+class FaultInjector : public Probe {
+ public:
+  // Takes the link at a port down or up, at both of its ends.
+  using SetLink = std::function<void(PortId where, bool up)>;
+
+  FaultInjector(std::span<const Fault> faults, std::uint64_t seed, Log& log, SetLink set_link);
+  ~FaultInjector() override;
+
+  // What the port must send into: `cable` itself, unless a link fault covers the port.
+  FrameSink& intercept(PortId where, FrameSink& cable);
+  // Hooks the stalls and MMU faults that cover the card's ports.
+  void attach(unsigned index, Card& card);
+
+  void doorbell(PortId where, unsigned fifo, Raw message, Time at) override;
+
+  std::vector<FaultCount> counts() const;
+
+ private:
+  class Trigger;
+  class FaultyCable;
+
+  std::vector<Trigger*> covering(PortId where,
+                                 const std::function<bool(const Fault&)>& wanted) const;
+
+  SetLink set_link_;
+  std::vector<std::unique_ptr<Trigger>> triggers_;
+  std::vector<std::unique_ptr<FaultyCable>> cables_;
+  bool doorbell_seen_ = false;
+};
+
+}  // namespace hblsim
