@@ -49,4 +49,10 @@ inline void set(std::span<std::uint8_t> bytes, Field field, std::uint64_t value)
   std::memcpy(bytes.data() + field.first_byte(), &word, field.byte_count());
 }
 
+template <class T>
+std::span<const std::uint8_t, sizeof(T)> bytes_of(const T& value) {
+  return std::span<const std::uint8_t, sizeof(T)>(reinterpret_cast<const std::uint8_t*>(&value),
+                                                  sizeof(T));
+}
+
 }  // namespace hblsim::formats

@@ -57,9 +57,12 @@ inline constexpr Field kPacingTime{832, 16};
 inline constexpr Field kPsnsDelivered{864, 24};
 
 // The model's own state, in bits for which no use is published. A driver leaves them zero.
-inline constexpr Field kFirstUnsentPsn{896, 24};  // NTS at its furthest, before any rollback
-inline constexpr Field kCompletingPsns{928, 24};  // the span of the entry at CI; 0 until read
-inline constexpr Field kRetiring{952, 1};         // RWQEs are being read
+inline constexpr Field kFirstUnsentPsn{896, 24};   // NTS at its furthest, before any rollback
+inline constexpr Field kCompletingPsns{928, 24};   // the span of the entry at CI; 0 until read
+inline constexpr Field kRetiring{952, 1};          // RWQEs are being read
+inline constexpr Field kFenced{953, 1};            // a fetch-add is outstanding
+inline constexpr Field kAwaitingPeerRoom{954, 1};  // a rendezvous would overfill the peer's ring
+inline constexpr Field kFetchedValue{960, 32};     // the last fetch-add's result
 
 inline constexpr Field kWqType{1007, 2};
 inline constexpr Field kWideEntries{1009, 1};

@@ -6,9 +6,12 @@
 
 #include <functional>
 #include <memory>
+#include <span>
+#include <string>
 #include <string_view>
 #include <systemc>
 #include <tlm>
+#include <vector>
 
 #include "formats/registers.h"
 #include "sim/config/card_params.h"
@@ -17,6 +20,11 @@
 #include "sim/observe/probe.h"
 
 namespace hblsim {
+
+class CardParts;
+namespace nic {
+struct PortCore;
+}
 
 class Card : public sc_core::sc_module {
  public:
@@ -45,6 +53,12 @@ class Card : public sc_core::sc_module {
 
   const formats::regs::PortCounters& counters(unsigned port) const;
 
+  // One line for each QP that has unfinished work, saying what it waits for. Changes nothing.
+  std::vector<std::string> waiting_qps() const;
+
+  // A port's seams and surroundings, for putting another engine in place of one of the model's.
+  nic::PortCore& core(unsigned port);
+
   // Fault injection. `hold` is asked once for each request that crosses the seam into `engine`, and
   // that request and those behind it wait so long. Throws std::invalid_argument for a name that is
   // not in kStallableEngines.
@@ -56,8 +70,11 @@ class Card : public sc_core::sc_module {
   void fail_translations(unsigned port, std::function<bool()> fails);
 
  private:
-  class Parts;
-  std::unique_ptr<Parts> parts_;
+  void access_registers(tlm::tlm_generic_payload& access, sc_core::sc_time& delay);
+  Time access_host(bool write, std::uint64_t address, std::span<std::uint8_t> data);
+
+  tlm::tlm_generic_payload dma_access_;
+  std::unique_ptr<CardParts> parts_;
 };
 
 }  // namespace hblsim

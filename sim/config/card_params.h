@@ -31,6 +31,7 @@ struct CardParams {
   } doorbell_fifo;
   struct {
     std::uint32_t cache_entries = 256;
+    std::uint32_t cache_ways = 4;
     std::uint32_t hit_cycles = 3;
   } qp_context;
   struct {
@@ -70,6 +71,7 @@ struct CardParams {
   } event_queue;
   struct {
     std::uint32_t tlb_entries = 64;
+    std::uint32_t tlb_ways = 4;
     std::uint32_t line_cache_entries = 16;
     std::uint32_t hit_cycles = 2;
   } mmu;

@@ -29,6 +29,11 @@ class TimedQueue {
     push(std::move(item), items_.empty() ? at : std::max(at, items_.back().at));
   }
 
+  // Delivers everything now, early.
+  void flush() {
+    while (!items_.empty()) deliver_(items_.pop().item);
+  }
+
   bool empty() const { return items_.empty(); }
   std::size_t size() const { return items_.size(); }
 

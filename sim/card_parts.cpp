@@ -1,0 +1,152 @@
+#include "sim/card_parts.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "sim/core/register_block.h"
+
+namespace hblsim {
+namespace {
+
+namespace regs = formats::regs;
+
+struct PortAddress {
+  unsigned port;
+  std::uint64_t offset;
+
+  bool in_user_page() const {
+    return offset - regs::kUserPages < regs::kUserPageCount * regs::kUserPageBytes;
+  }
+};
+
+std::optional<PortAddress> port_address(std::uint64_t address) {
+  const std::uint64_t within = address - regs::port_window(0);
+  if (within >= regs::kPorts * regs::kPortWindowBytes) return std::nullopt;
+  return PortAddress{static_cast<unsigned>(within / regs::kPortWindowBytes),
+                     within % regs::kPortWindowBytes};
+}
+
+bool in_hbm_window(const ChipFacts& chip, std::uint64_t address, std::size_t bytes) {
+  const std::uint64_t offset = address - regs::kHbmWindow;
+  return offset < chip.hbm.bytes && bytes <= chip.hbm.bytes - offset;
+}
+
+}  // namespace
+
+CardParts::CardParts(unsigned index, const CardParams& params, Log& log, const Probes& probes,
+                     Pcie::Host host, std::function<void(unsigned vector)> interrupt)
+    : params_(params),
+      bus_(params, std::move(host)),
+      spaces_{.chip = params.chip},
+      sync_objects_(
+          *params.chip,
+          [this] { interrupts_.push(regs::kSyncObjectVector, now() + params_.pcie.latency); }),
+      interrupts_(std::move(interrupt)),
+      services_{params,
+                log,
+                probes,
+                bus_,
+                sync_objects_,
+                spaces_,
+                [this](unsigned vector, Time sent) {
+                  // One cycle more, so that it never overtakes the entry that it announces.
+                  interrupts_.push(vector, sent + params_.cycles(1) + params_.pcie.latency +
+                                               params_.event_queue.interrupt_latency);
+                },
+                [this](VirtualAddress where) { record_fault(where); }},
+      stores_([this](const PostedStore& store) { deliver(store); }) {
+  params.validate();
+  ports_.reserve(regs::kPorts);
+  for (unsigned number = 0; number < regs::kPorts; ++number) {
+    ports_.push_back(std::make_unique<nic::Port>(PortId{index, number}, services_));
+  }
+}
+
+bool CardParts::read(std::uint64_t address, std::span<std::uint8_t> into) {
+  if (in_hbm_window(*params_.chip, address, into.size())) {
+    bus_.hbm().bytes().read(params_.chip->hbm.base + address - regs::kHbmWindow, into);
+    return true;
+  }
+  if (sync_objects_.contains((address - regs::kSyncWindow) / 4 * 4)) {
+    sync_objects_.read(address - regs::kSyncWindow, into);
+    return true;
+  }
+  if (const auto where = port_address(address)) {
+    nic::Port& target = port(where->port);
+    const regs::PortStatus status{target.mac().link_up() ? 1U : 0U};
+    if (decode_read(regs::kPortStatus, status, where->offset, into) ||
+        decode_read(regs::kPortCounters, target.core().counters, where->offset, into)) {
+      return true;
+    }
+  } else if (address >= regs::port_window(0)) {
+    return false;
+  }
+  if (!decode_read(regs::kFault, fault_, address, into)) last_written_.read(address, into);
+  return true;
+}
+
+bool CardParts::write(std::uint64_t address, std::span<const std::uint8_t> from, Time at) {
+  if (in_hbm_window(*params_.chip, address, from.size())) {
+    bus_.hbm().bytes().write(params_.chip->hbm.base + address - regs::kHbmWindow, from);
+    return true;
+  }
+  const auto where = port_address(address);
+  if ((where && where->in_user_page()) || sync_objects_.contains(address - regs::kSyncWindow)) {
+    if ((from.size() != 4 && from.size() != 8) || address % from.size() != 0) return false;
+    PostedStore store{address, from.size()};
+    std::ranges::copy(from, store.data.begin());
+    stores_.push(store, at + params_.pcie.latency);
+    return true;
+  }
+
+  // As on PCIe, the driver's write does not pass the stores posted before it.
+  if (where) stores_.flush();
+  if (!(where ? port(where->port).write_block(where->offset, from)
+              : write_card_block(address, from))) {
+    return false;
+  }
+  last_written_.write(address, from);
+  return true;
+}
+
+bool CardParts::write_card_block(std::uint64_t address, std::span<const std::uint8_t> from) {
+  const auto is = [&](auto block, auto apply) { return decode_write(block, address, from, apply); };
+  const auto set_up = [&](regs::MmuSetup setup, unsigned) {
+    spaces_.host_tables =
+        setup.host_page_bytes == 4096 ? &formats::kHostTables4K : &formats::kHostTables64K;
+  };
+  const auto scrub = [&](regs::Scrub range, unsigned) {
+    bus_.hbm().bytes().zero(range.address, range.bytes);
+  };
+  const auto set_roots = [&](regs::PageTableRoots roots, unsigned asid) {
+    spaces_.roots[asid] = roots;
+  };
+  return is(regs::kInvalidate, [&](const auto& range, unsigned) { invalidate(range); }) ||
+         is(regs::kFault, [&](regs::Fault fault, unsigned) { fault_ = fault; }) ||
+         is(regs::kMmuSetup, set_up) || is(regs::kScrub, scrub) ||
+         is(regs::kPageTableRoots, set_roots);
+}
+
+void CardParts::invalidate(const regs::Invalidate& range) {
+  for (const auto& each : ports_) each->core().seams.mmu.send(range, now());
+}
+
+void CardParts::deliver(const PostedStore& store) {
+  const auto data = std::span(store.data).first(store.size);
+  if (const auto where = port_address(store.address))
+    return port(where->port).store(where->offset, data);
+  for (unsigned offset = 0; offset < data.size(); offset += 4) {
+    sync_objects_.write({static_cast<std::uint32_t>(store.address - regs::kSyncWindow + offset),
+                         formats::get<std::uint32_t>(data, {8 * offset, 32})},
+                        now());
+  }
+}
+
+void CardParts::record_fault(VirtualAddress where) {
+  if (fault_.valid != 0) return;
+  fault_ = {1, where.asid, where.address};
+  services_.interrupt(regs::kMmuFaultVector, now());
+}
+
+}  // namespace hblsim

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "sim/nic/port.h"
+
+namespace hblsim {
+
+// All of a card but its sockets: the shared memories, the ports, and the decoding of registers.
+class CardParts {
+ public:
+  CardParts(unsigned index, const CardParams& params, Log& log, const Probes& probes,
+            Pcie::Host host, std::function<void(unsigned vector)> interrupt);
+
+  // False for an access that the register map does not allow.
+  bool read(std::uint64_t address, std::span<std::uint8_t> into);
+  bool write(std::uint64_t address, std::span<const std::uint8_t> from, Time at);
+
+  nic::Port& port(unsigned number) { return *ports_.at(number); }
+
+ private:
+  struct PostedStore {
+    std::uint64_t address;
+    std::size_t size;
+    formats::Bytes<8> data;
+  };
+
+  bool write_card_block(std::uint64_t address, std::span<const std::uint8_t> from);
+  void invalidate(const formats::regs::Invalidate& range);
+  void deliver(const PostedStore& store);
+  void record_fault(VirtualAddress where);
+
+  const CardParams& params_;
+  Bus bus_;
+  AddressSpaces spaces_;
+  SyncObjects sync_objects_;
+  TimedQueue<unsigned> interrupts_;
+  nic::CardServices services_;
+  std::vector<std::unique_ptr<nic::Port>> ports_;
+
+  TimedQueue<PostedStore> stores_;
+  SparseMemory last_written_;
+  formats::regs::Fault fault_{};
+};
+
+}  // namespace hblsim

@@ -1,0 +1,114 @@
+#include "sim/config/card_params.h"
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace hblsim {
+
+CardParams::CardParams(const ChipFacts& facts) : chip(&facts) {
+  const bool gaudi2 = facts.chip == Chip::kGaudi2;
+  clock_mhz = gaudi2 ? 450 : 533;
+  port_gbps = gaudi2 ? 100 : 200;
+  datapath_bytes = gaudi2 ? 64 : 128;
+  tx.buffer_bytes = gaudi2 ? 64 << 10 : 128 << 10;
+  pcie.gbps = gaudi2 ? 252 : 504;
+  hbm.gbps = gaudi2 ? 16707 : 25065;
+}
+
+void CardParams::declare(ParamTable& table) {
+  using Value = decltype(Param::value);
+  constexpr double kMillisecondNs = 1e6;
+  const std::string driver = "the hbl kernel driver";
+  const auto add = [&](Basis basis, std::string source, const char* key, Value value, double min,
+                       double max, const char* meaning, bool power_of_two = false) {
+    table.declare({key, value, min, max, basis, std::move(source), meaning, power_of_two});
+  };
+  const auto assumed = [&](const char* key, Value value, double min, double max,
+                           const char* meaning, bool power_of_two = false) {
+    add(Basis::kAssumed, "no published figure", key, value, min, max, meaning, power_of_two);
+  };
+  // Only Gaudi2's receive buffer is published; Gaudi3 borrows its figures.
+  const auto cells = [&](const char* key, std::uint32_t& value, const char* meaning) {
+    add(chip->chip == Chip::kGaudi2 ? Basis::kPublished : Basis::kAssumed, driver + ", for Gaudi2",
+        key, &value, 1, 1 << 20, meaning);
+  };
+
+  add(Basis::kPublished, driver, "nic.clock_mhz", &clock_mhz, 1, 10000, "the engines' clock");
+  add(Basis::kPublished, driver, "port.rate_gbps", &port_gbps, 0.1, 10000, "each port's line rate");
+  assumed("nic.datapath_bytes", &datapath_bytes, 1, 8192,
+          "payload that a port moves each cycle, in each direction");
+
+  assumed("doorbell_fifo.entry_cycles", &doorbell_fifo.cycles, 1, 1e6, "to take one doorbell");
+
+  assumed("qp_context.cache_entries", &qp_context.cache_entries, 1, 32768,
+          "contexts in each of a port's two caches", true);
+  assumed("qp_context.cache_ways", &qp_context.cache_ways, 1, 256, "their associativity", true);
+  assumed("qp_context.hit_cycles", &qp_context.hit_cycles, 1, 1e6,
+          "to read, modify and write a cached context");
+
+  assumed("scheduler.pick_cycles", &scheduler.cycles, 1, 1e6, "to pick the next QP");
+  assumed("scheduler.turns", &scheduler.turns, 1, 256, "QPs being fetched or sent at once");
+
+  assumed("wqe_fetch.prefetch_entries", &wqe_fetch.prefetch_entries, 1, 256,
+          "entries read from a ring at once");
+  assumed("wqe_fetch.entry_cycles", &wqe_fetch.entry_cycles, 1, 1e6, "to check one entry");
+
+  assumed("tx.packet_cycles", &tx.packet_cycles, 1, 1e6, "to build one packet's headers");
+  add(Basis::kDerived, "the width of a register mask in " + driver, "tx.slices", &tx.slices, 1,
+      4096, "packets between payload read and wire");
+  assumed("tx.buffer_bytes", &tx.buffer_bytes, 8192, 1 << 26, "their payload, at most");
+
+  assumed("mac.latency_ns", &mac.latency, 0, kMillisecondNs,
+          "through MAC, FEC and SerDes, at each end of a link");
+
+  assumed("rx.packet_cycles", &rx.packet_cycles, 1, 1e6, "to parse and check one packet");
+  add(Basis::kDerived, "the width of a register field in " + driver, "rx.slices", &rx.slices, 1,
+      4096, "packets being written to memory at once");
+  cells("rx.xoff_cells", rx.xoff_cells, "128-byte cells in use at which the port pauses its peer");
+  cells("rx.xon_cells", rx.xon_cells, "... at which it lets the peer go on");
+  cells("rx.drop_cells", rx.drop_cells, "... above which it drops frames");
+  cells("rx.small_drop_cells", rx.small_drop_cells, "... above which it drops one-cell frames");
+  add(Basis::kPublished, driver, "rx.pause", &rx.pause, 0, 1, "whether ports send pause frames");
+
+  assumed("cq_writer.entry_cycles", &cq_writer.cycles, 1, 1e6, "to write a CQE and its index");
+  assumed("cq_writer.backlog_entries", &cq_writer.backlog_entries, 1, 1 << 20,
+          "CQEs that can wait for room in their rings before the receive path stalls");
+
+  add(Basis::kPublished, driver, "timer.tick_ns", &timer.tick, 1, kMillisecondNs,
+      "resolution of the retransmission timers");
+  assumed("event_queue.interrupt_latency_ns", &event_queue.interrupt_latency, 0, kMillisecondNs,
+          "from an event's arrival in memory to the driver's handler");
+
+  assumed("mmu.tlb_entries", &mmu.tlb_entries, 1, 1 << 16, "translations cached by each port",
+          true);
+  assumed("mmu.tlb_ways", &mmu.tlb_ways, 1, 256, "their associativity", true);
+  assumed("mmu.line_cache_entries", &mmu.line_cache_entries, 1, 1024,
+          "128-byte lines of page table cached by each port", true);
+  assumed("mmu.hit_cycles", &mmu.hit_cycles, 1, 1e6, "for a lookup, and for each hop of a walk");
+
+  add(Basis::kDerived, "16 lanes of Gen4 (Gaudi2) or Gen5 (Gaudi3), after 128b/130b coding",
+      "pcie.rate_gbps", &pcie.gbps, 0.1, 1e5, "in each direction");
+  add(Basis::kAssumed, "half a DMA read on other hardware", "pcie.latency_ns", &pcie.latency, 0,
+      kMillisecondNs, "one way, between the card and host memory or the CPU");
+  assumed("pcie.max_payload_bytes", &pcie.max_payload_bytes, 64, 4096, "data in one TLP", true);
+  assumed("pcie.overhead_bytes", &pcie.overhead_bytes, 0, 4096, "header and framing of one TLP");
+
+  add(Basis::kPublished, "the cost model of Intel's graph compiler", "hbm.rate_gbps", &hbm.gbps,
+      0.1, 1e6, "reads and writes together");
+  assumed("hbm.latency_ns", &hbm.latency, 0, kMillisecondNs, "of one access from the NIC");
+}
+
+void CardParams::validate() const {
+  if (rx.xon_cells > rx.xoff_cells || rx.xoff_cells > rx.drop_cells ||
+      rx.drop_cells > rx.small_drop_cells) {
+    throw std::invalid_argument(
+        "rx.xon_cells, rx.xoff_cells, rx.drop_cells and rx.small_drop_cells must not decrease in "
+        "that order");
+  }
+  if (rx.drop_cells < 66) {
+    throw std::invalid_argument("rx.drop_cells must be at least 66, to hold the largest frame");
+  }
+}
+
+}  // namespace hblsim

@@ -1,0 +1,99 @@
+// The joint between two engines, at which either can be replaced or slowed.
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <memory>
+#include <utility>
+
+#include "sim/core/fifo.h"
+#include "sim/core/timed_queue.h"
+
+namespace hblsim {
+
+template <class Request>
+class Callee {
+ public:
+  virtual ~Callee() = default;
+  // The request arrives at `at`, now or a little later. The callee must not wait. It answers
+  // through the request's own callback, with an annotated time, during this call or from a later
+  // event; callers cannot tell which.
+  virtual void accept(Request request, Time at) = 0;
+};
+
+// Delivers requests in order. Each takes one of the callee's credits, and waits here if none is
+// left.
+template <class Request>
+class Seam {
+ public:
+  static constexpr unsigned kUnlimited = std::numeric_limits<unsigned>::max();
+
+  void bind(Callee<Request>& callee, unsigned credits = kUnlimited) {
+    callee_ = &callee;
+    credits_ = credits;
+  }
+
+  void send(Request request, Time at) {
+    if (held_) [[unlikely]] {
+      const Time hold = hold_();
+      if (hold > Time{0} || !held_->empty()) {
+        held_->push_in_order(std::move(request), at + hold);
+        return;
+      }
+    }
+    pass(std::move(request), at);
+  }
+
+  // For the callee, when it has room for one more request.
+  void return_credit() {
+    ++credits_;
+    if (!calling_) drain();
+  }
+
+  // Makes each request, and those behind it, wait as long as `hold` says.
+  void stall(std::function<Time()> hold) {
+    hold_ = std::move(hold);
+    if (held_) return;
+    held_ = std::make_unique<TimedQueue<Request>>(
+        [this](Request request) { pass(std::move(request), now()); });
+  }
+
+ private:
+  struct Waiting {
+    Request request;
+    Time at;
+  };
+
+  void pass(Request&& request, Time at) {
+    // A request made from within the callee's answer waits too, so no callee is re-entered.
+    if (calling_ || credits_ == 0) {
+      waiting_.push({std::move(request), at});
+      return;
+    }
+    call(std::move(request), at);
+    drain();
+  }
+
+  void drain() {
+    while (credits_ != 0 && !waiting_.empty()) {
+      Waiting next = waiting_.pop();
+      call(std::move(next.request), std::max(next.at, now()));
+    }
+  }
+
+  void call(Request&& request, Time at) {
+    if (credits_ != kUnlimited) --credits_;
+    calling_ = true;
+    callee_->accept(std::move(request), at);
+    calling_ = false;
+  }
+
+  Callee<Request>* callee_ = nullptr;
+  unsigned credits_ = 0;
+  bool calling_ = false;
+  Fifo<Waiting> waiting_;
+  std::function<Time()> hold_;
+  std::unique_ptr<TimedQueue<Request>> held_;
+};
+
+}  // namespace hblsim

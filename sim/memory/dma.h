@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "sim/core/fifo.h"
+#include "sim/core/seam.h"
+#include "sim/memory/bus.h"
+#include "sim/memory/translation.h"
+
+namespace hblsim {
+
+struct VirtualAddress {
+  std::uint32_t asid;
+  std::uint64_t address;
+
+  VirtualAddress operator+(std::uint64_t bytes) const { return {asid, address + bytes}; }
+};
+
+// One port's accesses to memory by ASID and address. It translates them in order, a page at a time,
+// and joins pages that are neighbours on the bus. A page that faults reads as zeros and drops
+// writes. Buffers must stay valid until `done`.
+class Dma {
+ public:
+  using FaultHandler = std::function<void(VirtualAddress, bool write)>;
+
+  Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, FaultHandler on_fault);
+
+  void read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done);
+  void write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done);
+  // Writes at most 16 bytes, which it copies. Ordered only with others of the same ASID. Returns
+  // when they have left the card, or `at` if they must be translated first.
+  Time post(VirtualAddress to, std::span<const std::uint8_t> from, Time at);
+  // Changes `bytes` in place, atomically if they lie in one page.
+  void update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done);
+
+  void fail_translations(std::function<bool()> fails) { fails_ = std::move(fails); }
+
+ private:
+  enum class Op : std::uint8_t { kRead, kWrite, kPost, kUpdate };
+  struct Job {
+    Op op;
+    VirtualAddress start;
+    std::uint32_t bytes;
+    Time at;
+    std::uint8_t* data = nullptr;
+    Done done;
+    Update change;
+    formats::Bytes<16> small;
+  };
+  struct Piece {
+    std::uint32_t offset;
+    std::uint32_t bytes;
+    std::uint64_t bus_address;
+  };
+
+  void enqueue(Job&& job);
+  void pump();
+  void take(Translation translation, Time at);
+  void finish(Job job);
+  void finish_split_update(const Job& job);
+
+  Seam<MmuRequest>& mmu_;
+  Bus& bus_;
+  const ChipFacts& chip_;
+  FaultHandler on_fault_;
+  std::function<bool()> fails_;
+
+  Fifo<Job> jobs_;
+  bool pumping_ = false;
+  bool translating_ = false;
+  // Of the first job: how much is translated, and the parts that did not fault.
+  std::uint32_t translated_ = 0;
+  std::vector<Piece> pieces_;
+};
+
+}  // namespace hblsim

@@ -1,0 +1,90 @@
+#include "sim/memory/mmu.h"
+
+#include <utility>
+
+namespace hblsim {
+
+namespace pte = formats::pte;
+
+Mmu::Mmu(Seam<MmuRequest>& seam, const CardParams& params, const AddressSpaces& spaces, Bus& bus,
+         formats::regs::PortCounters& counters)
+    : seam_(seam),
+      params_(params),
+      spaces_(spaces),
+      bus_(bus),
+      counters_(counters),
+      tlb_(params.mmu.tlb_entries, params.mmu.tlb_ways),
+      lines_(params.mmu.line_cache_entries, params.mmu.line_cache_entries),
+      line_arrival_([this] { follow(lines_.insert(line_key(hop_), line_), hop_, now()); }) {
+  seam.bind(*this, 1);
+}
+
+void Mmu::accept(MmuRequest request, Time at) {
+  if (const auto* range = std::get_if<formats::regs::Invalidate>(&request)) {
+    tlb_.invalidate(*range);
+    lines_.erase_if([](const auto&) { return true; });
+    return seam_.return_credit();
+  }
+  request_ = std::get<TranslateRequest>(std::move(request));
+  layout_ = &spaces_.layout(request_.address);
+  spread_address_ = layout_->spread(request_.address);
+  at = lookup_.use(at, params_.cycles(params_.mmu.hit_cycles));
+  if (const Tlb::Page* page = tlb_.find(request_.asid, *layout_, spread_address_)) {
+    ++counters_.tlb_hits;
+    return answer(page, at);
+  }
+  ++counters_.tlb_misses;
+  start_walk(at);
+}
+
+Cache<Mmu::Line>::Key Mmu::line_key(unsigned hop) const {
+  const unsigned shift = layout_->shifts[hop];
+  const std::uint32_t device = spaces_.on_device(request_.address) ? 1 : 0;
+  return {(spread_address_ >> shift) / kLineEntries, request_.asid << 7 | device << 6 | shift};
+}
+
+void Mmu::start_walk(Time at) {
+  for (unsigned hop = layout_->hops; hop-- > 0;) {
+    if (const Line* line = lines_.find(line_key(hop))) return follow(*line, hop, at);
+  }
+  const std::uint64_t root = spaces_.root(request_.asid, request_.address);
+  if (root == 0) return answer(nullptr, at);
+  read_line(root, 0, at);
+}
+
+void Mmu::read_line(std::uint64_t table, unsigned hop, Time at) {
+  hop_ = hop;
+  const unsigned first = layout_->index(spread_address_, hop) / kLineEntries * kLineEntries;
+  bus_.read(table + first * pte::kBytes, line_, at,
+            [this](Time arrival) { line_arrival_.ring_by(arrival); });
+}
+
+void Mmu::follow(const Line& line, unsigned hop, Time at) {
+  at = lookup_.use(at, params_.cycles(params_.mmu.hit_cycles));
+  const auto entry = std::span(line).subspan(
+      layout_->index(spread_address_, hop) % kLineEntries * pte::kBytes, pte::kBytes);
+  if (!formats::get<bool>(entry, pte::kPresent)) return answer(nullptr, at);
+
+  const std::uint64_t target = formats::place(pte::kFrame, formats::get(entry, pte::kFrame));
+  const unsigned hops_left = layout_->hops - 1 - hop;
+  const bool leaf = formats::get<bool>(entry, pte::kLast);
+  if (leaf ? hops_left > 1 : hops_left == 0) return answer(nullptr, at);
+  if (!leaf) return read_line(target, hop + 1, at);
+
+  const std::uint64_t offset = spread_address_ & ((std::uint64_t{1} << layout_->shifts[hop]) - 1);
+  const Tlb::Page page{request_.address - offset, layout_->page_bytes(hop), target,
+                       formats::get<bool>(entry, pte::kReadOnly)};
+  answer(&tlb_.insert(request_.asid, *layout_, spread_address_, hop, page), at);
+}
+
+void Mmu::answer(const Tlb::Page* page, Time at) {
+  Translation result;
+  if (page != nullptr && !(page->read_only && request_.write)) {
+    const std::uint64_t offset = request_.address - page->address;
+    result = {page->bus_address + offset, page->bytes - offset};
+  }
+  request_.done(result, at);
+  seam_.return_credit();
+}
+
+}  // namespace hblsim

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "sim/config/card_params.h"
+#include "sim/core/resource.h"
+#include "sim/core/timed_queue.h"
+
+namespace hblsim {
+
+// Called with the time at which a memory access is complete, which may be later than now.
+using Done = std::function<void(Time)>;
+// Changes bytes in place.
+using Update = std::function<void(std::span<std::uint8_t>)>;
+
+// The card's way to host memory. Requests reach the host in order, so a read never passes a write,
+// and each touches memory only at the moment it arrives: a program can never see data early.
+class Pcie {
+ public:
+  // Touches host memory now. Returns any time that the host adds.
+  using Host = std::function<Time(bool write, std::uint64_t address, std::span<std::uint8_t> data)>;
+
+  Pcie(const CardParams& params, Host host);
+
+  // `into` must stay valid until `done`, which may be empty.
+  void read(std::uint64_t address, std::span<std::uint8_t> into, Time at, Done done);
+  // Posted: returns when the data has left the card.
+  Time write(std::uint64_t address, std::span<const std::uint8_t> from, Time at);
+  // An atomic operation on `bytes` of host memory.
+  void update(std::uint64_t address, std::uint32_t bytes, Update change, Time at, Done done);
+
+  const Resource& to_host() const { return to_host_; }
+  const Resource& from_host() const { return from_host_; }
+
+ private:
+  struct Request {
+    std::uint64_t address;
+    std::span<std::uint8_t> into;    // of a read
+    std::vector<std::uint8_t> data;  // of a write or an update
+    Update change;
+    Done done;
+  };
+
+  Time link_time(std::size_t payload_bytes) const;
+  Time send(Request request, std::size_t payload_bytes, Time at);
+  void arrive(Request request);
+
+  const CardParams& params_;
+  Host host_;
+  Resource to_host_;
+  Resource from_host_;
+  TimedQueue<Request> in_flight_;
+  std::vector<std::vector<std::uint8_t>> spare_buffers_;
+};
+
+}  // namespace hblsim

@@ -1,0 +1,49 @@
+#include "sim/nic/wqe_fetch.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace hblsim::nic {
+
+WqeFetch::WqeFetch(PortCore& port) : port_(port), arrival_([this] { decode_arrived(); }) {
+  port.seams.wqe_fetch.bind(*this);
+}
+
+void WqeFetch::accept(FetchRequest request, Time at) {
+  const QueueFacts& queue = request.queue;
+  const std::uint32_t count = std::min({request.available, port_.params.wqe_fetch.prefetch_entries,
+                                        queue.ring.entries - queue.ring.slot(request.index)});
+  const VirtualAddress first{request.asid, port_.send_entry(request.qpn, queue, request.index)};
+  std::vector<std::uint8_t> bytes(std::size_t{count} * queue.send_entry_bytes());
+
+  const std::uint64_t number = answered_ + reads_.size();
+  Read& read = reads_.push({std::move(request), std::move(bytes)});
+  port_.dma.read(first, read.bytes, at, [this, number](Time arrival) {
+    reads_[number - answered_].arrival = arrival;
+    arrival_.ring_by(reads_.front().arrival);
+  });
+}
+
+void WqeFetch::decode_arrived() {
+  while (!reads_.empty() && reads_.front().arrival <= now()) {
+    const Read read = reads_.pop();
+    ++answered_;
+    const QueueFacts& queue = read.request.queue;
+    const std::size_t entry_bytes = queue.send_entry_bytes();
+
+    std::vector<SendWork> entries;
+    entries.reserve(read.bytes.size() / entry_bytes);
+    std::uint32_t index = read.request.index;
+    for (std::size_t offset = 0; offset < read.bytes.size(); offset += entry_bytes) {
+      entries.push_back(port_.rules.decode_send(std::span(read.bytes).subspan(offset, entry_bytes),
+                                                queue, index));
+      index = queue.ring.next(index);
+    }
+    const Time checked = checker_.use(
+        now(), port_.params.cycles(entries.size() * port_.params.wqe_fetch.entry_cycles));
+    read.request.done(std::move(entries), checked);
+  }
+  if (!reads_.empty()) arrival_.ring_by(reads_.front().arrival);
+}
+
+}  // namespace hblsim::nic
