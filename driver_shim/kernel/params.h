@@ -15,11 +15,11 @@ struct Params {
 
   Time qp_drain = std::chrono::seconds(5);
   std::uint64_t host_page_bytes = 4096;
-  // The most that the drivers of all cards may allocate, and that one card may have pinned.
   std::uint64_t memory_limit_bytes = std::uint64_t{16} << 30;
   std::uint64_t pin_limit_bytes = std::uint64_t{64} << 30;
   std::uint64_t device_wq_pool_bytes = std::uint64_t{384} << 20;
-  std::uint32_t netdev_mtu_bytes = 1500;
+  std::uint32_t netdev_mtu_bytes = 8192;
+  std::uint32_t netdev_down_mask = 0;
 };
 
 }  // namespace hblsim::kernel

@@ -1,0 +1,50 @@
+// The compute driver of one card: /dev/accel/accelN and its control node.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "driver_shim/kernel/accel/compute_context.h"
+
+namespace hblsim::kernel {
+
+class ComputeDevice {
+ public:
+  explicit ComputeDevice(Board& board) : board_(board) {}
+
+  void boot();
+  std::shared_ptr<File> open_compute_node(const std::string& path);
+  std::shared_ptr<File> open_control_node(const std::string& path);
+  void handle_mmu_fault();
+
+  // The compute file, the NIC's context and each dma-buf keep the context alive. The NIC driver
+  // takes its hold by the program's descriptor, or is refused.
+  ComputeContext& hold_by_descriptor(Call& call, int fd);
+  void drop_hold();
+
+ private:
+  class Node;
+  class DmaBuffer;
+
+  struct Fault {
+    formats::abi::accel::PageFaultEvent event;
+    std::vector<formats::abi::accel::UserMapping> mappings;
+  };
+
+  void ioctl(Call& call, std::uint32_t request, std::uint64_t argument, bool control);
+  void memory(Call& call, formats::abi::accel::MemoryArgs& args);
+  void info(Call& call, formats::abi::accel::InfoArgs& args, bool control);
+  Mapping mmap(std::uint64_t offset, std::uint64_t bytes) const;
+  int export_buffer(Call& call, const formats::abi::accel::MemoryArgs::Export& what);
+
+  Board& board_;
+  std::unique_ptr<ComputeContext> context_;
+  unsigned holds_ = 0;
+  bool file_is_open_ = false;
+  bool has_eventfd_ = false;
+  std::uint64_t events_ = 0;
+  std::optional<Fault> fault_;  // the first since the last open
+};
+
+}  // namespace hblsim::kernel

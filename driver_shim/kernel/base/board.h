@@ -1,0 +1,45 @@
+// One card in its slot, as both of its drivers see it.
+#pragma once
+
+#include "driver_shim/kernel/base/card_link.h"
+#include "driver_shim/kernel/base/machine.h"
+
+namespace hblsim::kernel {
+
+// Ports are the hardware's here, counted from 0.
+struct Board {
+  Board(Machine& shared, const Site& where, Card& card)
+      : machine(shared), site(where), link(where.card, card, shared.memory) {}
+
+  // An external port is closed while its network interface is set down.
+  bool is_open(unsigned port) const {
+    return !site.external(port) || (machine.params.netdev_down_mask >> port & 1) == 0;
+  }
+  bool link_is_up(unsigned port) {
+    return is_open(port) && link.port(port).read(formats::regs::kPortStatus).link_up != 0;
+  }
+
+  // The drivers' part of HBM holds the QP contexts, then device page tables, then work queues.
+  std::uint64_t requester_contexts(unsigned port) const {
+    constexpr std::uint64_t kPairBytes = formats::requester::kBytes + formats::responder::kBytes;
+    return machine.chip.hbm.base + kPairBytes * machine.facts.qps * port;
+  }
+  std::uint64_t responder_contexts(unsigned port) const {
+    return requester_contexts(port) + formats::requester::kBytes * machine.facts.qps;
+  }
+  AddressRange page_table_pool() const {
+    return {requester_contexts(formats::regs::kPorts), 64 << 20};
+  }
+  AddressRange wq_pool() const {
+    return {page_table_pool().end(), machine.params.device_wq_pool_bytes};
+  }
+
+  Machine& machine;
+  Site site;
+  CardLink link;
+};
+
+// Both chips have two ASIDs, and the other is the kernel's.
+inline constexpr unsigned kUserAsid = 1;
+
+}  // namespace hblsim::kernel

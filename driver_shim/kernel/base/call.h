@@ -1,0 +1,104 @@
+// One system call, from its arrival to its line in the trace.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "driver_shim/kernel/base/card_link.h"
+#include "driver_shim/kernel/base/machine.h"
+#include "driver_shim/kernel/base/refusal.h"
+
+namespace hblsim::kernel {
+
+enum class Syscall : std::uint8_t { kOpen, kIoctl, kMmap };
+
+class Call {
+ public:
+  // Runs `body`, traces it, explains a refusal, and returns 0 or the errno.
+  static int serve(Machine& machine, Process& caller, std::string_view device, Syscall syscall,
+                   const std::function<void(Call&)>& body);
+
+  Process& caller() const { return caller_; }
+
+  // Names an ioctl, once it is decoded that far.
+  void begin(std::string_view verb);
+
+  // Fields of the request, and of its reply, as "name=value" between commas.
+  template <class... Args>
+  void in(fmt::format_string<Args...> format, Args&&... args) {
+    append(in_, format, fmt::make_format_args(args...));
+  }
+  template <class... Args>
+  void out(fmt::format_string<Args...> format, Args&&... args) {
+    append(out_, format, fmt::make_format_args(args...));
+  }
+
+  // A warning about this call, which names it and its place in the program.
+  template <class... Args>
+  void warn(std::string_view kind, fmt::format_string<Args...> format, Args&&... args) {
+    machine_.log.warn(kind, about(format, fmt::make_format_args(args...)));
+  }
+  template <class... Args>
+  void note(std::string_view kind, fmt::format_string<Args...> format, Args&&... args) {
+    machine_.log.note(kind, about(format, fmt::make_format_args(args...)));
+  }
+
+  // These refuse with EFAULT, naming `field`.
+  void copy_in(std::string_view field, std::uint64_t address, std::span<std::uint8_t> into) const;
+  void copy_out(std::string_view field, std::uint64_t address,
+                std::span<const std::uint8_t> from) const;
+
+  // Gives the caller a descriptor for `file`, or refuses.
+  int install(std::shared_ptr<File> file) const;
+
+ private:
+  Call(Machine& machine, Process& caller, std::string_view device, std::string_view verb)
+      : machine_(machine), caller_(caller), device_(device), verb_(verb) {}
+
+  static void append(std::string& list, fmt::string_view format, fmt::format_args args);
+  std::string about(fmt::string_view format, fmt::format_args args) const;
+
+  Machine& machine_;
+  Process& caller_;
+  std::string_view device_;
+  std::string_view verb_;
+  std::string in_;
+  std::string out_;
+};
+
+// "EINVAL" for EINVAL.
+std::string errno_name(int error);
+
+// A file that refuses whatever its class does not serve.
+class BasicFile : public File {
+ public:
+  // `path` is what readlink shows, and `name` what messages say.
+  BasicFile(Machine& machine, std::string path, std::string name)
+      : machine_(machine), path_(std::move(path)), name_(std::move(name)) {}
+
+  std::string path() const final { return path_; }
+  int ioctl(Process& caller, std::uint32_t request, std::uint64_t argument) final;
+  int mmap(Process& caller, std::uint64_t offset, std::uint64_t bytes, int flags,
+           Mapping& result) final;
+  void release(std::function<void()> done) final;
+  int read(Process& /*caller*/, std::uint64_t /*address*/, std::uint64_t /*bytes*/,
+           std::uint64_t& /*bytes_read*/) override {
+    return EINVAL;
+  }
+  bool readable() const override { return false; }
+
+ protected:
+  virtual void serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument);
+  virtual Mapping serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes);
+  virtual void close(const std::function<void()>& done) { done(); }
+
+  Machine& machine() const { return machine_; }
+
+ private:
+  Machine& machine_;
+  std::string path_;
+  std::string name_;
+};
+
+}  // namespace hblsim::kernel

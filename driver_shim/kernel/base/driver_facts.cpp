@@ -1,0 +1,93 @@
+#include "driver_shim/kernel/base/driver_facts.h"
+
+namespace hblsim::kernel {
+namespace {
+
+constexpr std::uint64_t kMiB = 1 << 20;
+constexpr std::uint64_t kHostRangeBytes = std::uint64_t{1} << 47;
+
+constexpr DriverFacts kGaudi2Driver{
+    .device_type = "GAUDI2",
+    .pci_subsystem = 0x1020,
+    .hw_ip = {.num_of_events = 1322,
+              .decoder_enabled_mask = 0x3FF,
+              .first_available_interrupt_id = 257,
+              .server_type = 5,
+              .tpc_enabled_mask = 0xFF,
+              .mme_master_slave_mode = 1,
+              .card_name = {"HL225"},
+              .tpc_enabled_mask_ext = 0x1FF'FFFF,
+              .edma_enabled_mask = 0xFF,
+              .number_of_user_interrupts = 255,
+              .mme_enabled_mask = 0xF,
+              .rotator_enabled_mask = 3,
+              .sched_arc_enabled_mask = 0x3F},
+    .host_range = {0xFFF0'0000'0000'0000, kHostRangeBytes},
+    .host_reserved_from = 0xFFF0'77FF'FFFF'0000,
+    .scratch_bytes = 2 * kMiB,
+    .huge_range_base = 0xFFF0'8000'0000'0000,
+    .device_reserved = {0x1001'5000'0000'0000, 0x2000'0000'0000},
+    .driver_hbm_bytes = 768 * kMiB,
+    .hbm_page_bytes = 768 * kMiB,
+    .hbm_page_sizes = 0,
+    .on_demand_paging = false,
+    .first_doorbell_page = 0x1000'007F'FD40'0000,
+    .sync_groups = 1,
+    .sync_group_bytes = 0x1'4000,
+    .link_speed = 64,
+    .link_rate = "100 Gb/sec (2X HDR)",
+    .qps = 8192,
+    .back_pressure_addresses = 2,
+    .max_back_pressure_offset = 0x7FF'FFFF,
+    .tunnels_external_ports = true,
+    .any_tunnel = false,
+    .rings_are_powers_of_two = false,
+    .peer_ring_must_be_larger = true,
+    .qp_loopback = false,
+    .timeout_syndrome = 0x40,
+    .is_request_error =
+        [](std::uint32_t syndrome) {
+          return syndrome == 0x0B || syndrome == 0x0E || syndrome == 0x0F ||
+                 (syndrome >= 0x41 && syndrome <= 0x4B);
+        },
+};
+
+constexpr DriverFacts kGaudi3Driver{
+    .device_type = "GAUDI3",
+    .pci_subsystem = 0x1060,
+    .hw_ip = {.server_type = 10, .card_name = {"HL325"}},
+    .host_range = {0xFF70'0000'0000'0000, kHostRangeBytes},
+    .host_reserved_from = 0xFF70'7800'0000'0000,
+    .scratch_bytes = 0,
+    .huge_range_base = 0xFFF0'0000'0000'0000,
+    .device_reserved = {0x0201'E000'0000'0000, 0x2000'0000'0000},
+    .driver_hbm_bytes = 704 * kMiB,
+    .hbm_page_bytes = 32 * kMiB,
+    .hbm_page_sizes = (32 | 64 | 256 | 512 | 1024 | 2048) * kMiB,
+    .on_demand_paging = true,
+    .first_doorbell_page = 0,
+    .sync_groups = 2,
+    .sync_group_bytes = 0x1'0000,
+    .link_speed = 128,
+    .link_rate = "200 Gb/sec (2X NDR)",
+    .qps = 32768,
+    .back_pressure_addresses = 16,
+    .max_back_pressure_offset = 0x1FFF'FFFF,
+    .tunnels_external_ports = false,
+    .any_tunnel = true,
+    .rings_are_powers_of_two = true,
+    .peer_ring_must_be_larger = false,
+    .qp_loopback = true,
+    .timeout_syndrome = 0x342,
+    // Every source but the responder's two, which are 0x180 and 0x200.
+    .is_request_error =
+        [](std::uint32_t syndrome) { return syndrome < 0x180 || syndrome >= 0x280; },
+};
+
+}  // namespace
+
+const DriverFacts& driver_facts(Chip chip) {
+  return chip == Chip::kGaudi2 ? kGaudi2Driver : kGaudi3Driver;
+}
+
+}  // namespace hblsim::kernel

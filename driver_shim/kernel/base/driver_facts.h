@@ -1,0 +1,57 @@
+// All that the drivers do differently from one chip to the next.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "formats/abi/accel.h"
+#include "sim/config/chip.h"
+
+namespace hblsim::kernel {
+
+struct DriverFacts {
+  // Identity.
+  std::string_view device_type;
+  std::uint16_t pci_subsystem;
+  formats::abi::accel::HwIpInfo hw_ip;  // the fields that nothing else here gives
+
+  // Device virtual addresses.
+  AddressRange host_range;
+  std::uint64_t host_reserved_from;  // to the range's end, only hints lead here
+  std::uint64_t scratch_bytes;       // mapped at open, after the range's first 4 GiB
+  std::uint64_t huge_range_base;
+  AddressRange device_reserved;
+
+  // HBM.
+  std::uint64_t driver_hbm_bytes;  // at its start
+  std::uint64_t hbm_page_bytes;
+  std::uint64_t hbm_page_sizes;  // those that ALLOC may ask for; 0 if there is no choice
+  bool on_demand_paging;
+
+  // MAP_BLOCK.
+  std::uint64_t first_doorbell_page;  // 0 if the pages' addresses are not published
+  unsigned sync_groups;               // per manager
+  std::uint32_t sync_group_bytes;
+
+  // The NIC.
+  std::uint8_t link_speed;  // as ibv_query_port gives it, for two lanes
+  std::string_view link_rate;
+  std::uint32_t qps;  // per port, with Ethernet's QP 0
+  unsigned back_pressure_addresses;
+  std::uint32_t max_back_pressure_offset;
+  bool tunnels_external_ports;
+  bool any_tunnel;  // else only 32 bytes over UDP
+  bool rings_are_powers_of_two;
+  bool peer_ring_must_be_larger;  // four times, against a hang in rendezvous rollback
+  bool qp_loopback;
+  std::uint32_t timeout_syndrome;
+  bool (*is_request_error)(std::uint32_t syndrome);  // IBV_EVENT_QP_REQ_ERR, else QP_FATAL
+};
+
+const DriverFacts& driver_facts(Chip chip);
+
+inline constexpr std::string_view kFirmwareVersion = "1.18.0";
+inline constexpr std::uint64_t kFirmwareNumber = std::uint64_t{1} << 32 | 18 << 16;
+inline constexpr std::uint8_t kPciRevision = 1;
+
+}  // namespace hblsim::kernel

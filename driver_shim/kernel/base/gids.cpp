@@ -1,0 +1,66 @@
+#include "driver_shim/kernel/base/gids.h"
+
+#include <rdma/ib_user_ioctl_verbs.h>
+
+#include "driver_shim/kernel/base/refusal.h"
+#include "formats/registers.h"
+
+namespace hblsim::kernel {
+namespace {
+
+constexpr std::uint64_t kLinkLocalPrefix = 0xFE80'0000'0000'0000;
+constexpr std::uint64_t kIpv4Prefix = 0xFFFF'0000'0000;
+
+Gid from_halves(std::uint64_t high, std::uint64_t low) {
+  Gid gid;
+  for (unsigned i = 0; i < 8; ++i) {
+    gid[7 - i] = static_cast<std::uint8_t>(high >> 8 * i);
+    gid[15 - i] = static_cast<std::uint8_t>(low >> 8 * i);
+  }
+  return gid;
+}
+
+// Modified EUI-64.
+Gid link_local(std::uint64_t mac) {
+  const std::uint64_t flipped = mac ^ 0x0200'0000'0000;
+  return from_halves(kLinkLocalPrefix, flipped >> 24 << 40 | 0xFF'FE00'0000 | (mac & 0xFF'FFFF));
+}
+
+Gid mapped_ipv4(std::uint32_t address) { return from_halves(0, kIpv4Prefix | address); }
+
+}  // namespace
+
+std::optional<GidEntry> gid_at(const Site& site, unsigned port, unsigned index) {
+  if (!site.external(port)) {
+    if (index != 0) return std::nullopt;
+    return GidEntry{from_halves(~std::uint64_t{0}, ~std::uint64_t{0}), IB_UVERBS_GID_TYPE_IB};
+  }
+  if (index >= 4) return std::nullopt;
+  return GidEntry{
+      index < 2 ? link_local(port_mac(site.card, port)) : mapped_ipv4(port_ipv4(site.card, port)),
+      index % 2 == 0 ? IB_UVERBS_GID_TYPE_ROCE_V1 : IB_UVERBS_GID_TYPE_ROCE_V2};
+}
+
+std::string to_string(const Gid& gid) {
+  std::string text;
+  for (std::size_t i = 0; i < gid.size(); i += 2) {
+    text += fmt::format("{}{:02x}{:02x}", i == 0 ? "" : ":", gid[i], gid[i + 1]);
+  }
+  return text;
+}
+
+Destination resolve(const Machine& machine, const Gid& gid) {
+  for (const Site& site : machine.sites) {
+    for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+      if (!site.external(port)) continue;
+      const std::uint64_t mac = port_mac(site.card, port);
+      const std::uint32_t ipv4 = port_ipv4(site.card, port);
+      if (gid == link_local(mac)) return {mac, 0};
+      if (gid == mapped_ipv4(ipv4)) return {mac, ipv4};
+    }
+  }
+  refuse(ETIMEDOUT, "no neighbour answers for dgid {}; give a GID of the peer's external port",
+         to_string(gid));
+}
+
+}  // namespace hblsim::kernel

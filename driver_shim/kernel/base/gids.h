@@ -1,0 +1,42 @@
+// What the RDMA core learns from the network stack: ports' GIDs, and their neighbours' addresses.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "driver_shim/kernel/base/machine.h"
+
+namespace hblsim::kernel {
+
+using Gid = std::array<std::uint8_t, 16>;
+
+struct GidEntry {
+  Gid gid;
+  std::uint32_t type;  // an ib_uverbs_gid_type
+};
+
+// No interface exists for a port, yet libraries look up the one that a GID names.
+inline constexpr std::string_view kNetdevName = "lo";
+inline constexpr std::uint32_t kNetdevIndex = 1;
+
+// Ports are the hardware's here.
+constexpr unsigned gid_table_length(const Site& site, unsigned port) {
+  return site.external(port) ? 13 : 1;
+}
+// Nothing for an empty slot.
+std::optional<GidEntry> gid_at(const Site& site, unsigned port, unsigned index);
+
+// Eight groups of four digits, as in sysfs.
+std::string to_string(const Gid& gid);
+
+struct Destination {
+  std::uint64_t mac = kBroadcastMac;
+  std::uint32_t ipv4 = 0;
+};
+
+// Refuses as neighbour discovery does, if no external port has the GID.
+Destination resolve(const Machine& machine, const Gid& gid);
+
+}  // namespace hblsim::kernel

@@ -1,0 +1,53 @@
+// What the drivers of all cards share.
+#pragma once
+
+#include <vector>
+
+#include "driver_shim/kernel/base/driver_facts.h"
+#include "driver_shim/kernel/base/host_memory.h"
+#include "driver_shim/kernel/params.h"
+#include "sim/config/site.h"
+#include "sim/observe/log.h"
+
+namespace hblsim::kernel {
+
+// Measures the time during which at least one wait is under way.
+class WaitClock {
+ public:
+  void begin_wait() {
+    if (waits_++ == 0) since_ = now();
+  }
+  void end_wait() {
+    if (--waits_ == 0) total_ += now() - since_;
+  }
+  Time total() const { return waits_ == 0 ? total_ : total_ + (now() - since_); }
+
+ private:
+  unsigned waits_ = 0;
+  Time since_{};
+  Time total_{};
+};
+
+struct Machine {
+  const ChipFacts& chip;
+  const DriverFacts& facts;
+  const Params& params;
+  Log& log;
+  System& system;
+  HostMemory memory{params, system};
+  std::vector<Site> sites{};
+  WaitClock drain_waits{};
+  bool stopping = false;  // the run is over: tell nobody, and wait for nothing
+
+  std::uint64_t whole_pages(std::uint64_t bytes) const {
+    return round_up(bytes, params.host_page_bytes);
+  }
+};
+
+// Registers have system addresses: the card's number above the card's own address.
+inline constexpr unsigned kCardAddressBits = 40;
+constexpr std::uint64_t system_address(unsigned card, std::uint64_t address) {
+  return std::uint64_t{card} << kCardAddressBits | address;
+}
+
+}  // namespace hblsim::kernel

@@ -1,0 +1,164 @@
+#include "driver_shim/kernel/hbl/context.h"
+
+#include <bit>
+
+#include "driver_shim/kernel/hbl/nic_device.h"
+
+namespace hblsim::kernel {
+namespace {
+
+namespace hbl = formats::abi::hbl;
+using formats::regs::kPorts;
+
+void check_wq_array(const hbl::WqArray& wqs) {
+  if (wqs.max_num_of_wqs == 0 || wqs.max_num_of_wqes_in_wq == 0) return;
+  if (wqs.swq_granularity > hbl::Granularity::k64Bytes) {
+    refuse(EINVAL, "swq_granularity {} must be 0 (32 bytes) or 1 (64 bytes)",
+           static_cast<unsigned>(wqs.swq_granularity));
+  }
+  if (wqs.mem_id != hbl::MemoryId::kHost && wqs.mem_id != hbl::MemoryId::kDevice) {
+    refuse(EINVAL, "mem_id {} must be 1 (host) or 2 (device)", static_cast<unsigned>(wqs.mem_id));
+  }
+  if (wqs.max_num_of_wqs < 2 || wqs.max_num_of_wqs > 1U << 24) {
+    refuse(EINVAL, "max_num_of_wqs {} must be 2 to 2^24; WQ 0 is never a program's",
+           wqs.max_num_of_wqs);
+  }
+  const std::uint32_t entries = wqs.max_num_of_wqes_in_wq;
+  if (!std::has_single_bit(entries) || entries < 16 || entries > kMaxWqEntries) {
+    refuse(EINVAL, "max_num_of_wqes_in_wq {} must be a power of two from 16 to {}", entries,
+           kMaxWqEntries);
+  }
+}
+
+void check_back_pressure(PortConfig& config, const DriverFacts& facts) {
+  for (unsigned i = 0; i < config.back_pressure.size(); ++i) {
+    std::uint32_t& offset = config.back_pressure[i];
+    if (i >= facts.back_pressure_addresses) offset = 0;
+    if (offset != 0 && !config.advanced) {
+      refuse(EINVAL, "qp_wq_bp_offs[{}] is {:#x}, but back-pressure needs an advanced port", i,
+             offset);
+    }
+    if (offset > facts.max_back_pressure_offset) {
+      refuse(EINVAL, "qp_wq_bp_offs[{}] is {:#x}, but must be at most {:#x}", i, offset,
+             facts.max_back_pressure_offset);
+    }
+  }
+}
+
+}  // namespace
+
+unsigned check_port(std::string_view field, std::uint64_t ib_port) {
+  if (ib_port < 1 || ib_port > kPorts) {
+    refuse(EINVAL, "{} {} is no port; they are 1 to {}", field, ib_port, kPorts);
+  }
+  return static_cast<unsigned>(ib_port - 1);
+}
+
+Context::Context(NicDevice& device, Call& call, const hbl::GetContextRequest& request)
+    : device_(device),
+      ports_mask_(request.ports_mask == 0 ? kAllIbPorts : request.ports_mask & kAllIbPorts),
+      compute_(device.compute().hold_by_descriptor(call, request.core_fd)),
+      compute_hold_([&device] { device.compute().drop_hold(); }),
+      mmaps_(device.machine()) {
+  if (request.use_dvs != 0) return;
+  for (unsigned port = 1; port <= kPorts; ++port) {
+    if ((ports_mask_ >> port & 1) == 0) continue;
+    require_open(port);
+    set_up(call, port, {.wqs = {128, 256, hbl::MemoryId::kHost, hbl::Granularity::k32Bytes}});
+  }
+}
+
+Machine& Context::machine() const { return device_.machine(); }
+
+void Context::require_selected(std::uint32_t port) const {
+  check_port("port_num", port);
+  if ((ports_mask_ >> port & 1) == 0) {
+    refuse(EINVAL, "port_num {} is not in the context's ports_mask {:#x}", port, ports_mask_);
+  }
+}
+
+void Context::require_open(std::uint32_t port) const {
+  require_selected(port);
+  if (!device_.board().is_open(port - 1)) {
+    refuse(ENODEV, "port {} is closed, as its interface is down; leave it out of ports_mask", port);
+  }
+}
+
+Port& Context::require_set_up(std::uint32_t port) const {
+  require_open(port);
+  if (find_port(port) == nullptr) {
+    refuse(EPERM, "port {} is not set up; call hbldv_set_port_ex on it first", port);
+  }
+  return *find_port(port);
+}
+
+void Context::set_port_ex(Call& call, const hbl::SetPortExRequest& request) {
+  const std::uint32_t port = request.port_num;
+  require_selected(port);
+  PortConfig config{.wqs = request.wq_arrays[0],
+                    .advanced = request.advanced != 0,
+                    .adaptive_timeout = request.adaptive_timeout_en != 0};
+  if (request.bp_offsets_ptr == 0 && request.bp_offsets_count != 0) {
+    refuse(EINVAL, "qp_wq_bp_offs is null, so its count must be 0, not {}",
+           request.bp_offsets_count);
+  }
+  const std::size_t count =
+      std::min<std::size_t>(request.bp_offsets_count, config.back_pressure.size());
+  call.copy_in("qp_wq_bp_offs", request.bp_offsets_ptr,
+               writable_bytes_of(config.back_pressure).first(count * sizeof(std::uint32_t)));
+
+  require_open(port);
+  if (find_port(port) != nullptr) {
+    refuse(EPERM,
+           "port {} is already set up; a context may do so once, and ibv_open_device has done it "
+           "for all ports",
+           port);
+  }
+  check_back_pressure(config, machine().facts);
+
+  const std::uint64_t bit = std::uint64_t{1} << port;
+  if ((ports_half_set_up & bit) != 0) {
+    call.warn("D6", "D6: port {}'s last set-up failed, so the real driver gives EPERM now", port);
+  }
+  ports_half_set_up |= bit;
+  check_wq_array(config.wqs);
+  set_up(call, port, config);
+}
+
+void Context::set_up(Call& call, std::uint32_t port, const PortConfig& config) {
+  const Port& made =
+      *(ports_[port - 1] = std::make_unique<Port>(device_, compute_.space(), port - 1, config));
+
+  DriverHistory& history = device_.history();
+  history.last_port_was_advanced = config.advanced;
+  auto& earlier = history.ports[port - 1];
+  if (earlier.adaptive_timeout && !config.adaptive_timeout) {
+    call.warn("D11", "D11: the real driver leaves port {} with an earlier context's {} retries",
+              port, kAdaptiveRetries);
+  }
+  if (earlier.back_pressure && !made.has_back_pressure()) {
+    call.warn("D11",
+              "D11: the real driver leaves port {}'s WQE index checks off, as an earlier "
+              "context had back-pressure",
+              port);
+  }
+  earlier.adaptive_timeout |= config.adaptive_timeout;
+  earlier.back_pressure |= made.has_back_pressure();
+}
+
+hbl::QueryPortReply Context::query_port(std::uint32_t port) const {
+  require_open(port);
+  hbl::QueryPortReply reply{.max_num_of_qps = machine().facts.qps,
+                            .num_allocated_qps = 1,
+                            .max_cq_size = kMaxCqEntries * 16,
+                            .max_num_of_cqs = kUserCqs,
+                            .max_num_of_usr_fifos = formats::regs::kFifos,
+                            .max_num_of_encaps = 1};
+  if (const Port* found = find_port(port); found != nullptr && !found->qps().empty()) {
+    reply.num_allocated_qps += static_cast<std::uint32_t>(found->qps().size());
+    reply.max_allocated_qp_num = found->qps().rbegin()->first;
+  }
+  return reply;
+}
+
+}  // namespace hblsim::kernel

@@ -1,0 +1,89 @@
+// A QP number on a port, and the two contexts that the NIC keeps for it.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "driver_shim/kernel/base/gids.h"
+#include "driver_shim/kernel/hbl/wq_array.h"
+#include "driver_shim/kernel/uverbs/event_file.h"
+#include "sim/core/alarm.h"
+
+namespace hblsim::kernel {
+
+class Port;
+class Qp;
+
+// A CQ number stays taken, after its CQ is destroyed, until the QPs that used it have drained.
+struct HardwareCq {
+  unsigned number = 0;
+  std::uint32_t entries = 0;
+  Pages ring;
+  Pages index;
+  EventSource* owner = nullptr;  // null once destroyed
+};
+
+// What the responder and the requester are both told.
+struct Connection {
+  std::uint32_t destination_qpn = 0;
+  Destination destination;
+  std::uint32_t key = 0;
+  std::optional<unsigned> encap;
+  std::shared_ptr<HardwareCq> cq;  // null for the driver's own, which discards
+};
+
+struct Sending {
+  std::uint32_t entries = 0;
+  std::uint32_t peer_entries = 0;
+  std::uint32_t mtu_bytes = 0;
+  unsigned priority = 0;
+  unsigned timeout = 0;
+  unsigned cc_mode = 0;
+  std::uint32_t window = 0;
+};
+
+class HardwareQp {
+ public:
+  // `wq_type` is one of formats::wq_type.
+  HardwareQp(Port& port, std::uint32_t number, unsigned wq_type, bool wide, Qp& owner);
+  ~HardwareQp();
+
+  std::uint32_t number() const { return number_; }
+  unsigned wq_type() const { return wq_type_; }
+  bool wide() const { return wide_; }
+  // Null once the QP is reset or destroyed.
+  Qp* owner() const { return owner_; }
+  // Nothing before RTS.
+  const std::optional<Sending>& sending() const { return sending_; }
+
+  void start_responder(const Connection& connection);
+  void start_requester(const Connection& connection, const Sending& sending);
+  // Stops the requester; the responder stays live.
+  void disown();
+
+  // The requester has used up its timeouts. True if it was restarted with a longer one.
+  bool retry_adaptively();
+
+  WqRing send_ring;
+  WqRing receive_ring;
+
+ private:
+  void set_timeout(unsigned granularity, bool restart);
+
+  Port& port_;
+  std::uint32_t number_;
+  unsigned wq_type_;
+  bool wide_;
+  Qp* owner_;
+  std::optional<Sending> sending_;
+  std::shared_ptr<HardwareCq> send_cq_;
+  std::shared_ptr<HardwareCq> receive_cq_;
+  unsigned timeout_now_ = 0;
+  Alarm quiet_;
+};
+
+// An adaptive timeout starts this many steps below the QP's, and gives up as many above.
+inline constexpr unsigned kAdaptiveSteps = 3;
+inline constexpr unsigned kAdaptiveRetries = 42;
+
+}  // namespace hblsim::kernel

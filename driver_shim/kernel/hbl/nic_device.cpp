@@ -1,0 +1,149 @@
+#include "driver_shim/kernel/hbl/nic_device.h"
+
+#include "driver_shim/kernel/hbl/qp.h"
+
+namespace hblsim::kernel {
+namespace {
+
+namespace regs = formats::regs;
+namespace eqe = formats::eqe;
+
+constexpr std::uint32_t kEventEntries = 4096;
+constexpr std::uint64_t kEventRingBytes = kEventEntries * eqe::kBytes;
+constexpr std::uint64_t kEventIndexStride = 64;
+// The driver passes on no more from one reading of a ring.
+constexpr std::uint32_t kMaxEventsAtOnce = 255;
+
+}  // namespace
+
+NicDevice::NicDevice(Board& board, ComputeDevice& compute, Sysfs& sysfs)
+    : board_(board),
+      compute_(compute),
+      sysfs_(sysfs),
+      name_(fmt::format("hbl_{}", board.site.card)),
+      wq_pool_(board.wq_pool()),
+      draining_([this](Draining qp) { end_drain(qp); }) {}
+
+void NicDevice::boot() {
+  event_rings_ = machine().memory.allocate(regs::kPorts * kEventRingBytes);
+  event_indices_ = machine().memory.allocate(regs::kPorts * kEventIndexStride);
+  for (unsigned port = 0; port < regs::kPorts; ++port) {
+    const CardLink::Window registers = board_.link.port(port);
+    registers.write(regs::kEventQueue,
+                    {1, regs::kKernelAsid, event_rings_.bus_address + port * kEventRingBytes,
+                     kEventEntries, event_indices_.bus_address + port * kEventIndexStride});
+    registers.write(regs::kPortSetup, idle_port_setup(board_, port));
+  }
+}
+
+Context& NicDevice::open_context(Call& call, const formats::abi::hbl::GetContextRequest& request) {
+  if (context_) {
+    refuse(EBUSY, "a card takes one context at a time, and this one {}; use another card",
+           on_closed_ ? "still drains its last" : "has one");
+  }
+  context_ = std::make_unique<Context>(*this, call, request);
+  return *context_;
+}
+
+void NicDevice::close_context(std::function<void()> done) {
+  context_->objects().clear();
+  if (draining_.empty()) {
+    context_.reset();
+    return done();
+  }
+  on_closed_ = std::move(done);
+  machine().drain_waits.begin_wait();
+}
+
+void NicDevice::drain(Port& port, std::uint32_t qpn) {
+  draining_.push({&port, qpn}, now() + machine().params.qp_drain);
+}
+
+void NicDevice::end_drain(Draining qp) {
+  qp.port->free_qp(qp.qpn);
+  if (!on_closed_ || !draining_.empty()) return;
+  context_.reset();
+  machine().drain_waits.end_wait();
+  std::exchange(on_closed_, {})();
+}
+
+void NicDevice::handle_events(unsigned port) {
+  std::uint32_t written = 0;
+  std::memcpy(&written, &event_indices_.bytes[port * kEventIndexStride], sizeof written);
+  std::uint32_t& read = events_read_[port];
+  if (written - read > kEventEntries) read = written - kEventEntries;
+
+  for (std::uint32_t count = 0; read != written; ++count) {
+    const auto entry = event_rings_.bytes.subspan(
+        port * kEventRingBytes + read++ % kEventEntries * eqe::kBytes, eqe::kBytes);
+    const auto type = formats::get<eqe::Type>(entry, eqe::kType);
+    if (type == eqe::Type::kLinkChange) sysfs_.update_port(board_, port);
+
+    Port* const set_up = context_ && !on_closed_ ? context_->find_port(port + 1) : nullptr;
+    if (set_up == nullptr) continue;
+    if (count >= kMaxEventsAtOnce) {
+      machine().log.warn("lost-events",
+                         fmt::format("{} port {}: the driver drops events past {} at once", name_,
+                                     port + 1, kMaxEventsAtOnce));
+      continue;
+    }
+    dispatch(*set_up, type, formats::get<std::uint32_t>(entry, eqe::kSubject),
+             formats::get<std::uint32_t>(entry, eqe::kData));
+  }
+}
+
+void NicDevice::dispatch(Port& port, eqe::Type type, std::uint32_t subject, std::uint32_t data) {
+  const auto post = [&](AsyncEvent event, std::uint64_t element) {
+    machine().log.print(Topic::kEvent, "{} port {}: {}, element {:#x}", name_, port.ib_port(),
+                        name_of(event), element);
+    if (context_->async_events) context_->async_events->post(event, element);
+  };
+  switch (type) {
+    case eqe::Type::kCqError:
+      if (const auto cq = port.live_cq(subject & 0xFFFF)) {
+        machine().log.print(Topic::kEvent, "{} port {} CQ {}: CQ_ERR", name_, port.ib_port(),
+                            cq->number);
+        cq->owner->post(AsyncEvent::kCqError);
+      }
+      return;
+    case eqe::Type::kQpError:
+      return handle_qp_error(port, subject & 0xFF'FFFF, data);
+    case eqe::Type::kLinkChange:
+      // An external port's carrier is the network stack's business.
+      if (port.external()) return;
+      return post(data != 0 ? AsyncEvent::kPortActive : AsyncEvent::kPortError, port.ib_port());
+    case eqe::Type::kFifoOverrun:
+      return post(AsyncEvent::kDeviceFatal, port.index() | subject << 16);
+    case eqe::Type::kCcqEntry:
+      return post(AsyncEvent::kSmChange, port.index() | subject << 16);
+  }
+}
+
+void NicDevice::handle_qp_error(Port& port, std::uint32_t qpn, std::uint32_t syndrome) {
+  const std::string where = fmt::format("{} port {} QP {}", name_, port.ib_port(), qpn);
+  const auto found = port.qps().find(qpn);
+  if (found == port.qps().end()) {
+    return machine().log.warn(
+        "no-such-qp", fmt::format("{}: error {:#x} is reported to nobody, as there is no such QP",
+                                  where, syndrome));
+  }
+  HardwareQp& qp = *found->second;
+  if (qp.owner() == nullptr) return;
+
+  const DriverFacts& facts = machine().facts;
+  if (syndrome == facts.timeout_syndrome && qp.retry_adaptively()) {
+    return machine().log.print(Topic::kEvent, "{}: restarted with a longer timeout", where);
+  }
+  const AsyncEvent event =
+      facts.is_request_error(syndrome) ? AsyncEvent::kQpRequestError : AsyncEvent::kQpFatal;
+  machine().log.print(Topic::kEvent, "{}: {}, syndrome {:#x}", where, name_of(event), syndrome);
+  if (const auto stale = context_->reset_qps.find({port.ib_port(), qpn});
+      stale != context_->reset_qps.end()) {
+    machine().log.warn("D4", fmt::format("{}: D4: the real driver may give this {} to {}, which "
+                                         "had the number before it was reset",
+                                         where, name_of(event), stale->second->name()));
+  }
+  qp.owner()->fail(event, syndrome);
+}
+
+}  // namespace hblsim::kernel

@@ -1,0 +1,70 @@
+// The RDMA driver of one card, hbl_N: what outlasts a context.
+#pragma once
+
+#include "driver_shim/kernel/accel/compute_device.h"
+#include "driver_shim/kernel/base/sysfs.h"
+#include "driver_shim/kernel/hbl/context.h"
+#include "formats/queues.h"
+#include "sim/core/timed_queue.h"
+
+namespace hblsim::kernel {
+
+// State that the real driver wrongly keeps. It changes nothing here, and serves only to warn.
+struct DriverHistory {
+  struct OfPort {
+    bool adaptive_timeout = false;
+    bool back_pressure = false;
+    std::bitset<kFirstUserCq + kUserCqs> cqs_left_with_entries;
+  };
+
+  bool last_port_was_advanced = false;
+  std::array<OfPort, formats::regs::kPorts> ports;
+};
+
+class NicDevice {
+ public:
+  NicDevice(Board& board, ComputeDevice& compute, Sysfs& sysfs);
+
+  const std::string& name() const { return name_; }
+  Board& board() const { return board_; }
+  Machine& machine() const { return board_.machine; }
+  ComputeDevice& compute() const { return compute_; }
+  RangeAllocator& wq_pool() { return wq_pool_; }
+  DriverHistory& history() { return history_; }
+
+  void boot();
+  // Reads the event queue of a hardware port.
+  void handle_events(unsigned port);
+
+  Context& open_context(Call& call, const formats::abi::hbl::GetContextRequest& request);
+  // Destroys the context's objects, and runs `done` when their QPs have drained.
+  void close_context(std::function<void()> done);
+  void drain(Port& port, std::uint32_t qpn);
+
+ private:
+  struct Draining {
+    Port* port;
+    std::uint32_t qpn;
+  };
+
+  void end_drain(Draining qp);
+  void dispatch(Port& port, formats::eqe::Type type, std::uint32_t subject, std::uint32_t data);
+  void handle_qp_error(Port& port, std::uint32_t qpn, std::uint32_t syndrome);
+
+  Board& board_;
+  ComputeDevice& compute_;
+  Sysfs& sysfs_;
+  std::string name_;
+  RangeAllocator wq_pool_;
+  DriverHistory history_;
+
+  Pages event_rings_;
+  Pages event_indices_;
+  std::array<std::uint32_t, formats::regs::kPorts> events_read_{};
+
+  TimedQueue<Draining> draining_;
+  std::function<void()> on_closed_;  // set while a close waits
+  std::unique_ptr<Context> context_;
+};
+
+}  // namespace hblsim::kernel

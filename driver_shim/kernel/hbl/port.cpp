@@ -1,0 +1,135 @@
+#include "driver_shim/kernel/hbl/port.h"
+
+#include <algorithm>
+
+#include "driver_shim/kernel/hbl/nic_device.h"
+#include "formats/wqe.h"
+
+namespace hblsim::kernel {
+
+namespace hbl = formats::abi::hbl;
+namespace regs = formats::regs;
+
+regs::PortSetup idle_port_setup(const Board& board, unsigned index) {
+  const Site& site = board.site;
+  return {.open = board.is_open(index),
+          .external = site.external(index),
+          .mac = port_mac(site.card, index),
+          .ipv4 = site.external(index) ? port_ipv4(site.card, index) : 0,
+          .requester_contexts = board.requester_contexts(index),
+          .responder_contexts = board.responder_contexts(index),
+          .qp_count = board.machine.facts.qps};
+}
+
+Port::Port(NicDevice& device, AddressSpace& space, unsigned index, const PortConfig& config)
+    : device_(device), index_(index), asid_(space.asid()), config_(config) {
+  Board& board = device.board();
+  if (config.wqs.max_num_of_wqs != 0 && config.wqs.max_num_of_wqes_in_wq != 0) {
+    const bool wide = config.wqs.swq_granularity == hbl::Granularity::k64Bytes;
+    send_wqs_.emplace(board, space, device.wq_pool(), config.wqs,
+                      wide ? formats::swqe::kWideBytes : formats::swqe::kBytes);
+    receive_wqs_.emplace(board, space, device.wq_pool(), config.wqs, formats::rwqe::kBytes);
+    registers().write(regs::kWqArrays, {send_wqs_->base(), send_wqs_->stride(),
+                                        receive_wqs_->base(), receive_wqs_->stride()});
+  }
+
+  regs::PortSetup setup = idle_port_setup(board, index);
+  setup.advanced = config.advanced;
+  setup.skip_index_checks = has_back_pressure();
+  if (config.adaptive_timeout) {
+    setup.timeout_retry_limit = kAdaptiveRetries;
+    setup.nak_retry_limit = kAdaptiveRetries;
+  }
+  registers().write(regs::kPortSetup, setup);
+
+  if (const auto id = default_encap_id()) {
+    regs::Encap tunnel{.source_ipv4 = setup.ipv4, .udp_port = 8224, .header_bytes = 32};
+    tunnel.header.fill(0xA5);
+    registers().write(regs::kEncap, tunnel, *id);
+  }
+}
+
+Port::~Port() {
+  qps_.clear();
+  registers().write(regs::kWqArrays, {});
+  registers().write(regs::kBackPressure, {});
+  registers().write(regs::kPortSetup, idle_port_setup(device_.board(), index_));
+}
+
+bool Port::external() const { return device_.board().site.external(index_); }
+
+CardLink::Window Port::registers() const { return device_.board().link.port(index_); }
+
+bool Port::has_back_pressure() const {
+  return std::ranges::any_of(config_.back_pressure, [](auto offset) { return offset != 0; });
+}
+
+std::optional<unsigned> Port::default_encap_id() const {
+  if (!external() || !device_.machine().facts.tunnels_external_ports) return std::nullopt;
+  return user_encap_id() + 1;
+}
+
+Mapping Port::register_page(std::uint64_t slot) const {
+  const std::uint64_t page = regs::port_window(index_) + slot - slot % regs::kUserPageBytes;
+  return {Mapping::Kind::kRegisters, system_address(device_.board().site.card, page)};
+}
+
+std::shared_ptr<HardwareCq> Port::take_cq() {
+  for (unsigned number = kFirstUserCq; number < cqs_.size(); ++number) {
+    if (!cqs_[number].expired()) continue;
+    auto cq = std::make_shared<HardwareCq>();
+    cq->number = number;
+    cqs_[number] = cq;
+    return cq;
+  }
+  refuse(EBUSY,
+         "port {} has all its {} CQs in use; a destroyed CQ counts until its QPs have drained",
+         ib_port(), kUserCqs);
+}
+
+std::shared_ptr<HardwareCq> Port::live_cq(unsigned number) const {
+  auto cq = number < cqs_.size() ? cqs_[number].lock() : nullptr;
+  return cq && cq->owner != nullptr ? cq : nullptr;
+}
+
+HardwareQp& Port::take_qp(unsigned wq_type, bool wide, Qp& owner) {
+  if (!send_wqs_) {
+    refuse(EPERM, "port {} was set up with no work queues; give set_port_ex a max_num_of_wqs",
+           ib_port());
+  }
+  const std::uint32_t limit = std::min(config_.wqs.max_num_of_wqs, device_.machine().facts.qps);
+  if (qp_numbers_.next() >= limit) {
+    const auto draining =
+        std::ranges::count_if(qps_, [](const auto& qp) { return qp.second->owner() == nullptr; });
+    refuse(EBUSY, "port {} has all its QP numbers, 1 to {}, in use, and {} of them still drain",
+           ib_port(), limit - 1, draining);
+  }
+  const std::uint32_t number = qp_numbers_.take();
+  return *(qps_[number] = std::make_unique<HardwareQp>(*this, number, wq_type, wide, owner));
+}
+
+void Port::make_rings(HardwareQp& qp) {
+  qp.send_ring = send_wqs_->make_ring(qp.number());
+  qp.receive_ring = receive_wqs_->make_ring(qp.number());
+}
+
+void Port::fit_back_pressure_to(std::uint32_t entries) {
+  if (!has_back_pressure()) return;
+  smallest_ring_ = std::min(smallest_ring_, entries);
+  regs::BackPressure setting{smallest_ring_ - 24, smallest_ring_ - 26};
+  std::ranges::copy(config_.back_pressure, setting.addresses.begin());
+  registers().write(regs::kBackPressure, setting);
+}
+
+void Port::release(HardwareQp& qp) {
+  qp.disown();
+  if (qp.sending() && !device_.machine().stopping) return device_.drain(*this, qp.number());
+  free_qp(qp.number());
+}
+
+void Port::free_qp(std::uint32_t number) {
+  qps_.erase(number);
+  qp_numbers_.give_back(number);
+}
+
+}  // namespace hblsim::kernel

@@ -1,0 +1,121 @@
+#include "driver_shim/kernel/hbl/small_objects.h"
+
+namespace hblsim::kernel {
+namespace {
+
+namespace hbl = formats::abi::hbl;
+namespace regs = formats::regs;
+
+unsigned choose_fifo(Call& call, const Port& port, std::uint32_t hint) {
+  if (hint > regs::kFifos) {
+    call.warn("D8", "D8: the real driver leaks id {}, and gives EBUSY for it from now on", hint);
+    refuse(EINVAL, "usr_fifo_num_hint {} must be 0 for any, or 1 to {}", hint, regs::kFifos);
+  }
+  if (hint != 0) {
+    if (port.fifos[hint - 1]) {
+      refuse(EBUSY, "usr_fifo_num_hint {} is taken on port {}; 0 asks for any", hint,
+             port.ib_port());
+    }
+    return hint - 1;
+  }
+  for (unsigned fifo = 0; fifo < regs::kFifos; ++fifo) {
+    if (!port.fifos[fifo]) return fifo;
+  }
+  refuse(EBUSY, "port {} has all its {} FIFOs in use", port.ib_port(), regs::kFifos);
+}
+
+void check_tunnel(const hbl::CreateEncapRequest& request, const DriverFacts& facts) {
+  const auto type = static_cast<unsigned>(request.encap_type);
+  const std::uint32_t bytes = request.tnl_hdr_size;
+  const bool udp = request.encap_type == hbl::EncapType::kOverUdp;
+  if (!facts.any_tunnel) {
+    if (!udp) refuse(EOPNOTSUPP, "encap_type {}: this chip takes only 2 (UDP)", type);
+    if (bytes != 32) refuse(EOPNOTSUPP, "tnl_hdr_size {}: this chip takes only 32", bytes);
+  }
+  if (!udp && request.encap_type != hbl::EncapType::kOverIpv4) {
+    refuse(EOPNOTSUPP, "encap_type {} must be 1 (IPv4) or 2 (UDP)", type);
+  }
+  if (bytes == 0 || bytes > 32 || bytes % 4 != 0) {
+    refuse(EINVAL, "tnl_hdr_size {} must be a multiple of 4, from 4 to 32", bytes);
+  }
+}
+
+}  // namespace
+
+Pd::Pd(Context& context) : context_(context) {
+  if (context.has_pd) refuse(ESRCH, "a context has one PD, and it is allocated; share that one");
+  context.has_pd = true;
+}
+
+UserFifo::UserFifo(Call& call, Context& context, const hbl::CreateFifoRequest& request)
+    : port_(context.require_set_up(request.port_num)),
+      hardware_(choose_fifo(call, port_, request.usr_fifo_num_hint)) {
+  if (request.mode > hbl::FifoMode::kCongestion) {
+    refuse(EINVAL, "mode {} must be 0 (doorbells) or 1 (congestion control)",
+           static_cast<unsigned>(request.mode));
+  }
+  index_ = context.machine().memory.allocate(sizeof(std::uint32_t));
+  index_handle_ =
+      context.mmaps().offer({Mapping::Kind::kIndex, index_.file_offset}, index_.bytes.size(),
+                            "the index page of " + UserFifo::name());
+  registers_handle_ =
+      context.mmaps().offer(port_.register_page(regs::fifo_slot(hardware_)), regs::kUserPageBytes,
+                            "the register page of " + UserFifo::name());
+  port_.fifos[hardware_] = true;
+  port_.registers().write(regs::kFifo,
+                          {1, request.mode == hbl::FifoMode::kCongestion, port_.asid(),
+                           regs::kKernelAsid, index_.bus_address},
+                          hardware_);
+}
+
+UserFifo::~UserFifo() {
+  port_.registers().write(regs::kFifo, {}, hardware_);
+  port_.fifos[hardware_] = false;
+}
+
+std::string UserFifo::name() const {
+  return fmt::format("port {} FIFO {}", port_.ib_port(), hardware_ + 1);
+}
+
+hbl::CreateFifoReply UserFifo::reply() const {
+  constexpr std::uint32_t kBytes = 512;
+  return {index_handle_.offset,
+          registers_handle_.offset,
+          hardware_ + 1,
+          static_cast<std::uint32_t>(regs::fifo_slot(hardware_) % regs::kUserPageBytes),
+          kBytes,
+          kBytes / 2};
+}
+
+Encapsulation::Encapsulation(Call& call, Context& context, const hbl::CreateEncapRequest& request)
+    : port_(context.require_set_up(request.port_num)) {
+  if (port_.has_encap) {
+    call.warn("D13",
+              "D13: the real driver reports two encapsulations a port, but refuses this too");
+    refuse(EBUSY, "port {} has its one encapsulation already", port_.ib_port());
+  }
+  check_tunnel(request, context.machine().facts);
+
+  regs::Encap tunnel{.header_bytes = request.tnl_hdr_size};
+  if (request.encap_type == hbl::EncapType::kOverUdp) {
+    tunnel.udp_port = request.udp_dst_port;
+  } else {
+    tunnel.source_ipv4 = request.ipv4_addr;
+    tunnel.ip_protocol = request.ip_proto;
+  }
+  call.copy_in("tnl_hdr_ptr", request.tnl_hdr_ptr,
+               std::span(tunnel.header).first(request.tnl_hdr_size));
+  port_.has_encap = true;
+  port_.registers().write(regs::kEncap, tunnel, port_.user_encap_id());
+}
+
+Encapsulation::~Encapsulation() {
+  port_.registers().write(regs::kEncap, {}, port_.user_encap_id());
+  port_.has_encap = false;
+}
+
+std::string Encapsulation::name() const {
+  return fmt::format("port {} encapsulation {}", port_.ib_port(), port_.user_encap_id());
+}
+
+}  // namespace hblsim::kernel

@@ -1,0 +1,114 @@
+#include "driver_shim/kernel/kernel.h"
+
+#include <deque>
+#include <stdexcept>
+
+#include "driver_shim/kernel/uverbs/uverbs_file.h"
+
+namespace hblsim::kernel {
+namespace {
+
+namespace regs = formats::regs;
+
+// A card and its two drivers.
+struct Slot {
+  Slot(Machine& machine, Sysfs& sysfs, const Site& site, Card& card)
+      : board(machine, site, card), compute(board), nic(board, compute, sysfs), nodes(site.card) {
+    board.link.on_interrupt = [this](unsigned vector) { interrupt(vector); };
+  }
+
+  void interrupt(unsigned vector) {
+    const auto& wake = board.machine.system.on_registers_changed;
+    if (vector < regs::kPorts) nic.handle_events(vector);
+    if (vector == regs::kMmuFaultVector) compute.handle_mmu_fault();
+    if (vector == regs::kSyncObjectVector && wake) wake();
+  }
+
+  Board board;
+  ComputeDevice compute;
+  NicDevice nic;
+  NodePaths nodes;
+};
+
+constexpr std::uint64_t on_card(std::uint64_t system_address) {
+  return system_address & ((std::uint64_t{1} << kCardAddressBits) - 1);
+}
+
+}  // namespace
+
+struct Kernel::Parts {
+  Parts(Kernel& kernel, const ChipFacts& chip, const Params& params, Log& log,
+        std::filesystem::path tree)
+      : machine{chip, driver_facts(chip.chip), params, log, kernel}, sysfs(std::move(tree)) {}
+
+  CardLink& link_at(std::uint64_t system_address) {
+    return slots.at(system_address >> kCardAddressBits).board.link;
+  }
+
+  Machine machine;
+  Sysfs sysfs;
+  std::deque<Slot> slots;
+};
+
+Kernel::Kernel(const ChipFacts& chip, const Params& params, Log& log, std::filesystem::path tree) {
+  params.validate();
+  parts_ = std::make_unique<Parts>(*this, chip, params, log, std::move(tree));
+}
+
+Kernel::~Kernel() {
+  parts_->machine.stopping = true;
+  for (Slot& slot : parts_->slots) slot.board.link.unplug();
+}
+
+void Kernel::add_card(const Site& site, Card& card) {
+  if (site.card != parts_->slots.size()) {
+    throw std::invalid_argument(
+        fmt::format("card {} was added where {} is next", site.card, parts_->slots.size()));
+  }
+  parts_->machine.sites.push_back(site);
+  parts_->slots.emplace_back(parts_->machine, parts_->sysfs, site, card);
+}
+
+void Kernel::boot() {
+  simulate(Time{0});  // sockets work only once elaboration has ended
+  try {
+    for (Slot& slot : parts_->slots) {
+      slot.compute.boot();
+      slot.nic.boot();
+    }
+  } catch (const Refusal& refusal) {
+    throw std::runtime_error("cannot load the drivers: " + refusal.reason);
+  }
+  for (Slot& slot : parts_->slots) parts_->sysfs.add_card(slot.board);
+}
+
+const std::filesystem::path& Kernel::tree() const { return parts_->sysfs.root(); }
+
+int Kernel::open(Process& caller, std::string_view path, int flags, std::shared_ptr<File>& result) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return Call::serve(parts_->machine, caller, name, Syscall::kOpen, [&](Call& call) {
+    call.in("{}, flags={:#x}", path, flags);
+    result = nullptr;
+    for (Slot& slot : parts_->slots) {
+      const NodePaths& nodes = slot.nodes;
+      if (path == nodes.uverbs) result = std::make_shared<UverbsFile>(slot.nic, nodes.uverbs);
+      if (path == nodes.compute) result = slot.compute.open_compute_node(nodes.compute);
+      if (path == nodes.control) result = slot.compute.open_control_node(nodes.control);
+    }
+    if (!result) answer_with(ENOENT);
+  });
+}
+
+int Kernel::memory_fd() const { return parts_->machine.memory.fd(); }
+
+void Kernel::store(std::uint64_t address, std::span<const std::uint8_t> from, Time at) {
+  parts_->link_at(address).store(on_card(address), from, std::max(at - now(), Time{0}));
+}
+
+void Kernel::load(std::uint64_t address, std::span<std::uint8_t> into) {
+  parts_->link_at(address).load(on_card(address), into);
+}
+
+Time Kernel::drain_time() const { return parts_->machine.drain_waits.total(); }
+
+}  // namespace hblsim::kernel

@@ -1,0 +1,45 @@
+#include "driver_shim/kernel/uverbs/objects.h"
+
+namespace hblsim::kernel {
+
+std::uint32_t ObjectTable::next_handle() const {
+  // Enough for every QP of the largest card.
+  constexpr std::size_t kMaxObjects = 1 << 20;
+  if (objects_.size() == kMaxObjects) {
+    refuse(ENOMEM, "the context has {} objects; destroy some", kMaxObjects);
+  }
+  return handles_.next();
+}
+
+void ObjectTable::add(Call& call, std::unique_ptr<Object> object) {
+  const std::uint32_t handle = handles_.take();
+  call.out("handle={}", handle);
+  objects_.emplace(handle, std::move(object));
+}
+
+Object& ObjectTable::find_any(std::string_view field, std::uint64_t handle, int missing) const {
+  const auto found = objects_.find(handle);
+  if (found == objects_.end()) {
+    refuse(missing, "{} {} names no object of this context; give one that is not yet destroyed",
+           field, handle);
+  }
+  return *found->second;
+}
+
+void ObjectTable::destroy(Call& call, std::uint64_t handle) {
+  Object& object = *objects_.at(handle);
+  if (object.users() != 0) {
+    refuse(EBUSY, "{} is in use by a QP; destroy its QPs first", object.name());
+  }
+  object.before_destroy(call);
+  objects_.erase(handle);
+  handles_.give_back(static_cast<std::uint32_t>(handle));
+}
+
+void ObjectTable::clear() {
+  while (!objects_.empty()) {
+    std::erase_if(objects_, [](const auto& entry) { return entry.second->users() == 0; });
+  }
+}
+
+}  // namespace hblsim::kernel

@@ -1,0 +1,64 @@
+// The objects that a context owns, and the handles by which a program names them.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "driver_shim/kernel/base/call.h"
+#include "driver_shim/kernel/base/id_pool.h"
+
+namespace hblsim::kernel {
+
+class Object {
+ public:
+  Object() = default;
+  virtual ~Object() = default;
+  Object(const Object&) = delete;
+  Object& operator=(const Object&) = delete;
+
+  virtual std::string name() const = 0;
+  // The program has asked to destroy it, and nothing uses it.
+  virtual void before_destroy(Call& /*call*/) {}
+
+  // It cannot be destroyed while the result lives.
+  Cleanup use() {
+    ++users_;
+    return Cleanup([this] { --users_; });
+  }
+  unsigned users() const { return users_; }
+
+ private:
+  unsigned users_ = 0;
+};
+
+class ObjectTable {
+ public:
+  ~ObjectTable() { clear(); }
+
+  // The handle that add() will give, so that the reply can be written first.
+  std::uint32_t next_handle() const;
+  void add(Call& call, std::unique_ptr<Object> object);
+
+  // `missing` is the errno for a handle that names nothing; the core's paths differ in it.
+  template <class T>
+  T& find(std::string_view field, std::uint64_t handle, int missing) const {
+    Object& object = find_any(field, handle, missing);
+    auto* typed = dynamic_cast<T*>(&object);
+    if (typed == nullptr) {
+      refuse(EINVAL, "{} {} names {}, but must name a {}", field, handle, object.name(), T::kKind);
+    }
+    return *typed;
+  }
+
+  void destroy(Call& call, std::uint64_t handle);
+  // Users go before what they use.
+  void clear();
+
+ private:
+  Object& find_any(std::string_view field, std::uint64_t handle, int missing) const;
+
+  IdPool handles_;
+  std::map<std::uint64_t, std::unique_ptr<Object>> objects_;
+};
+
+}  // namespace hblsim::kernel
