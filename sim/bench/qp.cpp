@@ -1,0 +1,117 @@
+#include "sim/bench/qp.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "sim/chips/chip_rules.h"
+
+namespace hblsim::bench {
+
+namespace regs = formats::regs;
+
+Qp::Qp(Port& its_port, std::uint32_t its_qpn, const QpOptions& its_options)
+    : port(its_port),
+      qpn(its_qpn),
+      options(its_options),
+      ring_(ChipRules::of(port.chip.chip).ring(options.entries)) {
+  requester.asid = responder.asid = port.space.asid();
+  requester.cq = responder.cq = Port::kCq;
+  requester.wq_type = options.wq_type;
+  requester.wide_entries = options.wide_entries;
+  requester.last_index = options.entries - 1;
+  requester.mtu = static_cast<std::uint8_t>(std::countr_zero(options.mtu_bytes) - 10);
+  requester.timer_granularity = options.timeout;
+  requester.burst = 16;
+  requester.ack_request_frequency = 8;
+  requester.cc_mode = options.window != 0 ? formats::cc_mode::kFixedWindow : formats::cc_mode::kOff;
+  requester.window = options.window;
+  requester.next_psn = requester.first_unsent_psn = requester.oldest_unacked_psn =
+      options.first_psn;
+  requester.sending_base_psn = requester.completing_base_psn = options.first_psn;
+  responder.local_key = options.key;
+  responder.peer_qpn = qpn;
+}
+
+void Qp::connect(const Qp& peer) {
+  const bool external = port.setup.external != 0;
+  const Route route{.mac = external ? peer.port.setup.mac : kBroadcastMac,
+                    .ip = external ? static_cast<std::uint32_t>(peer.port.setup.ipv4) : 0,
+                    .qpn = peer.qpn,
+                    .priority = 1};
+  requester.route = responder.route = route;
+  requester.remote_key = peer.options.key;
+  requester.log_peer_ring = static_cast<std::uint8_t>(std::bit_width(peer.options.entries) - 1);
+  responder.expected_psn = peer.options.first_psn;
+  requester.valid = responder.valid = true;
+  write_contexts();
+}
+
+void Qp::write_contexts() {
+  regs::ContextWrite write{.qpn = qpn, .responder = 0, .data = requester.encode()};
+  write.mask.fill(0xFF);
+  port.write(regs::kContextWrite, write);
+  write.responder = 1;
+  std::ranges::copy(responder.encode(), write.data.begin());
+  port.write(regs::kContextWrite, write);
+}
+
+void Qp::write_requester_field(formats::Field field, std::uint64_t value) {
+  regs::ContextWrite write{.qpn = qpn};
+  formats::set(write.data, field, value);
+  formats::set(write.mask, field, field.mask());
+  port.write(regs::kContextWrite, write);
+}
+
+Entries Qp::encode_next(const WorkRequest& request) const {
+  const auto index = static_cast<std::uint32_t>((pi_ + backlog_.size()) % ring_.modulus);
+  return encode(port.chip.chip, request, ring_.slot(index), rendezvous_posted_);
+}
+
+void Qp::post(const WorkRequest& request) {
+  post(encode_next(request));
+  if (request.opcode == formats::opcode::kWriteRendezvous ||
+      request.opcode == formats::opcode::kReadRendezvous) {
+    ++rendezvous_posted_;
+  }
+}
+
+std::uint64_t Qp::send_entry_address(std::uint32_t slot) const {
+  return port.wq_arrays.send_base + qpn * port.wq_arrays.send_stride +
+         slot * (options.wide_entries ? formats::swqe::kWideBytes : formats::swqe::kBytes);
+}
+
+void Qp::flush() {
+  const std::uint32_t old_pi = pi_;
+  while (!backlog_.empty() && ring_.distance(ci_, pi_) < ring_.capacity) {
+    const Entries entries = backlog_.pop();
+    const std::uint32_t slot = ring_.slot(pi_);
+    // The second half of a rendezvous sender's entry is its peer's to write, and may be there
+    // already.
+    const std::size_t bytes = options.wq_type == formats::wq_type::kRendezvous
+                                  ? formats::swqe::kInlineOffset
+                                  : formats::swqe::kBytes;
+    const std::span send(entries.send);
+    port.space.write(send_entry_address(slot), send.first(bytes));
+    if (options.wide_entries) {
+      port.space.write(send_entry_address(slot) + formats::swqe::kBytes,
+                       send.subspan(formats::swqe::kBytes));
+    }
+    port.space.write(port.wq_arrays.receive_base + qpn * port.wq_arrays.receive_stride +
+                         slot * formats::rwqe::kBytes,
+                     entries.receive);
+    pi_ = ring_.next(pi_);
+  }
+  if (pi_ != old_pi) port.doorbell(qpn, pi_);
+}
+
+void Qp::take(const SeenCqe& cqe) {
+  if (cqe.requester) ci_ = ring_.next(cqe.wqe_index);
+  if (on_cqe) {
+    on_cqe(cqe);
+  } else {
+    (cqe.requester ? requester_cqes : responder_cqes).push_back(cqe);
+  }
+  flush();
+}
+
+}  // namespace hblsim::bench
