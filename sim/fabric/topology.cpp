@@ -25,7 +25,7 @@ Topology Topology::loopback(const ChipFacts& chip) {
   return topology;
 }
 
-Topology Topology::servers(const ChipFacts& chip, unsigned count) {
+Topology Topology::servers(const ChipFacts& chip, std::size_t count) {
   constexpr unsigned kMaxServers = kMaxCards / kCardsInServer;
   if (count < 1 || count > kMaxServers) {
     throw std::invalid_argument(fmt::format("a run takes 1 to {} servers ({} cards), not {}",

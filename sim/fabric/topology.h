@@ -22,7 +22,7 @@ struct Topology {
   // One card, with a loopback plug in every port.
   static Topology loopback(const ChipFacts& chip);
   // Eight-card servers; card 8s + m is module m of server s.
-  static Topology servers(const ChipFacts& chip, unsigned count);
+  static Topology servers(const ChipFacts& chip, std::size_t count);
   // docs/fabric.md gives the format.
   static Topology read(const ChipFacts& chip, const std::filesystem::path& path);
 

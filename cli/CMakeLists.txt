@@ -1,0 +1,17 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(hblsim_cli STATIC ${sources})
+hblsim_publish_headers(hblsim_cli)
+target_compile_definitions(hblsim_cli PUBLIC HBLSIM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(hblsim_cli PUBLIC hblsim_sim hblsim_kernel hblsim_host
+                      PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+# These run once a command, and optimising their templates would take most of a minute.
+set_source_files_properties(options.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(hblsim main.cpp)
+target_link_libraries(hblsim PRIVATE hblsim_cli)
+# It is of no use without what it loads into programs.
+add_dependencies(hblsim hblsim_preload hbl)

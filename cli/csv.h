@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace hblsim::cli {
+
+// One line of RFC 4180 CSV. A field that a spreadsheet would take for a formula gets an apostrophe
+// in front, which keeps it text.
+std::string csv_line(const std::vector<std::string>& fields);
+
+}  // namespace hblsim::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include "cli/options.h"
+#include "driver_shim/host/host.h"
+
+namespace hblsim::cli {
+
+// The running hblsim. Its libraries and other programs are found from here, so the tree can move.
+std::filesystem::path own_path();
+
+// The programs, their provider, and how they are to run. Throws std::invalid_argument.
+host::Launch plan_launch(const RunOptions& options);
+
+}  // namespace hblsim::cli

@@ -1,0 +1,45 @@
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <exception>
+#include <iostream>
+#include <systemc>
+
+#include "cli/commands.h"
+#include "driver_shim/host/host.h"
+
+namespace {
+
+constexpr const char* kNoBanner = "SYSTEMC_DISABLE_COPYRIGHT_MESSAGE";
+
+// SystemC's own handler writes to standard output, which belongs to the programs.
+void report_on_stderr(const sc_core::sc_report& report, const sc_core::sc_actions& actions) {
+  if ((actions & sc_core::SC_DISPLAY) != 0) {
+    fmt::print(stderr, "hblsim: SystemC: {}\n", report.what());
+  }
+  sc_core::sc_report_handler::default_handler(report, actions & ~sc_core::SC_DISPLAY);
+}
+
+}  // namespace
+
+int sc_main(int argc, char** argv) {
+  unsetenv(kNoBanner);
+  sc_core::sc_report_handler::set_handler(report_on_stderr);
+  try {
+    const int status = std::visit([](const auto& options) { return hblsim::cli::execute(options); },
+                                  hblsim::cli::parse_command_line({argv + 1, argv + argc}));
+    if (std::fflush(stdout) == 0 && std::cout.flush()) return status;
+    fmt::print(stderr, "hblsim: cannot write to standard output: {}\n", std::strerror(errno));
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "hblsim: {}\n", error.what());
+  }
+  return hblsim::host::kSimulatorFailed;
+}
+
+int main(int argc, char** argv) {
+  setenv(kNoBanner, "1", 1);
+  return sc_core::sc_elab_and_sim(argc, argv);
+}

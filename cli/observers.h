@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "cli/options.h"
+#include "sim/observe/active_time.h"
+#include "sim/observe/capture.h"
+#include "sim/observe/output_file.h"
+#include "sim/observe/trace_hash.h"
+#include "sim/observe/trace_log.h"
+
+namespace hblsim::cli {
+
+// The observers that a command asked for, with their files open. The others cost nothing.
+struct Observers {
+  // Throws if a file cannot be written.
+  Observers(const RunOptions& options, const ChipFacts& chip, Log& log, Probes& probes);
+  Observers(const Observers&) = delete;
+  Observers& operator=(const Observers&) = delete;
+
+  ActiveTime active_time;
+  TraceHash trace_hash;
+  TraceLog trace_log;
+  std::optional<Capture> capture;
+  std::optional<OutputFile> report;
+};
+
+}  // namespace hblsim::cli

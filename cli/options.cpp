@@ -1,0 +1,141 @@
+// The only source that includes CLI11, which is slow to compile.
+#include "cli/options.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <stdexcept>
+
+#include "cli/about.h"
+#include "sim/config/text.h"
+
+namespace hblsim::cli {
+namespace {
+
+// Given twice, the later one wins.
+template <class Target>
+CLI::Option* add(CLI::App& app, const char* name, const char* value, Target& target,
+                 const char* help) {
+  return app
+      .add_option_function<std::string>(
+          name, [&target](const std::string& text) { target = text; }, help)
+      ->type_name(value)
+      ->take_last();
+}
+
+CLI::Option* add(CLI::App& app, const char* name, const char* value, Words& target,
+                 const char* help) {
+  return app.add_option(name, help)
+      ->each([&target](const std::string& text) { target.push_back(text); })
+      ->type_name(value)
+      ->take_all();
+}
+
+void add_model_options(CLI::App& app, ModelOptions& o) {
+  add(app, "--chip", "NAME", o.chip, "gaudi2 (the default) or gaudi3");
+  add(app, "--config", "FILE.toml", o.configs, "Read parameters from a file; repeatable");
+  add(app, "--set", "KEY=VALUE", o.sets, "Set a parameter, over any file; repeatable");
+}
+
+CLI::App* add_run(CLI::App& parent, RunOptions& o) {
+  CLI::App& app = *parent.add_subcommand("run", "Run programs on simulated cards");
+  app.footer("Then: -- PROGRAM [ARG...] [: PROGRAM [ARG...]]...");
+  app.prefix_command();
+  add_model_options(app, o.model);
+  add(app, "--topology", "NAME|FILE", o.topology, "pair (the default), loopback, server or a file");
+  add(app, "--servers", "N", o.servers, "N eight-card servers, joined by a switch");
+  add(app, "-n", "N", o.copies, "Copies of each program, with HBLSIM_RANK and HBLSIM_RANKS set");
+  add(app, "--provider", "builtin|DIR", o.provider, "The folder of another libhbl");
+  add(app, "--fault", "SPEC", o.faults, "Inject a fault, such as link.drop=0.01; repeatable");
+  add(app, "--seed", "N", o.seed, "The seed of the faults");
+  add(app, "--report", "FILE.json", o.report, "Write figures, counters and parameters");
+  add(app, "--pcap", "FILE", o.pcap, "Write the frames, for Wireshark");
+  app.add_flag("--log{}", "Trace on standard error; --log=TOPIC,... or --log=all chooses what")
+      ->take_all()
+      ->each([&o](const std::string& text) { o.log_filters.push_back(text); });
+  app.add_flag_callback(
+      "--strict", [&o] { o.strict = true; }, "Fail the run if there was a warning");
+  app.add_flag_callback(
+      "-q,--quiet", [&o] { o.quiet = true; }, "Print no summary");
+  add(app, "--timeout", "DURATION", o.timeout, "Limit simulated time, the QP drain aside");
+  add(app, "--cpu", "auto|N|none", o.cpu, "The core on which the run takes turns");
+  return &app;
+}
+
+CLI::App* add_params(CLI::App& parent, ParamsOptions& o) {
+  CLI::App& app = *parent.add_subcommand("params", "List the parameters and their sources");
+  app.footer("Any other WORD keeps only the keys that contain it.");
+  add_model_options(app, o.model);
+  add(app, "--format", "text|toml|csv", o.format, "toml is a file for --config");
+  return &app;
+}
+
+void refuse_if_option(const CLI::App& app, const std::string& word) {
+  if (!word.starts_with('-')) return;
+  Words names;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  }
+  const std::string hint =
+      did_you_mean(word.substr(0, word.find('=')), {names.begin(), names.end()});
+  throw std::invalid_argument(
+      fmt::format("unknown option '{}'{}", word, hint.empty() ? "; see --help" : hint));
+}
+
+// The programs may stand without a "--" before them, as with mpirun.
+Words programs(const CLI::App& app, const Words& from_dashes) {
+  Words words = app.remaining();
+  if (words.empty())
+    return {from_dashes.begin() + (from_dashes.empty() ? 0 : 1), from_dashes.end()};
+  refuse_if_option(app, words.front());
+  if (from_dashes.empty()) return words;
+  throw std::invalid_argument(fmt::format(
+      "unexpected '{0}' before '--'{1}", words.front(),
+      app.count("--log") != 0 ? fmt::format("; for a filter, write --log={}", words.front()) : ""));
+}
+
+}  // namespace
+
+Options parse_command_line(const Words& arguments) {
+  CLI::App app("Runs RDMA programs for Intel Gaudi on a simulated NIC.", "hblsim");
+  app.set_version_flag("--version", fmt::format("hblsim {}", kVersion));
+  app.allow_extras()->require_subcommand(0, 1);
+  app.get_formatter()->column_width(32);
+
+  RunOptions run;
+  ParamsOptions params;
+  const CLI::App* run_app = add_run(app, run);
+  const CLI::App* params_app = add_params(app, params);
+
+  const auto dashes = std::ranges::find(arguments, "--");
+  const Words from_dashes(dashes, arguments.end());
+  try {
+    app.parse(Words(std::make_reverse_iterator(dashes), arguments.rend()));
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return NothingToDo{};
+  } catch (const CLI::ParseError& error) {
+    throw std::invalid_argument(error.what());
+  }
+
+  if (const Words stray = app.remaining(); !stray.empty()) {
+    refuse_if_option(app, stray.front());
+    Words names;
+    for (const CLI::App* each : app.get_subcommands({})) names.push_back(each->get_name());
+    choose("command", stray.front(), {names.begin(), names.end()});
+    throw std::invalid_argument(fmt::format("did you mean '{}'?", lower_case(stray.front())));
+  }
+  if (*run_app) {
+    run.command = programs(*run_app, from_dashes);
+    return run;
+  }
+  if (*params_app) {
+    params.filters = params_app->remaining();
+    for (const std::string& word : params.filters) refuse_if_option(*params_app, word);
+    return params;
+  }
+  throw std::invalid_argument("a command is needed\n" + app.help());
+}
+
+}  // namespace hblsim::cli

@@ -1,0 +1,52 @@
+// What the command line asked for, as it was typed. docs/command-line.md describes each option.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace hblsim::cli {
+
+using Words = std::vector<std::string>;
+
+// The options that choose the chip and its parameters.
+struct ModelOptions {
+  std::optional<std::string> chip;
+  Words configs;
+  Words sets;
+};
+
+struct RunOptions {
+  ModelOptions model;
+  std::optional<std::string> topology;
+  std::optional<std::string> servers;
+  std::string copies = "1";
+  std::string provider = "builtin";
+  std::string seed = "0";
+  Words faults;
+  std::optional<std::string> report;
+  std::optional<std::string> pcap;
+  Words log_filters;
+  bool strict = false;
+  bool quiet = false;
+  std::string cpu = "auto";
+  std::optional<std::string> timeout;
+  Words command;  // programs and their arguments, between ":" words
+};
+
+struct ParamsOptions {
+  ModelOptions model;
+  std::string format = "text";
+  Words filters;
+};
+
+// Help or the version has been printed.
+struct NothingToDo {};
+
+using Options = std::variant<NothingToDo, RunOptions, ParamsOptions>;
+
+// `arguments` starts after the program's name. Throws std::invalid_argument.
+Options parse_command_line(const Words& arguments);
+
+}  // namespace hblsim::cli

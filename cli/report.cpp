@@ -1,0 +1,156 @@
+#include "cli/report.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/about.h"
+#include "sim/config/quantity.h"
+#include "sim/core/alarm.h"
+
+namespace hblsim::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using formats::regs::MacCounters;
+using formats::regs::PortCounters;
+
+struct Counter {
+  const char* name;
+  std::uint64_t PortCounters::*member;
+};
+
+constexpr auto kCounters = std::to_array<Counter>({
+    {"data_packets", &PortCounters::data_packets},
+    {"retransmitted_packets", &PortCounters::retransmitted_packets},
+    {"payload_bytes", &PortCounters::payload_bytes},
+    {"doorbells", &PortCounters::doorbells},
+    {"wqes", &PortCounters::wqes},
+    {"cqes", &PortCounters::cqes},
+    {"cq_stalls", &PortCounters::cq_stalls},
+    {"qp_errors", &PortCounters::qp_errors},
+    {"mmu_faults", &PortCounters::mmu_faults},
+    {"timeouts", &PortCounters::timeouts},
+    {"ecn_marks", &PortCounters::ecn_marks},
+    {"rx_checksum_errors", &PortCounters::rx_checksum_errors},
+    {"rx_buffer_drops", &PortCounters::rx_buffer_drops},
+    {"rx_unknown_qp", &PortCounters::rx_unknown_qp},
+    {"stale_acks", &PortCounters::stale_acks},
+    {"unsent_psn_acks", &PortCounters::unsent_psn_acks},
+    {"duplicate_psns", &PortCounters::duplicate_psns},
+    {"out_of_sequence_psns", &PortCounters::out_of_sequence_psns},
+    {"link_toggles", &PortCounters::link_toggles},
+    {"context_hits", &PortCounters::context_hits},
+    {"context_misses", &PortCounters::context_misses},
+    {"tlb_hits", &PortCounters::tlb_hits},
+    {"tlb_misses", &PortCounters::tlb_misses},
+});
+
+double goodput_gbps(const FinishedRun& run) {
+  const double ns = to_ns(run.observers.active_time.length());
+  return ns == 0 ? 0
+                 : static_cast<double>(run.cluster.total(&PortCounters::payload_bytes)) * 8 / ns;
+}
+
+void add_mac(Json& port, const std::string& direction, const MacCounters& mac) {
+  port[direction + "_frames"] = mac.frames;
+  port[direction + "_bytes"] = mac.octets;
+  port[direction + "_pause_frames"] = mac.pause_frames;
+}
+
+// Those that did anything.
+Json ports(const Cluster& cluster) {
+  Json list = Json::array();
+  for (const Site& site : cluster.sites()) {
+    for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+      const PortCounters& counters = cluster.counters({site.card, port});
+      bool used = counters.rx.frames != 0 || counters.tx.frames != 0;
+      for (const Counter& counter : kCounters) used |= counters.*counter.member != 0;
+      if (!used) continue;
+      Json& entry = list.emplace_back();
+      entry["card"] = site.card;
+      entry["port"] = port;
+      entry["external"] = site.external(port);
+      add_mac(entry, "tx", counters.tx);
+      add_mac(entry, "rx", counters.rx);
+      for (const Counter& counter : kCounters) entry[counter.name] = counters.*counter.member;
+    }
+  }
+  return list;
+}
+
+Json switch_counters(const SwitchCounters& counters) {
+  return {{"forwarded_frames", counters.forwarded_frames},
+          {"buffer_drops", counters.buffer_drops},
+          {"checksum_drops", counters.checksum_drops},
+          {"unknown_address_drops", counters.unknown_address_drops},
+          {"ecn_marks", counters.ecn_marks},
+          {"pauses_sent", counters.pauses_sent},
+          {"longest_queue_bytes", counters.longest_queue_bytes}};
+}
+
+Json parameters(const Settings& settings) {
+  Json all = Json::object();
+  for (const Param& param : settings.table.params()) {
+    all[param.key] = {{"value", Json::parse(param.text())}, {"basis", settings.basis(param)}};
+  }
+  return all;
+}
+
+}  // namespace
+
+std::string json_report(const FinishedRun& run) {
+  Json report;
+  report["schema"] = 1;
+  report["hblsim_version"] = kVersion;
+  report["caveat"] = kCaveat;
+  report["chip"] = run.settings.chip().name;
+  report["cards"] = run.cluster.sites().size();
+  report["seed"] = run.seed;
+  for (const host::Program& program : run.launch.programs) {
+    report["programs"].push_back({{"argv", program.argv}, {"copies", program.copies}});
+  }
+
+  report["exit_status"] = run.result.status;
+  report["warnings"] = run.warnings;
+  report["reproducible"] = run.result.reproducible;
+  report["irreproducible_because"] = run.result.reasons;
+  report["trace_hash"] = run.observers.trace_hash.text();
+
+  report["sim_time_ns"] = to_ns(now());
+  report["active_start_ns"] = to_ns(run.observers.active_time.start());
+  report["active_time_ns"] = to_ns(run.observers.active_time.length());
+  report["goodput_gbps"] = goodput_gbps(run);
+  for (const Counter& counter : kCounters) report[counter.name] = run.cluster.total(counter.member);
+
+  report["wall_time_s"] = run.wall_time_s;
+  report["systemc_events"] = Alarm::total_rings();
+  report["turns"] = run.result.turns;
+  report["traps"] = run.result.traps;
+
+  report["ports"] = ports(run.cluster);
+  report["switch"] = switch_counters(run.cluster.switch_counters());
+  report["faults"] = Json::array();
+  for (const FaultCount& fault : run.cluster.fault_counts()) {
+    report["faults"].push_back({{"spec", fault.spec}, {"strikes", fault.strikes}});
+  }
+  report["parameters"] = parameters(run.settings);
+  // A program's arguments need not be UTF-8.
+  return report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+std::string summary(const FinishedRun& run) {
+  if (!run.observers.active_time.began()) return "";
+  std::string text = fmt::format(
+      "hblsim: {} data packets, {} resent, in {} of simulated activity ({:.2f} s of wall time)\n",
+      run.cluster.total(&PortCounters::data_packets),
+      run.cluster.total(&PortCounters::retransmitted_packets),
+      format_duration(run.observers.active_time.length()), run.wall_time_s);
+  for (const FaultCount& fault : run.cluster.fault_counts()) {
+    text += fmt::format("hblsim: fault {} struck {} time{}\n", fault.spec, fault.strikes,
+                        fault.strikes == 1 ? "" : "s");
+  }
+  return text + fmt::format("hblsim: {}\n", kCaveat);
+}
+
+}  // namespace hblsim::cli

@@ -1,0 +1,29 @@
+// What a finished run tells its user. docs/formats.md describes the JSON.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "cli/observers.h"
+#include "cli/settings.h"
+#include "sim/fabric/cluster.h"
+
+namespace hblsim::cli {
+
+struct FinishedRun {
+  const Settings& settings;
+  const Cluster& cluster;
+  const Observers& observers;
+  const host::Launch& launch;
+  const host::Result& result;
+  std::uint64_t seed;
+  std::uint64_t warnings;
+  double wall_time_s;
+};
+
+std::string json_report(const FinishedRun& run);
+
+// A few lines for standard error; none if no doorbell rang.
+std::string summary(const FinishedRun& run);
+
+}  // namespace hblsim::cli

@@ -1,0 +1,84 @@
+// hblsim run: the one place that puts the model, the fake kernel and the host together.
+#include <fmt/core.h>
+
+#include <chrono>
+#include <stdexcept>
+
+#include "cli/commands.h"
+#include "cli/launch.h"
+#include "cli/report.h"
+#include "cli/temp_dir.h"
+#include "driver_shim/kernel/kernel.h"
+#include "sim/config/quantity.h"
+#include "sim/config/text.h"
+
+namespace hblsim::cli {
+namespace {
+
+Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
+  const std::string given = options.topology.value_or(options.servers ? "server" : "pair");
+  const std::string name = lower_case(given);
+  if (name == "server") {
+    return blame("--servers", [&] {
+      return Topology::servers(chip, parse_whole(options.servers.value_or("1")));
+    });
+  }
+  if (options.servers) {
+    throw std::invalid_argument(fmt::format("--servers does not go with --topology {}", given));
+  }
+  if (name == "pair") return Topology::pair(chip);
+  if (name == "loopback") return Topology::loopback(chip);
+  if (std::filesystem::exists(given)) return Topology::read(chip, given);
+  throw std::invalid_argument(
+      fmt::format("--topology takes pair, loopback, server or a file, and there is no file '{}'{}",
+                  given, did_you_mean(given, {"pair", "loopback", "server"})));
+}
+
+std::vector<Fault> parse_faults(const Words& specs) {
+  std::vector<Fault> faults;
+  faults.reserve(specs.size());
+  for (const std::string& spec : specs) faults.push_back(Fault::parse(spec));
+  return faults;
+}
+
+}  // namespace
+
+int execute(const RunOptions& options) {
+  const auto started = std::chrono::steady_clock::now();
+  const Settings settings(options.model);
+  const host::Launch launch = plan_launch(options);
+  const std::uint64_t seed = blame("--seed", [&] { return parse_whole(options.seed); });
+  Log log;
+  for (const std::string& filter : options.log_filters) log.enable(filter);
+
+  Probes probes;
+  Cluster cluster(chosen_topology(options, settings.chip()), settings.card, settings.fabric, log,
+                  probes, parse_faults(options.faults), seed);
+  // Last of the checks, so that a refused command leaves earlier outputs as they were.
+  Observers observers(options, settings.chip(), log, probes);
+
+  const TempDir tree;
+  kernel::Kernel kernel(settings.chip(), settings.kernel, log, tree.path());
+  for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
+  kernel.boot();
+
+  host::Result result = host::Host(kernel, settings.host, log).run(launch);
+  log.flush();
+  if (options.strict && result.status == 0 && log.warnings() != 0) {
+    fmt::print(stderr, "hblsim: --strict fails the run: warnings: {}\n", log.warnings());
+    result.status = host::kSimulatorFailed;
+  }
+
+  const std::chrono::duration<double> wall_time = std::chrono::steady_clock::now() - started;
+  const FinishedRun run{settings, cluster, observers,      launch,
+                        result,   seed,    log.warnings(), wall_time.count()};
+  if (!options.quiet) fmt::print(stderr, "{}", summary(run));
+  if (observers.report) {
+    observers.report->write(json_report(run));
+    observers.report->close();
+  }
+  if (observers.capture) observers.capture->close();
+  return result.status;
+}
+
+}  // namespace hblsim::cli
