@@ -26,7 +26,8 @@ CLI::Option* add(CLI::App& app, const char* name, const char* value, Target& tar
 
 CLI::Option* add(CLI::App& app, const char* name, const char* value, Words& target,
                  const char* help) {
-  return app.add_option(name, help)
+  return app.add_option(name)
+      ->description(help)
       ->each([&target](const std::string& text) { target.push_back(text); })
       ->type_name(value)
       ->take_all();
@@ -51,9 +52,12 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o) {
   add(app, "--seed", "N", o.seed, "The seed of the faults");
   add(app, "--report", "FILE.json", o.report, "Write figures, counters and parameters");
   add(app, "--pcap", "FILE", o.pcap, "Write the frames, for Wireshark");
-  app.add_flag("--log{}", "Trace on standard error; --log=TOPIC,... or --log=all chooses what")
+  app.add_flag("--log")
+      ->description("Trace on standard error; --log=TOPIC,... or --log=all chooses what")
       ->take_all()
-      ->each([&o](const std::string& text) { o.log_filters.push_back(text); });
+      ->each([&o](const std::string& text) {
+        o.log_filters.push_back(text == "true" ? "" : text);  // CLI11's value for a bare flag
+      });
   app.add_flag_callback(
       "--strict", [&o] { o.strict = true; }, "Fail the run if there was a warning");
   app.add_flag_callback(

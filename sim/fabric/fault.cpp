@@ -14,6 +14,8 @@
 namespace hblsim {
 namespace {
 
+enum Qualifier : std::size_t { kNth, kAt, kAfter, kFor, kCard, kPort, kFrames };
+
 void parse_kind(Fault& fault, std::string_view word) {
   const std::string name = lower_case(word);
   constexpr std::string_view kStall = "stall.";
@@ -44,7 +46,6 @@ double parse_rate(std::string_view text) {
 }
 
 void parse_qualifier(Fault& fault, std::string_view text, std::set<std::size_t>& seen) {
-  enum Key : std::size_t { kNth, kAt, kAfter, kFor, kCard, kPort, kFrames };
   const std::vector<std::string_view> parts = split(text, '=');
   const std::size_t key =
       choose("qualifier", parts[0], {"nth", "at", "after", "for", "card", "port", "frames"});
@@ -93,7 +94,7 @@ Fault Fault::parse(std::string_view spec) {
     std::set<std::size_t> seen;
     for (std::size_t i = 1; i < items.size(); ++i) parse_qualifier(fault, items[i], seen);
     if (fault.rate && fault.nth) throw std::invalid_argument("give a rate or nth=N, not both");
-    if (!fault.rate && items.size() == 1) {
+    if (!fault.rate && !seen.contains(kNth) && !seen.contains(kAt)) {
       throw std::invalid_argument(
           fmt::format("say when: {0}=0.01, {0},nth=5, {0},at=2ms or {0},after=10us", items[0]));
     }
