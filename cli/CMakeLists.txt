@@ -9,7 +9,7 @@ target_compile_definitions(hblsim_cli PUBLIC HBLSIM_VERSION="${PROJECT_VERSION}"
 target_link_libraries(hblsim_cli PUBLIC hblsim_sim hblsim_kernel hblsim_host
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These run once a command, and optimising their templates would take most of a minute.
-set_source_files_properties(options.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(options.cpp report.cpp sweep/folder.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(hblsim main.cpp)
 target_link_libraries(hblsim PRIVATE hblsim_cli)

@@ -2,11 +2,16 @@
 #pragma once
 
 #include "cli/options.h"
+#include "driver_shim/host/host.h"
 
 namespace hblsim::cli {
 
 int execute(const RunOptions& options);
 int execute(const ParamsOptions& options);
+int execute(const SweepOptions& options);
 inline int execute(const NothingToDo& /*options*/) { return 0; }
+
+// Refuses what a run would refuse, but touches no output. Returns what the run would start.
+host::Launch check(const RunOptions& options);
 
 }  // namespace hblsim::cli

@@ -9,7 +9,7 @@
 #include <systemc>
 
 #include "cli/commands.h"
-#include "driver_shim/host/host.h"
+#include "cli/jobs.h"
 
 namespace {
 
@@ -33,6 +33,9 @@ int sc_main(int argc, char** argv) {
                                   hblsim::cli::parse_command_line({argv + 1, argv + argc}));
     if (std::fflush(stdout) == 0 && std::cout.flush()) return status;
     fmt::print(stderr, "hblsim: cannot write to standard output: {}\n", std::strerror(errno));
+  } catch (const hblsim::cli::Interrupted& interruption) {
+    fmt::print(stderr, "hblsim: interrupted\n");
+    return 128 + interruption.signal;
   } catch (const std::exception& error) {
     fmt::print(stderr, "hblsim: {}\n", error.what());
   }

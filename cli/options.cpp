@@ -75,6 +75,23 @@ CLI::App* add_params(CLI::App& parent, ParamsOptions& o) {
   return &app;
 }
 
+CLI::App* add_sweep(CLI::App& parent, SweepOptions& o) {
+  CLI::App& app = *parent.add_subcommand("sweep", "Run a grid of parameters, arguments and seeds");
+  app.footer("Then: [options of hblsim run] -- PROGRAM [ARG...]\nRun it again to resume.");
+  add(app, "--vary", "NAME=VALUE,...", o.axes,
+      "A parameter, or {NAME} in the command; takes 1..9:+2 and 64..1MiB:x4; repeatable");
+  add(app, "--seeds", "LIST", o.seeds, "Run each point with each seed, as in 1-10");
+  add(app, "-o,--out", "DIR", o.out, "The folder of the results (default: sweep)");
+  add(app, "-j,--jobs", "N", o.jobs, "Runs at once (default: one a core)");
+  add(app, "--shard", "I/N", o.shard, "Run only part I of N, counted from 0 or from 1");
+  app.add_flag_callback(
+      "--merge", [&o] { o.merge = true; }, "Run nothing: join the folders that follow into --out");
+  add(app, "--figure", "NAME=REGEX", o.figures,
+      "Make a column of the programs' output; repeatable");
+  add(app, "--plot", "COLUMN", o.plots, "Plot this against the first --vary; repeatable");
+  return &app;
+}
+
 void refuse_if_option(const CLI::App& app, const std::string& word) {
   if (!word.starts_with('-')) return;
   Words names;
@@ -109,8 +126,10 @@ Options parse_command_line(const Words& arguments) {
 
   RunOptions run;
   ParamsOptions params;
+  SweepOptions sweep;
   const CLI::App* run_app = add_run(app, run);
   const CLI::App* params_app = add_params(app, params);
+  const CLI::App* sweep_app = add_sweep(app, sweep);
 
   const auto dashes = std::ranges::find(arguments, "--");
   const Words from_dashes(dashes, arguments.end());
@@ -138,6 +157,16 @@ Options parse_command_line(const Words& arguments) {
     params.filters = params_app->remaining();
     for (const std::string& word : params.filters) refuse_if_option(*params_app, word);
     return params;
+  }
+  if (*sweep_app) {
+    sweep.run_words = sweep_app->remaining();
+    if (!from_dashes.empty()) sweep.command.assign(from_dashes.begin() + 1, from_dashes.end());
+    for (const std::string& word : sweep.run_words) {
+      const std::string name = word.substr(0, word.find('='));
+      const bool of_run = !name.starts_with("--") || run_app->get_option_no_throw(name) != nullptr;
+      if (sweep.merge || !of_run) refuse_if_option(*sweep_app, word);
+    }
+    return sweep;
   }
   throw std::invalid_argument("a command is needed\n" + app.help());
 }

@@ -41,10 +41,23 @@ struct ParamsOptions {
   Words filters;
 };
 
+struct SweepOptions {
+  std::string out = "sweep";
+  Words axes;
+  std::optional<std::string> seeds;
+  std::optional<std::string> jobs;
+  std::optional<std::string> shard;
+  Words figures;
+  Words plots;
+  bool merge = false;
+  Words run_words;  // options for each run; with `merge`, the parts' folders
+  Words command;
+};
+
 // Help or the version has been printed.
 struct NothingToDo {};
 
-using Options = std::variant<NothingToDo, RunOptions, ParamsOptions>;
+using Options = std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions>;
 
 // `arguments` starts after the program's name. Throws std::invalid_argument.
 Options parse_command_line(const Words& arguments);

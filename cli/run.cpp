@@ -43,6 +43,12 @@ std::vector<Fault> parse_faults(const Words& specs) {
 
 }  // namespace
 
+host::Launch check(const RunOptions& options) {
+  chosen_topology(options, Settings(options.model).chip());
+  parse_faults(options.faults);
+  return plan_launch(options);
+}
+
 int execute(const RunOptions& options) {
   const auto started = std::chrono::steady_clock::now();
   const Settings settings(options.model);

@@ -1,0 +1,34 @@
+// Many runs at once. SystemC elaborates once in a process, so each run is a process.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "cli/options.h"
+
+namespace hblsim::cli {
+
+struct Job {
+  Words arguments;             // of hblsim
+  std::filesystem::path stem;  // its output goes to STEM.out and STEM.err
+};
+
+// Thrown once the jobs that were running have ended.
+struct Interrupted {
+  int signal;
+};
+
+// The value of --jobs, or else the number of cores that this process may use.
+unsigned parse_jobs(const std::optional<std::string>& text);
+
+// Runs job(0) to job(count - 1), `width` at a time, and tells `done` of each one's exit status.
+void run_jobs(std::size_t count, unsigned width, const std::function<Job(std::size_t)>& job,
+              const std::function<void(std::size_t, int status)>& done);
+
+// The last lines that a job wrote to standard error, indented.
+std::string last_errors(const std::filesystem::path& stem);
+
+}  // namespace hblsim::cli

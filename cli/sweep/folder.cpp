@@ -1,0 +1,125 @@
+#include "cli/sweep/folder.h"
+
+#include <fmt/core.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "sim/config/text.h"
+#include "sim/observe/output_file.h"
+
+namespace hblsim::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+
+constexpr const char* kManifest = "sweep.json";
+
+Grid read_manifest(const fs::path& path) {
+  try {
+    const Json json = Json::parse(read_text_file(path));
+    if (json.at("schema") != 1)
+      throw std::invalid_argument(path.string() + ": its schema is not 1");
+    Grid grid;
+    for (const Json& axis : json.at("axes")) {
+      grid.axes.push_back({axis.at("name"), axis.at("values"), axis.at("is_parameter")});
+    }
+    json.at("run_options").get_to(grid.run_words);
+    json.at("command").get_to(grid.command);
+    json.at("inputs").get_to(grid.inputs);
+    if (grid.axes.empty() || grid.size() == 0) {
+      throw std::invalid_argument(path.string() + " is damaged: it has no points");
+    }
+    return grid;
+  } catch (const Json::exception& error) {
+    throw std::invalid_argument(fmt::format("{} is damaged: {}", path.string(), error.what()));
+  }
+}
+
+std::string manifest(const Grid& grid) {
+  Json json;
+  json["schema"] = 1;
+  for (const Axis& axis : grid.axes) {
+    json["axes"].push_back(
+        {{"name", axis.name}, {"values", axis.values}, {"is_parameter", axis.is_parameter}});
+  }
+  json["run_options"] = grid.run_words;
+  json["command"] = grid.command;
+  json["inputs"] = grid.inputs;
+  try {
+    return json.dump(2) + '\n';
+  } catch (const Json::type_error&) {
+    throw std::invalid_argument("the words of a sweep must be UTF-8");
+  }
+}
+
+}  // namespace
+
+SweepFolder::SweepFolder(fs::path path)
+    : path_(std::move(path)), grid_(read_manifest(path_ / kManifest)) {}
+
+SweepFolder::SweepFolder(fs::path path, const Grid& grid) : path_(std::move(path)) {
+  std::error_code error;
+  fs::create_directories(path_ / "points", error);
+  if (error) throw std::system_error(error, "cannot write in " + path_.string());
+  if (!fs::exists(path_ / kManifest)) replace_file(path_ / kManifest, manifest(grid));
+  grid_ = read_manifest(path_ / kManifest);
+  check_same(grid);
+}
+
+void SweepFolder::check_same(const Grid& other) const {
+  if (other == grid_) return;
+  std::string difference = "its inputs differ";
+  for (const auto& input : other.inputs) {
+    const auto found = grid_.inputs.find(input.first);
+    if (found == grid_.inputs.end() || *found != input) difference = input.first + " has changed";
+  }
+  if (other.command != grid_.command) difference = "its programs or their arguments differ";
+  if (other.run_words != grid_.run_words) difference = "its run options differ";
+  if (other.axes != grid_.axes) difference = "its --vary or --seeds differ";
+  throw std::invalid_argument(
+      fmt::format("{} holds another sweep ({}); remove it, or choose another --out", path_.string(),
+                  difference));
+}
+
+fs::path SweepFolder::stem(std::size_t point) const {
+  return path_ / "points" / fmt::format("{:05}", point);
+}
+
+std::optional<PointResult> SweepFolder::result(std::size_t point) const {
+  std::ifstream file(stem(point).string() + ".json");
+  const Json report = Json::parse(file, nullptr, false);
+  if (!report.is_object() || !report.value("exit_status", Json()).is_number()) return std::nullopt;
+  PointResult result{report["exit_status"]};
+  bool past_heading = false;
+  for (const auto& item : report.items()) {
+    past_heading |= item.key() == "exit_status";
+    const Json& value = item.value();
+    if (!past_heading || value.is_structured() || item.key() == "wall_time_s") continue;
+    result.fields.emplace_back(item.key(),
+                               value.is_string() ? value.get<std::string>() : value.dump());
+  }
+  return result;
+}
+
+void SweepFolder::merge(const SweepFolder& part) const {
+  if (fs::equivalent(part.path_, path_)) return;
+  if (part.grid_ != grid_) {
+    throw std::invalid_argument(
+        fmt::format("{} and {} are not parts of one sweep: compare their {}", part.path_.string(),
+                    path_.string(), kManifest));
+  }
+  for (std::size_t point = 0; point < grid_.size(); ++point) {
+    const std::optional<PointResult> own = result(point);
+    if ((own && own->exit_status == 0) || !part.result(point)) continue;
+    // The report goes last, as it marks the point done.
+    for (const char* ending : {".out", ".err", ".json"}) {
+      fs::copy_file(part.stem(point).string() + ending, stem(point).string() + ending,
+                    fs::copy_options::overwrite_existing);
+    }
+  }
+}
+
+}  // namespace hblsim::cli

@@ -1,0 +1,163 @@
+// hblsim sweep
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "cli/about.h"
+#include "cli/commands.h"
+#include "cli/jobs.h"
+#include "cli/progress.h"
+#include "cli/sweep/plot.h"
+#include "sim/config/quantity.h"
+#include "sim/config/text.h"
+#include "sim/observe/output_file.h"
+
+namespace hblsim::cli {
+namespace {
+
+// Part N is part 0, so that parts may be numbered from 0 or from 1.
+struct Shard {
+  static Shard parse(const std::string& text) {
+    const std::vector<std::string_view> sides = split(text, '/');
+    if (sides.size() != 2) throw std::invalid_argument("write I/N, as in 3/8");
+    const std::uint64_t count = parse_whole(sides[1]);
+    if (count == 0) throw std::invalid_argument("there must be at least one part");
+    return {parse_index("part", sides[0], count + 1) % count, count};
+  }
+
+  std::uint64_t index = 0;
+  std::uint64_t count = 1;
+};
+
+std::string describe(const Grid& grid, std::size_t point) {
+  Words settings = grid.values(point);
+  for (std::size_t i = 0; i < settings.size(); ++i) settings[i].insert(0, grid.axes[i].name + "=");
+  return fmt::format("point {} ({})", point, fmt::join(settings, ", "));
+}
+
+// Runs the shard's points that have not succeeded yet. Returns the status of the first that fails.
+int run_points(const SweepFolder& folder, Shard shard, unsigned width) {
+  const Grid& grid = folder.grid();
+  std::vector<std::size_t> pending;
+  std::size_t kept = 0;
+  for (std::size_t point = 0; point < grid.size(); ++point) {
+    if (point % shard.count != shard.index) continue;
+    const std::optional<PointResult> result = folder.result(point);
+    if (result && result->exit_status == 0) {
+      ++kept;
+    } else {
+      pending.push_back(point);
+    }
+  }
+
+  std::map<std::size_t, int> failures;
+  Progress progress("sweep", pending.size());
+  const auto job = [&](std::size_t i) {
+    const std::filesystem::path stem = folder.stem(pending[i]);
+    return Job{grid.arguments(pending[i], {"--report", stem.string() + ".json"}), stem};
+  };
+  run_jobs(pending.size(), width, job, [&](std::size_t i, int status) {
+    constexpr std::size_t kMaxShown = 5;
+    if (status != 0) failures[pending[i]] = status;
+    if (status != 0 && failures.size() <= kMaxShown) {
+      progress.erase();
+      const std::filesystem::path stem = folder.stem(pending[i]);
+      fmt::print(stderr, "hblsim: {} ended with status {}; see {}.err{}\n",
+                 describe(grid, pending[i]), status, stem.string(), last_errors(stem));
+    }
+    progress.advance();
+  });
+  progress.erase();
+  fmt::print(stderr, "hblsim: points: {} run, {} of them failed, {} kept from before\n",
+             pending.size(), failures.size(), kept);
+  return failures.empty() ? 0 : failures.begin()->second;
+}
+
+Words default_plots(const Table& table, const std::vector<Figure>& figures) {
+  Words columns;
+  for (const Figure& figure : figures) columns.push_back(figure.name);
+  const auto has_headline = [](const Table::Row& row) { return row.contains("headline"); };
+  if (std::ranges::any_of(table.rows, has_headline)) columns.emplace_back("headline");
+  if (columns.empty()) columns.emplace_back("goodput_gbps");
+  return columns;
+}
+
+void write_results(const SweepFolder& folder, const Table& table,
+                   const std::vector<Figure>& figures, const Words& plots) {
+  const std::filesystem::path csv = folder.path() / "results.csv";
+  replace_file(csv, table.csv());
+  fmt::print(stderr, "hblsim: wrote {}\n", csv.string());
+  if (table.rows.empty()) return;
+
+  Words names;
+  for (const std::string& column : table.columns) names.push_back(lower_case(column));
+  for (const std::string& wanted : plots.empty() ? default_plots(table, figures) : plots) {
+    const std::string& column =
+        table.columns[choose("column to plot", wanted, {names.begin(), names.end()})];
+    const std::string script = plot_script(folder.grid(), table, column);
+    const std::string stem = folder.path() / column;
+    if (script.empty()) {
+      fmt::print(stderr, "hblsim: no plot of {}: no point that succeeded has a number there\n",
+                 column);
+      continue;
+    }
+    replace_file(stem + ".gp", script);
+    if (draw(stem + ".gp", stem + ".svg")) {
+      fmt::print(stderr, "hblsim: wrote {}.svg\n", stem);
+    } else {
+      fmt::print(stderr,
+                 "hblsim: for the plot, install gnuplot and run: gnuplot {0}.gp > {0}.svg\n", stem);
+    }
+  }
+  fmt::print(stderr, "hblsim: {}\n", kCaveat);
+}
+
+int merge(const SweepOptions& options, const std::vector<Figure>& figures) {
+  if (!options.axes.empty() || options.seeds || options.shard || !options.command.empty()) {
+    throw std::invalid_argument("--merge takes folders, and finds the grid and the command there");
+  }
+  const Words parts = options.run_words.empty() ? Words{options.out} : options.run_words;
+  const SweepFolder folder(options.out, SweepFolder(parts.front()).grid());
+  for (const std::string& part : parts) folder.merge(SweepFolder(part));
+
+  const Table table(folder, figures);
+  write_results(folder, table, figures, options.plots);
+  if (!table.missing_points.empty()) {
+    throw std::runtime_error(fmt::format("{} of {} points are missing; the first is {}",
+                                         table.missing_points.size(), folder.grid().size(),
+                                         describe(folder.grid(), table.missing_points.front())));
+  }
+  for (std::size_t point = 0; point < table.rows.size(); ++point) {
+    const int status = folder.result(point).value().exit_status;
+    if (status == 0) continue;
+    fmt::print(stderr, "hblsim: {} ended with status {}\n", describe(folder.grid(), point), status);
+    return status;
+  }
+  return 0;
+}
+
+}  // namespace
+
+int execute(const SweepOptions& options) {
+  std::vector<Figure> figures;
+  figures.reserve(options.figures.size());
+  for (const std::string& text : options.figures) figures.push_back(Figure::parse(text));
+  if (options.merge) return merge(options, figures);
+
+  const Shard shard = blame("--shard", [&] { return Shard::parse(options.shard.value_or("0/1")); });
+  const unsigned width = parse_jobs(options.jobs);
+  const SweepFolder folder(options.out, Grid::plan(options));
+  const int status = run_points(folder, shard, width);
+  if (options.shard) {
+    fmt::print(stderr,
+               "hblsim: when all parts have ended: hblsim sweep --out {} --merge [PART...]\n",
+               options.out);
+    return status;
+  }
+  const Table table(folder, figures);
+  write_results(folder, table, figures, options.plots);
+  return status;
+}
+
+}  // namespace hblsim::cli
