@@ -84,7 +84,10 @@ void Cluster::set_link(PortId where, bool up) {
   if (wiring == nullptr || (up && wiring->cuts == 0)) return;
   const bool changes = up ? --wiring->cuts == 0 : wiring->cuts++ == 0;
   if (!changes) return;
-  for (const PortId end : wiring->ends) card(end.card).set_link(end.port, up);
+  for (const PortId end : wiring->ends) {
+    card(end.card).set_link(end.port, up);
+    switch_.restart_flow_control(port_mac(end.card, end.port));
+  }
 }
 
 }  // namespace hblsim

@@ -19,6 +19,12 @@ class Switch::Port : public FrameSink {
     arrivals_.push(std::move(packet), pause ? at : at + params_.latency);
   }
 
+  void restart_flow_control() {
+    paused_ = false;
+    if (pausing_) send_pause(true);
+    send_next();
+  }
+
  private:
   struct Queued {
     PacketPtr packet;
@@ -137,6 +143,11 @@ Switch::~Switch() = default;
 
 FrameSink& Switch::connect(std::uint64_t mac, FrameSink& cable) {
   return *(ports_[mac] = std::make_unique<Port>(*this, cable));
+}
+
+void Switch::restart_flow_control(std::uint64_t mac) {
+  if (const auto found = ports_.find(mac); found != ports_.end())
+    found->second->restart_flow_control();
 }
 
 }  // namespace hblsim

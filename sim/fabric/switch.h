@@ -32,6 +32,10 @@ class Switch {
   // delivers into the sink that is returned.
   FrameSink& connect(std::uint64_t mac, FrameSink& cable);
 
+  // The station's link has gone down or come up, so both ends forget their pauses. Does nothing for
+  // a station that is not here.
+  void restart_flow_control(std::uint64_t mac);
+
   const SwitchCounters& counters() const { return counters_; }
 
  private:

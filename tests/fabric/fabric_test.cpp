@@ -147,6 +147,16 @@ TEST(Switch, PassesAPauseUpstreamAndMarksOnlyCapableFrames) {
   EXPECT_EQ(star.stations[0].marked, 0U);
 }
 
+TEST(Switch, ForgetsAPauseWhenTheLinkBounces) {
+  Star star;
+  star.stations[0].pause_peer(true);
+  star.stations[1].send(0, 100);
+  simulate();
+  star.hub.restart_flow_control(0);
+  simulate();
+  EXPECT_EQ(star.stations[0].psns.size(), 100U);
+}
+
 TEST(Switch, WarnsOfAnUnknownAddress) {
   Star star;
   star.stations[1].send(99, 3);
