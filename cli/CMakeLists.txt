@@ -1,3 +1,7 @@
+if(NOT (TARGET hblsim_host AND TARGET hblsim_kernel AND TARGET hbl))
+  return()
+endif()
+
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
