@@ -48,10 +48,11 @@ Time Card::access_host(bool write, std::uint64_t address, std::span<std::uint8_t
   return Time{delay.value()};
 }
 
+FrameSink& Card::input(unsigned port) { return parts_->port(port).mac(); }
+
 FrameSink& Card::connect(unsigned port, FrameSink& cable) {
-  nic::Mac& mac = parts_->port(port).mac();
-  mac.plug(cable);
-  return mac;
+  parts_->port(port).mac().plug(cable);
+  return input(port);
 }
 
 void Card::set_link(unsigned port, bool up) { parts_->port(port).mac().set_link(up); }

@@ -46,8 +46,10 @@ class Card : public sc_core::sc_module {
   // Carries the vector. A handler may use the registers.
   tlm::tlm_analysis_port<unsigned> interrupt{"interrupt"};
 
-  // Plugs a cable into a port, which brings its link up with no event. The port sends into `cable`,
-  // and the cable delivers into the sink that is returned.
+  // Where frames enter a port.
+  FrameSink& input(unsigned port);
+  // Plugs in the cable that a port sends into, which brings its link up with no event. Returns the
+  // port's input.
   FrameSink& connect(unsigned port, FrameSink& cable);
   void set_link(unsigned port, bool up);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "sim/memory/reduction.h"
+
 namespace hblsim {
 namespace {
 
@@ -10,8 +12,8 @@ constexpr std::uint64_t kSmallestPageBytes = 4096;
 
 }  // namespace
 
-Dma::Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, FaultHandler on_fault)
-    : mmu_(mmu), bus_(bus), chip_(chip), on_fault_(std::move(on_fault)) {}
+Dma::Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, MishapHandler on_mishap)
+    : mmu_(mmu), bus_(bus), chip_(chip), on_mishap_(std::move(on_mishap)) {}
 
 void Dma::read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done) {
   enqueue(
@@ -30,6 +32,16 @@ Time Dma::post(VirtualAddress to, std::span<const std::uint8_t> from, Time at) {
   std::ranges::copy(from, job.small.begin());
   enqueue(std::move(job));
   return at;
+}
+
+void Dma::reduce(VirtualAddress to, std::span<std::uint8_t> from, Reduction reduction, Time at,
+                 Done done) {
+  const auto bytes = static_cast<std::uint32_t>(from.size());
+  const auto change = [reduction, from](std::span<std::uint8_t> into) {
+    hblsim::reduce(reduction, into, from);
+  };
+  enqueue({Op::kReduce, to, widens(reduction.type) ? 2 * bytes : bytes, at, from.data(),
+           std::move(done), change, bytes});
 }
 
 void Dma::update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done) {
@@ -85,7 +97,7 @@ void Dma::take(Translation translation, Time at) {
   };
   if (fault) {
     if (job.op == Op::kRead) std::fill_n(job.data + translated_, bytes, 0);
-    on_fault_(start, job.op != Op::kRead);
+    on_mishap_(job.op == Op::kRead ? Mishap::kReadFault : Mishap::kWriteFault, start);
   } else if (!pieces_.empty() && continues(pieces_.back())) {
     pieces_.back().bytes += bytes;
   } else {
@@ -97,6 +109,16 @@ void Dma::take(Translation translation, Time at) {
 
 void Dma::finish(Job job) {
   if (job.op == Op::kPost) job.data = job.small.data();
+  if (job.op == Op::kReduce && std::ranges::any_of(pieces_, [&](const Piece& piece) {
+        return !bus_.hbm().contains(piece.bus_address);
+      })) {
+    on_mishap_(Mishap::kReductionOnHost, job.start);
+    job.op = Op::kWrite;
+    std::erase_if(pieces_, [&](const Piece& piece) { return piece.offset >= job.source_bytes; });
+    for (Piece& piece : pieces_)
+      piece.bytes = std::min(piece.bytes, job.source_bytes - piece.offset);
+  }
+  const bool in_place = job.op == Op::kReduce || job.op == Op::kUpdate;
   const auto part = [&](const Piece& piece) {
     return std::span(job.data + piece.offset, piece.bytes);
   };
@@ -107,11 +129,11 @@ void Dma::finish(Job job) {
       bus_.read(piece.bus_address, part(piece), job.at,
                 &piece == &pieces_.back() ? std::move(job.done) : Done{});
     }
-  } else if (job.op == Op::kUpdate && pieces_.size() == 1 && pieces_[0].bytes == job.bytes) {
+  } else if (in_place && pieces_.size() == 1 && pieces_[0].bytes == job.bytes) {
     bus_.update(pieces_[0].bus_address, job.bytes, std::move(job.change), job.at,
                 std::move(job.done));
-  } else if (job.op == Op::kUpdate) {
-    finish_split_update(job);
+  } else if (in_place && !pieces_.empty()) {
+    finish_split_reduction(job);
   } else {
     Time end = job.at;
     for (const Piece& piece : pieces_) {
@@ -123,8 +145,8 @@ void Dma::finish(Job job) {
   translated_ = 0;
 }
 
-// Only a reduction can cross a page edge, and those run only in the card's own memory.
-void Dma::finish_split_update(const Job& job) {
+// An element may lie across a page edge, so the pieces are brought together first.
+void Dma::finish_split_reduction(const Job& job) {
   std::vector<std::uint8_t> whole(job.bytes);
   const auto part = [&](const Piece& piece) {
     return std::span(whole).subspan(piece.offset, piece.bytes);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/core/fifo.h"
+#include "sim/core/packet.h"
 #include "sim/core/seam.h"
 #include "sim/memory/bus.h"
 #include "sim/memory/translation.h"
@@ -24,22 +25,26 @@ struct VirtualAddress {
 // writes. Buffers must stay valid until `done`.
 class Dma {
  public:
-  using FaultHandler = std::function<void(VirtualAddress, bool write)>;
+  enum class Mishap : std::uint8_t { kReadFault, kWriteFault, kReductionOnHost };
+  using MishapHandler = std::function<void(Mishap, VirtualAddress)>;
 
-  Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, FaultHandler on_fault);
+  Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, MishapHandler on_mishap);
 
   void read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done);
   void write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done);
   // Writes at most 16 bytes, which it copies. Ordered only with others of the same ASID. Returns
   // when they have left the card, or `at` if they must be translated first.
   Time post(VirtualAddress to, std::span<const std::uint8_t> from, Time at);
-  // Changes `bytes` in place, atomically if they lie in one page.
+  // The card's own memory does the arithmetic; the host's cannot, and takes `from` as it is.
+  void reduce(VirtualAddress to, std::span<std::uint8_t> from, Reduction reduction, Time at,
+              Done done);
+  // Changes `bytes`, which lie in one page, atomically.
   void update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done);
 
   void fail_translations(std::function<bool()> fails) { fails_ = std::move(fails); }
 
  private:
-  enum class Op : std::uint8_t { kRead, kWrite, kPost, kUpdate };
+  enum class Op : std::uint8_t { kRead, kWrite, kPost, kReduce, kUpdate };
   struct Job {
     Op op;
     VirtualAddress start;
@@ -48,6 +53,7 @@ class Dma {
     std::uint8_t* data = nullptr;
     Done done;
     Update change;
+    std::uint32_t source_bytes = 0;  // of a reduction, which may widen
     formats::Bytes<16> small;
   };
   struct Piece {
@@ -60,12 +66,12 @@ class Dma {
   void pump();
   void take(Translation translation, Time at);
   void finish(Job job);
-  void finish_split_update(const Job& job);
+  void finish_split_reduction(const Job& job);
 
   Seam<MmuRequest>& mmu_;
   Bus& bus_;
   const ChipFacts& chip_;
-  FaultHandler on_fault_;
+  MishapHandler on_mishap_;
   std::function<bool()> fails_;
 
   Fifo<Job> jobs_;

@@ -7,14 +7,24 @@ PortCore::PortCore(PortId port_id, const CardServices& services)
       card(services),
       params(services.params),
       rules(ChipRules::of(params.chip->chip)),
-      dma(seams.mmu, card.bus, *params.chip, [this](VirtualAddress where, bool write) {
-        ++counters.mmu_faults;
-        card.log.warn("mmu fault",
-                      fmt::format("{}: MMU fault: address {:#x} of ASID {} is not mapped, so {}",
-                                  name(), where.address, where.asid,
-                                  write ? "the write is dropped" : "it reads as zeros"));
-        card.record_fault(where);
-      }) {}
+      dma(seams.mmu, card.bus, *params.chip,
+          [this](Dma::Mishap mishap, VirtualAddress where) { report(mishap, where); }) {}
+
+void PortCore::report(Dma::Mishap mishap, VirtualAddress where) {
+  if (mishap == Dma::Mishap::kReductionOnHost) {
+    return card.log.warn("reduction into host memory",
+                         fmt::format("{}: only device memory can reduce, so the data for host "
+                                     "address {:#x} is written as it is",
+                                     name(), where.address));
+  }
+  ++counters.mmu_faults;
+  card.log.warn("mmu fault", fmt::format("{}: MMU fault: address {:#x} of ASID {} is not mapped{}",
+                                         name(), where.address, where.asid,
+                                         mishap == Dma::Mishap::kReadFault
+                                             ? ", so it reads as zeros"
+                                             : " for writing, so the write is dropped"));
+  card.record_fault(where);
+}
 
 void PortCore::wake(RequesterContext& qp, std::uint32_t qpn, Time at) {
   if (qp.in_work || !requester::can_send(qp, rules.ring(qp))) return;

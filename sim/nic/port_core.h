@@ -48,6 +48,7 @@ struct PortCore {
   void fail(RequesterContext& qp, std::uint32_t qpn, QpError error, Time at,
             std::string_view detail = {});
   void report(std::uint32_t qpn, QpError error, Time at, std::string_view detail = {});
+  void report(Dma::Mishap mishap, VirtualAddress where);
 
   void write_sync_object(SyncWrite write, Time at);
 

@@ -3,7 +3,6 @@
 
 #include "sim/chips/responder.h"
 #include "sim/chips/stride.h"
-#include "sim/memory/reduction.h"
 #include "sim/nic/rx.h"
 
 namespace hblsim::nic {
@@ -23,15 +22,6 @@ QpError check_rendezvous(const RequesterContext& fed, const PacketHeader& reques
 
 void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
   Packet& packet = *slice(number).packet;
-  bool reduces = packet.reduction.has_value();
-  if (reduces && !port_.card.spaces.on_device(packet.address) &&
-      !port_.params.chip->sram.contains(packet.address)) {
-    reduces = false;
-    port_.card.log.warn("reduction into host memory",
-                        fmt::format("{} qp {}: only device memory can reduce, so the data for host "
-                                    "address {:#x} is written as it is",
-                                    port_.name(), packet.destination_qpn, packet.address));
-  }
   // The write goes out as the payload streams through, and cannot end before that has.
   slice(number).done = datapath_.use(at, port_.datapath_time(packet.payload_bytes));
 
@@ -39,12 +29,9 @@ void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
   walk(packet.address, strided ? &packet.stride : nullptr, packet.stride_offset,
        packet.payload_bytes, [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
          const std::span<std::uint8_t> source = packet.payload().subspan(done, bytes);
-         if (!reduces) return port_.dma.write({asid, address}, source, at, access_of(number));
-         const Reduction reduction = *packet.reduction;
-         port_.dma.update(
-             {asid, address}, widens(reduction.type) ? 2 * bytes : bytes,
-             [reduction, source](std::span<std::uint8_t> into) { reduce(reduction, into, source); },
-             at, access_of(number));
+         if (!packet.reduction)
+           return port_.dma.write({asid, address}, source, at, access_of(number));
+         port_.dma.reduce({asid, address}, source, *packet.reduction, at, access_of(number));
        });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -18,6 +19,11 @@ class Scheduler : public Callee<Runnable> {
 
   // From within a visit to the QP. It rejoins its queue if it can send more.
   void end_turn(RequesterContext& qp, std::uint32_t qpn, Time at);
+
+  // Whether no other QP has a turn or waits for one.
+  bool uncontended() const {
+    return turns_ == 1 && std::ranges::all_of(queues_, &Fifo<Queued>::empty);
+  }
 
  private:
   struct Queued {

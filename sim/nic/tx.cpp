@@ -98,7 +98,10 @@ void Tx::step(RequesterContext& qp, Time at) {
                              formats::get(work.raw, formats::swqe::kOpcode)));
     } else if (const Step next = requester::step(qp, port_.rules, work);
                next.kind == Step::Kind::kPacket) {
-      ++turn.packets;
+      // A QP that has the port to itself goes straight on to its next burst.
+      if (++turn.packets >= qp.burst && qp.pacing_cycles == 0 && scheduler_.uncontended()) {
+        turn.packets = 0;
+      }
       if (next.last) ++turn.next_entry;
       // What follows a packet may send none, as a NOP does, so look before leaving it unasked.
       const bool last_for_now =

@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
+
+#include "sim/card.h"
 
 namespace hblsim::test {
 namespace {
@@ -44,6 +45,14 @@ Connection Rig::connect(const bench::QpOptions& at_a, const bench::QpOptions& at
   const Connection ends{a.add_qp(port, at_a), b.add_qp(port, at_b)};
   bench::connect(ends.a, ends.b);
   return ends;
+}
+
+void Rig::inject(unsigned port, PacketPtr packet) {
+  bench.cluster().card(0).input(port).receive(std::move(packet), hblsim::now());
+}
+
+std::vector<std::string> Rig::waiting_qps(unsigned card) {
+  return bench.cluster().card(card).waiting_qps();
 }
 
 Buffer::Buffer(bench::Driver& driver, Memory kind, std::size_t bytes, unsigned seed)
@@ -87,10 +96,12 @@ double in_child(const std::function<double()>& measure) {
   std::fflush(nullptr);
   const pid_t child = fork();
   if (child == 0) {
+    const auto& result = *testing::UnitTest::GetInstance()->current_test_info()->result();
+    const int earlier_failures = result.total_part_count();
     const double figure = measure();
     const bool sent = write(ends[1], &figure, sizeof figure) == sizeof figure;
     std::fflush(nullptr);
-    _exit(sent && !testing::Test::HasFailure() ? 0 : 1);
+    _exit(sent && result.total_part_count() == earlier_failures ? 0 : 1);
   }
   close(ends[1]);
   double figure = NAN;

@@ -48,6 +48,10 @@ class Rig {
 
   std::uint64_t total(std::uint64_t Counters::*counter) { return bench.cluster().total(counter); }
 
+  // Hands a frame to a port of card 0, as if it had come off the wire.
+  void inject(unsigned port, PacketPtr packet);
+  std::vector<std::string> waiting_qps(unsigned card);
+
   CardParams params;
   FabricParams fabric;
   std::string logged;
