@@ -3,6 +3,7 @@
 #include <deque>
 #include <stdexcept>
 
+#include "driver_shim/kernel/check/work_checker.h"
 #include "driver_shim/kernel/uverbs/uverbs_file.h"
 
 namespace hblsim::kernel {
@@ -47,6 +48,7 @@ struct Kernel::Parts {
 
   Machine machine;
   Sysfs sysfs;
+  WorkChecker checker{machine};
   std::deque<Slot> slots;
 };
 
@@ -66,8 +68,20 @@ void Kernel::add_card(const Site& site, Card& card) {
         fmt::format("card {} was added where {} is next", site.card, parts_->slots.size()));
   }
   parts_->machine.sites.push_back(site);
-  parts_->slots.emplace_back(parts_->machine, parts_->sysfs, site, card);
+  Slot& slot = parts_->slots.emplace_back(parts_->machine, parts_->sysfs, site, card);
+  parts_->checker.add_card(slot.nic);
+  slot.compute.before_unmap = [this, index = site.card](Call& call, AddressRange range) {
+    parts_->checker.before_unmap(call, index, range);
+  };
 }
+
+Probe& Kernel::checker() { return parts_->checker; }
+
+void Kernel::add_fault(CallFault fault) { parts_->machine.faults.push_back(std::move(fault)); }
+
+const std::vector<CallFault>& Kernel::faults() const { return parts_->machine.faults; }
+
+CallCounts Kernel::call_counts() const { return parts_->machine.calls; }
 
 void Kernel::boot() {
   simulate(Time{0});  // sockets work only once elaboration has ended
@@ -107,6 +121,27 @@ void Kernel::store(std::uint64_t address, std::span<const std::uint8_t> from, Ti
 
 void Kernel::load(std::uint64_t address, std::span<std::uint8_t> into) {
   parts_->link_at(address).load(on_card(address), into);
+}
+
+void Kernel::mapped(Process& caller, std::uint64_t address) {
+  parts_->machine.ledger.mapped(caller, address);
+}
+
+void Kernel::unmapped(Process& caller, std::uint64_t address, std::uint64_t bytes,
+                      bool was_mapped) {
+  parts_->machine.log.print(Topic::kIoctl, "{}: munmap(address={:#x}, length={})", caller.name(),
+                            address, bytes);
+  parts_->machine.ledger.unmapped(caller, address, bytes, was_mapped);
+}
+
+void Kernel::inspect_store(Process& caller, const CallStack& stack, std::uint64_t address,
+                           std::span<const std::uint8_t> from) {
+  parts_->checker.store(parts_->machine.ledger.origin(caller, stack),
+                        static_cast<unsigned>(address >> kCardAddressBits), on_card(address), from);
+}
+
+void Kernel::ended(Process& process, bool by_signal) {
+  parts_->machine.ledger.ended(process, by_signal);
 }
 
 Time Kernel::drain_time() const { return parts_->machine.drain_waits.total(); }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "driver_shim/kernel/faults.h"
 #include "driver_shim/kernel/params.h"
 #include "driver_shim/kernel/syscalls.h"
 #include "sim/config/chip.h"
@@ -12,7 +13,8 @@
 
 namespace hblsim {
 class Card;
-}
+class Probe;
+}  // namespace hblsim
 
 namespace hblsim::kernel {
 
@@ -28,6 +30,13 @@ class Kernel : public System {
   // Binds all three of the card's sockets. Cards are numbered from 0, in the order of adding.
   void add_card(const Site& site, Card& card);
 
+  // Add it to the cards' probes, or mistakes in work queues and CQs go unnoticed.
+  Probe& checker();
+
+  void add_fault(CallFault fault);
+  const std::vector<CallFault>& faults() const;
+  CallCounts call_counts() const;
+
   // Loads the drivers: programs the cards and writes the tree. Call it once, after the cables are
   // plugged in and before any program starts. It ends elaboration, by running simulate(Time{0}),
   // so every SystemC module must exist by then.
@@ -39,6 +48,12 @@ class Kernel : public System {
   int memory_fd() const override;
   void store(std::uint64_t address, std::span<const std::uint8_t> from, Time at) override;
   void load(std::uint64_t address, std::span<std::uint8_t> into) override;
+  void mapped(Process& caller, std::uint64_t address) override;
+  void unmapped(Process& caller, std::uint64_t address, std::uint64_t bytes,
+                bool was_mapped) override;
+  void inspect_store(Process& caller, const CallStack& stack, std::uint64_t address,
+                     std::span<const std::uint8_t> from) override;
+  void ended(Process& process, bool by_signal) override;
   Time drain_time() const override;
 
  private:

@@ -2,6 +2,7 @@
 // channels or turns, and the host nothing of ioctl contents. Errors are positive errno values.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -15,6 +16,9 @@
 namespace hblsim::kernel {
 
 class File;
+
+// Addresses in a program's code, innermost first. The unused ones are zero.
+using CallStack = std::array<std::uint64_t, 12>;
 
 // A program's address space and descriptors. The kernel keeps it for as long as its pages are
 // pinned; once it has exited or run exec, every access fails.
@@ -37,6 +41,11 @@ class Process : public std::enable_shared_from_this<Process> {
   virtual int install(std::shared_ptr<File> file) = 0;
   // Where the program made the call, such as "main (app.c:12)"; empty if that is not known.
   virtual std::string call_site() { return {}; }
+  // The same, unnamed, for a warning that may never come. It should cost little.
+  virtual CallStack call_stack() { return {}; }
+
+  // Names a stack as call_site() would have. It may be called at any time, also after the exit.
+  virtual std::string describe(const CallStack& /*stack*/) { return {}; }
 };
 
 struct Mapping {
@@ -96,6 +105,18 @@ class System {
   std::function<void(std::uint64_t offset, std::uint64_t bytes)> on_memory_written;  // in memory_fd
   std::function<void(Process& owner)> on_pinned_memory_written;
   std::function<void()> on_registers_changed;
+
+  // What the checker is told; none of it changes the run.
+  // The process's last successful File::mmap now lies at `address`.
+  virtual void mapped(Process& /*caller*/, std::uint64_t /*address*/) {}
+  // A munmap that touches such a mapping, or a range where nothing was mapped.
+  virtual void unmapped(Process& /*caller*/, std::uint64_t /*address*/, std::uint64_t /*bytes*/,
+                        bool /*was_mapped*/) {}
+  // Who made the store that comes next, and where.
+  virtual void inspect_store(Process& /*caller*/, const CallStack& /*stack*/,
+                             std::uint64_t /*address*/, std::span<const std::uint8_t> /*from*/) {}
+  // The process has exited or run exec. Its files are released after this.
+  virtual void ended(Process& /*process*/, bool /*by_signal*/) {}
 
   // Simulated time so far during which some close() was waiting for QPs to drain.
   virtual Time drain_time() const = 0;

@@ -48,7 +48,7 @@ ComputeContext::~ComputeContext() {
   for (const auto& entry : allocations_) give_back(entry.second);
 }
 
-std::uint32_t ComputeContext::allocate(std::uint64_t bytes, std::uint64_t page_bytes,
+std::uint32_t ComputeContext::allocate(Call& call, std::uint64_t bytes, std::uint64_t page_bytes,
                                        std::uint32_t flags) {
   const DriverFacts& facts = board_.machine.facts;
   if (page_bytes == 0 || facts.hbm_page_sizes == 0) {
@@ -71,6 +71,7 @@ std::uint32_t ComputeContext::allocate(std::uint64_t bytes, std::uint64_t page_b
     if (made.runs.empty() || made.runs.back().end() != *address) made.runs.push_back({*address, 0});
     made.runs.back().bytes += step;
   }
+  made.origin = call.origin();
   const std::uint32_t handle = handles_.take();
   allocations_.emplace(handle, std::move(made));
   return handle;
@@ -128,11 +129,18 @@ std::uint64_t ComputeContext::map_host(Call& call, AddressRange memory, std::uin
   }
 
   const std::uint64_t huge_page = page == 4096 ? 2 << 20 : 16 << 20;
-  UserMapping made;
+  UserMapping made{.origin = call.origin()};
   made.addresses =
       space_.reserve_host({pages.bytes, memory.base % huge_page == 0 ? huge_page : page, hint});
   require_hint_honoured(made.addresses, hint, flags);
-  made.pin = machine.memory.pin(call.caller(), pages);
+  made.pin =
+      machine.memory.pin(call.caller(), pages, [this, origin = made.origin](std::uint64_t pointer) {
+        if (!origin.is_running()) return;
+        board_.machine.log.warn(
+            "freed in flight", fmt::format("accel{}: the NIC is using {:#x}, which the program has "
+                                           "since freed or unmapped; mapped for the device by {}",
+                                           board_.site.card, pointer, origin.describe()));
+      });
   made.entries.push_back(space_.map(made.addresses.range, made.pin.bus_address));
 
   pinned_bytes_ += pages.bytes;
@@ -141,11 +149,12 @@ std::uint64_t ComputeContext::map_host(Call& call, AddressRange memory, std::uin
   return address;
 }
 
-std::uint64_t ComputeContext::map_device(std::uint32_t handle, std::uint64_t hint,
+std::uint64_t ComputeContext::map_device(Call& call, std::uint32_t handle, std::uint64_t hint,
                                          std::uint32_t flags) {
   Allocation& memory = allocation(handle);
   UserMapping made{.addresses = space_.reserve_device({memory.bytes, memory.page_bytes, hint}),
-                   .handle = handle};
+                   .handle = handle,
+                   .origin = call.origin()};
   require_hint_honoured(made.addresses, hint, flags);
   const std::uint64_t address = made.addresses.range.base;
   std::uint64_t done = 0;
@@ -158,7 +167,7 @@ std::uint64_t ComputeContext::map_device(std::uint32_t handle, std::uint64_t hin
   return address;
 }
 
-void ComputeContext::unmap(std::uint64_t address) {
+void ComputeContext::unmap(std::uint64_t address, const std::function<void(AddressRange)>& before) {
   const auto found = mappings_.find(address);
   if (found == mappings_.end()) {
     refuse(EINVAL, "address {:#x} starts no mapping; give exactly what MAP returned", address);
@@ -167,6 +176,7 @@ void ComputeContext::unmap(std::uint64_t address) {
   if (mapping.exports != 0) {
     refuse(EINVAL, "address {:#x} is exported; close its dma-buf first", address);
   }
+  before(mapping.addresses.range);
   if (mapping.handle != 0) {
     --allocation(mapping.handle).mappings;
   } else {
@@ -207,6 +217,18 @@ std::uint64_t ComputeContext::allocate_timestamps(std::uint32_t count) {
 const Pages* ComputeContext::timestamps_at(std::uint64_t mmap_offset) const {
   const auto found = timestamps_.find(mmap_offset);
   return found == timestamps_.end() ? nullptr : &found->second;
+}
+
+std::vector<Leak> ComputeContext::list() const {
+  std::vector<Leak> all;
+  all.reserve(mappings_.size() + allocations_.size());
+  for (const auto& [address, mapping] : mappings_) {
+    all.push_back({fmt::format("the mapping at {:#x}", address), mapping.origin});
+  }
+  for (const auto& [handle, memory] : allocations_) {
+    all.push_back({fmt::format("HBM allocation {}", handle), memory.origin});
+  }
+  return all;
 }
 
 std::vector<accel::UserMapping> ComputeContext::user_mappings() const {

@@ -19,11 +19,14 @@ class ComputeContext {
   AddressSpace& space() { return space_; }
 
   // The operations of the MEMORY ioctl.
-  std::uint32_t allocate(std::uint64_t bytes, std::uint64_t page_bytes, std::uint32_t flags);
+  std::uint32_t allocate(Call& call, std::uint64_t bytes, std::uint64_t page_bytes,
+                         std::uint32_t flags);
   void free(std::uint32_t handle);
   std::uint64_t map_host(Call& call, AddressRange memory, std::uint64_t hint, std::uint32_t flags);
-  std::uint64_t map_device(std::uint32_t handle, std::uint64_t hint, std::uint32_t flags);
-  void unmap(std::uint64_t address);
+  std::uint64_t map_device(Call& call, std::uint32_t handle, std::uint64_t hint,
+                           std::uint32_t flags);
+  // `before` is told the range, if it can be unmapped.
+  void unmap(std::uint64_t address, const std::function<void(AddressRange)>& before);
   // The mapping stays until end_export().
   void begin_export(std::uint64_t address, std::uint64_t offset, std::uint64_t bytes);
   void end_export(std::uint64_t address) { --mappings_.at(address).exports; }
@@ -32,6 +35,7 @@ class ComputeContext {
   const Pages* timestamps_at(std::uint64_t mmap_offset) const;
   std::uint64_t allocated_hbm_bytes() const { return user_hbm_.bytes - hbm_.free_bytes(); }
   std::vector<formats::abi::accel::UserMapping> user_mappings() const;
+  std::vector<Leak> list() const;
 
  private:
   struct Allocation {
@@ -39,6 +43,7 @@ class ComputeContext {
     std::uint64_t page_bytes = 0;
     std::vector<AddressRange> runs;
     unsigned mappings = 0;
+    Origin origin;
   };
   struct UserMapping {
     Pin pin;
@@ -46,6 +51,7 @@ class ComputeContext {
     std::vector<Cleanup> entries;
     std::uint32_t handle = 0;  // of the allocation; 0 for host memory
     unsigned exports = 0;
+    Origin origin;
   };
 
   Allocation& allocation(std::uint32_t handle);

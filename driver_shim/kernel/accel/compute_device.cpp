@@ -67,7 +67,7 @@ class ComputeDevice::Node : public BasicFile {
   void serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument) override {
     device.ioctl(call, request, argument, control);
   }
-  Mapping serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes) override {
+  Grant serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes) override {
     return control ? BasicFile::serve_mmap(call, offset, bytes) : device.mmap(offset, bytes);
   }
   void close(const std::function<void()>& done) override {
@@ -138,7 +138,13 @@ ComputeContext& ComputeDevice::hold_by_descriptor(Call& call, int fd) {
 }
 
 void ComputeDevice::drop_hold() {
-  if (--holds_ == 0) context_.reset();
+  if (--holds_ != 0) return;
+  if (Ledger& ledger = board_.machine.ledger; !ledger.objects_excused()) {
+    ledger.report_leaks("memory",
+                        fmt::format("never unmapped or freed on accel{}", board_.site.card),
+                        context_->list());
+  }
+  context_.reset();
 }
 
 void ComputeDevice::handle_mmu_fault() {
@@ -173,6 +179,9 @@ void ComputeDevice::ioctl(Call& call, std::uint32_t request, std::uint64_t argum
 
 void ComputeDevice::memory(Call& call, accel::MemoryArgs& args) {
   const accel::MemoryArgs given = args;
+  const auto op = static_cast<unsigned>(given.op);
+  if (op >= kMemoryVerbs.size()) refuse(EINVAL, "MEMORY op {} is unknown; 0 to 6 exist", op);
+  call.begin(kMemoryVerbs[op]);
   const auto handle_in = [&call](std::uint64_t handle) {
     call.in("handle={}", handle);
     return static_cast<std::uint32_t>(handle);
@@ -180,19 +189,16 @@ void ComputeDevice::memory(Call& call, accel::MemoryArgs& args) {
   switch (given.op) {
     case accel::MemoryOp::kAlloc:
       args = {};
-      call.begin("memory_alloc");
       call.in("size={}, page_size={}, flags={:#x}", given.alloc.size, given.alloc.page_size,
               given.flags);
-      args.handle = context_->allocate(given.alloc.size, given.alloc.page_size, given.flags);
+      args.handle = context_->allocate(call, given.alloc.size, given.alloc.page_size, given.flags);
       return call.out("handle={}", args.handle);
 
     case accel::MemoryOp::kFree:
-      call.begin("memory_free");
       return context_->free(handle_in(given.handle));
 
     case accel::MemoryOp::kMap:
       args = {};
-      call.begin("memory_map");
       if ((given.flags & accel::memory_flag::kUserPointer) != 0) {
         const auto& host = given.map_host;
         call.in("pointer={:#x}, size={}, hint={:#x}, flags={:#x}", host.pointer, host.size,
@@ -201,17 +207,15 @@ void ComputeDevice::memory(Call& call, accel::MemoryArgs& args) {
       } else {
         const std::uint32_t handle = handle_in(given.map_device.handle);
         call.in("hint={:#x}, flags={:#x}", given.map_device.hint, given.flags);
-        args.address = context_->map_device(handle, given.map_device.hint, given.flags);
+        args.address = context_->map_device(call, handle, given.map_device.hint, given.flags);
       }
       return call.out("address={:#x}", args.address);
 
     case accel::MemoryOp::kUnmap:
-      call.begin("memory_unmap");
       call.in("address={:#x}", given.address);
-      return context_->unmap(given.address);
+      return context_->unmap(given.address, [&](AddressRange range) { before_unmap(call, range); });
 
     case accel::MemoryOp::kMapBlock:
-      call.begin("memory_map_block");
       call.in("address={:#x}", given.address);
       for (const RegisterBlock& block : register_blocks(board_.machine)) {
         if (block.chip_address != given.address) continue;
@@ -226,17 +230,14 @@ void ComputeDevice::memory(Call& call, accel::MemoryArgs& args) {
     case accel::MemoryOp::kExportDmabuf:
       args = {};
       args.fd = -EBADF;
-      call.begin("memory_export");
       args.fd = export_buffer(call, given.export_dmabuf);
       return call.out("fd={}", args.fd);
 
     case accel::MemoryOp::kTimestampAlloc:
-      call.begin("memory_ts_alloc");
       call.in("num_of_elements={}", given.num_of_elements);
       args.handle = context_->allocate_timestamps(given.num_of_elements);
       return call.out("handle={:#x}", args.handle);
   }
-  refuse(EINVAL, "MEMORY op {} is unknown; 0 to 6 exist", static_cast<unsigned>(given.op));
 }
 
 int ComputeDevice::export_buffer(Call& call, const accel::MemoryArgs::Export& what) {
@@ -249,7 +250,7 @@ int ComputeDevice::export_buffer(Call& call, const accel::MemoryArgs::Export& wh
   return fd;
 }
 
-Mapping ComputeDevice::mmap(std::uint64_t offset, std::uint64_t bytes) const {
+Grant ComputeDevice::mmap(std::uint64_t offset, std::uint64_t bytes) const {
   const Machine& machine = board_.machine;
   const auto require_size = [&](std::uint64_t size) {
     if (machine.whole_pages(bytes) != machine.whole_pages(size)) {
@@ -259,12 +260,15 @@ Mapping ComputeDevice::mmap(std::uint64_t offset, std::uint64_t bytes) const {
   };
   if (const Pages* pages = context_->timestamps_at(offset)) {
     require_size(pages->bytes.size());
-    return {Mapping::Kind::kMemory, pages->file_offset};
+    return {{Mapping::Kind::kMemory, pages->file_offset},
+            std::make_shared<Mappable>(Mappable{"a timestamp buffer"})};
   }
   for (const RegisterBlock& block : register_blocks(machine)) {
     if (block.mmap_offset != offset) continue;
     require_size(block.bytes);
-    return {Mapping::Kind::kRegisters, system_address(board_.site.card, block.card_address)};
+    return {{Mapping::Kind::kRegisters, system_address(board_.site.card, block.card_address)},
+            std::make_shared<Mappable>(
+                Mappable{fmt::format("the register block at {:#x}", block.chip_address)})};
   }
   refuse(EINVAL, "offset {:#x} must be one that MAP_BLOCK or TS_ALLOC returned", offset);
 }

@@ -9,6 +9,13 @@
 
 namespace hblsim::kernel {
 
+// The names of its ioctls, in the trace and in --fault.
+inline constexpr std::array<std::string_view, 7> kMemoryVerbs{
+    // by op
+    "memory_alloc",     "memory_free",   "memory_map",     "memory_unmap",
+    "memory_map_block", "memory_export", "memory_ts_alloc"};
+inline constexpr std::string_view kInfoVerb = "info";
+
 class ComputeDevice {
  public:
   explicit ComputeDevice(Board& board) : board_(board) {}
@@ -23,6 +30,8 @@ class ComputeDevice {
   ComputeContext& hold_by_descriptor(Call& call, int fd);
   void drop_hold();
 
+  std::function<void(Call&, AddressRange)> before_unmap;
+
  private:
   class Node;
   class DmaBuffer;
@@ -35,7 +44,7 @@ class ComputeDevice {
   void ioctl(Call& call, std::uint32_t request, std::uint64_t argument, bool control);
   void memory(Call& call, formats::abi::accel::MemoryArgs& args);
   void info(Call& call, formats::abi::accel::InfoArgs& args, bool control);
-  Mapping mmap(std::uint64_t offset, std::uint64_t bytes) const;
+  Grant mmap(std::uint64_t offset, std::uint64_t bytes) const;
   int export_buffer(Call& call, const formats::abi::accel::MemoryArgs::Export& what);
 
   Board& board_;

@@ -98,7 +98,7 @@ accel::LinkCounters link_counters(Call& call, Board& board, const accel::InfoArg
 }  // namespace
 
 void ComputeDevice::info(Call& call, accel::InfoArgs& args, bool control) {
-  call.begin("info");
+  call.begin(kInfoVerb);
   if (args.pad != 0) refuse(EINVAL, "pad is {:#x}, but must be 0", args.pad);
   const std::string_view name = name_of(args.op);
   call.in("op={}, argument={}, return_size={}", name, args.argument, args.return_size);

@@ -34,10 +34,45 @@ int Call::serve(Machine& machine, Process& caller, std::string_view device, Sysc
     machine.log.print(Topic::kRefusal, "{}: {} {}: {}: {}", caller.name(), device, call.verb_,
                       errno_name(outcome.error), outcome.reason);
   }
+  const std::vector<std::string> unmapped = machine.ledger.take_recent_unmaps(caller);
+  if (outcome.error != 0 && call.verb_.starts_with("destroy_") && !unmapped.empty()) {
+    call.warn("unmapped before destroy",
+              "the object stays, but {} is already unmapped; unmap only after the kernel agrees",
+              unmapped.back());
+  }
   return outcome.error;
 }
 
-void Call::begin(std::string_view verb) { verb_ = verb; }
+void Call::begin(std::string_view verb) {
+  verb_ = verb;
+  ++machine_.calls.ioctls;
+  inject_faults("ioctl");
+}
+
+void Call::begin_mmap() {
+  ++machine_.calls.mmaps;
+  inject_faults("mmap");
+}
+
+void Call::inject_faults(std::string_view syscall) {
+  CallFault* striking = nullptr;
+  for (CallFault& fault : machine_.faults) {
+    if (fault.target != syscall && fault.target != verb_) continue;
+    ++fault.seen;
+    if (striking == nullptr && fault.nth.value_or(fault.seen) == fault.seen) striking = &fault;
+  }
+  if (striking == nullptr) return;
+  ++striking->strikes;
+  if (releases()) machine_.ledger.excuse_leaked_objects();
+  const std::string site = caller_.call_site();
+  refuse(striking->error, "injected by --fault {}{}{}", striking->spec, site.empty() ? "" : " at ",
+         site);
+}
+
+bool Call::releases() const {
+  return verb_.starts_with("destroy_") || verb_ == "dealloc_pd" || verb_ == "memory_free" ||
+         verb_ == "memory_unmap";
+}
 
 void Call::append(std::string& list, fmt::string_view format, fmt::format_args args) {
   if (!list.empty()) list += ", ";
@@ -79,14 +114,16 @@ int BasicFile::mmap(Process& caller, std::uint64_t offset, std::uint64_t bytes, 
                     Mapping& result) {
   return Call::serve(machine_, caller, name_, Syscall::kMmap, [&](Call& call) {
     call.in("offset={:#x}, length={}", offset, bytes);
+    call.begin_mmap();
     if (bytes == 0 || bytes > std::uint64_t{1} << 47) {
       refuse(bytes == 0 ? EINVAL : ENOMEM, "length is {}; give the size in the object's reply",
              bytes);
     }
     if ((flags & MAP_SHARED) == 0) refuse(EINVAL, "flags {:#x} must include MAP_SHARED", flags);
-    result = serve_mmap(call, offset, bytes);
-    constexpr std::array<std::string_view, 3> kKinds{"memory", "index page", "registers"};
-    call.out("{}", kKinds.at(static_cast<unsigned>(result.kind)));
+    Grant grant = serve_mmap(call, offset, bytes);
+    call.out("{}", grant.mappable->what);
+    result = grant.mapping;
+    machine_.ledger.granted(caller, std::move(grant.mappable), bytes);
   });
 }
 
@@ -100,7 +137,7 @@ void BasicFile::serve_ioctl(Call& call, std::uint32_t request, std::uint64_t /*a
   answer_with(ENOTTY);
 }
 
-Mapping BasicFile::serve_mmap(Call& /*call*/, std::uint64_t /*offset*/, std::uint64_t /*bytes*/) {
+Grant BasicFile::serve_mmap(Call& /*call*/, std::uint64_t /*offset*/, std::uint64_t /*bytes*/) {
   refuse(ENODEV, "{} cannot be mapped; map a uverbs or compute descriptor", path_);
 }
 

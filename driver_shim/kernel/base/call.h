@@ -21,8 +21,12 @@ class Call {
 
   Process& caller() const { return caller_; }
 
-  // Names an ioctl, once it is decoded that far.
+  Origin origin() const { return machine_.ledger.origin(caller_, caller_.call_stack()); }
+
+  // Names an ioctl, once it is decoded that far. This is where a fault strikes it.
   void begin(std::string_view verb);
+  // The same for an mmap.
+  void begin_mmap();
 
   // Fields of the request, and of its reply, as "name=value" between commas.
   template <class... Args>
@@ -56,6 +60,8 @@ class Call {
   Call(Machine& machine, Process& caller, std::string_view device, std::string_view verb)
       : machine_(machine), caller_(caller), device_(device), verb_(verb) {}
 
+  void inject_faults(std::string_view syscall);
+  bool releases() const;
   static void append(std::string& list, fmt::string_view format, fmt::format_args args);
   std::string about(fmt::string_view format, fmt::format_args args) const;
 
@@ -69,6 +75,12 @@ class Call {
 
 // "EINVAL" for EINVAL.
 std::string errno_name(int error);
+
+// What a file grants to an mmap.
+struct Grant {
+  Mapping mapping;
+  std::shared_ptr<const Mappable> mappable;
+};
 
 // A file that refuses whatever its class does not serve.
 class BasicFile : public File {
@@ -90,7 +102,7 @@ class BasicFile : public File {
 
  protected:
   virtual void serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument);
-  virtual Mapping serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes);
+  virtual Grant serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes);
   virtual void close(const std::function<void()>& done) { done(); }
 
   Machine& machine() const { return machine_; }

@@ -76,13 +76,14 @@ void HostMemory::zero(AddressRange range) const {
   }
 }
 
-Pin HostMemory::pin(Process& owner, AddressRange pages) {
+Pin HostMemory::pin(Process& owner, AddressRange pages,
+                    std::function<void(std::uint64_t)> on_gone) {
   // Aligned, and with a gap, so that no DMA runs from one pin into the next.
   constexpr std::uint64_t kSpacing = 2 << 20;
   const std::uint64_t span = round_up(pages.bytes, kSpacing) + kSpacing;
   if (!kPins.contains(next_pin_ + span)) refuse(ENOMEM, "the run has used up its bus addresses");
   const std::uint64_t bus_address = std::exchange(next_pin_, next_pin_ + span);
-  pins_.emplace(bus_address, Pinned{owner.shared_from_this(), pages});
+  pins_.emplace(bus_address, Pinned{owner.shared_from_this(), pages, std::move(on_gone)});
   return {bus_address, Cleanup([this, bus_address] { pins_.erase(bus_address); })};
 }
 
@@ -109,6 +110,7 @@ bool HostMemory::transfer(bool write, std::uint64_t bus_address, std::span<std::
   if (!(write ? pin.owner->write(address, data) : pin.owner->read(address, data))) {
     // The program has let go of the pages. A board would still have them, seen by nobody.
     if (!write) std::ranges::fill(data, 0);
+    pin.on_gone(address);
   } else if (write && system_.on_pinned_memory_written) {
     system_.on_pinned_memory_written(*pin.owner);
   }

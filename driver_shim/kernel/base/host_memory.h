@@ -38,7 +38,8 @@ class HostMemory {
 
   // Rounds up to whole pages, one at least. Refuses with ENOMEM.
   Pages allocate(std::uint64_t bytes);
-  Pin pin(Process& owner, AddressRange pages);
+  // `on_gone` is told the address of any DMA that finds the program no longer has it.
+  Pin pin(Process& owner, AddressRange pages, std::function<void(std::uint64_t)> on_gone);
 
   // A card's DMA. False if nothing is there.
   bool transfer(bool write, std::uint64_t bus_address, std::span<std::uint8_t> data);
@@ -47,6 +48,7 @@ class HostMemory {
   struct Pinned {
     std::shared_ptr<Process> owner;
     AddressRange pages;
+    std::function<void(std::uint64_t)> on_gone;
   };
 
   void zero(AddressRange range) const;

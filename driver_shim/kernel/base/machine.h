@@ -5,6 +5,8 @@
 
 #include "driver_shim/kernel/base/driver_facts.h"
 #include "driver_shim/kernel/base/host_memory.h"
+#include "driver_shim/kernel/check/ledger.h"
+#include "driver_shim/kernel/faults.h"
 #include "driver_shim/kernel/params.h"
 #include "sim/config/site.h"
 #include "sim/observe/log.h"
@@ -37,6 +39,9 @@ struct Machine {
   HostMemory memory{params, system};
   std::vector<Site> sites{};
   WaitClock drain_waits{};
+  Ledger ledger{log};
+  std::vector<CallFault> faults{};
+  CallCounts calls{};
   bool stopping = false;  // the run is over: tell nobody, and wait for nothing
 
   std::uint64_t whole_pages(std::uint64_t bytes) const {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "driver_shim/kernel/base/gids.h"
+#include "driver_shim/kernel/check/posted_work.h"
 #include "driver_shim/kernel/hbl/wq_array.h"
 #include "driver_shim/kernel/uverbs/event_file.h"
 #include "sim/core/alarm.h"
@@ -21,6 +22,10 @@ struct HardwareCq {
   Pages ring;
   Pages index;
   EventSource* owner = nullptr;  // null once destroyed
+
+  // For the checker.
+  std::uint32_t produced = 0;
+  bool warned = false;
 };
 
 // What the responder and the requester are both told.
@@ -66,6 +71,7 @@ class HardwareQp {
 
   WqRing send_ring;
   WqRing receive_ring;
+  PostedWork posted;
 
  private:
   void set_timeout(unsigned granularity, bool restart);

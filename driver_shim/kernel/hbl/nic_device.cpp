@@ -46,6 +46,9 @@ Context& NicDevice::open_context(Call& call, const formats::abi::hbl::GetContext
 }
 
 void NicDevice::close_context(std::function<void()> done) {
+  if (Ledger& ledger = machine().ledger; !ledger.objects_excused()) {
+    ledger.report_leaks("objects", "never destroyed on " + name_, context_->objects().list());
+  }
   context_->objects().clear();
   if (draining_.empty()) {
     context_.reset();

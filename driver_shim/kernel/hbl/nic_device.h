@@ -31,6 +31,7 @@ class NicDevice {
   ComputeDevice& compute() const { return compute_; }
   RangeAllocator& wq_pool() { return wq_pool_; }
   DriverHistory& history() { return history_; }
+  const Context* context() const { return context_.get(); }
 
   void boot();
   // Reads the event queue of a hardware port.

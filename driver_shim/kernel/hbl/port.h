@@ -60,7 +60,8 @@ class Port {
   // What a QP that asks for no tunnel gets.
   std::optional<unsigned> default_encap_id() const;
 
-  std::bitset<formats::regs::kFifos> fifos;  // taken, by hardware number
+  std::bitset<formats::regs::kFifos> fifos;           // taken, by hardware number
+  std::bitset<formats::regs::kFifos> doorbell_fifos;  // those of them that take doorbells
   bool has_encap = false;
   bool has_congestion_queue = false;
 

@@ -62,6 +62,7 @@ UserFifo::UserFifo(Call& call, Context& context, const hbl::CreateFifoRequest& r
       context.mmaps().offer(port_.register_page(regs::fifo_slot(hardware_)), regs::kUserPageBytes,
                             "the register page of " + UserFifo::name());
   port_.fifos[hardware_] = true;
+  port_.doorbell_fifos[hardware_] = request.mode == hbl::FifoMode::kDoorbell;
   port_.registers().write(regs::kFifo,
                           {1, request.mode == hbl::FifoMode::kCongestion, port_.asid(),
                            regs::kKernelAsid, index_.bus_address},
@@ -71,6 +72,7 @@ UserFifo::UserFifo(Call& call, Context& context, const hbl::CreateFifoRequest& r
 UserFifo::~UserFifo() {
   port_.registers().write(regs::kFifo, {}, hardware_);
   port_.fifos[hardware_] = false;
+  port_.doorbell_fifos[hardware_] = false;
 }
 
 std::string UserFifo::name() const {

@@ -3,8 +3,7 @@
 
 #include <map>
 
-#include "driver_shim/kernel/base/machine.h"
-#include "driver_shim/kernel/base/refusal.h"
+#include "driver_shim/kernel/base/call.h"
 
 namespace hblsim::kernel {
 
@@ -23,14 +22,15 @@ class MmapTable {
     const std::uint64_t span = machine_.whole_pages(std::max<std::uint64_t>(bytes, 1));
     const auto offset = offsets_.take_lowest(span);
     if (!offset) refuse(ENOMEM, "the context has no mmap offset left; destroy some objects");
-    entries_.emplace(*offset, Entry{mapping, machine_.whole_pages(bytes), std::move(what)});
+    entries_.emplace(*offset, Entry{mapping, machine_.whole_pages(bytes),
+                                    std::make_shared<Mappable>(Mappable{std::move(what)})});
     return {*offset, Cleanup([this, range = AddressRange{*offset, span}] {
-              entries_.erase(range.base);
+              entries_.extract(range.base).mapped().mappable->withdrawn = true;
               offsets_.give_back(range);
             })};
   }
 
-  Mapping map(std::uint64_t offset, std::uint64_t bytes) const {
+  Grant map(std::uint64_t offset, std::uint64_t bytes) const {
     const auto found = entries_.find(offset);
     if (found == entries_.end()) {
       refuse(EINVAL, "offset {:#x} must be a handle from the reply of a live CQ, QP or FIFO",
@@ -39,16 +39,16 @@ class MmapTable {
     const Entry& entry = found->second;
     if (machine_.whole_pages(bytes) != entry.bytes) {
       refuse(EINVAL, "length is {}, but must be all {} bytes of {}", bytes, entry.bytes,
-             entry.what);
+             entry.mappable->what);
     }
-    return entry.mapping;
+    return {entry.mapping, entry.mappable};
   }
 
  private:
   struct Entry {
     Mapping mapping;
     std::uint64_t bytes;
-    std::string what;
+    std::shared_ptr<Mappable> mappable;
   };
 
   const Machine& machine_;

@@ -14,6 +14,7 @@ std::uint32_t ObjectTable::next_handle() const {
 void ObjectTable::add(Call& call, std::unique_ptr<Object> object) {
   const std::uint32_t handle = handles_.take();
   call.out("handle={}", handle);
+  object->origin = call.origin();
   objects_.emplace(handle, std::move(object));
 }
 
@@ -34,6 +35,13 @@ void ObjectTable::destroy(Call& call, std::uint64_t handle) {
   object.before_destroy(call);
   objects_.erase(handle);
   handles_.give_back(static_cast<std::uint32_t>(handle));
+}
+
+std::vector<Leak> ObjectTable::list() const {
+  std::vector<Leak> all;
+  all.reserve(objects_.size());
+  for (const auto& [handle, object] : objects_) all.push_back({object->name(), object->origin});
+  return all;
 }
 
 void ObjectTable::clear() {

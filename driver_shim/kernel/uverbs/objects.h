@@ -27,6 +27,8 @@ class Object {
   }
   unsigned users() const { return users_; }
 
+  Origin origin;
+
  private:
   unsigned users_ = 0;
 };
@@ -51,6 +53,7 @@ class ObjectTable {
   }
 
   void destroy(Call& call, std::uint64_t handle);
+  std::vector<Leak> list() const;
   // Users go before what they use.
   void clear();
 

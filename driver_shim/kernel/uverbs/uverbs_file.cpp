@@ -69,7 +69,7 @@ void UverbsFile::serve_ioctl(Call& call, std::uint32_t request, std::uint64_t ar
   method->serve({call, attributes, device_, context_});
 }
 
-Mapping UverbsFile::serve_mmap(Call& /*call*/, std::uint64_t offset, std::uint64_t bytes) {
+Grant UverbsFile::serve_mmap(Call& /*call*/, std::uint64_t offset, std::uint64_t bytes) {
   return require(context_).mmaps().map(offset, bytes);
 }
 

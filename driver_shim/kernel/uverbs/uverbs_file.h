@@ -12,7 +12,7 @@ class UverbsFile : public BasicFile {
 
  private:
   void serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument) override;
-  Mapping serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes) override;
+  Grant serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes) override;
   void close(const std::function<void()>& done) override;
 
   NicDevice& device_;

@@ -1,0 +1,204 @@
+#include "driver_shim/kernel/check/work_checker.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "driver_shim/kernel/hbl/qp.h"
+
+namespace hblsim::kernel {
+namespace {
+
+namespace regs = formats::regs;
+namespace swqe = formats::swqe;
+namespace rwqe = formats::rwqe;
+using formats::get;
+using Raw = Probe::Raw;
+
+Raw entry_in(const WqRing& ring, const QueueFacts& queue, std::uint32_t index, std::size_t bytes) {
+  return ring.bytes.subspan(queue.ring.slot(index) * bytes, bytes);
+}
+
+// The peer of a write rendezvous fills in bytes 16 to 31.
+bool same_send_entry(const QueueFacts& queue, Raw posted, Raw now) {
+  const auto same = [&](std::size_t from, std::size_t to) {
+    return std::ranges::equal(posted.subspan(from, to - from), now.subspan(from, to - from));
+  };
+  if (queue.wq_type != formats::wq_type::kRendezvous) return same(0, now.size());
+  return same(0, 16) && same(swqe::kBytes, now.size());
+}
+
+// Of a strided source, only the first run.
+AddressRange buffer_of(const SendWork& work) {
+  const std::uint64_t bytes = get(work.raw, swqe::kSize);
+  if (work.verb == Verb::kReadRendezvous) return {get(work.raw, swqe::kRemoteAddress), bytes};
+  if (work.verb != Verb::kWrite || work.inline_offset) return {};
+  return {work.local_address, work.local_stride ? work.local_stride->run_bytes : bytes};
+}
+
+}  // namespace
+
+Port* WorkChecker::port_at(PortId where) const {
+  const Context* context = cards_[where.card].device->context();
+  return context != nullptr ? context->find_port(where.port + 1) : nullptr;
+}
+
+HardwareQp* WorkChecker::followed(PortId where, std::uint32_t qpn) const {
+  const Port* port = port_at(where);
+  if (port == nullptr) return nullptr;
+  const auto found = port->qps().find(qpn);
+  if (found == port->qps().end()) return nullptr;
+  HardwareQp& qp = *found->second;
+  const bool working = qp.owner() != nullptr && qp.owner()->state() == QpState::kRts;
+  return working && !qp.posted.given_up ? &qp : nullptr;
+}
+
+QueueFacts WorkChecker::facts_of(const HardwareQp& qp) const {
+  return {.ring = rules_.ring(qp.sending()->entries),
+          .wq_type = static_cast<std::uint8_t>(qp.wq_type()),
+          .log_peer_ring = static_cast<std::uint8_t>(std::countr_zero(qp.sending()->peer_entries)),
+          .wide_entries = qp.wide()};
+}
+
+void WorkChecker::warn(PortId where, HardwareQp& qp, const Origin& doorbell, std::string_view kind,
+                       const std::string& mistake) {
+  machine_.log.warn(kind, fmt::format("hbl_{} {}: {}; doorbell by {}", where.card,
+                                      qp.owner()->name(), mistake, doorbell.describe()));
+  qp.posted.given_up = true;
+}
+
+void WorkChecker::store(const Origin& origin, unsigned card, std::uint64_t address, Raw data) {
+  const std::uint64_t in_ports = address - regs::port_window(0);
+  const std::uint64_t in_pages = in_ports % regs::kPortWindowBytes - regs::kUserPages;
+  const std::uint64_t page = in_pages / regs::kUserPageBytes;
+  const std::uint64_t slot = in_pages % regs::kUserPageBytes / regs::kUserSlotBytes;
+  const auto end = static_cast<unsigned>(in_pages % regs::kUserSlotBytes + data.size());
+  if (in_ports >= regs::kPorts * regs::kPortWindowBytes || page >= regs::kUserPageCount ||
+      slot >= 4 || end > 8) {
+    return;
+  }
+  const PortId where{card, static_cast<unsigned>(in_ports / regs::kPortWindowBytes)};
+  const Port* port = port_at(where);
+  if (port == nullptr) return;
+
+  formats::Bytes<8>& words = cards_[card].slots[where.port][4 * page + slot];
+  std::ranges::copy(data, words.begin() + (end - data.size()));
+  const auto number = static_cast<unsigned>(2 * page + slot);  // of the FIFO, or of the CQ
+  if (slot < 2) {
+    if (end == 8 && port->doorbell_fifos[number]) rung(origin, where, words);
+  } else if (const auto report = rules_.cq_consumed(number, get<std::uint32_t>(words, {0, 32}),
+                                                    get<std::uint32_t>(words, {32, 32}), end)) {
+    consumed(origin, where, *report);
+  }
+}
+
+void WorkChecker::rung(const Origin& origin, PortId where, Raw doorbell) {
+  HardwareQp* const qp = followed(where, get<std::uint32_t>(doorbell, formats::doorbell::kQpn));
+  if (qp == nullptr) return;
+  const QueueFacts queue = facts_of(*qp);
+  const auto pi = get<std::uint32_t>(doorbell, formats::doorbell::kPi);
+  const std::size_t send_bytes = queue.send_entry_bytes();
+  // The NIC itself reports a bad index; and the host cannot see rings in device memory.
+  if (pi >= queue.ring.modulus || qp->send_ring.bytes.size() < queue.ring.entries * send_bytes ||
+      queue.ring.entries == 0) {
+    return;
+  }
+
+  PostedWork& posted = qp->posted;
+  const std::size_t outstanding = posted.entries.size() + queue.ring.distance(posted.pi, pi);
+  if (outstanding > queue.ring.capacity) {
+    return warn(
+        where, *qp, origin, "ring overfilled",
+        fmt::format("producer index {} makes {} entries outstanding, and the ring takes {}; "
+                    "entries were overwritten before their completion",
+                    pi, outstanding, queue.ring.capacity));
+  }
+  for (; posted.pi != pi; posted.pi = queue.ring.next(posted.pi)) {
+    const std::uint32_t index = posted.pi;
+    const Raw send = entry_in(qp->send_ring, queue, index, send_bytes);
+    const Raw receive = entry_in(qp->receive_ring, queue, index, rwqe::kBytes);
+    const SendWork work = rules_.decode_send(send, queue, index);
+    const bool good = work.error == QpError::kNone;
+    const auto completed_bytes = get<std::uint32_t>(receive, rwqe::kSize);
+    if (good && work.verb != Verb::kNop && work.verb != Verb::kFetchAdd &&
+        work.wire_bytes != completed_bytes) {
+      return warn(where, *qp, origin, "WQE sizes disagree",
+                  fmt::format("send WQE {} puts {} bytes on the wire, but its receive WQE says {}, "
+                              "so completions may come early, late or never",
+                              index, work.wire_bytes, completed_bytes));
+    }
+    PostedWork::Entry& entry =
+        posted.entries.push({index, {}, {}, good ? buffer_of(work) : AddressRange{}, origin});
+    std::ranges::copy(send, entry.send.begin());
+    std::ranges::copy(receive, entry.receive.begin());
+  }
+}
+
+void WorkChecker::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time /*at*/) {
+  HardwareQp* const qp = followed(where, qpn);
+  if (qp == nullptr || qp->posted.entries.empty()) return;
+  const QueueFacts queue = facts_of(*qp);
+  const std::size_t place = queue.ring.distance(qp->posted.entries.front().index, index);
+  if (place >= qp->posted.entries.size()) return;
+  const PostedWork::Entry& entry = qp->posted.entries[place];
+  if (!same_send_entry(queue, entry.send, swqe)) {
+    warn(where, *qp, entry.doorbell, "WQE changed",
+         fmt::format("send WQE {} was changed after its doorbell, and the NIC has read the change",
+                     index));
+  }
+}
+
+void WorkChecker::retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time /*at*/) {
+  HardwareQp* const qp = followed(where, qpn);
+  if (qp == nullptr || qp->posted.entries.empty()) return;
+  const QueueFacts queue = facts_of(*qp);
+  const PostedWork::Entry entry = qp->posted.entries.pop();
+  const bool send_kept = same_send_entry(
+      queue, entry.send, entry_in(qp->send_ring, queue, index, queue.send_entry_bytes()));
+  if (!send_kept ||
+      !std::ranges::equal(entry.receive, entry_in(qp->receive_ring, queue, index, rwqe::kBytes))) {
+    warn(where, *qp, entry.doorbell, "WQE overwritten",
+         fmt::format("{} WQE {} was overwritten before its completion, while the NIC could still "
+                     "read it",
+                     send_kept ? "receive" : "send", index));
+  }
+}
+
+void WorkChecker::cqe(PortId where, unsigned cq, Raw /*entry*/, Time /*at*/) {
+  const Port* port = port_at(where);
+  if (const auto ring = port != nullptr ? port->live_cq(cq) : nullptr) ++ring->produced;
+}
+
+void WorkChecker::consumed(const Origin& origin, PortId where, CqConsumed report) {
+  const auto cq = port_at(where)->live_cq(report.cq);
+  if (!cq || static_cast<std::int32_t>(report.ci - cq->produced) <= 0) return;
+  if (std::exchange(cq->warned, true)) return;
+  machine_.log.warn(
+      "CQ index",
+      fmt::format("hbl_{} port {} CQ {}: consumer index {} is past the producer's {}, so "
+                  "the NIC may overwrite unread entries; stored by {}",
+                  where.card, where.port + 1, report.cq, report.ci, cq->produced,
+                  origin.describe()));
+}
+
+void WorkChecker::before_unmap(Call& call, unsigned card, AddressRange range) {
+  for (unsigned index = 0; index < regs::kPorts; ++index) {
+    const Port* port = port_at({card, index});
+    if (port == nullptr) continue;
+    for (const auto& numbered : port->qps()) {
+      HardwareQp* const qp = followed({card, index}, numbered.first);
+      for (std::size_t i = 0; qp != nullptr && i < qp->posted.entries.size(); ++i) {
+        const PostedWork::Entry& entry = qp->posted.entries[i];
+        const AddressRange& buffer = entry.buffer;
+        if (buffer.bytes == 0 || !(range.contains(buffer.base) || buffer.contains(range.base))) {
+          continue;
+        }
+        return call.warn("unmapped in flight",
+                         "the memory is unmapped under WQE {} of {}, which is still in flight; "
+                         "doorbell by {}",
+                         entry.index, qp->owner()->name(), entry.doorbell.describe());
+      }
+    }
+  }
+}
+
+}  // namespace hblsim::kernel
