@@ -9,6 +9,7 @@
 
 #include "formats/registers.h"
 #include "formats/wqe.h"
+#include "sim/core/journey.h"
 #include "sim/core/time.h"
 
 namespace hblsim {
@@ -87,6 +88,7 @@ struct PacketHeader {
   bool pause_on = false;  // kPause: stop until a frame with this clear
 
   std::uint32_t payload_bytes = 0;
+  Journey journey;
 
   bool is_request() const {
     return kind != PacketKind::kAck && kind != PacketKind::kAtomicAck && kind != PacketKind::kPause;

@@ -15,6 +15,11 @@ class Resource {
     return free_at_ = std::max(arrival, free_at_) + service;
   }
 
+  // For a service whose end is found some other way. It counts from when the last one ended.
+  void occupy(Time arrival, Time end) {
+    use(arrival, std::max(end - std::max(arrival, free_at_), Time{0}));
+  }
+
   Time free_at() const { return free_at_; }
   Time busy() const { return busy_; }
 

@@ -15,14 +15,16 @@ constexpr std::uint64_t kSmallestPageBytes = 4096;
 Dma::Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, MishapHandler on_mishap)
     : mmu_(mmu), bus_(bus), chip_(chip), on_mishap_(std::move(on_mishap)) {}
 
-void Dma::read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done) {
-  enqueue(
-      {Op::kRead, from, static_cast<std::uint32_t>(into.size()), at, into.data(), std::move(done)});
+void Dma::read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done,
+               AccessTrace* trace) {
+  enqueue({Op::kRead, from, static_cast<std::uint32_t>(into.size()), at, into.data(),
+           std::move(done), trace});
 }
 
-void Dma::write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done) {
-  enqueue(
-      {Op::kWrite, to, static_cast<std::uint32_t>(from.size()), at, from.data(), std::move(done)});
+void Dma::write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done,
+                AccessTrace* trace) {
+  enqueue({Op::kWrite, to, static_cast<std::uint32_t>(from.size()), at, from.data(),
+           std::move(done), trace});
 }
 
 Time Dma::post(VirtualAddress to, std::span<const std::uint8_t> from, Time at) {
@@ -35,17 +37,17 @@ Time Dma::post(VirtualAddress to, std::span<const std::uint8_t> from, Time at) {
 }
 
 void Dma::reduce(VirtualAddress to, std::span<std::uint8_t> from, Reduction reduction, Time at,
-                 Done done) {
+                 Done done, AccessTrace* trace) {
   const auto bytes = static_cast<std::uint32_t>(from.size());
   const auto change = [reduction, from](std::span<std::uint8_t> into) {
     hblsim::reduce(reduction, into, from);
   };
   enqueue({Op::kReduce, to, widens(reduction.type) ? 2 * bytes : bytes, at, from.data(),
-           std::move(done), change, bytes});
+           std::move(done), trace, change, bytes});
 }
 
 void Dma::update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done) {
-  enqueue({Op::kUpdate, where, bytes, at, nullptr, std::move(done), std::move(change)});
+  enqueue({Op::kUpdate, where, bytes, at, nullptr, std::move(done), nullptr, std::move(change)});
 }
 
 void Dma::enqueue(Job&& job) {
@@ -70,6 +72,7 @@ void Dma::pump() {
       take({}, job.at);
     } else {
       translating_ = true;
+      if (job.trace != nullptr) ++job.trace->lookups;
       mmu_.send(TranslateRequest{next.asid, next.address, job.op != Op::kRead,
                                  [this](Translation translation, Time at) {
                                    translating_ = false;
@@ -108,6 +111,10 @@ void Dma::take(Translation translation, Time at) {
 }
 
 void Dma::finish(Job job) {
+  if (job.trace != nullptr) {
+    job.trace->translated = job.at;
+    job.trace->on_host = !pieces_.empty() && !bus_.hbm().contains(pieces_[0].bus_address);
+  }
   if (job.op == Op::kPost) job.data = job.small.data();
   if (job.op == Op::kReduce && std::ranges::any_of(pieces_, [&](const Piece& piece) {
         return !bus_.hbm().contains(piece.bus_address);

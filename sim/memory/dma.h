@@ -22,7 +22,7 @@ struct VirtualAddress {
 
 // One port's accesses to memory by ASID and address. It translates them in order, a page at a time,
 // and joins pages that are neighbours on the bus. A page that faults reads as zeros and drops
-// writes. Buffers must stay valid until `done`.
+// writes. Buffers and traces must stay valid until `done`.
 class Dma {
  public:
   enum class Mishap : std::uint8_t { kReadFault, kWriteFault, kReductionOnHost };
@@ -30,14 +30,16 @@ class Dma {
 
   Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, MishapHandler on_mishap);
 
-  void read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done);
-  void write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done);
+  void read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done,
+            AccessTrace* trace = nullptr);
+  void write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done,
+             AccessTrace* trace = nullptr);
   // Writes at most 16 bytes, which it copies. Ordered only with others of the same ASID. Returns
   // when they have left the card, or `at` if they must be translated first.
   Time post(VirtualAddress to, std::span<const std::uint8_t> from, Time at);
   // The card's own memory does the arithmetic; the host's cannot, and takes `from` as it is.
   void reduce(VirtualAddress to, std::span<std::uint8_t> from, Reduction reduction, Time at,
-              Done done);
+              Done done, AccessTrace* trace = nullptr);
   // Changes `bytes`, which lie in one page, atomically.
   void update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done);
 
@@ -52,6 +54,7 @@ class Dma {
     Time at;
     std::uint8_t* data = nullptr;
     Done done;
+    AccessTrace* trace = nullptr;
     Update change;
     std::uint32_t source_bytes = 0;  // of a reduction, which may widen
     formats::Bytes<16> small;

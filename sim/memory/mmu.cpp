@@ -26,6 +26,7 @@ void Mmu::accept(MmuRequest request, Time at) {
     return seam_.return_credit();
   }
   request_ = std::get<TranslateRequest>(std::move(request));
+  asked_ = at;
   layout_ = &spaces_.layout(request_.address);
   spread_address_ = layout_->spread(request_.address);
   at = lookup_.use(at, params_.cycles(params_.mmu.hit_cycles));
@@ -83,6 +84,7 @@ void Mmu::answer(const Tlb::Page* page, Time at) {
     const std::uint64_t offset = request_.address - page->address;
     result = {page->bus_address + offset, page->bytes - offset};
   }
+  occupancy_.occupy(asked_, at);
   request_.done(result, at);
   seam_.return_credit();
 }

@@ -21,6 +21,8 @@ class Mmu : public Callee<MmuRequest> {
   void accept(MmuRequest request, Time at) override;
 
   const Tlb& tlb() const { return tlb_; }
+  // Lookups and walks.
+  const Resource& occupancy() const { return occupancy_; }
 
  private:
   using Line = formats::Bytes<kLineEntries * formats::pte::kBytes>;
@@ -40,10 +42,12 @@ class Mmu : public Callee<MmuRequest> {
   Tlb tlb_;
   Cache<Line> lines_;
   Resource lookup_;
+  Resource occupancy_;
   Alarm line_arrival_;
 
   // The request being served.
   TranslateRequest request_{};
+  Time asked_{0};
   const formats::PageTableLayout* layout_ = nullptr;
   std::uint64_t spread_address_ = 0;
   unsigned hop_ = 0;

@@ -23,7 +23,11 @@ void CqWriter::append(const CqAppend& request, Time at) {
     return request.done(false, writer.pi, at);
   }
   const auto entry = port_.rules.encode_cqe(request.completion);
-  writer.append(port_.dma, entry, at);
+  const Time left = writer.append(port_.dma, entry, at);
+  if (const Completion& completion = request.completion; completion.requester) {
+    port_.card.probes.tell(&PathProbe::completed, port_.id, completion.qpn, completion.wqe_index,
+                           left);
+  }
   ++port_.counters.cqes;
   port_.card.probes.tell(&Probe::cqe, port_.id, request.cq, Probe::Raw(entry), at);
   request.done(true, writer.pi, at);

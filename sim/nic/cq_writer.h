@@ -11,7 +11,10 @@ namespace hblsim::nic {
 // Keeps each CQ's indices, and writes a CQE and then the producer index. It never overwrites.
 class CqWriter : public Callee<CqRequest> {
  public:
-  explicit CqWriter(PortCore& port) : port_(port) { port.seams.cq_writer.bind(*this); }
+  explicit CqWriter(PortCore& port) : port_(port) {
+    port.seams.cq_writer.bind(*this);
+    port.meter("cq_writer", pipeline_);
+  }
 
   void accept(CqRequest request, Time at) override;
 

@@ -12,6 +12,7 @@ DoorbellFifo::DoorbellFifo(PortCore& port, Congestion& congestion, BackPressure&
       back_pressure_(back_pressure),
       next_([this] { take_next(); }) {
   port.seams.doorbell_fifo.bind(*this, 1);
+  port.meter("doorbell_fifo", occupancy_);
 }
 
 void DoorbellFifo::configure(unsigned fifo, const formats::regs::Fifo& setup) {
@@ -47,13 +48,14 @@ void DoorbellFifo::push(unsigned fifo) {
   }
   state.used_bytes += bytes;
   ++queued_;
-  port_.seams.doorbell_fifo.send({fifo, state.generation, state.gathered}, now());
+  port_.seams.doorbell_fifo.send({fifo, state.generation, state.gathered, now()}, now());
   take_next();
 }
 
 void DoorbellFifo::accept(FifoEntry entry, Time at) {
   --queued_;
   current_ = entry;
+  dequeued_ = at;
   at += port_.params.cycles(port_.params.doorbell_fifo.cycles);
   const State& state = fifos_[entry.fifo];
   if (entry.generation != state.generation) return consumed(at);
@@ -74,6 +76,8 @@ void DoorbellFifo::ring(Time at) {
     if (error != QpError::kNone) {
       port_.fail(qp, qpn, error, when, fmt::format("producer index {}", pi));
     } else {
+      port_.card.probes.tell(&PathProbe::rung, port_.id, qpn, qp.local_pi, current_.arrived,
+                             dequeued_, when);
       back_pressure_.update(qp, qpn, when);
       port_.wake(qp, qpn, when);
     }
@@ -91,6 +95,7 @@ void DoorbellFifo::consumed(Time at) {
     port_.dma.post({static_cast<std::uint32_t>(state.setup.ci_asid), state.setup.ci_address},
                    formats::bytes_of(ci), at);
   }
+  occupancy_.occupy(dequeued_, at);
   free_at_ = at;
   owes_credit_ = true;
   take_next();

@@ -52,7 +52,9 @@ class DoorbellFifo : public Callee<FifoEntry> {
   unsigned queued_ = 0;
   // The credit for the next entry is returned only when one waits, which saves an event.
   bool owes_credit_ = false;
+  Time dequeued_{0};
   Time free_at_{0};
+  Resource occupancy_;
   Alarm next_;
 };
 

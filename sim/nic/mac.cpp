@@ -31,7 +31,9 @@ void count(formats::regs::MacCounters& counters, const PacketHeader& packet) {
 Mac::Mac(PortCore& port)
     : port_(port),
       next_frame_([this] { transmit(); }),
-      arrivals_([this](PacketPtr packet) { arrive(std::move(packet)); }) {}
+      arrivals_([this](PacketPtr packet) { arrive(std::move(packet)); }) {
+  port.meter("wire", wire_);
+}
 
 void Mac::plug(FrameSink& cable) {
   cable_ = &cable;

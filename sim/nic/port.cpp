@@ -37,7 +37,9 @@ Port::Port(PortId id, const CardServices& card)
       mac_(core_),
       retire_(core_, completions_, back_pressure_),
       tx_(core_, scheduler_, mac_, timer_, retire_, congestion_),
-      rx_(core_, mac_, timer_, retire_, completions_, congestion_) {}
+      rx_(core_, mac_, timer_, retire_, completions_, congestion_) {
+  core_.meter("mmu", mmu_.occupancy());
+}
 
 bool Port::write_block(std::uint64_t offset, std::span<const std::uint8_t> data) {
   const auto is = [&](auto block, auto apply) { return decode_write(block, offset, data, apply); };
@@ -77,6 +79,7 @@ void Port::write_context(const regs::ContextWrite& write) {
       valid_requesters_.insert(qpn);
     } else {
       valid_requesters_.erase(qpn);
+      core_.card.probes.tell(&PathProbe::closed, core_.id, qpn);
     }
     // The write may have opened a window or cleared an error.
     timer_.on_ack(qp, qpn, false);

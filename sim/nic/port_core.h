@@ -5,9 +5,11 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "sim/chips/requester.h"
 #include "sim/config/card_params.h"
+#include "sim/core/resource.h"
 #include "sim/memory/sync_objects.h"
 #include "sim/nic/seams.h"
 #include "sim/observe/log.h"
@@ -76,6 +78,17 @@ struct PortCore {
     return params.cycles((bytes + params.datapath_bytes - 1) / params.datapath_bytes);
   }
 
+  bool on_host(VirtualAddress where) const {
+    const bool bus_address = where.asid == formats::regs::kKernelAsid;
+    return !card.bus.hbm().contains(where.address) &&
+           (bus_address || !card.spaces.on_device(where.address));
+  }
+
+  // Lists an engine's resource in reports of utilisation.
+  void meter(std::string_view label, const Resource& resource) {
+    meters.push_back({label, &resource});
+  }
+
   // As users know it, by its verbs number: "hbl_0 port 1".
   std::string name() const;
 
@@ -89,6 +102,12 @@ struct PortCore {
   formats::regs::FetchAddResults fetch_add_results{};
   std::array<formats::regs::Encap, formats::regs::kEncaps> encaps{};
   formats::regs::PortCounters counters{};
+
+  struct Meter {
+    std::string_view name;
+    const Resource* resource;
+  };
+  std::vector<Meter> meters;
 
   Seams seams;
   Dma dma;

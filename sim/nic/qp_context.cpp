@@ -57,6 +57,8 @@ QpContext::QpContext(PortCore& port)
       responders_(port, port.setup.responder_contexts) {
   port.seams.requester_context.bind(*this);
   port.seams.responder_context.bind(*this);
+  port.meter("requester_context", requesters_.pipeline());
+  port.meter("responder_context", responders_.pipeline());
   port.peek_requester = [this](std::uint32_t qpn) { return requesters_.peek(qpn); };
 }
 

@@ -17,6 +17,7 @@ class ContextCache {
   // Moves `at` to the end of the access. The reference holds until the next one.
   Context& access(std::uint32_t qpn, Time& at);
   Context peek(std::uint32_t qpn) const;
+  const Resource& pipeline() const { return pipeline_; }
 
  private:
   std::uint64_t address(std::uint64_t qpn) const;

@@ -40,8 +40,9 @@ void Retire::poke(RequesterContext& qp, std::uint32_t qpn, Time at) {
   const std::uint64_t address =
       endpoint ? port_.send_entry(qpn, queue, qp.ci) : port_.receive_entry(qpn, queue, qp.ci);
 
-  const auto read = std::make_shared<Read>(
-      Read{qpn, qp.ci, entry_bytes, std::vector<std::uint8_t>(count * entry_bytes)});
+  const auto read = std::make_shared<Read>(Read{qpn, qp.ci, entry_bytes,
+                                                std::vector<std::uint8_t>(count * entry_bytes),
+                                                port_.on_host({qp.asid, address})});
   port_.dma.read({qp.asid, address}, read->bytes, at,
                  [this, read](Time arrival) { arrivals_.push(read, arrival); });
 }
@@ -70,6 +71,8 @@ void Retire::retire_entries(RequesterContext& qp, const Read& read, Time at) {
       return port_.fail(qp, read.qpn, work.error, at, fmt::format("entry {}", index));
     }
     if (!requester::retire(qp, queue.ring, work)) break;
+    port_.card.probes.tell(&PathProbe::retiring, port_.id, read.qpn,
+                           PathProbe::Entries{1, read.bytes.size(), read.on_host}, work.signal.cqe);
     complete(qp, read.qpn, index, work, at);
   }
   back_pressure_.update(qp, read.qpn, at);

@@ -30,6 +30,7 @@ class Retire {
     std::uint32_t index;
     std::size_t entry_bytes;
     std::vector<std::uint8_t> bytes;
+    bool on_host;
   };
   using ReadPtr = std::shared_ptr<Read>;
 

@@ -19,6 +19,8 @@ Rx::Rx(PortCore& port, Mac& mac, Timer& timer, Retire& retire, Completions& comp
       congestion_(congestion),
       slice_done_([this] { end_slices(); }) {
   port.seams.rx.bind(*this, port.params.rx.slices);
+  port.meter("rx_parser", parser_);
+  port.meter("rx_datapath", datapath_);
   retire.on_filled_entry_retired = [this](std::uint32_t qpn, std::uint32_t count, Time at) {
     report_ci(qpn, count, at);
   };
@@ -52,6 +54,7 @@ void Rx::take_ack(RequesterContext& qp, const PacketHeader& ack, Time at) {
 
   timer_.on_ack(qp, qpn, result.progress);
   if (result.progress) {
+    port_.card.probes.tell(&PathProbe::acknowledged, port_.id, qpn, qp.oldest_unacked_psn, at);
     congestion_.on_progress(qp, qpn, at);
     retire_.poke(qp, qpn, at);
   }

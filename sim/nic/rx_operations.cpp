@@ -25,13 +25,14 @@ void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
   // The write goes out as the payload streams through, and cannot end before that has.
   slice(number).done = datapath_.use(at, port_.datapath_time(packet.payload_bytes));
 
+  AccessTrace* const trace = &packet.journey.write;
   const bool strided = packet.kind == PacketKind::kStrideWrite;
   walk(packet.address, strided ? &packet.stride : nullptr, packet.stride_offset,
        packet.payload_bytes, [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
          const std::span<std::uint8_t> source = packet.payload().subspan(done, bytes);
          if (!packet.reduction)
-           return port_.dma.write({asid, address}, source, at, access_of(number));
-         port_.dma.reduce({asid, address}, source, *packet.reduction, at, access_of(number));
+           return port_.dma.write({asid, address}, source, at, access_of(number), trace);
+         port_.dma.reduce({asid, address}, source, *packet.reduction, at, access_of(number), trace);
        });
 }
 
@@ -74,6 +75,7 @@ void Rx::fill_entry(RequesterContext& fed, std::uint64_t number, Time at) {
 // The request's data is in memory.
 void Rx::conclude(const Slice& ended) {
   const Packet& packet = *ended.packet;
+  port_.card.probes.tell(&PathProbe::executed, port_.id, packet, now());
   if (packet.kind == PacketKind::kFetchAdd) {
     atomic_results_[ended.qpn] = {packet.psn, packet.atomic_value};
   } else if (!atomic_results_.empty()) {

@@ -7,6 +7,7 @@ namespace hblsim::nic {
 Scheduler::Scheduler(PortCore& port)
     : port_(port), paced_([this](Runnable qp) { port_.seams.scheduler.send(qp, now()); }) {
   port.seams.scheduler.bind(*this);
+  port.meter("scheduler", picker_);
 }
 
 void Scheduler::accept(Runnable qp, Time at) {

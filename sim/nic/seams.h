@@ -20,6 +20,7 @@ struct FifoEntry {
   unsigned fifo;
   std::uint32_t generation;  // of the FIFO's setup; an entry from before a reset is dropped
   formats::Bytes<formats::cc_message::kBytes> message;
+  Time arrived{0};
 };
 
 // ---- qp_context

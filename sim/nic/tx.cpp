@@ -40,6 +40,8 @@ Tx::Tx(PortCore& port, Scheduler& scheduler, Mac& mac, Timer& timer, Retire& ret
       congestion_(congestion),
       resume_([this] { issue(); }) {
   port.seams.tx.bind(*this);
+  port.meter("tx_builder", builder_);
+  port.meter("tx_datapath", datapath_);
   mac.on_request_sent = [this](std::uint32_t qpn, std::uint32_t payload_bytes) {
     --slices_used_;
     bytes_used_ -= payload_bytes;
@@ -107,6 +109,7 @@ void Tx::step(RequesterContext& qp, Time at) {
       const bool last_for_now =
           !turn_goes_on(qp, turn) || turn.turn.entries[turn.next_entry].verb != Verb::kWrite;
       PacketPtr packet = build(qp, qpn, work, next);
+      packet->journey = {port_.id, work.index, next.last, at};
       packet->ack_request =
           requester::take_ack_request(qp, last_for_now || (next.last && work.ack_request));
       if (packet->ack_request && !next.resent) congestion_.on_ack_request(qp, next.psn, at);
@@ -162,6 +165,7 @@ void Tx::read_payload(PacketPtr packet, std::uint32_t asid, const SendWork& work
   const std::span<std::uint8_t> into =
       work.down_converts() ? std::span(slice.unconverted) : slice.packet->payload();
 
+  AccessTrace* const trace = &slice.packet->journey.read;
   if (work.inline_offset) {
     std::copy_n(work.raw.begin() + *work.inline_offset, into.size(), into.begin());
   } else {
@@ -169,8 +173,9 @@ void Tx::read_payload(PacketPtr packet, std::uint32_t asid, const SendWork& work
     walk(work.local_address, shape, step.offset * scale, step.bytes * scale,
          [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
            ++reading_[number - slices_read_].reads;
-           port_.dma.read({asid, address}, into.subspan(done, bytes), at,
-                          [this, number](Time arrival) { payload_read(number, arrival); });
+           port_.dma.read(
+               {asid, address}, into.subspan(done, bytes), at,
+               [this, number](Time arrival) { payload_read(number, arrival); }, trace);
          });
   }
   payload_read(number, at);
@@ -188,6 +193,7 @@ void Tx::payload_read(std::uint64_t slice, Time at) {
       down_convert(full.down_convert, full.packet->payload(), full.unconverted);
     }
     const Time ready = datapath_.use(full.ready, port_.datapath_time(full.packet->payload_bytes));
+    full.packet->journey.ready = ready;
     mac_.send_request(std::move(full.packet), ready);
   }
 }

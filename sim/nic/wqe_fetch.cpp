@@ -7,6 +7,7 @@ namespace hblsim::nic {
 
 WqeFetch::WqeFetch(PortCore& port) : port_(port), arrival_([this] { decode_arrived(); }) {
   port.seams.wqe_fetch.bind(*this);
+  port.meter("wqe_fetch", checker_);
 }
 
 void WqeFetch::accept(FetchRequest request, Time at) {
@@ -17,7 +18,7 @@ void WqeFetch::accept(FetchRequest request, Time at) {
   std::vector<std::uint8_t> bytes(std::size_t{count} * queue.send_entry_bytes());
 
   const std::uint64_t number = answered_ + reads_.size();
-  Read& read = reads_.push({std::move(request), std::move(bytes)});
+  Read& read = reads_.push({std::move(request), std::move(bytes), at, port_.on_host(first)});
   port_.dma.read(first, read.bytes, at, [this, number](Time arrival) {
     reads_[number - answered_].arrival = arrival;
     arrival_.ring_by(reads_.front().arrival);
@@ -41,6 +42,9 @@ void WqeFetch::decode_arrived() {
     }
     const Time checked = checker_.use(
         now(), port_.params.cycles(entries.size() * port_.params.wqe_fetch.entry_cycles));
+    port_.card.probes.tell(&PathProbe::fetched, port_.id, read.request.qpn,
+                           PathProbe::Entries{entries.size(), read.bytes.size(), read.on_host},
+                           read.asked, checked);
     read.request.done(std::move(entries), checked);
   }
   if (!reads_.empty()) arrival_.ring_by(reads_.front().arrival);

@@ -20,6 +20,8 @@ class WqeFetch : public Callee<FetchRequest> {
   struct Read {
     FetchRequest request;
     std::vector<std::uint8_t> bytes;
+    Time asked;
+    bool on_host;
     Time arrival = kNever;
   };
 

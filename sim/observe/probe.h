@@ -7,15 +7,9 @@
 
 #include "sim/core/packet.h"
 #include "sim/core/time.h"
+#include "sim/observe/path_probe.h"
 
 namespace hblsim {
-
-struct PortId {
-  unsigned card;
-  unsigned port;  // the hardware's number, from 0
-
-  bool operator==(const PortId&) const = default;
-};
 
 class Probe {
  public:
@@ -45,14 +39,20 @@ class Probe {
 class Probes {
  public:
   void add(Probe& probe) { probes_.push_back(&probe); }
+  void follow_paths(PathProbe& probe) { path_ = &probe; }
 
   template <class... Params, class... Args>
   void tell(void (Probe::*what)(Params...), const Args&... args) const {
     for (Probe* probe : probes_) (probe->*what)(args...);
   }
+  template <class... Params, class... Args>
+  void tell(void (PathProbe::*what)(Params...), const Args&... args) const {
+    if (path_ != nullptr) (path_->*what)(args...);
+  }
 
  private:
   std::vector<Probe*> probes_;
+  PathProbe* path_ = nullptr;
 };
 
 }  // namespace hblsim

@@ -1,0 +1,38 @@
+// The milestones inside a port that a WQE passes, beyond those that Probe sees at the card's edges.
+#pragma once
+
+#include <cstdint>
+
+#include "sim/core/packet.h"
+
+namespace hblsim {
+
+class PathProbe {
+ public:
+  // A read of work queue entries.
+  struct Entries {
+    std::size_t count;
+    std::size_t bytes;
+    bool on_host;
+  };
+
+  virtual ~PathProbe() = default;
+
+  // A doorbell that reached the card at `arrived` and left its FIFO at `dequeued` has set the PI.
+  virtual void rung(PortId where, std::uint32_t qpn, std::uint32_t pi, Time arrived, Time dequeued,
+                    Time at) = 0;
+  // The entries that the QP's turn asked for at `asked` have been read and checked.
+  virtual void fetched(PortId where, std::uint32_t qpn, Entries entries, Time asked, Time at) = 0;
+  // The responder has executed a request.
+  virtual void executed(PortId where, const Packet& packet, Time at) = 0;
+  virtual void acknowledged(PortId where, std::uint32_t qpn, std::uint32_t first_unacked_psn,
+                            Time at) = 0;
+  // Comes just before Probe::retired.
+  virtual void retiring(PortId where, std::uint32_t qpn, Entries entries, bool wants_cqe) = 0;
+  // A requester's CQE and the index that announces it have left the card.
+  virtual void completed(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) = 0;
+  // The driver has made the QP invalid, so its unfinished work will never finish.
+  virtual void closed(PortId where, std::uint32_t qpn) = 0;
+};
+
+}  // namespace hblsim
