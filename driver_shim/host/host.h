@@ -29,6 +29,7 @@ struct Params {
   std::uint32_t tsc_mhz = 1000;
   bool trap_rdtsc = true;
   bool park_spinners = true;
+  Time stuck_after = std::chrono::seconds{10};  // of wall time
 
   // Under the keys "host.*".
   void declare(ParamTable& table);

@@ -1,0 +1,2 @@
+add_library(hblsim_channel INTERFACE)
+hblsim_publish_headers(hblsim_channel)

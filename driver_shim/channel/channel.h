@@ -1,0 +1,141 @@
+// The memory that the simulator shares with every program of a run. It is a memfd that programs
+// open as /proc/PID/fd/N, so it has no name to leave behind and other users cannot reach it.
+#pragma once
+
+#include <sched.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "driver_shim/channel/futex.h"
+#include "driver_shim/channel/messages.h"
+
+namespace hblsim::channel {
+
+// "PID:FD:TOKEN" in hexadecimal. Its width is fixed, because the size of the environment moves
+// the stack, and addresses on the stack can reach the cards.
+inline constexpr const char* kVariable = "HBLSIM_CHANNEL";
+inline constexpr std::uint32_t kVersion = 1;
+
+inline constexpr std::uint32_t kSimulatorsTurn = 0;
+inline constexpr std::uint32_t kThreadsTurn = 1;
+
+enum class Presence : std::uint32_t {
+  kVacant,
+  kClaimed,    // being filled in
+  kArriving,   // wants turns, for the first time or after being outside
+  kInShim,     // parked, or using the slot
+  kInProgram,  // has the turn, which the simulator may take away
+  kOutside,
+};
+
+// One for each thread that takes turns. Only the holder of `turn` touches the plain fields.
+struct alignas(64) Slot {
+  Futex turn;
+  std::atomic<Presence> presence;
+  std::atomic<bool> signalled;  // it holds back a signal until it has the turn
+
+  Picoseconds clock;      // the thread's own
+  Picoseconds model_now;  // frozen for the length of a turn
+  Request request;
+  Reply reply;
+  Errand errand;
+  std::uint32_t traps;
+  std::uint32_t store_count;
+  std::uint32_t watch_count;
+  std::array<Store, 64> stores;
+  std::array<Watch, 96> watches;
+  Text<256> text;
+
+  int pid;
+  int tid;
+  std::uint64_t pthread;
+  std::uint32_t image;  // changes with fork and exec
+  std::uint32_t rank;
+  bool saw_real_clocks;
+  Text<32> program;
+};
+
+// A fake descriptor is the read end of a pipe. The simulator holds the other end, so it sees the
+// last close however that comes about; a byte in the pipe means that the file is readable.
+struct FakeFile {
+  std::atomic<std::uint64_t> inode;  // 0 if the entry is vacant
+  std::uint64_t device;              // st_rdev; 0 for an event file
+  int clock;                         // of a timer
+  Text<44> path;
+};
+
+// A TCP address that a program has bound, and the real port that stands for it.
+struct Port {
+  std::array<std::uint8_t, 16> address;  // IPv4 is mapped into IPv6
+  bool ipv6_only;
+  std::uint16_t port;                    // in network order, as is real_port
+  std::atomic<std::uint16_t> real_port;  // 0 until the entry is complete
+};
+
+struct Settings {
+  Picoseconds store;
+  Picoseconds load;
+  Picoseconds clock_read;
+  Picoseconds syscall;
+  Picoseconds socket_send;
+  Picoseconds quantum;
+  Picoseconds poll_deadline_min;
+  Picoseconds poll_deadline_max;
+  std::uint32_t tsc_mhz;
+  bool trap_rdtsc;
+  bool park_spinners;
+};
+
+struct FileIdentity {
+  std::uint64_t device;
+  std::uint64_t inode;
+};
+
+// An array that is used from the front, so that the untouched rest costs no memory.
+template <class Entry, std::size_t kCapacity>
+struct Table {
+  std::atomic<std::uint32_t> used;
+  std::array<Entry, kCapacity> entries;
+
+  Entry* begin() { return entries.data(); }
+  Entry* end() { return begin() + (used < kCapacity ? used.load() : kCapacity); }
+  // Null if it is full.
+  Entry* grow() {
+    const std::uint32_t index = used++;
+    return index < kCapacity ? &entries[index] : nullptr;
+  }
+};
+
+inline constexpr int kClockIds = 12;
+
+// All zeros is its initial state.
+struct Channel {
+  std::uint32_t version;
+  std::uint64_t token;
+  Settings settings;
+  int memory_fd;
+  Text<1024> tree;
+  std::array<FileIdentity, 3> standard_files;  // the simulator's input, output and error
+  bool pinned;
+  cpu_set_t free_cpus;  // where programs that take no turns may run
+  // What each clock read at simulated time zero, for the processes that join now.
+  std::array<std::int64_t, kClockIds> epoch_s;
+
+  Futex attention;  // rung when something happens out of turn
+  std::atomic<std::uint32_t> images;
+  std::atomic<std::uint32_t> shared_key_waiters;
+
+  // For programs that take no turns and wait to connect.
+  std::atomic<std::uint32_t> free_connectors;
+  std::atomic<std::uint32_t> standstills;  // times that no program could move
+  Futex port_news;
+
+  Table<Port, 1024> ports;
+  Table<FakeFile, 16384> files;
+  Table<Slot, 4096> slots;
+  alignas(64) std::array<std::uint8_t, 256 << 10> bounce;
+};
+
+}  // namespace hblsim::channel

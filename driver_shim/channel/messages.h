@@ -1,0 +1,114 @@
+// What a thread asks of the simulator when it hands its turn back, and what comes in return.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+
+namespace hblsim::channel {
+
+using Picoseconds = std::int64_t;
+inline constexpr Picoseconds kNever = std::numeric_limits<Picoseconds>::max();
+// About 53 days. Later deadlines count as never, which keeps sums of times in range.
+inline constexpr Picoseconds kEndOfTime = kNever / 2;
+
+template <std::size_t kBytes>
+using Text = std::array<char, kBytes>;
+
+// A register write. Stores are posted: they travel with the next request.
+struct Store {
+  Picoseconds at;
+  std::uint64_t address;
+  std::uint64_t value;
+  std::uint32_t bytes;
+};
+
+// Memory whose change ends a wait.
+struct Watch {
+  enum class Space : std::uint8_t { kDriverMemory, kRegisters, kProcess };
+  std::uint64_t address;
+  std::uint32_t bytes;
+  Space space;
+};
+
+// Names a lock, a condition or a futex: its address, or for one that processes share, which may
+// have another address in each, kSharedKey and its offset in the page. Zero names nothing.
+using Key = std::uint64_t;
+inline constexpr Key kSharedKey = Key{1} << 63;
+
+struct Wait {
+  Picoseconds deadline = kNever;
+  Key key = 0;           // a kWake of this ends the wait
+  Key unlocked = 0;      // the waiters for this are woken as the wait begins
+  bool on_io = false;    // ends when a descriptor may have become ready
+  bool on_dma = false;   // ends at any write by a card to the process's memory
+  bool retest = false;   // the thread tests a condition when it wakes: waking it does no harm
+  bool again = false;    // it has just tested in vain, and done nothing else
+  bool outside = false;  // something that is no part of the run may end the wait
+  bool connect = false;  // ends with kGaveUp when no other program can move
+  bool dormant = false;  // a poll loop that has long found nothing
+  bool forced = false;   // the thread is not known to be idle
+  Text<40> what{};       // for people: "waits in WHAT"
+};
+
+enum class Woke : std::uint8_t { kDeadline, kEvent, kSignal, kGaveUp };
+
+struct TimerSetting {
+  Picoseconds due = kNever;
+  Picoseconds interval = 0;
+  int signal = 0;  // none if 0
+  int thread = 0;  // the process if 0
+  std::uint64_t value = 0;
+};
+inline constexpr std::uint64_t kAlarmTimer = ~std::uint64_t{0};
+
+enum class Op : std::uint8_t {
+  kWait,       // wait, Slot::watches -> Woke
+  kWake,       // key, most threads -> threads woken
+  kCancel,     // pthread_t: ends its wait
+  kSent,       // a descriptor has been written to or closed
+  kLeave,      // Leaving: the thread goes on without its turn
+  kFlaw,       // text: why the run may not be reproducible
+  kOpen,       // text, flags -> descriptor
+  kIoctl,      // inode, request, argument
+  kMmap,       // inode, offset, bytes, flags -> MappingKind, address
+  kRead,       // inode, address, bytes -> bytes read
+  kClosed,     // a fake descriptor may have been closed
+  kLoad,       // register address, bytes -> 0, value
+  kTimer,      // timer id, whether to set, timer -> the old setting in timer
+  kTimerFile,  // the same for a timer descriptor, by inode
+  kOpenTimer,  // flags, clock -> descriptor
+};
+
+enum class Leaving : std::uint8_t { kBriefly, kToSignal, kToExec };
+enum class MappingKind : std::uint8_t { kMemory, kIndex, kRegisters };
+
+struct Request {
+  Op op = Op::kWait;
+  std::array<std::uint64_t, 4> args{};
+  Wait wait;
+  TimerSetting timer;
+};
+
+struct Reply {
+  std::int64_t result = 0;  // a negated errno on failure
+  std::uint64_t value = 0;
+};
+
+// Work that only the program can do, asked of a thread that is waiting for a reply.
+struct Errand {
+  enum class Kind : std::uint8_t {
+    kNone,
+    kOpen,         // the simulator's descriptor, flags -> a descriptor
+    kIdentify,     // descriptor -> inode
+    kBacktrace,    // -> the number of return addresses put in Channel::bounce
+    kCopyOut,      // address, bytes: to Channel::bounce -> bytes copied
+    kCopyIn,       // the reverse
+    kCheckMapped,  // address, bytes -> 0
+  };
+  Kind kind = Kind::kNone;
+  std::array<std::uint64_t, 2> args{};
+  std::int64_t result = 0;
+};
+
+}  // namespace hblsim::channel

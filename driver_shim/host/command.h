@@ -1,0 +1,28 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "driver_shim/host/host.h"
+
+namespace hblsim::host {
+
+// What to execute for one rank.
+struct Command {
+  std::string path;
+  std::vector<std::string> argv;
+  std::vector<std::string> environment;
+  bool is_debugger = false;
+};
+
+struct CannotRun : std::runtime_error {
+  CannotRun(int exit_status, const std::string& why) : runtime_error(why), status(exit_status) {}
+  int status;
+};
+
+// One for each rank. Throws CannotRun.
+std::vector<Command> plan_commands(const Launch& launch, const std::string& channel_variable,
+                                   Log& log);
+
+}  // namespace hblsim::host

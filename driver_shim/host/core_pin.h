@@ -1,0 +1,31 @@
+#pragma once
+
+#include "driver_shim/channel/channel.h"
+#include "driver_shim/host/host.h"
+#include "driver_shim/host/posix.h"
+
+namespace hblsim::host {
+
+// Keeps the simulator and the threads that take turns on one core, where hand-offs are quickest.
+// The core is chosen when the first thread comes.
+class CorePin {
+ public:
+  CorePin(Cpu wanted, channel::Channel& channel) : wanted_(wanted), channel_(channel) {}
+  ~CorePin();
+  CorePin(const CorePin&) = delete;
+  CorePin& operator=(const CorePin&) = delete;
+
+  void add(pid_t tid);
+
+ private:
+  void choose();
+  bool claim(unsigned core);
+
+  Cpu wanted_;
+  channel::Channel& channel_;
+  bool chosen_ = false;
+  cpu_set_t core_{};
+  Fd claim_;
+};
+
+}  // namespace hblsim::host

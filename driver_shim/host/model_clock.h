@@ -1,0 +1,23 @@
+#pragma once
+
+#include "sim/core/time.h"
+
+namespace hblsim::host {
+
+// Runs the model between turns.
+class ModelClock {
+ public:
+  ModelClock();
+
+  // When the model next has work; kNever if it has none.
+  Time next_activity() const;
+  // Runs up to `limit` at most. It returns early to let the caller look around, or if interrupted.
+  void run(Time limit);
+  // For the model's callbacks.
+  void interrupt() const;
+
+ private:
+  bool running_ = false;
+};
+
+}  // namespace hblsim::host

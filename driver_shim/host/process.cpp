@@ -1,0 +1,169 @@
+#include "driver_shim/host/process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstring>
+#include <set>
+
+namespace hblsim::host {
+namespace {
+
+using Errand = channel::Errand::Kind;
+
+struct Region {
+  std::uint64_t start;
+  std::uint64_t end;
+  bool writable;
+  std::string path;
+};
+
+std::vector<Region> read_regions(pid_t pid) {
+  std::vector<Region> regions;
+  const std::string text = read_text(fmt::format("/proc/{}/maps", pid));
+  for (std::size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
+       start = end + 1) {
+    const std::string line = text.substr(start, end - start);
+    Region region{};
+    char write = '-';
+    std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*c%c", &region.start, &region.end, &write);
+    region.writable = write == 'w';
+    region.path = line.substr(std::min(line.find('/'), line.size()));
+    regions.push_back(std::move(region));
+  }
+  return regions;
+}
+
+}  // namespace
+
+Process::Process(Services services, pid_t pid, std::string name)
+    : services_(services), pid_(pid), name_(std::move(name)), call_sites_(pid) {}
+
+void Process::end() {
+  ended_ = true;
+  caller = nullptr;
+  threads.clear();
+  timers.clear();
+}
+
+std::int64_t Process::errand(Errand kind, std::uint64_t a, std::uint64_t b) {
+  if (!reachable()) return -ESRCH;
+  Thread* thread = caller;
+  for (Thread* other : threads) {
+    const bool better = thread == nullptr || thread->state == Thread::State::kOutside;
+    if (better && (other->awaits_reply() || other->state == Thread::State::kOutside))
+      thread = other;
+  }
+  if (thread == nullptr) return -ESRCH;
+  return services_.baton.errand(*thread, {kind, {a, b}}).value_or(-ESRCH);
+}
+
+bool Process::copy_by_errand(bool to_program, std::uint64_t address,
+                             std::span<std::uint8_t> bytes) {
+  auto& bounce = services_.channel.bounce;
+  for (std::size_t done = 0; done < bytes.size(); done += bounce.size()) {
+    const std::size_t size = std::min(bounce.size(), bytes.size() - done);
+    if (to_program) std::memcpy(bounce.data(), &bytes[done], size);
+    const std::int64_t copied =
+        errand(to_program ? Errand::kCopyIn : Errand::kCopyOut, address + done, size);
+    if (copied != static_cast<std::int64_t>(size)) return false;
+    if (!to_program) std::memcpy(&bytes[done], bounce.data(), size);
+  }
+  return true;
+}
+
+bool Process::copy(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes) {
+  if (!reachable()) return false;
+  if (!direct_copies_refused_) {
+    const iovec here{bytes.data(), bytes.size()};
+    const iovec there{reinterpret_cast<void*>(address), bytes.size()};
+    const ssize_t copied =
+        (to_program ? process_vm_writev : process_vm_readv)(pid_, &here, 1, &there, 1, 0);
+    if (copied >= 0 || errno == EFAULT || errno == ESRCH || errno == EINVAL) {
+      return copied == static_cast<ssize_t>(bytes.size());
+    }
+    direct_copies_refused_ = true;
+    services_.log.note(
+        "slow-dma",
+        fmt::format("the system refuses direct access to the memory of {} ({}), so its "
+                    "own threads copy for the cards: results are the same, but come slower",
+                    name_, std::strerror(errno)));
+  }
+  return copy_by_errand(to_program, address, bytes);
+}
+
+bool Process::read(std::uint64_t address, std::span<std::uint8_t> into) {
+  return copy(false, address, into);
+}
+
+bool Process::write(std::uint64_t address, std::span<const std::uint8_t> from) {
+  return copy(true, address, {const_cast<std::uint8_t*>(from.data()), from.size()});
+}
+
+bool Process::writable(std::uint64_t address, std::uint64_t bytes) {
+  const std::uint64_t end = address + bytes;
+  if (!reachable() || end < address) return false;
+  const std::vector<Region> regions = read_regions(pid_);
+  if (regions.empty()) return errand(Errand::kCheckMapped, address, bytes) == 0;
+  for (const Region& region : regions) {
+    if (region.writable && region.start <= address && address < region.end) address = region.end;
+  }
+  return address >= end;
+}
+
+std::vector<std::uint8_t> Process::read_watched(const std::vector<channel::Watch>& watches) {
+  std::vector<std::uint8_t> bytes;
+  for (const channel::Watch& watch : watches) {
+    if (watch.space != channel::Watch::Space::kProcess) continue;
+    bytes.resize(bytes.size() + watch.bytes);
+    read(watch.address, std::span(bytes).last(watch.bytes));
+  }
+  return bytes;
+}
+
+std::shared_ptr<kernel::File> Process::file(int fd) {
+  const std::int64_t inode = errand(Errand::kIdentify, fd);
+  return inode < 0 ? nullptr : services_.files.find(inode);
+}
+
+int Process::install(std::shared_ptr<kernel::File> file) { return install(file, O_CLOEXEC); }
+
+int Process::install(const std::shared_ptr<kernel::File>& file, int flags, int clock) {
+  if (!reachable()) return -ESRCH;
+  const Fd read_end = services_.files.add(file, clock);
+  if (!read_end) {
+    file->release([] {});
+    return -ENFILE;
+  }
+  return static_cast<int>(
+      errand(Errand::kOpen, read_end.get(), O_RDONLY | (flags & (O_CLOEXEC | O_NONBLOCK))));
+}
+
+std::string Process::call_site() {
+  const std::int64_t frames = caller != nullptr ? errand(Errand::kBacktrace) : 0;
+  if (frames <= 0) return {};
+  std::vector<std::uint64_t> addresses(std::min<std::int64_t>(frames, 64));
+  std::memcpy(addresses.data(), services_.channel.bounce.data(), std::span(addresses).size_bytes());
+  return call_sites_.describe(addresses);
+}
+
+void Process::log_libraries() {
+  Log& log = services_.log;
+  const Topic topic = log.enabled(Topic::kProcess) ? Topic::kProcess : Topic::kIoctl;
+  if (!log.enabled(topic) || libraries_logged_) return;
+  std::set<std::string> paths;
+  for (const Region& region : read_regions(pid_)) {
+    const std::string file = region.path.substr(region.path.rfind('/') + 1);
+    if (file.starts_with("libhbl.") || file.starts_with("libhbl-") ||
+        file.starts_with("libibverbs.")) {
+      paths.insert(region.path);
+    }
+  }
+  libraries_logged_ = paths.size() > 1;
+  if (!paths.empty()) log.print(topic, "{} has loaded {}", name_, fmt::join(paths, " and "));
+}
+
+}  // namespace hblsim::host

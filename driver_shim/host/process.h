@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "driver_shim/host/baton.h"
+#include "driver_shim/host/call_site.h"
+#include "driver_shim/host/files.h"
+#include "driver_shim/host/timers.h"
+#include "driver_shim/kernel/syscalls.h"
+#include "sim/observe/log.h"
+
+namespace hblsim::host {
+
+// A program's image, from when it joins until it exits or runs exec.
+class Process final : public kernel::Process {
+ public:
+  struct Services {
+    channel::Channel& channel;
+    Baton& baton;
+    Files& files;
+    Log& log;
+  };
+
+  Process(Services services, pid_t pid, std::string name);
+
+  std::string name() const override { return name_; }
+  bool read(std::uint64_t address, std::span<std::uint8_t> into) override;
+  bool write(std::uint64_t address, std::span<const std::uint8_t> from) override;
+  bool writable(std::uint64_t address, std::uint64_t bytes) override;
+  std::shared_ptr<kernel::File> file(int fd) override;
+  int install(std::shared_ptr<kernel::File> file) override;
+  std::string call_site() override;
+
+  // `flags` may have O_CLOEXEC and O_NONBLOCK.
+  int install(const std::shared_ptr<kernel::File>& file, int flags, int clock = 0);
+  // The bytes of those watches that lie in this process, one after another.
+  std::vector<std::uint8_t> read_watched(const std::vector<channel::Watch>& watches);
+  // The paths of the libibverbs and the provider that it has loaded, once and for the log.
+  void log_libraries();
+
+  pid_t pid() const { return pid_; }
+  // From now on every access fails, and none of the services is used.
+  void end();
+
+  std::vector<Thread*> threads;
+  unsigned threads_so_far = 0;
+  Thread* caller = nullptr;  // whose system call is being served
+  bool in_exec = false;
+  std::map<std::uint64_t, SignalTimer> timers;
+
+ private:
+  bool reachable() const { return !ended_ && !in_exec; }
+  bool copy(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes);
+  bool copy_by_errand(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes);
+  // A negated errno if no thread can run it.
+  std::int64_t errand(channel::Errand::Kind kind, std::uint64_t a = 0, std::uint64_t b = 0);
+
+  Services services_;
+  pid_t pid_;
+  std::string name_;
+  bool ended_ = false;
+  bool direct_copies_refused_ = false;
+  bool libraries_logged_ = false;
+  CallSites call_sites_;
+};
+
+}  // namespace hblsim::host

@@ -1,0 +1,39 @@
+#include "driver_shim/host/signal_catcher.h"
+
+#include <cstdlib>
+
+namespace hblsim::host {
+namespace {
+
+channel::Futex* bell = nullptr;
+std::atomic<int> latest = 0;  // negated if it came from the terminal
+
+void on_signal(int signal, siginfo_t* info, void* /*context*/) {
+  latest = info->si_code == SI_KERNEL && signal == SIGINT ? -signal : signal;
+  channel::ring(*bell);
+}
+
+}  // namespace
+
+SignalCatcher::SignalCatcher(channel::Futex& attention) {
+  bell = &attention;
+  struct sigaction action {};
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  for (std::size_t i = 0; i < kSignals.size(); ++i) {
+    sigaction(kSignals[i], nullptr, &old_[i]);
+    if (old_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &action, nullptr);
+  }
+}
+
+SignalCatcher::~SignalCatcher() {
+  for (std::size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &old_[i], nullptr);
+}
+
+std::optional<SignalCatcher::Caught> SignalCatcher::take() {
+  const int signal = latest.exchange(0);
+  if (signal == 0) return std::nullopt;
+  return Caught{std::abs(signal), signal < 0};
+}
+
+}  // namespace hblsim::host

@@ -1,0 +1,38 @@
+#include "driver_shim/preload/decode.h"
+
+namespace hblsim::preload {
+
+bool Decoded::decode(std::uintptr_t address) {
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  // Zydis reads no further than the instruction's last byte.
+  return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, reinterpret_cast<const void*>(address),
+                                             ZYDIS_MAX_INSTRUCTION_LENGTH, &instruction,
+                                             all_operands.data()));
+}
+
+int greg_index(ZydisRegister reg) {
+  static constexpr std::array<int, 16> kPlaces{REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
+                                               REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                               REG_R12, REG_R13, REG_R14, REG_R15};
+  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
+  const bool general = whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15;
+  return general ? kPlaces[whole - ZYDIS_REGISTER_RAX] : -1;
+}
+
+std::uintptr_t address_of(const ZydisDecodedOperandMem& memory, const ucontext_t& context,
+                          unsigned instruction_bytes) {
+  const greg_t* registers = context.uc_mcontext.gregs;
+  const auto value_of = [&](ZydisRegister reg) -> std::uintptr_t {
+    if (reg == ZYDIS_REGISTER_RIP) return registers[REG_RIP] + instruction_bytes;
+    const int index = reg == ZYDIS_REGISTER_NONE ? -1 : greg_index(reg);
+    return index < 0 ? 0 : registers[index];
+  };
+  const auto segment = memory.segment == ZYDIS_REGISTER_FS
+                           ? reinterpret_cast<std::uintptr_t>(__builtin_thread_pointer())
+                           : 0;
+  return segment + value_of(memory.base) + value_of(memory.index) * memory.scale +
+         memory.disp.value;
+}
+
+}  // namespace hblsim::preload

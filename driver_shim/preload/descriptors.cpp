@@ -1,0 +1,36 @@
+#include "driver_shim/preload/descriptors.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <algorithm>
+
+#include "driver_shim/preload/devices.h"
+#include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/ports.h"
+#include "driver_shim/preload/session.h"
+
+namespace hblsim::preload {
+
+Descriptor::Descriptor(int number) : fd(number) {
+  struct stat status {};
+  if (sys(SYS_fstat, fd, &status) != 0) return;
+  type = status.st_mode & S_IFMT;
+  standard = std::ranges::any_of(session.channel->standard_files, [&](const auto& file) {
+    return file.device == status.st_dev && file.inode == status.st_ino;
+  });
+  if (type == S_IFIFO) fake = fake_file_with_inode(status.st_ino);
+}
+
+bool Descriptor::leads_outside() const {
+  return standard || type == S_IFCHR || (is_socket() && !stays_inside_run(fd));
+}
+
+bool is_nonblocking(int fd) { return (sys(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) != 0; }
+
+bool is_ready(int fd, short events) {
+  pollfd entry{fd, events, 0};
+  return sys(SYS_poll, &entry, 1, 0) > 0;
+}
+
+}  // namespace hblsim::preload

@@ -1,0 +1,30 @@
+// What kind of file a descriptor is, as far as lockstep cares.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "driver_shim/channel/channel.h"
+
+namespace hblsim::preload {
+
+// Only for a process that has the channel.
+struct Descriptor {
+  explicit Descriptor(int number);
+
+  bool is_socket() const { return type == S_IFSOCK; }
+  // A pipe, a socket or an eventfd: another thread may be waiting at its other end.
+  bool is_stream() const { return type == S_IFIFO || is_socket() || type == 0; }
+  // Whether what makes it ready may lie outside the run.
+  bool leads_outside() const;
+
+  int fd;
+  mode_t type = S_IFREG;  // also for a bad descriptor, whose error libc can give
+  bool standard = false;  // the input, output or error that the run was given
+  const channel::FakeFile* fake = nullptr;
+};
+
+bool is_nonblocking(int fd);
+// An error or a hang-up counts as ready.
+bool is_ready(int fd, short events);
+
+}  // namespace hblsim::preload

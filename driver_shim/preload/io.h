@@ -1,0 +1,43 @@
+// One operation on a descriptor, waiting in simulated time where the kernel would block.
+#pragma once
+
+#include "driver_shim/preload/blocking.h"
+#include "driver_shim/preload/descriptors.h"
+
+namespace hblsim::preload {
+
+struct Operation {
+  const char* what;
+  int timeout_option;  // SO_RCVTIMEO or SO_SNDTIMEO
+  bool dont_wait = false;
+};
+
+Picoseconds socket_deadline(int fd, int timeout_option);
+
+// `attempt` never blocks. It and this return the kernel's kind of result.
+template <class Attempt>
+long perform(const Descriptor& descriptor, const Operation& operation, Attempt attempt) {
+  const std::uint64_t handled = signals_handled();
+  pthread_testcancel();
+  catch_up();
+  long result = attempt();
+  if (result != -EAGAIN) {
+    note_progress();
+    return result;
+  }
+  if (operation.dont_wait || is_nonblocking(descriptor.fd)) {
+    note_fruitless_call();
+    return result;
+  }
+  channel::Wait wait = waiting_for_io(operation.what);
+  if (descriptor.is_socket())
+    wait.deadline = socket_deadline(descriptor.fd, operation.timeout_option);
+  wait.outside = descriptor.leads_outside();
+  const OnSignal on_signal =
+      wait.deadline == channel::kNever ? OnSignal::kMayRestart : OnSignal::kFail;
+  const int error = block(
+      wait, on_signal, [&] { return (result = attempt()) != -EAGAIN; }, handled);
+  return error == EINTR ? -EINTR : result;
+}
+
+}  // namespace hblsim::preload

@@ -1,0 +1,138 @@
+#include "driver_shim/preload/polling.h"
+
+#include <algorithm>
+
+#include "driver_shim/preload/turn.h"
+
+namespace hblsim::preload {
+namespace {
+
+constexpr Picoseconds kMicrosecond = 1'000'000;
+constexpr unsigned kPatientCalls = 64;
+constexpr unsigned kFreeCallsPerCharge = 256;
+constexpr std::uint32_t kMostEntriesPerStep = 8192;
+
+struct Word {
+  channel::Watch watch;
+  std::uint64_t value;
+  // An index that has moved by n may be read n times by a program that takes an entry each time.
+  std::uint32_t spare_reads;
+  std::uint32_t lap;  // in which it was last read
+};
+
+struct Poller {
+  std::array<Word, std::tuple_size_v<decltype(channel::Slot::watches)>> words{};
+  std::uint32_t word_count = 0;
+  std::uint32_t lap = 1;  // ends with progress or a park
+  Picoseconds patience = 0;
+  unsigned fruitless_calls = 0;
+  unsigned free_calls = 0;
+  unsigned clock_reads = 0;
+  Picoseconds first_clock_read = 0;
+};
+constinit thread_local Poller poller;
+
+Word* find(const channel::Watch& watch) {
+  auto* const end = poller.words.begin() + poller.word_count;
+  auto* const found = std::find_if(poller.words.begin(), end, [&](const Word& word) {
+    return word.watch.address == watch.address && word.watch.space == watch.space &&
+           word.watch.bytes == watch.bytes;
+  });
+  return found == end ? nullptr : found;
+}
+
+// Null if every entry is in use in this lap.
+Word* make_room() {
+  if (poller.word_count < poller.words.size()) return &poller.words[poller.word_count++];
+  auto* const oldest = std::ranges::min_element(poller.words, {}, &Word::lap);
+  return oldest->lap == poller.lap ? nullptr : oldest;
+}
+
+// The deadline lets the program's own timeouts work. It doubles while nothing happens.
+void park_poller(const char* what, Picoseconds longest) {
+  channel::Slot& slot = *self.slot;
+  for (std::uint32_t i = 0; i < poller.word_count; ++i) {
+    if (poller.words[i].lap == poller.lap) slot.watches[slot.watch_count++] = poller.words[i].watch;
+  }
+  const Picoseconds patience =
+      std::min(std::max(2 * poller.patience, settings().poll_deadline_min), longest);
+  channel::Wait wait = waiting_in(what, slot.clock + patience);
+  wait.on_io = poller.fruitless_calls > 0;
+  wait.again = wait.dormant = poller.patience == settings().poll_deadline_max;
+  poller.patience = park(wait) == Woke::kDeadline ? patience : 0;
+  ++poller.lap;
+}
+
+}  // namespace
+
+bool park_if_idle(const channel::Watch& watch, std::uint64_t value) {
+  const Word* word = find(watch);
+  if (word == nullptr || word->lap != poller.lap || word->value != value || word->spare_reads > 0) {
+    return false;
+  }
+  const bool is_index = watch.space == channel::Watch::Space::kDriverMemory;
+  park_poller(is_index ? "a poll of a queue index" : "a poll of a register",
+              settings().poll_deadline_max);
+  poller.fruitless_calls = poller.free_calls = 0;
+  return true;
+}
+
+void note_load(const channel::Watch& watch, std::uint64_t value) {
+  poller.clock_reads = 0;
+  Word* word = find(watch);
+  if (word == nullptr) {
+    word = make_room();
+    if (word == nullptr) return;
+    *word = {.watch = watch};
+  }
+  if (word->value != value) {
+    const auto step = static_cast<std::uint32_t>(value - word->value);
+    word->spare_reads =
+        step <= kMostEntriesPerStep ? std::min(word->spare_reads + step, kMostEntriesPerStep) : 0;
+    word->value = value;
+    note_progress();
+  }
+  if (word->spare_reads > 0) --word->spare_reads;
+  word->lap = poller.lap;
+}
+
+void note_fruitless_call() {
+  const Turn turn;
+  charge(settings().syscall);
+  if (++poller.fruitless_calls > kPatientCalls) {
+    park_poller("a loop of calls that find nothing", settings().poll_deadline_max);
+  }
+}
+
+void note_free_call() {
+  if (++poller.free_calls % kFreeCallsPerCharge != 0) return;
+  const Turn turn;
+  if (poller.free_calls > kPatientCalls * kFreeCallsPerCharge) {
+    // It may as well be a computation that takes locks, so the wait stays short.
+    park_poller("a loop that takes a lock", 100 * kMicrosecond);
+  } else {
+    charge(settings().load);
+    catch_up();
+  }
+}
+
+Picoseconds read_clock() {
+  const Turn turn;
+  if (poller.clock_reads == 0) poller.first_clock_read = self.slot->clock;
+  if (poller.clock_reads < kPatientCalls) ++poller.clock_reads;
+  // A loop on the clock takes ever longer strides, each a small part of what it has waited so far.
+  const Picoseconds waited = self.slot->clock - poller.first_clock_read;
+  const Picoseconds stride =
+      poller.clock_reads < kPatientCalls ? 0 : std::min(waited / 64, kMicrosecond);
+  charge(std::max(settings().clock_read, stride),
+         std::max(settings().quantum, std::min(waited / 16, 100 * kMicrosecond)));
+  return self.slot->clock;
+}
+
+void note_progress() {
+  ++poller.lap;
+  poller.patience = 0;
+  poller.fruitless_calls = poller.free_calls = poller.clock_reads = 0;
+}
+
+}  // namespace hblsim::preload

@@ -1,0 +1,26 @@
+// Tells a thread that is only polling from one that is working, and parks the first kind.
+#pragma once
+
+#include <cstdint>
+
+#include "driver_shim/channel/messages.h"
+
+namespace hblsim::preload {
+
+// The thread has loaded `value` from a word that a card writes. If that shows it to be idle, it is
+// parked, and the result is true: the word must then be loaded again and given to note_load().
+bool park_if_idle(const channel::Watch& word, std::uint64_t value);
+void note_load(const channel::Watch& word, std::uint64_t value);
+
+// A call that found nothing and did not block, such as a poll with no timeout.
+void note_fruitless_call();
+// A call that costs no time, such as taking a lock. A loop of nothing else must still let time
+// pass.
+void note_free_call();
+// Charges for a clock read, and gives the thread's time.
+channel::Picoseconds read_clock();
+
+// The thread has done something, or waited in earnest.
+void note_progress();
+
+}  // namespace hblsim::preload

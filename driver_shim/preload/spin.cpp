@@ -1,0 +1,204 @@
+#include "driver_shim/preload/spin.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "driver_shim/preload/emulate.h"
+#include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/loop_trace.h"
+#include "driver_shim/preload/polling.h"
+#include "driver_shim/preload/turn.h"
+
+namespace hblsim::preload {
+namespace {
+
+using Verdict = LoopTrace::Verdict;
+
+constexpr greg_t kTrapFlag = 0x100;
+constexpr long kTickNs = 4'000'000;  // of the thread's CPU time
+constexpr long kQuickLookNs = 12'000;
+constexpr int kQuickLooks = 24;  // after each spin
+
+// CPU time without a call or a trap, after which a thread that is not known to be idle is parked.
+constexpr long kPollingLimitNs = 20'000'000;
+constexpr long kUnknownLimitNs = 2'000'000'000;
+constexpr Picoseconds kFirstForcedWait = 100'000'000;
+constexpr Picoseconds kLongestForcedWait = 1'000'000'000'000;
+
+// Marks the shim's timer signals.
+char timer_tag;
+
+struct Spinner {
+  int cpu_timer = -1;
+  int quick_timer = -1;
+  int quick_looks = 0;
+  bool quick_armed = false;
+  bool debugged = false;
+  bool stepping = false;
+  std::uint64_t activity = 0;  // self.activity when last looked at
+  long quiet_ticks = 0;
+  long quiet_since_ns = 0;
+  long unknown_limit_ns = kUnknownLimitNs;
+  Picoseconds forced_wait = 0;
+  bool polled_lately = false;  // a forced park ended because the memory did change
+};
+constinit thread_local Spinner spinner;
+
+// Only the thread with the turn steps.
+LoopTrace trace;
+
+int create_timer(clockid_t clock) {
+  sigevent event{};
+  event.sigev_value.sival_ptr = &timer_tag;
+  event.sigev_signo = SIGSEGV;
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event._sigev_un._tid = self.slot->tid;
+  int timer = -1;
+  sys(SYS_timer_create, clock, &event, &timer);
+  return timer;
+}
+
+void set_timer(int timer, long first_ns, long interval_ns) {
+  const itimerspec setting{{0, interval_ns}, {0, first_ns}};
+  sys(SYS_timer_settime, timer, 0, &setting, nullptr);
+}
+
+long cpu_time_ns() {
+  timespec time{};
+  sys(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+long quiet_ns() { return spinner.quiet_ticks == 0 ? 0 : cpu_time_ns() - spinner.quiet_since_ns; }
+
+void park_idle() {
+  channel::Wait wait = waiting_in("a loop that spins on its memory");
+  trace.watch_reads(*self.slot);
+  spinner.quick_looks = kQuickLooks;
+  note_progress();
+  park(wait);
+}
+
+// Returns whether something woke it before its deadline.
+bool park_by_force(const char* what, bool on_dma) {
+  spinner.forced_wait = std::clamp(2 * spinner.forced_wait, kFirstForcedWait, kLongestForcedWait);
+  channel::Wait wait = waiting_in(what, self.slot->clock + spinner.forced_wait);
+  wait.forced = true;
+  wait.on_dma = on_dma;
+  const bool woken = park(wait) == Woke::kEvent;
+  if (woken) spinner.forced_wait = 0;
+  spinner.activity = self.activity;
+  spinner.quiet_since_ns = cpu_time_ns();
+  return woken;
+}
+
+void judge(Verdict verdict) {
+  const Turn turn;
+  if (verdict == Verdict::kIdle) return park_idle();
+  if (verdict == Verdict::kPolling && (spinner.polled_lately || quiet_ns() >= kPollingLimitNs)) {
+    trace.watch_reads(*self.slot);
+    spinner.quick_looks = spinner.polled_lately ? kQuickLooks : 0;
+    spinner.polled_lately = park_by_force("a loop that polls its memory and counts", false);
+  } else if (quiet_ns() >= spinner.unknown_limit_ns) {
+    if (park_by_force("a long loop that makes no call", true)) {
+      spinner.unknown_limit_ns = kPollingLimitNs;
+    }
+  } else {
+    expect_spin();
+  }
+}
+
+void take_step(ucontext_t& context) {
+  const Verdict verdict = trace.step(context);
+  spinner.stepping = verdict == Verdict::kUndecided;
+  if (spinner.stepping) {
+    context.uc_mcontext.gregs[REG_EFL] |= kTrapFlag;
+  } else {
+    judge(verdict);
+  }
+}
+
+// Returns whether this tick of CPU time calls for a look.
+bool count_tick() {
+  if (spinner.activity != self.activity) {
+    spinner.activity = self.activity;
+    spinner.quiet_ticks = 0;
+    spinner.forced_wait = 0;
+    return false;
+  }
+  if (spinner.quiet_ticks++ == 0) {
+    spinner.quiet_since_ns = cpu_time_ns();
+    spinner.debugged = being_debugged();
+  }
+  // Stepping is slow, so a long computation is looked at less and less often.
+  return spinner.quiet_ticks < 8 || spinner.quiet_ticks % 4 == 0;
+}
+
+}  // namespace
+
+void start_spin_timers() {
+  spinner = {};
+  if (!settings().park_spinners) return;
+  spinner.cpu_timer = create_timer(CLOCK_THREAD_CPUTIME_ID);
+  spinner.quick_timer = create_timer(CLOCK_MONOTONIC);
+  set_timer(spinner.cpu_timer, kTickNs, kTickNs);
+}
+
+void stop_spin_timers() {
+  sys(SYS_timer_delete, spinner.cpu_timer);
+  sys(SYS_timer_delete, spinner.quick_timer);
+  spinner = {};
+}
+
+void expect_spin() {
+  if (spinner.quick_looks == 0 || spinner.quick_armed) return;
+  // Each look that finds no spin makes the next wait longer.
+  const long delay_ns = kQuickLookNs << (kQuickLooks - spinner.quick_looks--) / 4;
+  spinner.quick_armed = true;
+  set_timer(spinner.quick_timer, delay_ns, 0);
+}
+
+void expect_no_spin() {
+  spinner.quick_looks = 0;
+  if (spinner.quick_armed) set_timer(spinner.quick_timer, 0, 0);
+  spinner.quick_armed = false;
+}
+
+bool on_spin_timer(const siginfo_t& info, ucontext_t& context) {
+  if (info.si_value.sival_ptr != &timer_tag) return false;
+  const bool quick = info.si_timerid == spinner.quick_timer;
+  if (quick) spinner.quick_armed = false;
+  // A parked thread sets the quick timer again when it wakes.
+  if (self.shim_depth > 0 && self.slot->turn == channel::kSimulatorsTurn) return true;
+  if (!in_lockstep() || self.stepped_outside || is_shim_code(context.uc_mcontext.gregs[REG_RIP])) {
+    if (quick) expect_spin();
+    return true;
+  }
+  if (spinner.stepping && spinner.activity == self.activity) return true;
+  if (!quick && !count_tick()) return true;
+  const Turn turn;
+  if (spinner.activity != self.activity) spinner.quiet_ticks = 0;
+  spinner.activity = self.activity;
+  // A debugger would take the steps for its own, and valgrind has none.
+  if (spinner.debugged || session.under_valgrind) {
+    judge(Verdict::kOther);
+  } else {
+    trace.clear();
+    take_step(context);
+  }
+  return true;
+}
+
+bool on_single_step(ucontext_t& context) {
+  context.uc_mcontext.gregs[REG_EFL] &= ~kTrapFlag;
+  // A signal handler or a trap may have come between two steps.
+  if (!spinner.stepping || spinner.activity != self.activity || !in_lockstep()) {
+    spinner.stepping = false;
+    return true;
+  }
+  const Turn turn;
+  take_step(context);
+  return true;
+}
+
+}  // namespace hblsim::preload
