@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "sim/config/text.h"
+
 namespace hblsim::cli {
 namespace {
 
@@ -25,6 +27,24 @@ std::string csv_line(const std::vector<std::string>& fields) {
     if (quoted) line += '"';
   }
   return line + '\n';
+}
+
+std::vector<std::string> csv_fields(std::string_view line, char separator) {
+  std::vector<std::string> fields(1);
+  bool quoted = false;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (quoted && line.substr(i).starts_with("\"\"")) {
+      fields.back() += line[i++];
+    } else if (line[i] == '"') {
+      quoted = !quoted;
+    } else if (line[i] == separator && !quoted) {
+      fields.emplace_back();
+    } else {
+      fields.back() += line[i];
+    }
+  }
+  for (std::string& field : fields) field = std::string(trim(field));
+  return fields;
 }
 
 }  // namespace hblsim::cli

@@ -92,6 +92,22 @@ CLI::App* add_sweep(CLI::App& parent, SweepOptions& o) {
   return &app;
 }
 
+CLI::App* add_calibrate(CLI::App& parent, CalibrateOptions& o) {
+  CLI::App& app =
+      *parent.add_subcommand("calibrate", "Fit the assumed parameters to results from a board");
+  app.footer(
+      "Then: FILE..., each the output of hbl_perf, ib_write_lat or ib_write_bw, or a CSV "
+      "file\nwith the columns command, value and unit.");
+  add_model_options(app, o.model);
+  add(app, "-o,--out", "FILE.toml", o.out, "The config to write (default: calibrated.toml)");
+  add(app, "--fit", "KEY,...", o.fit, "Fit only these (default: the assumed times and rates)");
+  add(app, "--holdout", "SHARE", o.holdout, "Of the points, to test the fit on (default: 25%)");
+  add(app, "--noise", "SHARE", o.noise, "Standard deviation of a measurement (default: 2%)");
+  add(app, "--seed", "N", o.seed, "Picks the points that are held out");
+  add(app, "-j,--jobs", "N", o.jobs, "Runs at once (default: one a core)");
+  return &app;
+}
+
 void refuse_if_option(const CLI::App& app, const std::string& word) {
   if (!word.starts_with('-')) return;
   Words names;
@@ -104,16 +120,32 @@ void refuse_if_option(const CLI::App& app, const std::string& word) {
       fmt::format("unknown option '{}'{}", word, hint.empty() ? "; see --help" : hint));
 }
 
-// The programs may stand without a "--" before them, as with mpirun.
-Words programs(const CLI::App& app, const Words& from_dashes) {
+Words operands(const CLI::App& app, const Words& after_dashes) {
   Words words = app.remaining();
-  if (words.empty())
-    return {from_dashes.begin() + (from_dashes.empty() ? 0 : 1), from_dashes.end()};
-  refuse_if_option(app, words.front());
-  if (from_dashes.empty()) return words;
-  throw std::invalid_argument(fmt::format(
-      "unexpected '{0}' before '--'{1}", words.front(),
-      app.count("--log") != 0 ? fmt::format("; for a filter, write --log={}", words.front()) : ""));
+  for (const std::string& word : words) refuse_if_option(app, word);
+  words.insert(words.end(), after_dashes.begin(), after_dashes.end());
+  return words;
+}
+
+// The programs may stand without a "--" before them, as with mpirun.
+Words programs(const CLI::App& app, const Words& after_dashes) {
+  Words words = app.remaining();
+  if (words.empty()) return after_dashes;
+  const std::string& first = words.front();
+  refuse_if_option(app, first);
+  if (after_dashes.empty()) return words;
+  const std::string hint = app.count("--log") != 0 ? "; for a filter, write --log=" + first : "";
+  throw std::invalid_argument(fmt::format("unexpected '{}' before '--'{}", first, hint));
+}
+
+// What sweep does not know it passes to each run.
+void finish_sweep(SweepOptions& sweep, const CLI::App& app, const CLI::App& run_app) {
+  sweep.run_words = app.remaining();
+  for (const std::string& word : sweep.run_words) {
+    const std::string name = word.substr(0, word.find('='));
+    const bool of_run = !name.starts_with("--") || run_app.get_option_no_throw(name) != nullptr;
+    if (sweep.merge || !of_run) refuse_if_option(app, word);
+  }
 }
 
 }  // namespace
@@ -127,12 +159,14 @@ Options parse_command_line(const Words& arguments) {
   RunOptions run;
   ParamsOptions params;
   SweepOptions sweep;
+  CalibrateOptions calibrate;
   const CLI::App* run_app = add_run(app, run);
   const CLI::App* params_app = add_params(app, params);
   const CLI::App* sweep_app = add_sweep(app, sweep);
+  const CLI::App* calibrate_app = add_calibrate(app, calibrate);
 
   const auto dashes = std::ranges::find(arguments, "--");
-  const Words from_dashes(dashes, arguments.end());
+  const Words after_dashes(dashes + (dashes == arguments.end() ? 0 : 1), arguments.end());
   try {
     app.parse(Words(std::make_reverse_iterator(dashes), arguments.rend()));
   } catch (const CLI::Success& request) {
@@ -150,22 +184,20 @@ Options parse_command_line(const Words& arguments) {
     throw std::invalid_argument(fmt::format("did you mean '{}'?", lower_case(stray.front())));
   }
   if (*run_app) {
-    run.command = programs(*run_app, from_dashes);
+    run.command = programs(*run_app, after_dashes);
     return run;
   }
   if (*params_app) {
-    params.filters = params_app->remaining();
-    for (const std::string& word : params.filters) refuse_if_option(*params_app, word);
+    params.filters = operands(*params_app, after_dashes);
     return params;
   }
+  if (*calibrate_app) {
+    calibrate.files = operands(*calibrate_app, after_dashes);
+    return calibrate;
+  }
   if (*sweep_app) {
-    sweep.run_words = sweep_app->remaining();
-    if (!from_dashes.empty()) sweep.command.assign(from_dashes.begin() + 1, from_dashes.end());
-    for (const std::string& word : sweep.run_words) {
-      const std::string name = word.substr(0, word.find('='));
-      const bool of_run = !name.starts_with("--") || run_app->get_option_no_throw(name) != nullptr;
-      if (sweep.merge || !of_run) refuse_if_option(*sweep_app, word);
-    }
+    finish_sweep(sweep, *sweep_app, *run_app);
+    sweep.command = after_dashes;
     return sweep;
   }
   throw std::invalid_argument("a command is needed\n" + app.help());

@@ -54,10 +54,22 @@ struct SweepOptions {
   Words command;
 };
 
+struct CalibrateOptions {
+  ModelOptions model;
+  std::string out = "calibrated.toml";
+  Words fit;
+  std::string holdout = "25%";
+  std::string noise = "2%";
+  std::string seed = "0";
+  std::optional<std::string> jobs;
+  Words files;
+};
+
 // Help or the version has been printed.
 struct NothingToDo {};
 
-using Options = std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions>;
+using Options =
+    std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions, CalibrateOptions>;
 
 // `arguments` starts after the program's name. Throws std::invalid_argument.
 Options parse_command_line(const Words& arguments);

@@ -118,6 +118,16 @@ std::vector<unsigned> parse_indices(std::string_view what, std::string_view text
   return indices;
 }
 
+double parse_share(std::string_view text) {
+  const bool percent = text.ends_with('%');
+  const long double share =
+      parse_quantity(text.substr(0, text.size() - (percent ? 1 : 0)), Unit::kCount) /
+      (percent ? 100 : 1);
+  if (share <= 1) return static_cast<double>(share);
+  throw std::invalid_argument(
+      fmt::format("'{}' is above 1; write a share such as 0.05 or 5%", text));
+}
+
 bool parse_bool(std::string_view text) {
   return choose("truth value", text, {"false", "true", "off", "on", "no", "yes", "0", "1"}) % 2 !=
          0;

@@ -27,6 +27,8 @@ unsigned parse_index(std::string_view what, std::string_view text, std::uint64_t
 // Such numbers and their ranges, as in "0-3,8".
 std::vector<unsigned> parse_indices(std::string_view what, std::string_view text,
                                     std::uint64_t limit);
+// From 0 to 1, written as "0.05" or "5%".
+double parse_share(std::string_view text);
 bool parse_bool(std::string_view text);
 // Needs a unit, unless it is zero.
 Time parse_duration(std::string_view text);

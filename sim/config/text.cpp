@@ -53,6 +53,14 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   }
 }
 
+std::vector<std::string> split_words(std::string_view text) {
+  std::vector<std::string> words;
+  while (!(text = trim(text)).empty()) {
+    text.remove_prefix(words.emplace_back(text.substr(0, text.find_first_of(" \t"))).size());
+  }
+  return words;
+}
+
 std::string did_you_mean(std::string_view word, const std::vector<std::string_view>& names) {
   constexpr std::size_t kLongestName = 100;
   const std::string wanted = lower_case(word.substr(0, kLongestName));

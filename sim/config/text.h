@@ -14,6 +14,8 @@ std::string lower_case(std::string_view text);
 std::string_view trim(std::string_view text);
 // The trimmed pieces between separators; one more than there are separators.
 std::vector<std::string_view> split(std::string_view text, char separator);
+// The pieces between runs of blanks.
+std::vector<std::string> split_words(std::string_view text);
 
 // "; did you mean 'NAME'?" for the name nearest to `word`, or nothing if none is near.
 std::string did_you_mean(std::string_view word, const std::vector<std::string_view>& names);

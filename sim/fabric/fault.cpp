@@ -34,17 +34,6 @@ void parse_kind(Fault& fault, std::string_view word) {
                                        "link.reorder", "link.down", "mmu.fault", "stall.ENGINE"}));
 }
 
-double parse_rate(std::string_view text) {
-  const bool percent = text.ends_with('%');
-  const long double rate =
-      parse_quantity(text.substr(0, text.size() - (percent ? 1 : 0)), Unit::kCount) /
-      (percent ? 100 : 1);
-  if (rate <= 1) return static_cast<double>(rate);
-  throw std::invalid_argument(fmt::format(
-      "the rate {} is above 1; write a share such as 0.05 or 5%, or nth=N for one occurrence",
-      text));
-}
-
 void parse_qualifier(Fault& fault, std::string_view text, std::set<std::size_t>& seen) {
   const std::vector<std::string_view> parts = split(text, '=');
   const std::size_t key =
@@ -89,7 +78,7 @@ Fault Fault::parse(std::string_view spec) {
     const std::vector<std::string_view> items = split(spec, ',');
     const std::size_t equals = items[0].find('=');
     parse_kind(fault, trim(items[0].substr(0, equals)));
-    if (equals != std::string_view::npos) fault.rate = parse_rate(items[0].substr(equals + 1));
+    if (equals != std::string_view::npos) fault.rate = parse_share(items[0].substr(equals + 1));
 
     std::set<std::size_t> seen;
     for (std::size_t i = 1; i < items.size(); ++i) parse_qualifier(fault, items[i], seen);
