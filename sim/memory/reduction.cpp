@@ -130,10 +130,9 @@ template <class To, class From, class Combine>
     std::memcpy(from.data(), &source[done * sizeof(From)], sizeof from);
     for (std::size_t i = 0; i < kCount; ++i) to[i] = combine(to[i], from[i]);
     std::memcpy(&destination[done * sizeof(To)], to.data(), sizeof to);
-    done += kCount;
   };
-  while (done + kBlock <= count) step.template operator()<kBlock>();
-  while (done < count) step.template operator()<1>();
+  for (; done + kBlock <= count; done += kBlock) step.template operator()<kBlock>();
+  for (; done < count; ++done) step.template operator()<1>();
 }
 
 template <class T>
