@@ -1,7 +1,3 @@
-if(NOT (TARGET hblsim_host AND TARGET hblsim_kernel AND TARGET hbl))
-  return()
-endif()
-
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(Minpack REQUIRED IMPORTED_TARGET GLOBAL cminpack)
