@@ -18,6 +18,7 @@
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/devices.h"
 #include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/listings.h"
 #include "driver_shim/preload/paths.h"
 #include "driver_shim/preload/turn.h"
 
@@ -208,7 +209,13 @@ HOOK(int, eaccess, (const char* path, int mode)) {
 }
 HOOK_ALIAS(euidaccess, eaccess);
 
-HOOK(DIR*, opendir, (const char* path)) { return REAL(opendir)(MappedPath(path).real()); }
+HOOK(DIR*, opendir, (const char* path)) {
+  const MappedPath mapped(path);
+  DIR* const folder = REAL(opendir)(mapped.real());
+  if (folder != nullptr && mapped.mapped()) list_in_order(folder);
+  return folder;
+}
+
 HOOK(int, chdir, (const char* path)) { return REAL(chdir)(MappedPath(path).real()); }
 
 HOOK(int, statfs, (const char* path, struct statfs* status)) {
