@@ -35,6 +35,13 @@ enum class Type : std::uint8_t {
   kLinkChange = 3,   // subject: timestamp; data: 1 up, 0 down
   kFifoOverrun = 5,  // subject: hardware FIFO
   kCcqEntry = 6,     // subject: congestion queue
+
+  // Only on `next`, which raises those about CQs and receive queues on port 0. Its kQpError data is
+  // the ibv_event_type: fatal (1), invalid request (2) or access error (3).
+  kCompletion = 0,          // subject: an armed CQ
+  kReceiveQueueLimit = 11,  // subject: the receive queue
+  kLastWqe = 12,            // subject: a QP in error, which will take no more from its shared queue
+  kSendQueueDrained = 13,   // subject: QPN
 };
 }  // namespace eqe
 

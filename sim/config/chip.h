@@ -6,11 +6,12 @@
 
 #include "formats/gaudi2.h"
 #include "formats/gaudi3.h"
+#include "formats/next/rings.h"
 #include "formats/page_table.h"
 
 namespace hblsim {
 
-enum class Chip : std::uint8_t { kGaudi2, kGaudi3 };
+enum class Chip : std::uint8_t { kGaudi2, kGaudi3, kNext };
 
 struct AddressRange {
   std::uint64_t base;
@@ -62,5 +63,14 @@ inline constexpr ChipFacts kGaudi3{
     .register_base = 0x0300'007F'E000'0000,
     .sync_managers = {formats::gaudi3::sync_object_address(0, 0, 0), 0x40'0000, 8},
 };
+
+// An imagined successor, which no vendor makes. Its memory is Gaudi3's.
+inline constexpr ChipFacts kNext = [] {
+  ChipFacts facts = kGaudi3;
+  facts.chip = Chip::kNext;
+  facts.name = "next";
+  facts.pci_device = formats::next::kPciDevice;
+  return facts;
+}();
 
 }  // namespace hblsim

@@ -43,6 +43,7 @@ constexpr std::array<Bundle, 28> kHls3Bundles{{
 }  // namespace
 
 std::span<const Bundle> server_wiring(const ChipFacts& chip) {
+  if (chip.chip == Chip::kNext) return {};  // every port is switched
   return chip.chip == Chip::kGaudi3 ? kHls3Bundles : kHls2Bundles;
 }
 

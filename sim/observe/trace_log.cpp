@@ -120,6 +120,14 @@ std::string describe_event(Raw entry) {
       return fmt::format("fifo {} overrun", subject);
     case eqe::Type::kCcqEntry:
       return fmt::format("congestion queue {} has an entry", subject);
+    case eqe::Type::kCompletion:
+      return fmt::format("cq {} has a completion", subject);
+    case eqe::Type::kReceiveQueueLimit:
+      return fmt::format("receive queue {} is below its limit", subject);
+    case eqe::Type::kLastWqe:
+      return fmt::format("qp {} has taken its last receive entry", subject);
+    case eqe::Type::kSendQueueDrained:
+      return fmt::format("qp {} has drained", subject);
   }
   return fmt::format("type={} subject={:#x} data={:#x}", get(entry, eqe::kType), subject, data);
 }

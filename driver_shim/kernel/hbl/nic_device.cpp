@@ -119,6 +119,8 @@ void NicDevice::dispatch(Port& port, eqe::Type type, std::uint32_t subject, std:
       return post(AsyncEvent::kDeviceFatal, port.index() | subject << 16);
     case eqe::Type::kCcqEntry:
       return post(AsyncEvent::kSmChange, port.index() | subject << 16);
+    default:
+      return;  // no Gaudi raises the others
   }
 }
 

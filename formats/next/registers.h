@@ -1,0 +1,155 @@
+// The registers that `next` adds to formats/registers.h. Of a port's blocks there it keeps
+// PortSetup (whose requester table holds whole QP contexts, and whose retry limits it ignores), the
+// event queue, the status and the counters.
+//
+// QPs, keys, CQs and receive queues are numbered across the card. Rings are given by bus address.
+// A protection domain is an ASID.
+#pragma once
+
+#include "formats/next/rings.h"
+#include "formats/registers.h"
+
+namespace hblsim::formats::next::regs {
+
+using formats::regs::Block;
+
+inline constexpr unsigned kUsers = 1024;
+inline constexpr std::size_t kQpContextBytes = 128;
+inline constexpr std::size_t kKeyEntryBytes = 64;
+
+namespace capability {
+inline constexpr std::uint64_t kRdmaRead = 1;
+inline constexpr std::uint64_t kRdmaWrite = 2;
+inline constexpr std::uint64_t kAtomics = 4;
+inline constexpr std::uint64_t kXrc = 8;
+inline constexpr std::uint64_t kTagMatching = 16;
+}  // namespace capability
+
+// The values are those of ibv_access_flags.
+namespace access {
+inline constexpr std::uint64_t kLocalWrite = 1;
+inline constexpr std::uint64_t kRemoteWrite = 2;
+inline constexpr std::uint64_t kRemoteRead = 4;
+inline constexpr std::uint64_t kRemoteAtomic = 8;
+}  // namespace access
+
+// The values of these two are those of ibv_qp_state and ibv_qp_type.
+enum class QpState : std::uint8_t { kReset, kInit, kRtr, kRts, kSqDrain, kSqError, kError };
+enum class QpType : std::uint8_t { kRc = 2, kUd = 4, kXrcSend = 9, kXrcReceive = 10 };
+
+// Read only.
+struct Capabilities {
+  std::uint64_t bits;
+};
+
+// In HBM, zeroed.
+struct KeyTable {
+  std::uint64_t address;
+  std::uint64_t entries;
+};
+
+// Bits 31:8 of a key pick its entry, and all 32 must match. Addresses from `start` on, as WQEs and
+// packets give them, stand for those from `address` on in the ASID.
+struct KeySetup {
+  std::uint64_t key;
+  std::uint64_t valid;
+  std::uint64_t asid;
+  std::uint64_t access;
+  std::uint64_t start;
+  std::uint64_t bytes;
+  std::uint64_t address;
+};
+
+// Writing either of the next two restarts its indices at zero; `entries` 0 removes the object.
+struct CqSetup {
+  std::uint64_t number;
+  std::uint64_t user;
+  std::uint64_t address;
+  std::uint64_t entries;
+  std::uint64_t pi_address;
+};
+
+// A QP's own receive queue, or a shared one. Numbers start at 1.
+struct ReceiveQueueSetup {
+  std::uint64_t number;
+  std::uint64_t user;
+  std::uint64_t asid;  // for its buffers, and under XRC for the remote keys too
+  std::uint64_t address;
+  std::uint64_t entries;
+  std::uint64_t shared;      // a QP in error does not flush it
+  std::uint64_t xrc_domain;  // 0: not XRC
+  std::uint64_t max_tags;    // 0: no tag matching
+  std::uint64_t tag_ops_address;
+  std::uint64_t tag_ops_entries;
+  std::uint64_t cq;  // under XRC or tag matching; else completions go to the QP's
+};
+
+// Raises one event when fewer than `limit` entries are left. 0 disarms.
+struct ReceiveQueueLimit {
+  std::uint64_t number;
+  std::uint64_t limit;
+};
+
+// All of a QP's settings. Each write replaces them, and kReset forgets everything else too, after
+// which the QP may move to another port. The PSNs are taken only on the way into kRtr and from
+// there into kRts. A QP that the card has put in kError stays there until kReset. kError flushes.
+struct QpSetup {
+  std::uint64_t qpn;
+  std::uint64_t port;
+  std::uint64_t state;
+  std::uint64_t type;
+  std::uint64_t user;
+  std::uint64_t asid;
+  // A QP whose receive queue matches tags needs a ring too: the NIC fills it, two entries for each
+  // rendezvous, and drops the QP's send doorbells.
+  std::uint64_t send_address;
+  std::uint64_t send_entries;
+  std::uint64_t signal_all;
+  std::uint64_t send_cq;
+  std::uint64_t receive_cq;
+  std::uint64_t receive_queue;  // 0: none
+  std::uint64_t xrc_domain;     // of a kXrcReceive
+  std::uint64_t qkey;
+  std::uint64_t access;
+  std::uint64_t destination_qpn;
+  std::uint64_t destination_mac;
+  std::uint64_t destination_ipv4;
+  std::uint64_t mtu_bytes;  // 256 to 4096; for UD, the port's
+  std::uint64_t send_psn;
+  std::uint64_t receive_psn;
+  // As ibv_qp_attr encodes them.
+  std::uint64_t timeout;
+  std::uint64_t retry_count;
+  std::uint64_t rnr_retry;
+  std::uint64_t min_rnr_timer;
+  std::uint64_t max_reads_and_atomics;  // as requester; 0 counts as 1
+};
+
+// Write QpSelect, then read QpStatus.
+struct QpSelect {
+  std::uint64_t qpn;
+};
+struct QpStatus {
+  std::uint64_t state;
+  std::uint64_t send_psn;
+  std::uint64_t receive_psn;
+  std::uint64_t draining;
+};
+
+inline constexpr Block<Capabilities> kCapabilities{0x1000};
+inline constexpr Block<KeyTable> kKeyTable{0x1100};
+inline constexpr Block<KeySetup> kKeySetup{0x1200};
+inline constexpr Block<CqSetup> kCqSetup{0x1300};
+inline constexpr Block<ReceiveQueueSetup> kReceiveQueueSetup{0x1400};
+inline constexpr Block<ReceiveQueueLimit> kReceiveQueueLimit{0x1500};
+inline constexpr Block<QpSetup> kQpSetup{0x1600};
+inline constexpr Block<QpSelect> kQpSelect{0x1700};
+inline constexpr Block<QpStatus> kQpStatus{0x1800};
+
+// One page for each user, that is, each verbs context.
+inline constexpr std::uint64_t kDoorbellPages = 0x40'0000;
+constexpr std::uint64_t doorbell_page(unsigned user) {
+  return kDoorbellPages + user * formats::regs::kUserPageBytes;
+}
+
+}  // namespace hblsim::formats::next::regs
