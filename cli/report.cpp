@@ -141,11 +141,14 @@ std::string json_report(const FinishedRun& run) {
 
 std::string summary(const FinishedRun& run) {
   if (!run.observers.active_time.began()) return "";
-  std::string text = fmt::format(
-      "hblsim: {} data packets, {} resent, in {} of simulated activity ({:.2f} s of wall time)\n",
-      run.cluster.total(&PortCounters::data_packets),
-      run.cluster.total(&PortCounters::retransmitted_packets),
-      format_duration(run.observers.active_time.length()), run.wall_time_s);
+  const Time active = run.observers.active_time.length();
+  std::string text =
+      fmt::format("hblsim: {} data packets, {} resent, {} ({:.2f} s of wall time)\n",
+                  run.cluster.total(&PortCounters::data_packets),
+                  run.cluster.total(&PortCounters::retransmitted_packets),
+                  active == Time{0} ? "no completion"
+                                    : "in " + format_duration(active) + " of simulated activity",
+                  run.wall_time_s);
   for (const FaultCount& fault : run.cluster.fault_counts()) {
     text += fmt::format("hblsim: fault {} struck {} time{}\n", fault.spec, fault.strikes,
                         fault.strikes == 1 ? "" : "s");

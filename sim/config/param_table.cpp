@@ -91,7 +91,7 @@ const Param& ParamTable::find(std::string_view key) const {
   for (const Param& param : params_) {
     if (param.key == wanted) return param;
     if (without_unit(param.key) == wanted) shortened.push_back(&param);
-    keys.emplace_back(param.key);
+    keys.insert(keys.end(), {param.key, without_unit(param.key)});
   }
   if (shortened.size() == 1) return *shortened.front();
   const std::string hint = did_you_mean(wanted, keys);

@@ -132,7 +132,7 @@ TEST_F(Cli, TheSeedDecidesTheFaultsAndTheDataSurvives) {
 
 TEST_F(Cli, StrictFailsARunThatWasWarned) {
   // The switch knows no station at the address of a port that a cable has taken.
-  scratch.write("t.toml", "cards = 2\ncables = ['1:8 = 1:8']");
+  scratch.write("t.toml", "cards = 2\ncables = ['0:8 = 0:8']");
   const std::string run =
       " --topology t.toml -n 2 -- sh -c "
       "'hbl_perf write-bw --first-port 9 --iters 1 --size 8 --qp-timeout 1; true'";

@@ -13,7 +13,7 @@ namespace hblsim::test {
 class Shell : public testing::Test {
  protected:
   Outcome sh(const std::string& command, int limit_s = 120) const {
-    return run("cd " + scratch / "" + " && " + command, limit_s);
+    return run("cd " + scratch / "" + " || exit; " + command, limit_s);
   }
   // The standard output of a command that must succeed.
   std::string ok(const std::string& command, int limit_s = 120) const {

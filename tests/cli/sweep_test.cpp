@@ -68,7 +68,7 @@ TEST_F(Sweep, RefusesWhatWouldWasteOrMixRuns) {
   const std::vector<std::array<std::string, 2>> cases{
       {"", "needs --vary or --seeds"},
       {"--vray n=1", "did you mean '--vary'?"},
-      {"--vary pcie.latncy=1", "did you mean 'pcie.latency_ns'?"},
+      {"--vary pcie.latncy=1", "did you mean 'pcie.latency'?"},
       {"--vary mmu.tlb_entries=16,24", "not a power of two"},
       {"--vary pcie.latency=9..1", "not a rising range"},
       {"--vary pcie.latency=1..1000 --seeds 1-1000", "up to 100000 points"},
@@ -85,7 +85,7 @@ TEST_F(Sweep, RefusesWhatWouldWasteOrMixRuns) {
   expect_refusal("hblsim sweep --seeds 2 --config c.toml -- true", "--seeds differ");
   ok("echo 'pcie.latency = 2' > c.toml; hblsim sweep --seeds 1 --config c.toml -o b -- true");
   expect_refusal("hblsim sweep --seeds 1 --config c.toml -- true", "c.toml has changed");
-  expect_refusal("hblsim sweep --merge b", "not parts of one sweep");
+  expect_refusal("hblsim sweep --merge b", "sweep holds another sweep");
   expect_refusal("echo [ > b/sweep.json; hblsim sweep --merge b", "is damaged");
 }
 
