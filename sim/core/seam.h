@@ -58,6 +58,10 @@ class Seam {
         [this](Request request) { pass(std::move(request), now()); });
   }
 
+  // Shows each request to an observer as it reaches the callee. The observer may wrap the request's
+  // callback, to see the answer too.
+  void tap(std::function<void(Request&, Time)> observer) { tap_ = std::move(observer); }
+
  private:
   struct Waiting {
     Request request;
@@ -84,6 +88,9 @@ class Seam {
   void call(Request&& request, Time at) {
     if (credits_ != kUnlimited) --credits_;
     calling_ = true;
+    if (tap_) [[unlikely]] {
+      tap_(request, at);
+    }
     callee_->accept(std::move(request), at);
     calling_ = false;
   }
@@ -92,6 +99,7 @@ class Seam {
   unsigned credits_ = 0;
   bool calling_ = false;
   Fifo<Waiting> waiting_;
+  std::function<void(Request&, Time)> tap_;
   std::function<Time()> hold_;
   std::unique_ptr<TimedQueue<Request>> held_;
 };

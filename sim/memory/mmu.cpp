@@ -1,5 +1,6 @@
 #include "sim/memory/mmu.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace hblsim {
@@ -21,6 +22,9 @@ Mmu::Mmu(Seam<MmuRequest>& seam, const CardParams& params, const AddressSpaces& 
 
 void Mmu::accept(MmuRequest request, Time at) {
   if (const auto* range = std::get_if<formats::regs::Invalidate>(&request)) {
+    // A cycle to take it, and one for each set of the TLB that it must search.
+    const std::uint32_t sets = std::max(params_.mmu.tlb_entries / params_.mmu.tlb_ways, 1U);
+    lookup_.use(at, params_.cycles(1 + (range->bytes == 0 ? 0 : sets)));
     tlb_.invalidate(*range);
     lines_.erase_if([](const auto&) { return true; });
     return seam_.return_credit();
@@ -62,30 +66,21 @@ void Mmu::read_line(std::uint64_t table, unsigned hop, Time at) {
 
 void Mmu::follow(const Line& line, unsigned hop, Time at) {
   at = lookup_.use(at, params_.cycles(params_.mmu.hit_cycles));
-  const auto entry = std::span(line).subspan(
-      layout_->index(spread_address_, hop) % kLineEntries * pte::kBytes, pte::kBytes);
-  if (!formats::get<bool>(entry, pte::kPresent)) return answer(nullptr, at);
-
-  const std::uint64_t target = formats::place(pte::kFrame, formats::get(entry, pte::kFrame));
-  const unsigned hops_left = layout_->hops - 1 - hop;
-  const bool leaf = formats::get<bool>(entry, pte::kLast);
-  if (leaf ? hops_left > 1 : hops_left == 0) return answer(nullptr, at);
-  if (!leaf) return read_line(target, hop + 1, at);
+  const unsigned slot = layout_->index(spread_address_, hop) % kLineEntries;
+  const WalkStep step = walk_step(*layout_, hop, formats::get(line, {64 * slot, 64}));
+  if (step.kind == WalkStep::Kind::kFault) return answer(nullptr, at);
+  if (step.kind == WalkStep::Kind::kTable) return read_line(step.target, hop + 1, at);
 
   const std::uint64_t offset = spread_address_ & ((std::uint64_t{1} << layout_->shifts[hop]) - 1);
-  const Tlb::Page page{request_.address - offset, layout_->page_bytes(hop), target,
-                       formats::get<bool>(entry, pte::kReadOnly)};
+  const Tlb::Page page{request_.address - offset, layout_->page_bytes(hop), step.target,
+                       step.read_only};
   answer(&tlb_.insert(request_.asid, *layout_, spread_address_, hop, page), at);
 }
 
 void Mmu::answer(const Tlb::Page* page, Time at) {
-  Translation result;
-  if (page != nullptr && !(page->read_only && request_.write)) {
-    const std::uint64_t offset = request_.address - page->address;
-    result = {page->bus_address + offset, page->bytes - offset};
-  }
   occupancy_.occupy(asked_, at);
-  request_.done(result, at);
+  request_.done(page != nullptr ? page->translate(request_.address, request_.write) : Translation{},
+                at);
   seam_.return_credit();
 }
 

@@ -5,6 +5,7 @@
 #include "formats/page_table.h"
 #include "formats/registers.h"
 #include "sim/core/cache.h"
+#include "sim/memory/translation.h"
 
 namespace hblsim {
 
@@ -16,6 +17,14 @@ class Tlb {
     std::uint64_t bytes;
     std::uint64_t bus_address;
     bool read_only;
+
+    Translation translate(std::uint64_t inside, bool write) const {
+      if (read_only && write) return {};
+      return {bus_address + (inside - address), bytes - (inside - address)};
+    }
+    bool overlaps(const formats::regs::Invalidate& range) const {
+      return address - range.address < range.bytes || range.address - address < bytes;
+    }
   };
 
   Tlb(std::uint32_t entries, std::uint32_t ways) : pages_(entries, ways) {}
@@ -37,10 +46,7 @@ class Tlb {
   void invalidate(const formats::regs::Invalidate& range) {
     if (range.bytes == 0) return;
     pages_.erase_if([&](const Cache<Page>::Line& line) {
-      const Page& page = line.value;
-      const bool overlaps =
-          page.address - range.address < range.bytes || range.address - page.address < page.bytes;
-      return line.key.space >> kShiftBits == range.asid && overlaps;
+      return line.key.space >> kShiftBits == range.asid && line.value.overlaps(range);
     });
   }
 

@@ -28,6 +28,26 @@ struct TranslateRequest {
 // An invalidation keeps its place in the queue, so every later translation sees it.
 using MmuRequest = std::variant<TranslateRequest, formats::regs::Invalidate>;
 
+// What one entry of a page table says to a walk.
+struct WalkStep {
+  enum class Kind : std::uint8_t { kFault, kTable, kPage };
+  Kind kind;
+  std::uint64_t target;  // the bus address of the table or the page
+  bool read_only;
+};
+
+// A leaf sits at the last hop, or for a huge page at the one before. Packed pages have one size.
+constexpr WalkStep walk_step(const formats::PageTableLayout& layout, unsigned hop,
+                             std::uint64_t entry) {
+  using namespace formats;
+  const unsigned hops_left = layout.hops - 1 - hop;
+  const bool leaf = get(entry, pte::kLast) != 0;
+  const bool in_place = leaf ? hops_left <= (layout.packed_page_bytes == 0 ? 1 : 0) : hops_left > 0;
+  if (get(entry, pte::kPresent) == 0 || !in_place) return {WalkStep::Kind::kFault};
+  return {leaf ? WalkStep::Kind::kPage : WalkStep::Kind::kTable,
+          place(pte::kFrame, get(entry, pte::kFrame)), get(entry, pte::kReadOnly) != 0};
+}
+
 // The registers that all of a card's MMUs share.
 struct AddressSpaces {
   const ChipFacts* chip;

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "sim/core/resource.h"
+#include "sim/nic/cq_ring.h"
 #include "sim/nic/port_core.h"
-#include "sim/nic/ring_writer.h"
 
 namespace hblsim::nic {
 
@@ -19,15 +19,10 @@ class CqWriter : public Callee<CqRequest> {
   void accept(CqRequest request, Time at) override;
 
  private:
-  struct Queue {
-    RingWriter writer;
-    std::uint32_t ci = 0;
-  };
-
   void append(const CqAppend& request, Time at);
 
   PortCore& port_;
-  std::array<Queue, formats::regs::kCqs> queues_;
+  std::array<CqRing, formats::regs::kCqs> queues_;
   Resource pipeline_;
 };
 

@@ -1,6 +1,7 @@
 // What all the engines of one port have in common: its registers, its seams and its way to memory.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <string>
@@ -69,6 +70,12 @@ struct PortCore {
                               std::uint32_t index) const {
     return wq_arrays.receive_base + qpn * wq_arrays.receive_stride +
            queue.ring.slot(index) * formats::rwqe::kBytes;
+  }
+  // How many of the `available` entries from `index` on one read takes.
+  std::uint32_t run_length(const QueueFacts& queue, std::uint32_t index,
+                           std::uint32_t available) const {
+    return std::min({available, params.wqe_fetch.prefetch_entries,
+                     queue.ring.entries - queue.ring.slot(index)});
   }
   requester::RetryLimits retry_limits() const {
     return {setup.timeout_retry_limit, setup.nak_retry_limit};

@@ -31,9 +31,8 @@ void Retire::poke(RequesterContext& qp, std::uint32_t qpn, Time at) {
   qp.retiring = true;
 
   const QueueFacts queue = port_.queue_facts(qp);
-  const std::uint32_t count = std::min({queue.ring.distance(qp.ci, qp.execution_index),
-                                        port_.params.wqe_fetch.prefetch_entries,
-                                        queue.ring.entries - queue.ring.slot(qp.ci)});
+  const std::uint32_t count =
+      port_.run_length(queue, qp.ci, queue.ring.distance(qp.ci, qp.execution_index));
   // Nobody writes a read endpoint's receive entries, so its send entries give the sizes.
   const bool endpoint = qp.wq_type == formats::wq_type::kRead;
   const std::size_t entry_bytes = endpoint ? queue.send_entry_bytes() : formats::rwqe::kBytes;

@@ -1,6 +1,5 @@
 #include "sim/nic/wqe_fetch.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace hblsim::nic {
@@ -12,8 +11,7 @@ WqeFetch::WqeFetch(PortCore& port) : port_(port), arrival_([this] { decode_arriv
 
 void WqeFetch::accept(FetchRequest request, Time at) {
   const QueueFacts& queue = request.queue;
-  const std::uint32_t count = std::min({request.available, port_.params.wqe_fetch.prefetch_entries,
-                                        queue.ring.entries - queue.ring.slot(request.index)});
+  const std::uint32_t count = port_.run_length(queue, request.index, request.available);
   const VirtualAddress first{request.asid, port_.send_entry(request.qpn, queue, request.index)};
   std::vector<std::uint8_t> bytes(std::size_t{count} * queue.send_entry_bytes());
 
