@@ -11,19 +11,24 @@ hblsim_publish_headers(hblsim_test_headers)
 add_library(hblsim_test_main STATIC support/systemc_main.cpp support/command.cpp)
 target_link_libraries(hblsim_test_main PUBLIC hblsim_test_headers GTest::gmock PkgConfig::SystemC)
 
-# hblsim_add_test(NAME SOURCES file... [LIBRARIES target...] [NEEDS target...])
+# hblsim_add_test(NAME SOURCES file... [LIBRARIES target...] [NEEDS target...]
+#                 [PREFIX text] [EXCLUDE pattern...])
 # Each test runs in a process of its own, because SystemC elaborates only once. Those of a suite
 # whose name starts with "Long" run only under `./dev test --long`.
 function(hblsim_add_test name)
-  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES;NEEDS" ${ARGN})
+  cmake_parse_arguments(arg "" "PREFIX" "SOURCES;LIBRARIES;NEEDS;EXCLUDE" ${ARGN})
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE hblsim_test_main ${arg_LIBRARIES})
   if(arg_NEEDS)
     add_dependencies(${name} ${arg_NEEDS})
   endif()
-  gtest_discover_tests(${name} TEST_FILTER "-Long*:*/Long*" NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
-                       PROPERTIES TIMEOUT 300)
-  gtest_discover_tests(${name} TEST_FILTER "Long*:*/Long*" NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
+  set(options NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+  if(arg_PREFIX)
+    list(APPEND options TEST_PREFIX ${arg_PREFIX})
+  endif()
+  string(JOIN : left_out "Long*:*/Long*" ${arg_EXCLUDE})
+  gtest_discover_tests(${name} TEST_FILTER "-${left_out}" ${options} PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} TEST_FILTER "Long*:*/Long*" ${options}
                        PROPERTIES TIMEOUT 3600 LABELS long)
 endfunction()
 

@@ -1,0 +1,25 @@
+set(generated ${PROJECT_BINARY_DIR}/include/rtl)
+file(MAKE_DIRECTORY ${generated})
+set(HBLSIM_RTL_PATH ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/rtl CACHE INTERNAL "")
+include(plugin/HblsimRtl.cmake)
+configure_file(plugin/HblsimRtlConfig.cmake.in
+               ${PROJECT_BINARY_DIR}/lib/cmake/HblsimRtl/HblsimRtlConfig.cmake @ONLY)
+
+# It takes the one source that it needs, so that Verilator need not wait for the whole model.
+add_executable(generate_formats tools/generate_formats.cpp ../sim/chips/qp_error.cpp)
+target_include_directories(generate_formats PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(generate_formats PRIVATE -O0)
+set_target_properties(generate_formats PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
+add_custom_command(OUTPUT ${generated}/hbl.svh COMMAND generate_formats ${generated}/hbl.svh
+                   DEPENDS generate_formats)
+add_custom_target(hblsim_rtl_formats DEPENDS ${generated}/hbl.svh)
+
+add_library(hblsim_rtl_blocks STATIC)
+foreach(block qp_context wqe_fetch mmu cq_writer)
+  _hblsim_verilate(hblsim_rtl_blocks hblsim_rtl_${block} TOP ${block} SOURCES rtl/${block}.sv)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp blocks/*.cpp scoreboard/*.cpp waves/*.cpp)
+add_library(hblsim_rtl STATIC ${sources})
+hblsim_publish_headers(hblsim_rtl)
+target_link_libraries(hblsim_rtl PUBLIC hblsim_sim PRIVATE hblsim_rtl_blocks ${CMAKE_DL_LIBS})

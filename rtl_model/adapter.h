@@ -1,0 +1,116 @@
+// Runs one instance of a block inside the model: clocks it while it has work, and turns timed
+// requests into handshakes and back.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "rtl_model/blocks/blocks.h"
+#include "rtl_model/scoreboard/expect.h"
+#include "sim/core/alarm.h"
+#include "sim/core/fifo.h"
+
+namespace hblsim::rtl {
+
+class Adapter {
+ public:
+  virtual ~Adapter() = default;
+
+ protected:
+  // Feeds a channel into the block. An item is offered from the first clock edge after its time.
+  class Feed {
+   public:
+    virtual ~Feed() = default;
+
+   protected:
+    Feed(Adapter& adapter, InChannel& channel) : adapter_(adapter), channel_(channel) {
+      adapter.feeds_.push_back(this);
+    }
+    void schedule(Time at);
+
+   private:
+    friend Adapter;
+    virtual void drive_first() = 0;
+    virtual void pop_first() = 0;
+
+    Adapter& adapter_;
+    InChannel& channel_;
+    Fifo<Time> edges_;
+    bool offered_ = false;
+  };
+
+  template <class Item>
+  class Source final : public Feed {
+   public:
+    // `drive` puts an item on the ports; `taken`, if given, follows its handshake.
+    Source(Adapter& adapter, InChannel& channel, std::function<void(Item&)> drive,
+           std::function<void(Item)> taken = {})
+        : Feed(adapter, channel), drive_(std::move(drive)), taken_(std::move(taken)) {}
+
+    void push(Item item, Time at) {
+      items_.push(std::move(item));
+      schedule(at);
+    }
+
+   private:
+    void drive_first() override { drive_(items_.front()); }
+    void pop_first() override {
+      Item item = items_.pop();
+      if (taken_) taken_(std::move(item));
+    }
+
+    std::function<void(Item&)> drive_;
+    std::function<void(Item)> taken_;
+    Fifo<Item> items_;
+  };
+
+  explicit Adapter(const Placement& placement);
+
+  Instance& instance() { return instance_; }
+  // `take` runs at each handshake, with the ports as the clock edge sees them. It may throw a
+  // Difference.
+  void drain(OutChannel& channel, std::function<void()> take);
+  // The block has done something for its callers, so it is not stuck in a loop.
+  void note_progress() { cycles_without_progress_ = 0; }
+
+  nic::PortCore& port_;
+  // Memory reads whose data is not yet in a Source. While there are any, silence is no hang.
+  unsigned reads_in_flight_ = 0;
+
+ private:
+  struct Sink {
+    OutChannel& channel;
+    std::function<void()> take;
+    bool held = false;  // offered and not taken
+  };
+
+  // Sets the configuration ports, before each cycle.
+  virtual void configure() {}
+  // In words, the oldest request that the block has taken and not finished; empty if none.
+  virtual std::string transaction() const = 0;
+  virtual bool owes_answer() const = 0;
+
+  void tick();
+  void reset();
+  // Returns whether anything crossed a channel.
+  bool cycle();
+  void settle(Time at, Watcher::Phase phase);
+  Time next_edge(bool moved) const;
+  void gate();
+  void report(const Difference& difference);
+
+  Harness& harness_;
+  std::string_view block_;
+  const Time period_;
+  Instance instance_;
+  CommonPins pins_;
+  std::vector<std::unique_ptr<Watcher>> watchers_;
+  std::vector<Feed*> feeds_;
+  std::vector<Sink> sinks_;
+  unsigned cycles_without_progress_ = 0;
+  Alarm clock_;
+};
+
+}  // namespace hblsim::rtl

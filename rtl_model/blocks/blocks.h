@@ -1,0 +1,75 @@
+// What the harness knows of each block.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <string_view>
+
+#include "rtl_model/harness.h"
+#include "rtl_model/instance.h"
+#include "sim/nic/port_core.h"
+
+namespace hblsim::rtl {
+
+// The geometry of the built-in caches. set_mask_i can shrink them, down to one set.
+inline constexpr std::uint32_t kWays = 4;
+inline constexpr std::uint32_t kContextSets = 64;
+inline constexpr std::uint32_t kTlbSets = 16;
+inline constexpr std::uint32_t kTableLines = 16;
+
+constexpr std::uint32_t set_mask(std::uint32_t entries, std::uint32_t max_sets) {
+  return std::clamp(entries / kWays, 1U, max_sets) - 1;
+}
+
+struct Placement {
+  Harness& harness;
+  nic::PortCore& port;
+  std::string_view block;
+  const hblsim_rtl_plugin& plugin;
+};
+
+// Holds one engine's seams on one port.
+class Socket {
+ public:
+  virtual ~Socket() = default;
+};
+
+// Makes the engine at the first request that needs it.
+template <class Engine>
+class LazySocket : public Socket {
+ public:
+  explicit LazySocket(const Placement& placement) : placement_(placement) {}
+
+ protected:
+  Engine& engine() {
+    if (!engine_) engine_ = std::make_unique<Engine>(placement_);
+    return *engine_;
+  }
+  bool made() const { return engine_ != nullptr; }
+
+ private:
+  Placement placement_;
+  std::unique_ptr<Engine> engine_;
+};
+
+struct BlockType {
+  const hblsim_rtl_plugin* (*built_in)();
+  // Throws std::invalid_argument if a port of the contract is missing or of another shape.
+  void (*check_ports)(Instance& rtl);
+  std::unique_ptr<Socket> (*install)(const Placement& placement);
+};
+
+template <class Pins, class SocketType>
+constexpr BlockType block_type(const hblsim_rtl_plugin* (*built_in)()) {
+  return {built_in, [](Instance& rtl) { [[maybe_unused]] const Pins pins(rtl); },
+          [](const Placement& placement) -> std::unique_ptr<Socket> {
+            return std::make_unique<SocketType>(placement);
+          }};
+}
+
+extern const BlockType kQpContext;
+extern const BlockType kWqeFetch;
+extern const BlockType kMmu;
+extern const BlockType kCqWriter;
+
+}  // namespace hblsim::rtl

@@ -1,0 +1,228 @@
+#include "rtl_model/scoreboard/wqe_fetch.h"
+
+#include "rtl_model/adapter.h"
+
+extern "C" const hblsim_rtl_plugin* hblsim_rtl_wqe_fetch();
+
+namespace hblsim::rtl {
+namespace {
+
+using formats::get;
+using nic::FetchRequest;
+using Entry = formats::Bytes<formats::swqe::kWideBytes>;
+
+struct Pins : CommonPins {
+  using CommonPins::CommonPins;
+
+  In<64> send_base{rtl, "send_base"};
+  In<32> send_stride{rtl, "send_stride"};
+  In<9> prefetch{rtl, "prefetch"};
+
+  InChannel req{rtl, "req"};
+  In<24> qpn{rtl, "req_qpn"};
+  In<10> asid{rtl, "req_asid"};
+  In<22> index{rtl, "req_index"};
+  In<22> last_index{rtl, "req_last_index"};
+  In<23> available{rtl, "req_available"};
+  In<2> wq_type{rtl, "req_wq_type"};
+  In<5> log_peer_ring{rtl, "req_log_peer_ring"};
+  In<1> wide{rtl, "req_wide"};
+  In<1> check_index{rtl, "req_check_index"};
+
+  OutChannel read{rtl, "read"};
+  Out<10> read_asid{rtl, "read_asid"};
+  Out<64> read_address{rtl, "read_address"};
+  Out<15> read_bytes{rtl, "read_bytes"};
+
+  InChannel entry{rtl, "entry"};
+  In<512> entry_data{rtl, "entry_data"};
+
+  OutChannel work{rtl, "work"};
+  Out<1> last{rtl, "work_last"};
+  Out<22> work_index{rtl, "work_index"};
+  Out<512> work_entry{rtl, "work_entry"};
+  Out<8> syndrome{rtl, "work_syndrome"};
+  Out<2> verb{rtl, "work_verb"};
+  Out<1> ack_request{rtl, "work_ack_request"};
+  Out<32> bytes{rtl, "work_bytes"};
+  Out<64> local_address{rtl, "work_local_address"};
+  Out<64> remote_address{rtl, "work_remote_address"};
+  Out<1> is_inline{rtl, "work_inline"};
+  Out<6> inline_offset{rtl, "work_inline_offset"};
+  Out<1> local_strided{rtl, "work_local_strided"};
+  Out<224> local_shape{rtl, "work_local_shape"};
+  Out<1> remote_strided{rtl, "work_remote_strided"};
+  Out<224> remote_shape{rtl, "work_remote_shape"};
+  Out<1> reduce{rtl, "work_reduce"};
+  Out<8> reduction{rtl, "work_reduction"};
+  Out<1> signal{rtl, "work_signal"};
+  Out<32> signal_word{rtl, "work_signal_word"};
+  Out<32> signal_tag{rtl, "work_signal_tag"};
+};
+
+StrideShape shape_of(const formats::Bytes<28>& bits) {
+  StrideShape shape{.run_bytes = get<std::uint32_t>(bits, {192, 32})};
+  for (unsigned k = 0; k < shape.strides.size(); ++k) {
+    shape.strides[k] = get<std::uint32_t>(bits, {32 * k, 32});
+    shape.counts[k] = get<std::uint16_t>(bits, {128 + 16 * k, 16});
+  }
+  return shape;
+}
+
+// All but the error.
+SendWork work_on(const Pins& pins) {
+  namespace reduction = formats::reduction;
+  SendWork work{.raw = *pins.work_entry,
+                .index = *pins.work_index,
+                .verb = static_cast<Verb>(*pins.verb),
+                .ack_request = *pins.ack_request,
+                .wire_bytes = *pins.bytes,
+                .local_address = *pins.local_address,
+                .remote_address = *pins.remote_address};
+  if (*pins.is_inline) work.inline_offset = *pins.inline_offset;
+  if (*pins.local_strided) work.local_stride = shape_of(*pins.local_shape);
+  if (*pins.remote_strided) work.remote_stride = shape_of(*pins.remote_shape);
+  if (*pins.reduce) {
+    work.reduction = {static_cast<reduction::Type>(get(*pins.reduction, {0, 4})),
+                      static_cast<reduction::Operation>(get(*pins.reduction, {4, 2})),
+                      static_cast<reduction::Rounding>(get(*pins.reduction, {6, 2}))};
+  }
+  if (*pins.signal) work.signal = {*pins.signal_word, *pins.signal_tag};
+  return work;
+}
+
+class WqeFetch final : public Adapter {
+ public:
+  explicit WqeFetch(const Placement& placement) : Adapter(placement) {
+    drain(pins_.read, [this] { read(); });
+    drain(pins_.work, [this] { take_work(); });
+  }
+
+  void accept(FetchRequest request, Time at) { requests_.push(std::move(request), at); }
+
+ private:
+  struct Run {
+    FetchRequest request;
+    std::uint64_t address = 0;
+    std::uint32_t count = 0;
+    std::vector<std::uint8_t> bytes;
+    Time arrival = kNever;
+    std::vector<SendWork> entries;
+
+    Entry entry(std::size_t number) const {
+      const std::size_t size = request.queue.send_entry_bytes();
+      Entry padded{};
+      std::copy_n(&bytes[number * size], size, padded.begin());
+      return padded;
+    }
+  };
+
+  void configure() override {
+    pins_.send_base.set(port_.wq_arrays.send_base);
+    pins_.send_stride.set(port_.wq_arrays.send_stride);
+    pins_.prefetch.set(port_.params.wqe_fetch.prefetch_entries);
+  }
+
+  void drive(const FetchRequest& request) {
+    pins_.qpn.set(request.qpn);
+    pins_.asid.set(request.asid);
+    pins_.index.set(request.index);
+    pins_.last_index.set(request.queue.ring.entries - 1);
+    pins_.available.set(request.available);
+    pins_.wq_type.set(request.queue.wq_type);
+    pins_.log_peer_ring.set(request.queue.log_peer_ring);
+    pins_.wide.set(request.queue.wide_entries ? 1 : 0);
+    pins_.check_index.set(request.queue.check_index ? 1 : 0);
+  }
+
+  void begin(FetchRequest request) {
+    const std::uint64_t address = port_.send_entry(request.qpn, request.queue, request.index);
+    const std::uint32_t count = port_.run_length(request.queue, request.index, request.available);
+    runs_.push({std::move(request), address, count});
+  }
+
+  Run& run(std::uint64_t number) { return runs_[number - answered_]; }
+
+  void read() {
+    expect_due("read_valid_o", issued_ < answered_ + runs_.size());
+    Run& next = run(issued_);
+    blamed_ = issued_;
+    expect("read_asid_o", next.request.asid, *pins_.read_asid);
+    expect("read_address_o", next.address, *pins_.read_address);
+    expect("read_bytes_o", next.count * next.request.queue.send_entry_bytes(), *pins_.read_bytes);
+    blamed_ = 0;
+
+    next.bytes.resize(*pins_.read_bytes);
+    ++reads_in_flight_;
+    port_.dma.read({*pins_.read_asid, *pins_.read_address}, next.bytes, now(),
+                   [this, number = issued_++](Time arrival) { arrived(number, arrival); });
+  }
+
+  // Memories differ in speed, and the block gets its entries in the order that it asked.
+  void arrived(std::uint64_t number, Time at) {
+    run(number).arrival = at;
+    for (; fed_ < issued_ && run(fed_).arrival != kNever; ++fed_) {
+      --reads_in_flight_;
+      const Run& whole = run(fed_);
+      for (std::uint32_t i = 0; i < whole.count; ++i) entries_.push(whole.entry(i), whole.arrival);
+    }
+  }
+
+  void take_work() {
+    expect_due("work_valid_o", answered_ < fed_);
+    Run& first = runs_.front();
+    const auto number = static_cast<std::uint32_t>(first.entries.size());
+    const SendWork expected = port_.rules.decode_send(first.entry(number), first.request.queue,
+                                                      first.request.index + number);
+    SendWork work = work_on(pins_);
+    expect_work(expected, work, *pins_.syndrome);
+    expect("work_last_o", number + 1 == first.count ? 1 : 0, *pins_.last ? 1 : 0);
+    // Some errors share a syndrome, and the log wants the words for the right one.
+    work.error = expected.error;
+    first.entries.push_back(work);
+    note_progress();
+    if (!*pins_.last) return;
+
+    Run done = runs_.pop();
+    ++answered_;
+    done.request.done(std::move(done.entries), now());
+  }
+
+  bool owes_answer() const override { return !runs_.empty(); }
+  std::string transaction() const override {
+    if (runs_.empty()) return {};
+    const Run& current = runs_[std::max(blamed_, answered_) - answered_];
+    return fmt::format("fetch of entry {} of qp {}", current.request.index + current.entries.size(),
+                       current.request.qpn);
+  }
+
+  Pins pins_{instance()};
+  Source<FetchRequest> requests_{*this, pins_.req,
+                                 [this](const FetchRequest& request) { drive(request); },
+                                 [this](FetchRequest request) { begin(std::move(request)); }};
+  Source<Entry> entries_{*this, pins_.entry,
+                         [this](const Entry& entry) { pins_.entry_data.set(entry); }};
+
+  // Runs are numbered from the first ever. Each count is of those that have passed that point.
+  Fifo<Run> runs_;
+  std::uint64_t issued_ = 0;
+  std::uint64_t fed_ = 0;
+  std::uint64_t answered_ = 0;
+  std::uint64_t blamed_ = 0;
+};
+
+class WqeFetchSocket final : public LazySocket<WqeFetch>, Callee<FetchRequest> {
+ public:
+  explicit WqeFetchSocket(const Placement& placement) : LazySocket(placement) {
+    placement.port.seams.wqe_fetch.bind(*this);
+  }
+
+ private:
+  void accept(FetchRequest request, Time at) override { engine().accept(std::move(request), at); }
+};
+
+}  // namespace
+
+const BlockType kWqeFetch = block_type<Pins, WqeFetchSocket>(hblsim_rtl_wqe_fetch);
+
+}  // namespace hblsim::rtl

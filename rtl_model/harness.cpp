@@ -1,0 +1,115 @@
+#include "rtl_model/harness.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "rtl_model/blocks/blocks.h"
+#include "sim/card.h"
+#include "sim/config/text.h"
+
+namespace hblsim::rtl {
+namespace {
+
+constexpr std::array<const BlockType*, kBlocks.size()> kTypes{&kQpContext, &kWqeFetch, &kMmu,
+                                                              &kCqWriter};
+
+std::size_t block_number(std::string_view name) {
+  return choose("block", name, {kBlocks.begin(), kBlocks.end()});
+}
+
+// The library stays loaded, because Verilator's runtime leaves thread-local objects behind.
+const hblsim_rtl_plugin* load(const std::string& path, std::size_t block) {
+  void* library = dlopen((std::filesystem::current_path() / path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    throw std::invalid_argument(fmt::format("cannot load the plug-in: {}", dlerror()));
+  }
+  const auto entry =
+      reinterpret_cast<const hblsim_rtl_plugin* (*)()>(dlsym(library, HBLSIM_RTL_ENTRY_NAME));
+  if (entry == nullptr) {
+    throw std::invalid_argument(
+        fmt::format("{} is not an RTL plug-in; build one with hblsim_add_rtl_plugin()", path));
+  }
+  const hblsim_rtl_plugin* plugin = entry();
+  if (plugin->abi_version != HBLSIM_RTL_ABI_VERSION) {
+    throw std::invalid_argument(
+        fmt::format("{} has plug-in version {}, and this hblsim takes {}; rebuild it", path,
+                    plugin->abi_version, HBLSIM_RTL_ABI_VERSION));
+  }
+  Instance trial(*plugin);
+  blame(fmt::format("{} does not fit {}", path, kBlocks[block]),
+        [&] { kTypes[block]->check_ports(trial); });
+  return plugin;
+}
+
+// RTL has its sizes and delays built in.
+void note_ignored_parameters(const Harness& harness, const CardParams& given, Log& log) {
+  const CardParams standard(*given.chip);
+  const auto note_if = [&](bool ignored, std::string_view key) {
+    if (!ignored || !harness.replaces(key.substr(0, key.find('.')))) return;
+    log.note(key, fmt::format("the RTL does not follow this value of {}", key));
+  };
+  const auto beyond = [](std::uint32_t entries, std::uint32_t sets) {
+    return entries < kWays || entries > sets * kWays;
+  };
+  note_if(beyond(given.qp_context.cache_entries, kContextSets), "qp_context.cache_entries");
+  note_if(given.qp_context.cache_ways != kWays, "qp_context.cache_ways");
+  note_if(given.qp_context.hit_cycles != standard.qp_context.hit_cycles, "qp_context.hit_cycles");
+  note_if(given.wqe_fetch.entry_cycles != standard.wqe_fetch.entry_cycles,
+          "wqe_fetch.entry_cycles");
+  note_if(beyond(given.mmu.tlb_entries, kTlbSets), "mmu.tlb_entries");
+  note_if(given.mmu.tlb_ways != kWays, "mmu.tlb_ways");
+  note_if(given.mmu.line_cache_entries != kTableLines, "mmu.line_cache_entries");
+  note_if(given.mmu.hit_cycles != standard.mmu.hit_cycles, "mmu.hit_cycles");
+  note_if(given.cq_writer.cycles != standard.cq_writer.cycles, "cq_writer.entry_cycles");
+}
+
+}  // namespace
+
+std::string Mismatch::text() const {
+  return fmt::format(
+      "RTL mismatch at {:.3f} ns in {} of hbl_{} port {}\n"
+      "  transaction  {}\n  field        {}\n  expected     {}\n  actual       {}",
+      to_ns(at), block, where.card, where.port + 1, transaction, field, expected, actual);
+}
+
+Harness::Harness(const std::vector<std::string>& specs, const CardParams& params, Log& log)
+    : on_mismatch([](const Mismatch& mismatch) { throw std::runtime_error(mismatch.text()); }) {
+  if (!specs.empty() && params.chip->chip != Chip::kGaudi2) {
+    throw std::invalid_argument(
+        fmt::format("the RTL covers only gaudi2, and the chip is {}", params.chip->name));
+  }
+  for (const std::string& spec : specs) {
+    for (const std::string_view item : split(spec, ',')) {
+      if (item == "all") {
+        for (std::size_t i = 0; i < kTypes.size(); ++i) plugins_[i] = kTypes[i]->built_in();
+        continue;
+      }
+      const std::size_t equals = item.find('=');
+      const std::size_t block = block_number(item.substr(0, equals));
+      plugins_[block] = equals == std::string_view::npos
+                            ? kTypes[block]->built_in()
+                            : load(std::string(item.substr(equals + 1)), block);
+    }
+  }
+  note_ignored_parameters(*this, params, log);
+}
+
+Harness::~Harness() = default;
+
+void Harness::install(Card& card) {
+  for (std::size_t block = 0; block < kBlocks.size(); ++block) {
+    if (plugins_[block] == nullptr) continue;
+    for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+      sockets_.push_back(
+          kTypes[block]->install({*this, card.core(port), kBlocks[block], *plugins_[block]}));
+    }
+  }
+}
+
+bool Harness::replaces(std::string_view block) const {
+  const auto* found = std::ranges::find(kBlocks, block);
+  return found != kBlocks.end() && plugins_[found - kBlocks.begin()] != nullptr;
+}
+
+}  // namespace hblsim::rtl

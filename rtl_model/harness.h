@@ -1,0 +1,99 @@
+// Puts RTL in place of a card's engines, under a scoreboard.
+//
+//   rtl::Harness harness({"all"}, params, log);
+//   harness.install(card);
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rtl_model/plugin/abi.h"
+#include "sim/config/card_params.h"
+#include "sim/observe/log.h"
+#include "sim/observe/probe.h"
+
+namespace hblsim {
+class Card;
+}
+
+namespace hblsim::rtl {
+
+class Instance;
+class Socket;
+
+inline constexpr std::array<std::string_view, 4> kBlocks{"qp_context", "wqe_fetch", "mmu",
+                                                         "cq_writer"};
+
+// The first transaction in which a block differed from the model's rules.
+struct Mismatch {
+  Time at;
+  PortId where;
+  std::string block;
+  std::string transaction;
+  std::string field;
+  std::string expected;
+  std::string actual;
+
+  // Several lines, without a final newline.
+  std::string text() const;
+};
+
+// Looks at one instance. It is destroyed just before the instance is.
+class Watcher {
+ public:
+  virtual ~Watcher() = default;
+  enum class Phase : std::uint8_t {
+    kBeforeEdge,  // the clock is low, and the ports hold what the coming edge will take
+    kAfterEdge,
+    kGated,  // the clock is low, and stays so for now
+  };
+  virtual void settled(Time /*at*/, Phase /*phase*/) {}
+};
+
+class Harness {
+ public:
+  // Each of `specs` is a list between commas of "all", BLOCK and BLOCK=FILE.so; a later item wins.
+  // Throws std::invalid_argument for a bad name, a plug-in that breaks the port contract, or a chip
+  // that the RTL does not cover. It must live for as long as the simulation runs.
+  Harness(const std::vector<std::string>& specs, const CardParams& params, Log& log);
+  ~Harness();
+  Harness(const Harness&) = delete;
+  Harness& operator=(const Harness&) = delete;
+
+  // Before the card has done any work. A block is instantiated when its port first needs it.
+  void install(Card& card);
+
+  // Called at the first mismatch, after which all RTL stands still. By default it throws
+  // std::runtime_error with the text, out of the simulation, which cannot then go on.
+  std::function<void(const Mismatch&)> on_mismatch;
+  const std::optional<Mismatch>& mismatch() const { return mismatch_; }
+
+  // Back-pressure: if set, it is asked each cycle for each channel out of a block, and true holds
+  // that channel's ready low.
+  std::function<bool()> stall;
+
+  // Each is asked for a watcher for each new instance, and may return null.
+  using Watch = std::function<std::unique_ptr<Watcher>(PortId, std::string_view block, Instance&)>;
+  std::vector<Watch> watches;
+
+  bool replaces(std::string_view block) const;
+  // Clock cycles simulated so far, over all instances.
+  std::uint64_t cycles() const { return cycles_; }
+
+ private:
+  friend class Adapter;
+
+  std::array<const hblsim_rtl_plugin*, kBlocks.size()> plugins_{};
+  std::vector<std::unique_ptr<Socket>> sockets_;
+  std::optional<Mismatch> mismatch_;
+  std::uint64_t cycles_ = 0;
+};
+
+}  // namespace hblsim::rtl

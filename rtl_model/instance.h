@@ -1,0 +1,117 @@
+// One running copy of a block's RTL, and typed access to its ports.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string>
+#include <type_traits>
+
+#include "rtl_model/plugin/abi.h"
+#include "sim/core/time.h"
+
+namespace hblsim::rtl {
+
+class Instance {
+ public:
+  explicit Instance(const hblsim_rtl_plugin& plugin) : plugin_(plugin), self_(plugin.create()) {}
+  ~Instance() { plugin_.destroy(self_); }
+  Instance(const Instance&) = delete;
+  Instance& operator=(const Instance&) = delete;
+
+  std::span<const hblsim_rtl_port> ports() const { return {plugin_.ports, plugin_.port_count}; }
+  // Little-endian.
+  std::span<const std::uint8_t> value(std::uint32_t port) const {
+    return {static_cast<const std::uint8_t*>(plugin_.storage(self_, port)),
+            (plugin_.ports[port].width + 7) / 8};
+  }
+  // Throws std::invalid_argument unless there is just such a port.
+  void* storage(const std::string& name, unsigned width, bool input);
+
+  // Returns null, or what an assertion had to say.
+  const char* eval(Time at) { return plugin_.eval(self_, at.count()); }
+  // What has changed since the last call, as VCD text. Empty if the plug-in cannot trace.
+  std::string changes();
+  // False if the plug-in was built without coverage.
+  bool write_coverage(const std::string& path);
+
+ private:
+  const hblsim_rtl_plugin& plugin_;
+  void* self_;
+};
+
+template <unsigned kWidth>
+using Word = std::conditional_t<
+    kWidth <= 8, std::uint8_t,
+    std::conditional_t<kWidth <= 16, std::uint16_t,
+                       std::conditional_t<kWidth <= 32, std::uint32_t, std::uint64_t>>>;
+
+// Ports are named without their _i or _o.
+template <unsigned kWidth>
+class In {
+ public:
+  In(Instance& rtl, const std::string& name) : storage_(rtl.storage(name + "_i", kWidth, true)) {}
+
+  void set(std::uint64_t value) requires(kWidth <= 64) {
+    *static_cast<Word<kWidth>*>(storage_) =
+        static_cast<Word<kWidth>>(value & ~std::uint64_t{0} >> (64 - kWidth));
+  }
+  std::uint64_t get() const requires(kWidth <= 64) { return *static_cast<Word<kWidth>*>(storage_); }
+  void set(std::span<const std::uint8_t, kWidth / 8> bytes) requires(kWidth > 64) {
+    std::memcpy(storage_, bytes.data(), bytes.size());
+  }
+
+ private:
+  void* storage_;
+};
+
+template <unsigned kWidth>
+class Out {
+ public:
+  Out(Instance& rtl, const std::string& name) : storage_(rtl.storage(name + "_o", kWidth, false)) {}
+
+  auto operator*() const {
+    if constexpr (kWidth == 1) {
+      return *static_cast<const std::uint8_t*>(storage_) != 0;
+    } else if constexpr (kWidth <= 64) {
+      return *static_cast<const Word<kWidth>*>(storage_);
+    } else {
+      std::array<std::uint8_t, kWidth / 8> bytes;
+      std::memcpy(bytes.data(), storage_, bytes.size());
+      return bytes;
+    }
+  }
+
+ private:
+  const void* storage_;
+};
+
+// The handshakes of a channel into the block, and of one out of it.
+struct InChannel {
+  InChannel(Instance& rtl, const std::string& name)
+      : valid(rtl, name + "_valid"), ready(rtl, name + "_ready") {}
+
+  In<1> valid;
+  Out<1> ready;
+};
+struct OutChannel {
+  OutChannel(Instance& rtl, const std::string& channel)
+      : name(channel), valid(rtl, name + "_valid"), ready(rtl, name + "_ready") {}
+
+  std::string name;
+  Out<1> valid;
+  In<1> ready;
+};
+
+// The ports that every block has.
+struct CommonPins {
+  explicit CommonPins(Instance& instance) : rtl(instance) {}
+
+  Instance& rtl;
+  In<1> clk{rtl, "clk"};
+  std::uint8_t& rst_n = *static_cast<std::uint8_t*>(rtl.storage("rst_ni", 1, true));
+  Out<1> busy{rtl, "busy"};
+};
+
+}  // namespace hblsim::rtl
