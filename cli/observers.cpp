@@ -25,6 +25,7 @@ void check_distinct(const RunOptions& options) {
   claim("--topology", options.topology, false);
   claim("--report", options.report, true);
   claim("--pcap", options.pcap, true);
+  claim("--waves", options.rtl.waves, true);
 }
 
 }  // namespace

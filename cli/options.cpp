@@ -39,6 +39,15 @@ void add_model_options(CLI::App& app, ModelOptions& o) {
   add(app, "--set", "KEY=VALUE", o.sets, "Set a parameter, over any file; repeatable");
 }
 
+void add_rtl_options(CLI::App& app, RtlOptions& o) {
+  add(app, "--rtl", "all|BLOCK[=FILE.so],...", o.specs,
+      "Use RTL for qp_context, wqe_fetch, mmu or cq_writer");
+  add(app, "--waves", "FILE.fst|FILE.vcd", o.waves, "Write the model's and the RTL's signals");
+  add(app, "--waves-window", "FROM..TO", o.window, "Only this span of simulated time");
+  add(app, "--waves-cards", "N,...", o.cards, "Only these cards");
+  add(app, "--waves-blocks", "BLOCK,...", o.blocks, "Only these blocks");
+}
+
 CLI::App* add_run(CLI::App& parent, RunOptions& o) {
   CLI::App& app = *parent.add_subcommand("run", "Run programs on simulated cards");
   app.footer("Then: -- PROGRAM [ARG...] [: PROGRAM [ARG...]]...");
@@ -52,6 +61,7 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o) {
   add(app, "--seed", "N", o.seed, "The seed of the faults");
   add(app, "--report", "FILE.json", o.report, "Write figures, counters and parameters");
   add(app, "--pcap", "FILE", o.pcap, "Write the frames, for Wireshark");
+  add_rtl_options(app, o.rtl);
   app.add_flag("--log")
       ->description("Trace on standard error; --log=TOPIC,... or --log=all chooses what")
       ->take_all()

@@ -17,8 +17,18 @@ struct ModelOptions {
   Words sets;
 };
 
+// --rtl, --waves and its filters.
+struct RtlOptions {
+  Words specs;
+  std::optional<std::string> waves;
+  std::optional<std::string> window;
+  std::optional<std::string> cards;
+  std::optional<std::string> blocks;
+};
+
 struct RunOptions {
   ModelOptions model;
+  RtlOptions rtl;
   std::optional<std::string> topology;
   std::optional<std::string> servers;
   std::string copies = "1";

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/launch.h"
 #include "cli/report.h"
+#include "cli/rtl.h"
 #include "cli/temp_dir.h"
 #include "driver_shim/kernel/kernel.h"
 #include "sim/config/quantity.h"
@@ -60,15 +61,19 @@ int execute(const RunOptions& options) {
   Probes probes;
   Cluster cluster(chosen_topology(options, settings.chip()), settings.card, settings.fabric, log,
                   probes, parse_faults(options.faults), seed);
+  RtlRun rtl(options.rtl, settings.card, log, cluster);
   // Last of the checks, so that a refused command leaves earlier outputs as they were.
   Observers observers(options, settings.chip(), log, probes);
+  rtl.open_waves(probes);
 
   const TempDir tree;
   kernel::Kernel kernel(settings.chip(), settings.kernel, log, tree.path());
   for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
   kernel.boot();
 
-  host::Result result = host::Host(kernel, settings.host, log).run(launch);
+  host::Result result{.status = host::kSimulatorFailed};
+  rtl.watch_over([&] { result = host::Host(kernel, settings.host, log).run(launch); },
+                 options.command.size());
   log.flush();
   if (options.strict && result.status == 0 && log.warnings() != 0) {
     fmt::print(stderr, "hblsim: --strict fails the run: warnings: {}\n", log.warnings());
@@ -84,6 +89,7 @@ int execute(const RunOptions& options) {
     observers.report->close();
   }
   if (observers.capture) observers.capture->close();
+  rtl.close_waves();
   return result.status;
 }
 

@@ -19,7 +19,17 @@ foreach(block qp_context wqe_fetch mmu cq_writer)
   _hblsim_verilate(hblsim_rtl_blocks hblsim_rtl_${block} TOP ${block} SOURCES rtl/${block}.sv)
 endforeach()
 
+# GTKWave's FST library, as Verilator ships it.
+find_package(ZLIB REQUIRED)
+set(fst ${HBLSIM_VERILATOR_INCLUDE}/gtkwave)
+add_library(hblsim_fst STATIC ${fst}/fstapi.c ${fst}/fastlz.c ${fst}/lz4.c)
+target_compile_definitions(hblsim_fst PRIVATE FST_CONFIG_INCLUDE="fst_config.h")
+target_compile_options(hblsim_fst PRIVATE -O1 -w)
+target_include_directories(hblsim_fst SYSTEM PUBLIC ${HBLSIM_VERILATOR_INCLUDE})
+target_link_libraries(hblsim_fst PUBLIC ZLIB::ZLIB)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp blocks/*.cpp scoreboard/*.cpp waves/*.cpp)
 add_library(hblsim_rtl STATIC ${sources})
 hblsim_publish_headers(hblsim_rtl)
-target_link_libraries(hblsim_rtl PUBLIC hblsim_sim PRIVATE hblsim_rtl_blocks ${CMAKE_DL_LIBS})
+target_link_libraries(hblsim_rtl PUBLIC hblsim_sim
+                      PRIVATE hblsim_rtl_blocks hblsim_fst ${CMAKE_DL_LIBS})

@@ -19,9 +19,9 @@ void Adapter::Feed::schedule(Time at) {
 
 Adapter::Adapter(const Placement& placement)
     : port_(placement.port),
+      period_(port_.params.cycles(1)),
       harness_(placement.harness),
       block_(placement.block),
-      period_(port_.params.cycles(1)),
       instance_(placement.plugin),
       pins_(instance_),
       clock_([this] { tick(); }) {
@@ -34,17 +34,27 @@ void Adapter::drain(OutChannel& channel, std::function<void()> take) {
   sinks_.push_back({channel, std::move(take)});
 }
 
+Resource& Adapter::meter(std::string_view name) {
+  Resource& own = meters_.emplace_front();
+  for (nic::PortCore::Meter& each : port_.meters) {
+    if (each.name == name) each.resource = &own;
+  }
+  return own;
+}
+
 void Adapter::tick() {
   if (harness_.mismatch_) return;
   try {
     configure();
     if (pins_.rst_n == 0) reset();
+    if (gated_) show_gated(now() - period_);
     const Time next = next_edge(cycle());
     if (++cycles_without_progress_ > kPatienceCycles) {
       throw Difference{"progress", "an answer, or busy_o low",
                        fmt::format("neither, for {} cycles", kPatienceCycles)};
     }
-    if (next != now() + period_) gate();
+    gated_ = next != now() + period_;
+    if (gated_) show_gated(now() + period_ / 2);
     if (next != kNever) return clock_.ring_by(next);
     const bool refuses = std::ranges::any_of(feeds_, &Feed::offered_);
     if (reads_in_flight_ == 0 && (refuses || owes_answer())) {
@@ -123,11 +133,11 @@ Time Adapter::next_edge(bool moved) const {
 }
 
 // Only for the sake of the waves, in which the clock and spent offers would stay high.
-void Adapter::gate() {
+void Adapter::show_gated(Time at) {
   if (watchers_.empty()) return;
   for (Feed* feed : feeds_) feed->channel_.valid.set(feed->offered_ ? 1 : 0);
   pins_.clk.set(0);
-  settle(now() + period_ / 2, Watcher::Phase::kGated);
+  settle(at, Watcher::Phase::kGated);
 }
 
 void Adapter::report(const Difference& difference) {

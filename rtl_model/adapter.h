@@ -2,6 +2,7 @@
 // requests into handshakes and back.
 #pragma once
 
+#include <forward_list>
 #include <functional>
 #include <memory>
 #include <string>
@@ -72,10 +73,13 @@ class Adapter {
   // `take` runs at each handshake, with the ports as the clock edge sees them. It may throw a
   // Difference.
   void drain(OutChannel& channel, std::function<void()> take);
+  // Takes the place of the model's engine in reports of utilisation.
+  Resource& meter(std::string_view name);
   // The block has done something for its callers, so it is not stuck in a loop.
   void note_progress() { cycles_without_progress_ = 0; }
 
   nic::PortCore& port_;
+  const Time period_;
   // Memory reads whose data is not yet in a Source. While there are any, silence is no hang.
   unsigned reads_in_flight_ = 0;
 
@@ -98,18 +102,19 @@ class Adapter {
   bool cycle();
   void settle(Time at, Watcher::Phase phase);
   Time next_edge(bool moved) const;
-  void gate();
+  void show_gated(Time at);
   void report(const Difference& difference);
 
   Harness& harness_;
   std::string_view block_;
-  const Time period_;
   Instance instance_;
   CommonPins pins_;
   std::vector<std::unique_ptr<Watcher>> watchers_;
   std::vector<Feed*> feeds_;
   std::vector<Sink> sinks_;
   unsigned cycles_without_progress_ = 0;
+  std::forward_list<Resource> meters_;
+  bool gated_ = true;
   Alarm clock_;
 };
 

@@ -98,9 +98,10 @@ void check_point(Grid& grid, std::size_t point, std::set<std::string>& outputs) 
   if (run.report) {
     throw std::invalid_argument("a sweep takes no --report: it keeps one for each point");
   }
-  if (run.pcap && !outputs.insert(*run.pcap).second) {
+  for (const auto& output : {run.pcap, run.rtl.waves}) {
+    if (!output || outputs.insert(*output).second) continue;
     throw std::invalid_argument(
-        fmt::format("several points would write {}; put {{point}} in the name", *run.pcap));
+        fmt::format("several points would write {}; put {{point}} in the name", *output));
   }
   for (const std::string& config : run.model.configs) note_input(grid, config, false);
   if (run.topology) note_input(grid, *run.topology, false);

@@ -81,10 +81,15 @@ class CqWriter final : public Adapter {
     const VirtualAddress to{*pins_.write_asid, *pins_.write_address};
     const auto data = *pins_.write_data;
     const CqScoreboard::Write owed = scoreboard_.check_write(to, *pins_.write_bytes, data);
-    port_.dma.post(to, std::span(data).first(owed.bytes), now());
-    if (owed.bytes != formats::cqe::kBytes) return;
-    ++port_.counters.cqes;
-    port_.card.probes.tell(&Probe::cqe, port_.id, owed.cq, Probe::Raw(data), now());
+    const Time left = port_.dma.post(to, std::span(data).first(owed.bytes), now());
+    occupancy_.use(now() - period_, period_);
+    if (owed.bytes == formats::cqe::kBytes) {
+      ++port_.counters.cqes;
+      port_.card.probes.tell(&Probe::cqe, port_.id, owed.cq, Probe::Raw(data), now());
+    } else if (owed.completion.requester) {
+      port_.card.probes.tell(&PathProbe::completed, port_.id, owed.completion.qpn,
+                             owed.completion.wqe_index, left);
+    }
   }
 
   void answer() {
@@ -95,6 +100,7 @@ class CqWriter final : public Adapter {
   std::string transaction() const override { return scoreboard_.transaction(); }
 
   Pins pins_{instance()};
+  Resource& occupancy_ = meter("cq_writer");
   CqScoreboard scoreboard_{port_.rules};
   Source<CqRequest> requests_{*this, pins_.req,
                               [this](const CqRequest& request) {

@@ -51,6 +51,7 @@ class Mmu final : public Adapter {
   struct Item {
     MmuRequest request;
     MmuScoreboard::Query query;
+    Time asked{0};
   };
 
   void configure() override {
@@ -84,6 +85,7 @@ class Mmu final : public Adapter {
 
   void begin(Item item) {
     note_progress();
+    item.asked = now() - period_;
     open_.push(std::move(item));
     apply_invalidations();
   }
@@ -119,6 +121,7 @@ class Mmu final : public Adapter {
     scoreboard_.check_answer(open_.front().query, result);
     ++(*pins_.hit ? port_.counters.tlb_hits : port_.counters.tlb_misses);
     const Item item = open_.pop();
+    occupancy_.occupy(item.asked, now());
     apply_invalidations();
     std::get<TranslateRequest>(item.request).done(result, now());
   }
@@ -139,6 +142,7 @@ class Mmu final : public Adapter {
                              [this](const Line*) { line_taken(); }};
   MmuScoreboard scoreboard_;
   Fifo<Item> open_;
+  Resource& occupancy_ = meter("mmu");
 
   // The one read that may be outstanding.
   bool reading_ = false;

@@ -98,11 +98,12 @@ class WqeFetch final : public Adapter {
     drain(pins_.work, [this] { take_work(); });
   }
 
-  void accept(FetchRequest request, Time at) { requests_.push(std::move(request), at); }
+  void accept(FetchRequest request, Time at) { requests_.push({std::move(request), at}, at); }
 
  private:
   struct Run {
     FetchRequest request;
+    Time asked{0};
     std::uint64_t address = 0;
     std::uint32_t count = 0;
     std::vector<std::uint8_t> bytes;
@@ -135,10 +136,11 @@ class WqeFetch final : public Adapter {
     pins_.check_index.set(request.queue.check_index ? 1 : 0);
   }
 
-  void begin(FetchRequest request) {
-    const std::uint64_t address = port_.send_entry(request.qpn, request.queue, request.index);
-    const std::uint32_t count = port_.run_length(request.queue, request.index, request.available);
-    runs_.push({std::move(request), address, count});
+  void begin(Run fresh) {
+    const FetchRequest& request = fresh.request;
+    fresh.address = port_.send_entry(request.qpn, request.queue, request.index);
+    fresh.count = port_.run_length(request.queue, request.index, request.available);
+    runs_.push(std::move(fresh));
   }
 
   Run& run(std::uint64_t number) { return runs_[number - answered_]; }
@@ -181,10 +183,15 @@ class WqeFetch final : public Adapter {
     work.error = expected.error;
     first.entries.push_back(work);
     note_progress();
+    occupancy_.use(now() - period_, period_);
     if (!*pins_.last) return;
 
     Run done = runs_.pop();
     ++answered_;
+    const bool on_host = port_.on_host({done.request.asid, done.address});
+    port_.card.probes.tell(&PathProbe::fetched, port_.id, done.request.qpn,
+                           PathProbe::Entries{done.count, done.bytes.size(), on_host}, done.asked,
+                           now());
     done.request.done(std::move(done.entries), now());
   }
 
@@ -197,9 +204,9 @@ class WqeFetch final : public Adapter {
   }
 
   Pins pins_{instance()};
-  Source<FetchRequest> requests_{*this, pins_.req,
-                                 [this](const FetchRequest& request) { drive(request); },
-                                 [this](FetchRequest request) { begin(std::move(request)); }};
+  Resource& occupancy_ = meter("wqe_fetch");
+  Source<Run> requests_{*this, pins_.req, [this](const Run& fresh) { drive(fresh.request); },
+                        [this](Run fresh) { begin(std::move(fresh)); }};
   Source<Entry> entries_{*this, pins_.entry,
                          [this](const Entry& entry) { pins_.entry_data.set(entry); }};
 

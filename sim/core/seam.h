@@ -5,6 +5,7 @@
 #include <limits>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "sim/core/fifo.h"
 #include "sim/core/timed_queue.h"
@@ -60,7 +61,7 @@ class Seam {
 
   // Shows each request to an observer as it reaches the callee. The observer may wrap the request's
   // callback, to see the answer too.
-  void tap(std::function<void(Request&, Time)> observer) { tap_ = std::move(observer); }
+  void tap(std::function<void(Request&, Time)> observer) { taps_.push_back(std::move(observer)); }
 
  private:
   struct Waiting {
@@ -88,9 +89,7 @@ class Seam {
   void call(Request&& request, Time at) {
     if (credits_ != kUnlimited) --credits_;
     calling_ = true;
-    if (tap_) [[unlikely]] {
-      tap_(request, at);
-    }
+    for (const auto& observer : taps_) observer(request, at);
     callee_->accept(std::move(request), at);
     calling_ = false;
   }
@@ -99,7 +98,7 @@ class Seam {
   unsigned credits_ = 0;
   bool calling_ = false;
   Fifo<Waiting> waiting_;
-  std::function<void(Request&, Time)> tap_;
+  std::vector<std::function<void(Request&, Time)>> taps_;
   std::function<Time()> hold_;
   std::unique_ptr<TimedQueue<Request>> held_;
 };

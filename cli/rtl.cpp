@@ -1,0 +1,96 @@
+#include "cli/rtl.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <fstream>
+
+#include "sim/config/quantity.h"
+#include "sim/config/text.h"
+
+namespace hblsim::cli {
+namespace {
+
+rtl::WaveFilter parse_filter(const RtlOptions& options, std::size_t cards) {
+  rtl::WaveFilter filter;
+  const auto parse = [&](const char* flag, const std::optional<std::string>& text, auto take) {
+    if (!text) return;
+    if (!options.waves) throw std::invalid_argument(fmt::format("{} needs --waves", flag));
+    blame(flag, [&] { take(*text); });
+  };
+  parse("--waves-window", options.window, [&](const auto& text) { filter.parse_window(text); });
+  parse("--waves-blocks", options.blocks, [&](const auto& text) { filter.parse_blocks(text); });
+  parse("--waves-cards", options.cards,
+        [&](const auto& text) { filter.cards = parse_indices("card", text, cards); });
+  return filter;
+}
+
+std::string for_shell(const std::string& word) {
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("-_./=,:+@%").find(letter) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, plain)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
+// This process' command line, with waves of the last microseconds in place of any that it had.
+std::string command_with_waves(const rtl::Mismatch& mismatch, std::size_t program_words) {
+  Words words;
+  std::ifstream file("/proc/self/cmdline");
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+
+  const auto ns = std::chrono::duration_cast<std::chrono::nanoseconds>(mismatch.at).count();
+  std::string command;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (words[i].starts_with("--waves") && i + program_words < words.size()) {
+      if (words[i].find('=') == std::string::npos) ++i;
+      continue;
+    }
+    command += (i == 0 ? "" : " ") + for_shell(words[i]);
+    if (i != 1) continue;
+    command += fmt::format(" --waves mismatch.fst --waves-window {}ns..{}ns --waves-cards {}",
+                           std::max<std::int64_t>(ns - 5000, 0), ns + 10, mismatch.where.card);
+  }
+  return command;
+}
+
+}  // namespace
+
+RtlRun::RtlRun(const RtlOptions& options, const CardParams& params, Log& log, Cluster& cluster)
+    : options_(options),
+      params_(params),
+      log_(log),
+      cluster_(cluster),
+      filter_(parse_filter(options, cluster.sites().size())),
+      harness_(blame("--rtl", [&] { return rtl::Harness(options.specs, params, log); })) {
+  for (const Site& site : cluster.sites()) harness_.install(cluster.card(site.card));
+}
+
+void RtlRun::open_waves(Probes& probes) {
+  if (!options_.waves) return;
+  blame("--waves", [&] { waves_.emplace(*options_.waves, filter_, params_, probes); });
+  for (const Site& site : cluster_.sites()) waves_->watch(cluster_.card(site.card));
+  waves_->watch(harness_);
+}
+
+void RtlRun::watch_over(const std::function<void()>& simulation, std::size_t program_words) {
+  try {
+    simulation();
+  } catch (const std::exception&) {
+    if (!harness_.mismatch()) throw;
+  }
+  if (!harness_.mismatch()) return;
+  log_.flush();
+  fmt::print(stderr, "hblsim: {}\nhblsim: to see it in waves, run:\n  {}\n",
+             harness_.mismatch()->text(), command_with_waves(*harness_.mismatch(), program_words));
+}
+
+void RtlRun::close_waves() {
+  if (waves_) waves_->close(/*to_the_present=*/harness_.mismatch().has_value());
+}
+
+}  // namespace hblsim::cli

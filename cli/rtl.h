@@ -1,0 +1,40 @@
+// --rtl and --waves.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "cli/options.h"
+#include "rtl_model/harness.h"
+#include "rtl_model/waves/waves.h"
+#include "sim/fabric/cluster.h"
+
+namespace hblsim::cli {
+
+class RtlRun {
+ public:
+  // Checks the options, and puts the RTL in the cards. Throws std::invalid_argument.
+  RtlRun(const RtlOptions& options, const CardParams& params, Log& log, Cluster& cluster);
+
+  // Throws if the file cannot be written.
+  void open_waves(Probes& probes);
+
+  // Runs `simulation`. If a mismatch cuts it short, this explains the mismatch and returns.
+  // `program_words` counts the words at the end of hblsim's command line that are not its own.
+  void watch_over(const std::function<void()>& simulation, std::size_t program_words);
+
+  void close_waves();
+
+  rtl::Harness& harness() { return harness_; }
+
+ private:
+  const RtlOptions& options_;
+  const CardParams& params_;
+  Log& log_;
+  Cluster& cluster_;
+  rtl::WaveFilter filter_;
+  std::optional<rtl::Waves> waves_;  // before the harness, whose instances write to it
+  rtl::Harness harness_;
+};
+
+}  // namespace hblsim::cli
