@@ -64,7 +64,7 @@ Port::Port(const Card& card, unsigned number, const PortSize& size)
       size_(size),
       cq_(set_up_with_cq(card, number_, size)),
       fifo_(create_fifo(card, number_)),
-      completions_(card.generation(), place_of(cq_.get())),
+      completions_(card.generation(), place_of(cq_.get()), size.cq_entries / 4),
       doorbell_(card.generation(), offset(fifo_->regs_cpu_addr, fifo_->regs_offset),
                 fifo_->ci_cpu_addr, fifo_->size) {}
 

@@ -145,20 +145,19 @@ class CompletionRing {
     std::uint32_t entries;
   };
 
-  CompletionRing(Generation generation, const Place& where)
-      : generation_(generation), place_(where) {}
+  // Slots are given back `batch` or more at a time, which saves register writes and makes the ring
+  // look that much smaller to the NIC.
+  CompletionRing(Generation generation, const Place& where, std::uint32_t batch = 1)
+      : generation_(generation), place_(where), batch_(batch) {}
 
-  // Passes each new completion to `take`, and gives its slot back. Returns how many there were.
+  // Passes each new completion to `take`.
   template <class Take>
-  std::uint32_t drain(Take take) {
+  void drain(Take take) {
     const std::uint32_t produced =
         *static_cast<const volatile std::uint32_t*>(place_.producer_index);
-    const std::uint32_t count = produced - consumed_;
-    if (count == 0) return 0;
     std::atomic_thread_fence(std::memory_order_acquire);
     while (consumed_ != produced) take(next());
-    release();
-    return count;
+    if (consumed_ - released_ >= batch_) release();
   }
 
  private:
@@ -171,7 +170,8 @@ class CompletionRing {
             get<std::uint32_t>(entry, cqe::kWqeIndex), get<std::uint32_t>(entry, cqe::kTag)};
   }
 
-  void release() const {
+  void release() {
+    released_ = consumed_;
     std::atomic_thread_fence(std::memory_order_release);
     if (generation_ == Generation::kGaudi2) {
       *static_cast<volatile std::uint64_t*>(place_.consumer_register) =
@@ -183,7 +183,9 @@ class CompletionRing {
 
   Generation generation_;
   Place place_;
+  std::uint32_t batch_;
   std::uint32_t consumed_ = 0;
+  std::uint32_t released_ = 0;
 };
 
 }  // namespace hblsim::formats::abi
