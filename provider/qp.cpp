@@ -99,7 +99,7 @@ void Qp::on_error_event() {
 
 KernelObject::Events Qp::destroy() {
   KernelObject::Events events = kernel_qp_.destroy();
-  if (connection_) events.async += connection_->earlier_events();
+  events.async += connection_ ? connection_->earlier_events() : earlier_events_;
   connection_.reset();
   return events;
 }
@@ -109,7 +109,7 @@ void Qp::claim_for_program() {
   // The driver's QP was made with rings of the provider's size, so it has to be replaced.
   KernelQp raw(context_.kernel(), qp_base, cap_, signal_all_);
   const ibv_qp_attr so_far = connection_->query();
-  qp_base.events_completed -= destroy().async;
+  earlier_events_ = destroy().async;
   kernel_qp_ = std::move(raw);
   qp_base.qp_num = kernel_qp_.verbs_number();
   publish();

@@ -40,6 +40,7 @@ class Qp : public ibv_qp_ex {
   bool signal_all_;
   KernelQp kernel_qp_;
   std::unique_ptr<Connection> connection_;  // null for a raw QP
+  std::uint32_t earlier_events_ = 0;        // from its time as a standard QP
   Batch batch_;
 };
 

@@ -18,8 +18,7 @@ void Completions::attach(unsigned port, std::uint32_t hardware_number, Connectio
 }
 
 void Completions::detach(unsigned port, std::uint32_t hardware_number) {
-  Port& place = ports_.at(port);
-  place.connections.erase(hardware_number);
+  ports_.at(port).connections.erase(hardware_number);
 }
 
 void Completions::discard(std::uint32_t qp_num) {
