@@ -1,0 +1,178 @@
+#include <set>
+
+#include "tests/examples/simulation.h"
+#include "tests/support/refusal.h"
+
+namespace hblsim::test {
+namespace {
+
+Simulation perf(const std::string& hblsim_options, const std::string& perf_options) {
+  return simulate_cleanly(hblsim_options + " -- hbl_perf " + perf_options);
+}
+
+TEST(FirstWrite, DeliversItsMessage) {
+  for (const std::string chip : {"gaudi2", "gaudi3"}) {
+    const Simulation result = simulate_cleanly("--chip " + chip + " -- first_write");
+    EXPECT_CONTAINS(result.out, "received \"Hello over RDMA\" with tag 0xcafe");
+    EXPECT_EQ(result.total("data_packets"), 1);
+  }
+}
+
+// The upper ends are the framing's ceiling; the lower ends are published results.
+TEST(WriteBandwidth, LongWritesReachTheWiresRate) {
+  const std::string options = "write-bw --size 1MiB --iters 100 --check";
+  const Simulation gaudi2 = perf("-n 2", options);
+  EXPECT_GE(gaudi2.figure("\nbandwidth"), 98.3);
+  EXPECT_LE(gaudi2.figure("\nbandwidth"), 99.0);
+  EXPECT_TRUE(gaudi2.out.ends_with(" Gb/s\n"));
+  EXPECT_CONTAINS(gaudi2.out, "data check passed");
+  // 128 packets each, and once more to fill the source, clear the destination and read it back.
+  EXPECT_EQ(gaudi2.total("data_packets"), 128 * (100 + 3));
+
+  const Simulation gaudi3 = perf("-n 2 --chip gaudi3", options);
+  EXPECT_GE(gaudi3.figure("\nbandwidth"), 195.0);
+  EXPECT_LE(gaudi3.figure("\nbandwidth"), 198.0);
+}
+
+TEST(WriteBandwidth, TwoQpsShareAPortEvenly) {
+  const Simulation result = perf("-n 2", "write-bw --size 1MiB --iters 50 --qps 2");
+  const double half = result.figure("\nbandwidth") / 2;
+  EXPECT_GE(half, 98.3 / 2);
+  EXPECT_NEAR(result.figure("slowest QP"), half, half * 0.01);
+  EXPECT_NEAR(result.figure("fastest QP"), half, half * 0.01);
+}
+
+TEST(WriteBandwidth, PortsAddUpUntilPcieIsFull) {
+  const std::string options = "write-bw --size 1MiB --iters 20 --ports 4 --check --memory ";
+  EXPECT_GE(perf("-n 2", options + "device").figure("\nbandwidth"), 4 * 98.3);
+  EXPECT_LT(perf("-n 2", options + "host").figure("\nbandwidth"), 31.5 * 8);
+}
+
+TEST(WriteBandwidth, BatchAndIntervalSetTheDoorbellsAndCompletions) {
+  const Simulation result =
+      perf("-n 2",
+           "write-bw --memory host --size 3000 --mtu 1024 --iters 100 --batch 8 --cq-interval 30");
+  EXPECT_EQ(result.total("data_packets"), 300);
+  EXPECT_EQ(result.total("doorbells"), 13);
+  EXPECT_EQ(result.total("cqes"), 4);
+}
+
+TEST(HblPerf, ChecksItsDataInEveryShape) {
+  const std::vector<std::pair<std::string, std::string>> shapes{
+      {"-n 2", "--size 1 --iters 300 --depth 16 --batch 15 --cq-interval 15"},
+      {"-n 2", "--size 8193 --iters 5 --qps 3 --ports 21"},
+      {"-n 2 --chip gaudi3", "--size 100001 --iters 40 --depth 16 --qps 2 --memory host"},
+      {"-n 2", "--size 5MiB --iters 2 --first-port 9 --ports 3"},
+      {"-n 2 --fault link.drop=0.02", "--size 64KiB --iters 50 --qp-timeout 3"},
+      {"--topology loopback", "--size 4KiB --iters 20 --qps 2"},
+  };
+  for (const auto& shape : shapes) {
+    std::string options = shape.second + " --check";
+    EXPECT_CONTAINS(perf(shape.first, "write-bw " + options).out, "data check passed");
+    if (const auto batch = options.find("--batch 15"); batch != std::string::npos) {
+      options.erase(batch, sizeof "--batch 15");
+    }
+    EXPECT_CONTAINS(perf(shape.first, "write-lat " + options).out, "data check passed");
+  }
+}
+
+TEST(HblPerf, TheCheckNoticesADroppedWrite) {
+  const Simulation result = simulate(
+      "-n 2 --fault mmu.fault=1,card=1 -- hbl_perf write-bw --memory host --iters 1 --check");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_CONTAINS(result.err, "check failed: byte 0 of rank 1 is 0");
+}
+
+TEST(HblPerf, ReportsAQpThatFails) {
+  const Simulation result =
+      simulate("-n 2 --fault link.drop=1 -- hbl_perf write-bw --memory host --size 8 --iters 1");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_CONTAINS(result.err, "on port 1, QP 1: syndrome 0x40");
+}
+
+TEST(HblPerf, NamesBadOptions) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"hbl_perf write-bw --size 0", "--size"},
+      {"hbl_perf write-bw --mtu 512", "--mtu"},
+      {"hbl_perf write-bw --batch 0", "--batch"},
+      {"hbl_perf write-lat --cq-interval 256", "--cq-interval"},
+      {"hbl_perf write-lat --ranks 3", "2 ranks"},
+      {"hbl_perf allreduce --ranks 2 --size 4094", "multiple of 4"},
+      {"hblsim run -n 2 -- hbl_perf write-bw --ports 22", "21 internal ports"},
+      {"hblsim run -n 2 -- hbl_perf allreduce --size 16", "--size must be at least 672"},
+      {"hblsim run -- hbl_perf write-bw --ranks 2 --rank 0 : hbl_perf write-lat --ranks 2 --rank 1",
+       "the ranks differ"},
+  };
+  for (const auto& bad : cases) {
+    const Outcome outcome = run(bad.first);
+    EXPECT_NE(outcome.status, 0) << bad.first;
+    EXPECT_CONTAINS(outcome.err, bad.second);
+  }
+}
+
+TEST(WriteLatency, GrowsByTheTimeThatTheBytesTakeOnTheWire) {
+  const auto latency_us = [](const std::string& size) {
+    return perf("-n 2", "write-lat --iters 20 --size " + size).figure("\nlatency");
+  };
+  constexpr double kPacketUs = (8192 + 98) * 8 / 100e3;
+  EXPECT_NEAR(latency_us("1MiB") - latency_us("512KiB"), 64 * kPacketUs, 64 * kPacketUs * 0.01);
+}
+
+TEST(Determinism, TenRunsGiveOneTraceHashWithOrWithoutACpuHog) {
+  const Scratch scratch;
+  const Outcome outcome = run("cd " + scratch / "" + R"(
+    for run in 0 1 2 3 4 5 6 7 8 9; do
+      if [ $run = 5 ]; then
+        for cpu in 1 2; do while :; do :; done & hogs="$hogs $!"; done
+        trap "kill $hogs" EXIT
+      fi
+      hblsim run -n 2 --report $run -- hbl_perf write-lat --iters 100 --size 10000 --check >out$run || exit
+    done)",
+                              250);
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  std::set<std::string> results;
+  for (int run = 0; run < 10; ++run) {
+    const std::string report = read_file(scratch / std::to_string(run));
+    EXPECT_CONTAINS(report, "\"reproducible\": true");
+    EXPECT_CONTAINS(report, "\"trace_hash\":");
+    results.insert(after(report, "\"trace_hash\":") +
+                   read_file(scratch / ("out" + std::to_string(run))));
+  }
+  EXPECT_EQ(results.size(), 1U) << testing::PrintToString(results);
+}
+
+TEST(Determinism, TwoCopiesOfOneCommandRunAtOnce) {
+  const Outcome outcome = run(R"(
+    copy() { hblsim run -n 2 -- hbl_perf write-bw --iters 500 --check; }
+    copy & first=$!
+    copy && wait $first)");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(occurrences(outcome.out, "data check passed"), 2);
+}
+
+TEST(AllReduce, IsRightOnAnyNumberOfRanksAndSizes) {
+  EXPECT_CONTAINS(perf("-n 2", "allreduce --size 100004 --iters 40").out, "ranks 2, ports 21");
+  EXPECT_CONTAINS(perf("--topology server -n 3 --chip gaudi3", "allreduce --size 1MiB").out,
+                  "ranks 3, ports 6");
+  EXPECT_CONTAINS(perf("--topology server -n 8 --fault link.drop=0.02",
+                       "allreduce --size 1MiB --iters 2 --qp-timeout 4")
+                      .out,
+                  "data check passed");
+}
+
+// The published figures are hccl_demo's, on eight cards.
+TEST(AllReduce, MatchesThePublishedGaudi2Figure) {
+  const Simulation result = perf("--topology server -n 8", "allreduce --size 32MiB --iters 2");
+  EXPECT_NEAR(result.figure("network bandwidth"), 258.2, 258.2 * 0.02);
+  EXPECT_NEAR(result.figure("algorithm bandwidth"), 147.5, 147.5 * 0.02);
+  EXPECT_EQ(result.total("retransmitted_packets"), 0);
+}
+
+TEST(LongAllReduce, MatchesThePublishedGaudi3Figure) {
+  const Simulation result = simulate_cleanly(
+      "--chip gaudi3 --topology server -n 8 -- hbl_perf allreduce --size 256MiB --iters 1", 3000);
+  EXPECT_NEAR(result.figure("network bandwidth"), 513.0, 513.0 * 0.02);
+}
+
+}  // namespace
+}  // namespace hblsim::test

@@ -1,0 +1,233 @@
+// Other people's programs, unmodified, on our provider; and ours on the vendor's.
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <map>
+#include <sstream>
+
+#include "tests/examples/simulation.h"
+#include "tests/support/refusal.h"
+
+namespace hblsim::test {
+namespace {
+
+TEST(Devinfo, ShowsTwoCardsOf24PortsToAnyUser) {
+  // A copy, because the build may be in a folder that another user cannot enter.
+  const Scratch scratch;
+  const std::string become =
+      geteuid() == 0 ? "setpriv --reuid 65534 --regid 65534 --clear-groups " : "";
+  const Outcome outcome =
+      run("cd " + scratch / "" + " && mkdir bin && cp " + (build_dir() / "bin/hblsim").string() +
+          " bin && cp -a " + (build_dir() / "lib").string() + " . && chmod -R a+rX . && " + become +
+          "bin/hblsim run -- ibv_devinfo -v");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_LT(outcome.out.find("hca_id:\thbl_0"), outcome.out.find("hca_id:\thbl_1"));
+  EXPECT_EQ(occurrences(outcome.out, "hca_id:"), 2);
+  EXPECT_EQ(occurrences(outcome.out, "phys_port_cnt:\t\t\t24"), 2);
+  EXPECT_EQ(occurrences(outcome.out, "PORT_ACTIVE (4)"), 48);
+}
+
+TEST(Loading, RefusesAnUnknownLibibverbsByName) {
+  const std::map<std::string, std::string> cases{
+      {"new_private_version", "IBVERBS_PRIVATE_70 with IBVERBS_1.18 is an unknown interface"},
+      {"new_public_version", "IBVERBS_PRIVATE_65 with IBVERBS_1.19 is an unknown interface"}};
+  for (const auto& entry : cases) {
+    const std::string library = build_dir() / "tests" / entry.first / "libibverbs.so.1";
+    const Outcome outcome = run("LD_PRELOAD=" + library + ":" +
+                                (build_dir() / "lib/libhbl.so.1").string() + " /bin/true");
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_CONTAINS(outcome.err, library + ": " + entry.second);
+  }
+}
+
+std::string server_and_client(const std::string& command) {
+  return " -- " + command + " -d hbl_0 : " + command + " -d hbl_1 127.0.0.1";
+}
+
+// The client's table, by message size. Only the client of ib_write_bw measures.
+using Table = std::map<double, std::vector<double>>;
+
+Table perftest(const std::string& command, const std::string& chip = "gaudi2", int limit_s = 250) {
+  const Scratch scratch;
+  const Simulation result =
+      simulate_cleanly("--chip " + chip + " -- " + command + " -d hbl_0 : sh -c 'exec " + command +
+                           " -d hbl_1 127.0.0.1 >" + scratch / "client" + "'",
+                       limit_s);
+  EXPECT_CONTAINS(result.report, "\"reproducible\": true");
+  Table table;
+  std::istringstream lines(read_file(scratch / "client"));
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words(line);
+    std::vector<double> row;
+    for (double value = 0; words >> value;) row.push_back(value);
+    if (row.size() >= 4) table[row[0]] = row;
+  }
+  return table;
+}
+
+constexpr std::size_t kAverageBandwidth = 3;
+constexpr std::size_t kMessageRate = 4;
+constexpr std::size_t kTypicalLatency = 4;
+
+// perftest's buffers are in host memory, and it takes the port's MTU of 4096.
+Simulation hbl_perf_alike(const std::string& chip, const std::string& options) {
+  return simulate_cleanly("--chip " + chip + " -n 2 -- hbl_perf " + options +
+                          " --memory host --mtu 4096");
+}
+
+TEST(Perftest, WriteBandwidthAgreesWithHblPerf) {
+  for (const std::string chip : {"gaudi2", "gaudi3"}) {
+    const double ours =
+        hbl_perf_alike(chip, "write-bw --size 65536 --iters 1000").figure("\nbandwidth");
+    const Table theirs = perftest("ib_write_bw -n 1000 --report_gbits", chip);
+    EXPECT_NEAR(theirs.at(65536).at(kAverageBandwidth), ours, ours * 0.03) << chip;
+  }
+}
+
+// Without -N, perftest reads the clock twice for each message, which limits the rate.
+TEST(Perftest, MessageRateAgreesWithHblPerf) {
+  const double ours = hbl_perf_alike("gaudi2", "write-bw --size 64 --iters 2000 --cq-interval 32")
+                          .figure("message rate");
+  EXPECT_NEAR(perftest("ib_write_bw -s 64 -n 2000 -Q 32 -t 255 -N").at(64).at(kMessageRate), ours,
+              ours * 0.03);
+}
+
+TEST(Perftest, WriteLatencyAgreesWithHblPerf) {
+  for (const std::string chip : {"gaudi2", "gaudi3"}) {
+    const double ours = hbl_perf_alike(chip, "write-lat --size 2 --iters 200").figure("\nlatency");
+    EXPECT_NEAR(perftest("ib_write_lat -n 200", chip).at(2).at(kTypicalLatency), ours, ours * 0.03)
+        << chip;
+  }
+}
+
+TEST(Perftest, EverySizeGivesTheSameFiguresInEveryRun) {
+  for (const std::string command : {"ib_write_bw -a -n 5", "ib_write_lat -a -n 5"}) {
+    const Table first = perftest(command);
+    EXPECT_EQ(first.size(), 23U) << command;  // 2 B to 8 MiB
+    EXPECT_EQ(perftest(command), first) << command;
+  }
+}
+
+TEST(Perftest, RunsWithItsOtherOptions) {
+  for (const std::string options : {"-q 4 -t 1024", "-b", "-l 10", "-i 9", "-m 256 -s 1000"}) {
+    EXPECT_EQ(perftest("ib_write_bw -n 2000 -s 4096 " + options).size(), 1U) << options;
+  }
+}
+
+TEST(LongPerftest, RunsForADuration) {
+  // A port of 100 Gb/s, with 98 bytes of framing for every 4096.
+  const double wire = 100.0 * 4096 / (4096 + 98);
+  EXPECT_NEAR(
+      perftest("ib_write_bw -D 1 --report_gbits", "gaudi2", 1500).at(65536).at(kAverageBandwidth),
+      wire, wire * 0.01);
+  const double ours = hbl_perf_alike("gaudi2", "write-lat --size 2").figure("\nlatency");
+  EXPECT_NEAR(perftest("ib_write_lat -D 1", "gaudi2", 2000).at(2).at(2), ours, ours * 0.03);
+}
+
+std::string expected_outcome(const std::string& test) {
+  std::istringstream lines(read_file(TEST_SOURCE_DIR "/pyverbs_exceptions.txt"));
+  std::string heading;
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with("  ")) {
+      heading = line.substr(0, line.find(':'));
+    } else if (fnmatch(line.c_str() + 2, test.c_str(), 0) == 0 &&
+               (heading != "skip unless root" || geteuid() != 0)) {
+      return heading.substr(0, 4);
+    }
+  }
+  return "pass";
+}
+
+// The suite asks iproute2 about devices, which only the real kernel could answer.
+std::string path_with_stub_rdma(const Scratch& scratch) {
+  std::filesystem::permissions(scratch.write("rdma", "#!/bin/sh\necho []\n"),
+                               std::filesystem::perms::owner_all);
+  return "PATH=" + scratch / "" + ":$PATH ";
+}
+
+TEST(Pyverbs, PassesAllButTheListedTests) {
+  const Scratch scratch;
+  const Outcome outcome = run(
+      "cd " + scratch / "" + " && cp -r /usr/share/doc/rdma-core/tests . && gunzip tests/*.gz && " +
+      path_with_stub_rdma(scratch) +
+      "hblsim run -- sh -c 'exec /usr/bin/python3 tests/run_tests.py --dev hbl_0 -v 2>&1'");
+  ASSERT_TRUE(contains(outcome.out, "\nRan 273 tests")) << outcome.err;
+
+  const std::string log = outcome.out.substr(0, outcome.out.find("\n======"));
+  const std::string opening = " (tests.";
+  int passes = 0;
+  for (std::size_t at = log.find(opening); at != std::string::npos;) {
+    const std::size_t next = log.find(opening, at + 1);
+    const std::string entry = log.substr(at + opening.size(), next - at - opening.size()) + '\n';
+    const std::string test = entry.substr(0, entry.find(')'));
+    const bool passed = contains(entry, " ... ok\n") || contains(entry, "\nok\n");
+    const std::string result = passed ? "pass" : contains(entry, " ... skipped") ? "skip" : "fail";
+    EXPECT_EQ(result, expected_outcome(test)) << entry;
+    passes += passed ? 1 : 0;
+    at = next;
+  }
+  EXPECT_EQ(passes, geteuid() == 0 ? 42 : 39);
+}
+
+// These need the vendor's own builds, which the project does not hold.
+class Vendor : public testing::Test {
+ protected:
+  void SetUp() override {
+    const char* build = std::getenv("HBLSIM_VENDOR_RDMA_CORE");
+    if (build == nullptr) GTEST_SKIP() << "HBLSIM_VENDOR_RDMA_CORE is not set";
+    build_ = build;
+    theirs_ = "--provider " + build_ + "/lib";
+  }
+
+  std::string build_;
+  std::string theirs_;
+};
+
+TEST_F(Vendor, HbldvTestsPassOnBothProviders) {
+  const Scratch scratch;
+  for (const std::string& provider : {theirs_, std::string("--provider builtin")}) {
+    const Outcome outcome = run(path_with_stub_rdma(scratch) + "hblsim run " + provider + " -- " +
+                                build_ + "/bin/run_tests.py --dev hbl_0 test_hbldv");
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_CONTAINS(outcome.err, "\nRan 9 tests");
+    EXPECT_CONTAINS(outcome.err, "\nOK\n");  // a skip would be counted on this line
+  }
+}
+
+TEST_F(Vendor, HblPerfGivesTheSameResultsOnTheirProvider) {
+  for (const std::string command : {" -n 2 -- hbl_perf write-bw --size 1MiB --iters 20 --check",
+                                    " -n 2 --chip gaudi3 -- hbl_perf write-lat --iters 100 --check",
+                                    " -n 8 --topology server -- hbl_perf allreduce --size 1MiB"}) {
+    const Simulation result = simulate_cleanly(theirs_ + command);
+    EXPECT_CONTAINS(result.out, "data check passed");
+    EXPECT_EQ(result.out, simulate_cleanly(command).out);
+  }
+}
+
+TEST_F(Vendor, PerfTestPassesOnBothProvidersChipsAndKindsOfPort) {
+  const char* program = std::getenv("HBLSIM_VENDOR_PERF_TEST");
+  if (program == nullptr) GTEST_SKIP() << "HBLSIM_VENDOR_PERF_TEST is not set";
+  // An external port's GID 3 is its IPv4 RoCE v2 one.
+  const std::vector<std::pair<std::string, std::string>> ports{{"gaudi2", "-i 1 -g 0"},
+                                                               {"gaudi2", "-i 9 -g 3"},
+                                                               {"gaudi3", "-i 1 -g 0"},
+                                                               {"gaudi3", "-i 18 -g 3"}};
+  // Each side sends 200 messages of one packet, and the ping-pong's client one more.
+  const std::map<std::string, int> packets{{"pp", 401}, {"bw", 400}, {"lt", 400}};
+  for (const std::string& provider : {theirs_, std::string("--provider builtin")}) {
+    for (const auto& port : ports) {
+      for (const auto& test : packets) {
+        const std::string arguments =
+            provider + " --chip " + port.first +
+            server_and_client(program + (" -n 200 -t " + test.first + " " + port.second));
+        const Simulation result = simulate_cleanly(arguments);
+        EXPECT_EQ(occurrences(result.out, "Exiting OK"), 2) << arguments;
+        EXPECT_EQ(result.total("data_packets"), test.second) << arguments;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hblsim::test
