@@ -30,7 +30,7 @@ AddressSpace::AddressSpace(Host& host, const ChipFacts& chip, std::uint32_t asid
 }
 
 const formats::PageTableLayout& AddressSpace::layout(Memory kind) const {
-  return kind == Memory::kDevice ? chip_.device_tables : formats::kHostTables4K;
+  return kind == Memory::kDevice ? chip_.device_tables : host_.tables();
 }
 
 unsigned AddressSpace::leaf_hop(Memory kind) const {
@@ -86,11 +86,13 @@ void AddressSpace::invalidate(std::uint64_t address, std::uint64_t bytes) {
   host_.write(formats::regs::kInvalidate, {asid_, address, bytes});
 }
 
-void AddressSpace::set_leaf(Memory kind, std::uint64_t address, std::uint64_t entry) {
+void AddressSpace::set_leaf(Memory kind, std::uint64_t address, std::uint64_t entry,
+                            unsigned hops_early) {
+  const unsigned last_hop = leaf_hop(kind) - hops_early;
   const formats::PageTableLayout& tables = layout(kind);
   const std::uint64_t spread = tables.spread(address);
   std::uint64_t table = kind == Memory::kDevice ? roots_.device : roots_.host;
-  for (unsigned hop = 0; hop < leaf_hop(kind); ++hop) {
+  for (unsigned hop = 0; hop < last_hop; ++hop) {
     const std::uint64_t slot = table + tables.index(spread, hop) * pte::kBytes;
     formats::Bytes<pte::kBytes> found{};
     host_.peek(slot, found);
@@ -99,7 +101,7 @@ void AddressSpace::set_leaf(Memory kind, std::uint64_t address, std::uint64_t en
     table = new_table(kind);
     host_.poke(slot, formats::bytes_of(table | place(pte::kPresent, 1)));
   }
-  host_.poke(table + tables.index(spread, leaf_hop(kind)) * pte::kBytes, formats::bytes_of(entry));
+  host_.poke(table + tables.index(spread, last_hop) * pte::kBytes, formats::bytes_of(entry));
 }
 
 std::uint64_t AddressSpace::bus_address(std::uint64_t address, std::uint64_t bytes) const {

@@ -27,6 +27,10 @@ class AddressSpace {
   void unmap(std::uint64_t address);  // all that one map() or allocate() made
   void invalidate(std::uint64_t address, std::uint64_t bytes);
 
+  std::uint64_t page_bytes(Memory kind) const { return layout(kind).page_bytes(leaf_hop(kind)); }
+  // Writes one page-table entry as it is given, `hops_early` tables above the page's own.
+  void set_leaf(Memory kind, std::uint64_t address, std::uint64_t entry, unsigned hops_early = 0);
+
   // Within one mapping; else they throw std::invalid_argument.
   void write(std::uint64_t address, std::span<const std::uint8_t> from);
   std::vector<std::uint8_t> read(std::uint64_t address, std::uint64_t bytes);
@@ -40,9 +44,7 @@ class AddressSpace {
 
   const formats::PageTableLayout& layout(Memory kind) const;
   unsigned leaf_hop(Memory kind) const;
-  std::uint64_t page_bytes(Memory kind) const { return layout(kind).page_bytes(leaf_hop(kind)); }
   std::uint64_t new_table(Memory kind);
-  void set_leaf(Memory kind, std::uint64_t address, std::uint64_t entry);
   std::uint64_t bus_address(std::uint64_t address, std::uint64_t bytes) const;
 
   Host& host_;

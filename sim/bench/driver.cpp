@@ -23,7 +23,7 @@ Port& Driver::port(unsigned number, const PortOptions& options) {
   if (open.port) return *open.port;
   open.port = std::make_unique<Port>(host_, space(), chip_, site_, number, options);
   open.port->on_cqe = [&open](const SeenCqe& cqe) {
-    if (cqe.qpn - 1 < open.qps.size()) open.qps[cqe.qpn - 1]->take(cqe);
+    if (cqe.qpn - 1 < open.qps.size() && open.qps[cqe.qpn - 1]) open.qps[cqe.qpn - 1]->take(cqe);
   };
   return *open.port;
 }
@@ -31,13 +31,16 @@ Port& Driver::port(unsigned number, const PortOptions& options) {
 Qp& Driver::add_qp(unsigned port_number, const QpOptions& options) {
   Port& owner = port(port_number);
   auto& qps = ports_[port_number].qps;
-  const auto qpn = static_cast<std::uint32_t>(qps.size() + 1);
+  const auto qpn =
+      options.number != 0 ? options.number : static_cast<std::uint32_t>(qps.size() + 1);
   if (qpn >= owner.options.qps || options.entries > owner.options.max_entries) {
     throw std::invalid_argument(
         fmt::format("QP {} of {} entries does not fit a port set up for {} QPs of {}", qpn,
                     options.entries, owner.options.qps - 1, owner.options.max_entries));
   }
-  return *qps.emplace_back(std::make_unique<Qp>(owner, qpn, options));
+  if (qps.size() < qpn) qps.resize(qpn);
+  qps[qpn - 1] = std::make_unique<Qp>(owner, space(options.asid), qpn, options);
+  return *qps[qpn - 1];
 }
 
 std::uint32_t Driver::sync_object(unsigned id) {

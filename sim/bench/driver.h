@@ -20,7 +20,7 @@ class Driver {
   AddressSpace& space(std::uint32_t asid = 1);
   Port& port(unsigned number, const PortOptions& options = {});
 
-  // A QP with the port's next number, counting from 1. It still needs connecting.
+  // Numbers count from 1. The QP still needs connecting.
   Qp& add_qp(unsigned port_number, const QpOptions& options = {});
 
   std::uint32_t sync_object(unsigned id);

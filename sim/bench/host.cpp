@@ -97,6 +97,11 @@ std::uint64_t Host::take_hbm(std::uint64_t bytes, std::uint64_t alignment) {
   return chip_.hbm.base + offset;
 }
 
+void Host::use_64k_pages() {
+  tables_ = &formats::kHostTables64K;
+  write(formats::regs::kMmuSetup, {tables_->page_bytes(tables_->hops - 1)});
+}
+
 void Host::watch(std::uint64_t bus_address, std::function<void()> changed) {
   sockets_->watches[bus_address] = std::move(changed);
 }

@@ -50,11 +50,16 @@ class Host {
   void watch(std::uint64_t bus_address, std::function<void()> changed);
   std::function<void(unsigned vector)> on_interrupt;
 
+  // The host's page size, which is 4 KiB until this is called. Call it before mapping anything.
+  void use_64k_pages();
+  const formats::PageTableLayout& tables() const { return *tables_; }
+
  private:
   class Sockets;
 
   const ChipFacts& chip_;
   std::unique_ptr<Sockets> sockets_;
+  const formats::PageTableLayout* tables_ = &formats::kHostTables4K;
   std::uint64_t ram_taken_ = 1 << 20;
   std::uint64_t hbm_taken_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "sim/bench/port.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 namespace hblsim::bench {
 namespace {
@@ -26,34 +27,68 @@ Port::Port(Host& its_host, AddressSpace& its_space, const ChipFacts& its_chip, c
             .mac = port_mac(site.card, number),
             .ipv4 = port_ipv4(site.card, number),
             .advanced = options.advanced ? 1U : 0U,
+            .skip_index_checks = options.check_indices ? 0U : 1U,
             .timeout_retry_limit = options.retry_limit,
             .nak_retry_limit = options.retry_limit,
             .requester_contexts = host.take_hbm(options.qps * formats::requester::kBytes),
             .responder_contexts = host.take_hbm(options.qps * formats::responder::kBytes),
             .qp_count = options.qps},
-      cq_(make_ring(options.cq_entries)),
-      event_queue_(make_ring(kEventEntries)),
-      fifo_ci_address_(host.take_ram(4)) {
+      event_queue_(make_ring(kEventEntries)) {
   const std::uint64_t send_stride = options.max_entries * formats::swqe::kWideBytes;
   const std::uint64_t receive_stride = options.max_entries * formats::rwqe::kBytes;
-  wq_arrays = {space.allocate(options.wq_memory, options.qps * send_stride), send_stride,
-               space.allocate(options.wq_memory, options.qps * receive_stride), receive_stride};
+  wq_arrays = {options.wq_address, send_stride, options.wq_address + options.qps * send_stride,
+               receive_stride};
+  if (options.wq_address == 0) {
+    wq_arrays.send_base = space.allocate(options.wq_memory, options.qps * send_stride);
+    wq_arrays.receive_base = space.allocate(options.wq_memory, options.qps * receive_stride);
+  }
 
   write(regs::kPortSetup, setup);
   write(regs::kWqArrays, wq_arrays);
   write(regs::kEventQueue, event_queue_);
-  write(regs::kCq, cq_, kCq);
-  write(regs::kFifo, {1, 0, space.asid(), regs::kKernelAsid, fifo_ci_address_}, kFifo);
-  host.watch(cq_.pi_address, [this] { read_cqes(); });
-  host.watch(fifo_ci_address_, [this] {
-    doorbells_in_fifo_ -= std::min(doorbells_in_fifo_, 1U);
-    send_doorbells();
+  set_up_cq(kCq, {.entries = options.cq_entries});
+  fifo_of(space.asid());
+}
+
+void Port::set_up_cq(unsigned cq, const CqOptions& cq_options) {
+  regs::Ring ring = make_ring(cq_options.entries);
+  ring.enabled = cq_options.enabled ? 1 : 0;
+  cqs_[cq] = {ring, cq_options.lag};
+  host.watch(ring.pi_address, [this, cq] { read_cqes(cq); });
+
+  if (AddressSpace* const user = cq_options.space) {
+    // The index has the first page, and the entries follow.
+    const std::uint64_t page = user->page_bytes(Memory::kHost);
+    const std::uint64_t bytes = ring.entries * formats::cqe::kBytes;
+    user->map(Memory::kHost, cq_options.address, ring.pi_address, page);
+    user->map(Memory::kHost, cq_options.address + page, ring.address, bytes);
+    user->invalidate(cq_options.address, page + bytes);
+    ring = {ring.enabled, user->asid(), cq_options.address + page, ring.entries,
+            cq_options.address};
+  }
+  write(regs::kCq, ring, cq);
+}
+
+unsigned Port::fifo_of(std::uint32_t asid) {
+  const auto fifo =
+      static_cast<unsigned>(std::ranges::find(fifos_, asid, &DoorbellFifo::asid) - fifos_.begin());
+  if (fifo < fifos_.size()) return fifo;
+  if (fifo == regs::kFifos) throw std::invalid_argument("a port has FIFOs for at most 30 ASIDs");
+
+  const std::uint64_t ci_address = host.take_ram(4);
+  fifos_.push_back({asid, ci_address});
+  write(regs::kFifo, {1, 0, asid, regs::kKernelAsid, ci_address}, fifo);
+  host.watch(ci_address, [this, fifo] {
+    fifos_[fifo].stored -= std::min(fifos_[fifo].stored, 1U);
+    send_doorbells(fifo);
   });
+  return fifo;
 }
 
 regs::Ring Port::make_ring(std::uint32_t entries) {
-  return {1, regs::kKernelAsid, host.take_ram(entries * formats::cqe::kBytes), entries,
-          host.take_ram(4)};
+  const std::uint64_t page = space.page_bytes(Memory::kHost);
+  return {1, regs::kKernelAsid, host.take_ram(entries * formats::cqe::kBytes, page), entries,
+          host.take_ram(4, page)};
 }
 
 std::uint32_t Port::read_word(std::uint64_t bus_address) {
@@ -62,7 +97,7 @@ std::uint32_t Port::read_word(std::uint64_t bus_address) {
   return get<std::uint32_t>(word, {0, 32});
 }
 
-std::uint32_t Port::fifo_ci() { return read_word(fifo_ci_address_); }
+std::uint32_t Port::fifo_ci() { return read_word(fifos_[kFifo].ci_address); }
 
 void Port::store(std::uint64_t offset, std::span<const std::uint8_t> data) {
   const Time at = std::max(cpu_free_at_, now());
@@ -70,41 +105,52 @@ void Port::store(std::uint64_t offset, std::span<const std::uint8_t> data) {
   host.write_registers(regs::port_window(number) + offset, data, at - now());
 }
 
-void Port::doorbell(std::uint32_t qpn, std::uint32_t pi) {
+void Port::doorbell(std::uint32_t qpn, std::uint32_t pi, unsigned fifo) {
   namespace field = formats::doorbell;
-  doorbells_.push(place(field::kPi, pi) | place(field::kQpn, qpn) | place(field::kPort, number));
-  send_doorbells();
+  fifos_.at(fifo).waiting.push(place(field::kPi, pi) | place(field::kQpn, qpn) |
+                               place(field::kPort, number));
+  send_doorbells(fifo);
 }
 
-void Port::send_doorbells() {
-  while (!doorbells_.empty() && doorbells_in_fifo_ < kMaxDoorbellsInFifo) {
-    ++doorbells_in_fifo_;
-    store(regs::fifo_slot(kFifo), formats::bytes_of(doorbells_.pop()));
+void Port::send_doorbells(unsigned fifo) {
+  DoorbellFifo& state = fifos_[fifo];
+  while (!state.waiting.empty() && state.stored < kMaxDoorbellsInFifo) {
+    ++state.stored;
+    store(regs::fifo_slot(fifo), formats::bytes_of(state.waiting.pop()));
   }
 }
 
 void Port::set_consuming(bool on) {
   consuming_ = on;
-  if (on) consume();
+  if (!on) return;
+  for (const auto& cq : cqs_) consume(cq.first);
 }
 
-void Port::consume() {
-  if (chip.chip != Chip::kGaudi2) return store(regs::cq_slot(kCq), formats::bytes_of(cqes_read_));
-  store(regs::cq_slot(kCq), formats::bytes_of(std::uint64_t{cqes_read_} << 32 | kCq));
+void Port::consume(unsigned cq) {
+  const std::uint32_t ci = cqs_[cq].reported = cqs_[cq].read;
+  if (chip.chip != Chip::kGaudi2) return store(regs::cq_slot(cq), formats::bytes_of(ci));
+  store(regs::cq_slot(cq), formats::bytes_of(std::uint64_t{ci} << 32 | cq));
 }
 
-void Port::read_cqes() {
+void Port::read_cqes(unsigned cq) {
   namespace cqe = formats::cqe;
-  while (cqes_read_ != read_word(cq_.pi_address)) {
+  Cq& queue = cqs_[cq];
+  const regs::Ring& ring = queue.ring;
+  // An index that jumps, as a faulty engine's may, shows as at most one ring of invalid entries.
+  for (std::uint64_t n = 0; n < ring.entries && queue.read != read_word(ring.pi_address); ++n) {
+    const std::uint64_t address = ring.address + queue.read++ % ring.entries * cqe::kBytes;
     formats::Bytes<cqe::kBytes> raw{};
-    host.peek(cq_.address + cqes_read_++ % cq_.entries * cqe::kBytes, raw);
+    host.peek(address, raw);
+    host.poke(address, formats::Bytes<cqe::kBytes>{});
     const Completion fields{get<std::uint32_t>(raw, cqe::kQpn), get<bool>(raw, cqe::kRequester),
                             get<std::uint32_t>(raw, cqe::kWqeIndex),
                             get<std::uint32_t>(raw, cqe::kTag),
                             get<std::uint32_t>(raw, cqe::kData)};
-    if (on_cqe) on_cqe({fields, raw, now()});
+    if (on_cqe) on_cqe({fields, raw, now(), cq, queue.read - queue.reported > ring.entries});
   }
-  if (consuming_) consume();
+  if (!consuming_) return;
+  if (!queue.lag) return consume(cq);
+  if (queue.read - queue.reported == ring.entries) late_reports_.push(cq, now() + *queue.lag);
 }
 
 void Port::read_events() {

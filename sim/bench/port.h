@@ -2,13 +2,15 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "formats/queues.h"
 #include "sim/bench/address_space.h"
 #include "sim/chips/work.h"
 #include "sim/config/site.h"
-#include "sim/core/fifo.h"
+#include "sim/core/timed_queue.h"
 
 namespace hblsim::bench {
 
@@ -20,11 +22,26 @@ struct PortOptions {
   bool advanced = true;
   std::uint32_t retry_limit = 254;
   Time store_interval = std::chrono::nanoseconds(50);
+  bool check_indices = true;
+  // Where the work queue arrays start, if the caller maps them; else they are allocated.
+  std::uint64_t wq_address = 0;
+};
+
+struct CqOptions {
+  std::uint32_t entries = 256;
+  bool enabled = true;
+  // The card reaches the ring by bus address, unless it is to be mapped here.
+  AddressSpace* space = nullptr;
+  std::uint64_t address = 0;
+  // If set, the consumer index is reported only once the ring is full, and this much later.
+  std::optional<Time> lag;
 };
 
 struct SeenCqe : Completion {
   formats::Bytes<formats::cqe::kBytes> raw;
   Time at;
+  unsigned cq = 0;
+  bool overflowed = false;  // it took the place of an entry that was not reported as consumed
 };
 
 struct SeenEvent {
@@ -35,7 +52,7 @@ struct SeenEvent {
   Time at;
 };
 
-// A port, set up with its work queue arrays, one doorbell FIFO, one CQ and its event queue.
+// A port, set up with its work queue arrays, a doorbell FIFO, a CQ and its event queue.
 class Port {
  public:
   static constexpr unsigned kCq = 2;
@@ -44,8 +61,14 @@ class Port {
   Port(Host& host, AddressSpace& space, const ChipFacts& chip, const Site& site, unsigned number,
        const PortOptions& options);
 
+  // Sets up a CQ, or starts it afresh.
+  void set_up_cq(unsigned cq, const CqOptions& cq_options);
+  // The FIFO of a process with this ASID, set up on first use. Throws std::invalid_argument if the
+  // port has none left.
+  unsigned fifo_of(std::uint32_t asid);
+
   // Stores a doorbell once the FIFO has room for it.
-  void doorbell(std::uint32_t qpn, std::uint32_t pi);
+  void doorbell(std::uint32_t qpn, std::uint32_t pi, unsigned fifo = kFifo);
   // A store by offset in the port's window, after the CPU's earlier ones.
   void store(std::uint64_t offset, std::span<const std::uint8_t> data);
 
@@ -73,20 +96,31 @@ class Port {
   std::function<void(const SeenCqe&)> on_cqe;
 
  private:
+  struct Cq {
+    formats::regs::Ring ring;  // by bus address
+    std::optional<Time> lag;
+    std::uint32_t read = 0;
+    std::uint32_t reported = 0;
+  };
+  struct DoorbellFifo {
+    std::uint32_t asid;
+    std::uint64_t ci_address;
+    Fifo<std::uint64_t> waiting;
+    std::uint32_t stored = 0;
+  };
+
   std::uint32_t read_word(std::uint64_t bus_address);
   formats::regs::Ring make_ring(std::uint32_t entries);
-  void send_doorbells();
-  void read_cqes();
-  void consume();
+  void send_doorbells(unsigned fifo);
+  void read_cqes(unsigned cq);
+  void consume(unsigned cq);
 
-  formats::regs::Ring cq_;
+  std::map<unsigned, Cq> cqs_;
+  TimedQueue<unsigned> late_reports_{[this](unsigned cq) { consume(cq); }};
   formats::regs::Ring event_queue_;
-  std::uint32_t cqes_read_ = 0;
   bool consuming_ = true;
 
-  std::uint64_t fifo_ci_address_;
-  Fifo<std::uint64_t> doorbells_;
-  std::uint32_t doorbells_in_fifo_ = 0;
+  std::vector<DoorbellFifo> fifos_;
   Time cpu_free_at_{0};
 };
 

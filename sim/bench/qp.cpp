@@ -9,13 +9,15 @@ namespace hblsim::bench {
 
 namespace regs = formats::regs;
 
-Qp::Qp(Port& its_port, std::uint32_t its_qpn, const QpOptions& its_options)
+Qp::Qp(Port& its_port, AddressSpace& its_space, std::uint32_t its_qpn, const QpOptions& its_options)
     : port(its_port),
       qpn(its_qpn),
       options(its_options),
+      space_(its_space),
+      fifo_(port.fifo_of(space_.asid())),
       ring_(ChipRules::of(port.chip.chip).ring(options.entries)) {
-  requester.asid = responder.asid = port.space.asid();
-  requester.cq = responder.cq = Port::kCq;
+  requester.asid = responder.asid = space_.asid();
+  requester.cq = responder.cq = options.cq;
   requester.wq_type = options.wq_type;
   requester.wide_entries = options.wide_entries;
   requester.last_index = options.entries - 1;
@@ -80,32 +82,30 @@ std::uint64_t Qp::send_entry_address(std::uint32_t slot) const {
          slot * (options.wide_entries ? formats::swqe::kWideBytes : formats::swqe::kBytes);
 }
 
+void Qp::write_next(const Entries& entries, bool whole) {
+  const std::uint32_t slot = ring_.slot(pi_);
+  const bool shared = options.wq_type == formats::wq_type::kRendezvous && !whole;
+  const std::span send(entries.send);
+  space_.write(send_entry_address(slot),
+               send.first(shared ? formats::swqe::kInlineOffset : formats::swqe::kBytes));
+  if (options.wide_entries) {
+    space_.write(send_entry_address(slot) + formats::swqe::kBytes,
+                 send.subspan(formats::swqe::kBytes));
+  }
+  space_.write(port.wq_arrays.receive_base + qpn * port.wq_arrays.receive_stride +
+                   slot * formats::rwqe::kBytes,
+               entries.receive);
+  pi_ = ring_.next(pi_);
+}
+
 void Qp::flush() {
   const std::uint32_t old_pi = pi_;
-  while (!backlog_.empty() && ring_.distance(ci_, pi_) < ring_.capacity) {
-    const Entries entries = backlog_.pop();
-    const std::uint32_t slot = ring_.slot(pi_);
-    // The second half of a rendezvous sender's entry is its peer's to write, and may be there
-    // already.
-    const std::size_t bytes = options.wq_type == formats::wq_type::kRendezvous
-                                  ? formats::swqe::kInlineOffset
-                                  : formats::swqe::kBytes;
-    const std::span send(entries.send);
-    port.space.write(send_entry_address(slot), send.first(bytes));
-    if (options.wide_entries) {
-      port.space.write(send_entry_address(slot) + formats::swqe::kBytes,
-                       send.subspan(formats::swqe::kBytes));
-    }
-    port.space.write(port.wq_arrays.receive_base + qpn * port.wq_arrays.receive_stride +
-                         slot * formats::rwqe::kBytes,
-                     entries.receive);
-    pi_ = ring_.next(pi_);
-  }
-  if (pi_ != old_pi) port.doorbell(qpn, pi_);
+  while (!backlog_.empty() && has_room()) write_next(backlog_.pop());
+  if (pi_ != old_pi) ring();
 }
 
 void Qp::take(const SeenCqe& cqe) {
-  if (cqe.requester) ci_ = ring_.next(cqe.wqe_index);
+  if (cqe.requester) free_through(cqe.wqe_index);
   if (on_cqe) {
     on_cqe(cqe);
   } else {

@@ -19,11 +19,14 @@ struct QpOptions {
   std::uint32_t key = 0;
   std::uint32_t first_psn = 0;
   std::uint32_t window = 0;  // packets; 0 for none
+  std::uint32_t number = 0;  // 0 for the port's next
+  std::uint32_t asid = 1;    // the port's work queue arrays must be mapped there
+  unsigned cq = Port::kCq;
 };
 
 class Qp {
  public:
-  Qp(Port& its_port, std::uint32_t its_qpn, const QpOptions& its_options);
+  Qp(Port& its_port, AddressSpace& its_space, std::uint32_t its_qpn, const QpOptions& its_options);
 
   // Points this QP's contexts at `peer`, and gives them to the card.
   void connect(const Qp& peer);
@@ -39,6 +42,14 @@ class Qp {
   void flush();
   // What post() would queue, for a caller that wants to change it first.
   Entries encode_next(const WorkRequest& request) const;
+
+  // The steps of flush(), for a caller that paces its own work. Unless `whole`, the half of a
+  // rendezvous sender's entry that is its peer's to write is left alone.
+  bool has_room() const { return ring_.distance(ci_, pi_) < ring_.capacity; }
+  void write_next(const Entries& entries, bool whole = false);
+  void ring() { port.doorbell(qpn, pi_, fifo_); }
+  void free_through(std::uint32_t index) { ci_ = ring_.next(index); }
+  std::uint32_t pi() const { return pi_; }
 
   std::uint64_t send_entry_address(std::uint32_t slot) const;
 
@@ -57,6 +68,8 @@ class Qp {
   std::vector<SeenCqe> responder_cqes;
 
  private:
+  AddressSpace& space_;
+  unsigned fifo_;
   RingShape ring_;
   Fifo<Entries> backlog_;
   std::uint32_t pi_ = 0;

@@ -79,6 +79,16 @@ void simulate(Time span) {
   }
 }
 
+bool simulate_until_idle(Time deadline) {
+  if (!sc_core::sc_pending_activity()) return true;
+  if (deadline == kNever) {
+    sc_core::sc_start();
+    return true;
+  }
+  sc_core::sc_start(to_sc(std::max(deadline - now(), Time{0})), sc_core::SC_EXIT_ON_STARVATION);
+  return now() < deadline || !sc_core::sc_pending_activity();
+}
+
 void pause_simulation() { sc_core::sc_pause(); }
 
 }  // namespace hblsim

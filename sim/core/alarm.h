@@ -39,6 +39,9 @@ class Alarm {
 // Runs the simulation for `span`, or until nothing is left to do.
 void simulate(Time span = kNever);
 
+// As simulate(), but the clock stops at the last event. False if `deadline` came first.
+bool simulate_until_idle(Time deadline);
+
 // Makes simulate() return once the current delta cycle ends. It may be called again later.
 void pause_simulation();
 
