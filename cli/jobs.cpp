@@ -13,6 +13,7 @@
 
 #include "cli/launch.h"
 #include "sim/config/quantity.h"
+#include "sim/config/text.h"
 #include "sim/observe/output_file.h"
 
 namespace hblsim::cli {
@@ -57,6 +58,7 @@ class Pool {
       dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
       dup2(fileno(out.stream()), STDOUT_FILENO);
       dup2(fileno(err.stream()), STDERR_FILENO);
+      if (job.action) _exit([&]() noexcept { return job.action(); }());
       execv(argv[0], argv.data());
       _exit(host::kCannotExecute);
     }
@@ -81,6 +83,14 @@ class Pool {
 };
 
 }  // namespace
+
+Shard Shard::parse(const std::string& text) {
+  const std::vector<std::string_view> sides = split(text, '/');
+  if (sides.size() != 2) throw std::invalid_argument("write I/N, as in 3/8");
+  const std::uint64_t count = parse_whole(sides[1]);
+  if (count == 0) throw std::invalid_argument("there must be at least one part");
+  return {parse_index("part", sides[0], count + 1) % count, count};
+}
 
 unsigned parse_jobs(const std::optional<std::string>& text) {
   const unsigned given = text ? parse_index("--jobs", *text, CPU_SETSIZE + 1) : 0;

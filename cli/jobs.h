@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -12,13 +13,23 @@
 namespace hblsim::cli {
 
 struct Job {
-  Words arguments;             // of hblsim
-  std::filesystem::path stem;  // its output goes to STEM.out and STEM.err
+  Words arguments;              // of hblsim
+  std::filesystem::path stem;   // its output goes to STEM.out and STEM.err
+  std::function<int()> action;  // if set, a copy of this process does this instead
 };
 
 // Thrown once the jobs that were running have ended.
 struct Interrupted {
   int signal;
+};
+
+// Part N is part 0, so that parts may be numbered from 0 or from 1.
+struct Shard {
+  // Takes "I/N". Throws std::invalid_argument.
+  static Shard parse(const std::string& text);
+
+  std::uint64_t index = 0;
+  std::uint64_t count = 1;
 };
 
 // The value of --jobs, or else the number of cores that this process may use.

@@ -87,6 +87,12 @@ void add_provider(host::Launch& launch, const fs::path& folder) {
 
 fs::path own_path() { return fs::read_symlink("/proc/self/exe"); }
 
+Time time_limit(const RunOptions& options) {
+  const Time limit =
+      blame("--timeout", [&] { return parse_duration(options.timeout.value_or("0")); });
+  return limit == Time{0} ? kNever : limit;
+}
+
 host::Launch plan_launch(const RunOptions& options) {
   const fs::path libraries = own_path().parent_path().parent_path() / "lib";
   host::Launch launch{.programs = split_programs(options),
@@ -98,10 +104,7 @@ host::Launch plan_launch(const RunOptions& options) {
   }
   const bool builtin = lower_case(options.provider) == "builtin";
   add_provider(launch, provider_folder(builtin ? libraries : fs::path(options.provider)));
-  if (options.timeout) {
-    const Time limit = blame("--timeout", [&] { return parse_duration(*options.timeout); });
-    if (limit != Time{0}) launch.timeout = limit;
-  }
+  launch.timeout = time_limit(options);
   return launch;
 }
 

@@ -22,6 +22,7 @@ void check_distinct(const RunOptions& options) {
         fmt::format("{} and {} both name {}", earlier->second, flag, *path));
   };
   for (const std::string& config : options.model.configs) claim("--config", config, false);
+  claim("the traffic file", options.traffic, false);
   claim("--topology", options.topology, false);
   claim("--report", options.report, true);
   claim("--pcap", options.pcap, true);

@@ -48,8 +48,9 @@ void add_rtl_options(CLI::App& app, RtlOptions& o) {
   add(app, "--waves-blocks", "BLOCK,...", o.blocks, "Only these blocks");
 }
 
-CLI::App* add_run(CLI::App& parent, RunOptions& o) {
-  CLI::App& app = *parent.add_subcommand("run", "Run programs on simulated cards");
+CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
+                  const char* help = "Run programs on simulated cards") {
+  CLI::App& app = *parent.add_subcommand(name, help);
   app.footer("Then: -- PROGRAM [ARG...] [: PROGRAM [ARG...]]...");
   app.prefix_command();
   add_model_options(app, o.model);
@@ -58,7 +59,10 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o) {
   add(app, "-n", "N", o.copies, "Copies of each program, with HBLSIM_RANK and HBLSIM_RANKS set");
   add(app, "--provider", "builtin|DIR", o.provider, "The folder of another libhbl");
   add(app, "--fault", "SPEC", o.faults, "Inject a fault, such as link.drop=0.01; repeatable");
-  add(app, "--seed", "N", o.seed, "The seed of the faults");
+  add(app, "--seed", "N", o.seed, "The seed of the faults")->each([&o](const std::string&) {
+    o.seed_given = true;
+  });
+  add(app, "--traffic", "FILE", o.traffic, "Run a traffic file in place of programs");
   add(app, "--report", "FILE.json", o.report, "Write figures, counters and parameters");
   add(app, "--pcap", "FILE", o.pcap, "Write the frames, for Wireshark");
   add_rtl_options(app, o.rtl);
@@ -74,6 +78,47 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o) {
       "-q,--quiet", [&o] { o.quiet = true; }, "Print no summary");
   add(app, "--timeout", "DURATION", o.timeout, "Limit simulated time, the QP drain aside");
   add(app, "--cpu", "auto|N|none", o.cpu, "The core on which the run takes turns");
+  return &app;
+}
+
+// A command with the options of `run`, but for those about programs.
+CLI::App& add_without_programs(CLI::App& parent, RunOptions& o, const char* name,
+                               const char* help) {
+  CLI::App& app = *add_run(parent, o, name, help);
+  app.prefix_command(false);
+  for (const char* option : {"-n", "--provider", "--cpu", "--traffic"}) {
+    app.remove_option(app.get_option(option));
+  }
+  return app;
+}
+
+CLI::App* add_stress(CLI::App& parent, StressOptions& o) {
+  CLI::App& app = add_without_programs(parent, o.run, "stress",
+                                       "Check random or directed traffic against a reference");
+  app.footer("Any other WORD is a traffic file. One such file, with no --out, runs alone.");
+  const auto flag = [&app](const char* name, bool& target, bool value, const char* help) {
+    app.add_flag_callback(
+        name, [&target, value] { target = value; }, help);
+  };
+  add(app, "--seeds", "LIST", o.seeds, "The random cases (default: 1-100, if there is no file)");
+  add(app, "-o,--out", "DIR", o.out, "The folder of the results (default: stress)");
+  add(app, "-j,--jobs", "N", o.jobs, "Cases at once (default: one a core)");
+  add(app, "--shard", "I/N", o.shard, "Run only part I of N, counted from 0 or from 1");
+  add(app, "--cpu-limit", "SECONDS", o.cpu_limit,
+      "CPU time after which a case has hung (default: 60)");
+  flag("--merge", o.merge, true, "Run nothing: join the folders that follow into --out");
+  flag("--print", o.print, true, "Run nothing: print one seed's traffic file");
+  flag("--no-shrink", o.shrink, false, "Keep failed cases as they are");
+  flag("--fail-fast", o.fail_fast, true, "Stop at the first failure");
+  flag("--full-coverage", o.full_coverage, true, "Fail unless every point of the test plan is hit");
+  app.callback([&app, &o] {
+    for (const CLI::Option* option : app.parse_order()) {
+      const bool writes =
+          option->get_type_name().starts_with("FILE") && !option->check_name("--config");
+      if (writes || option->check_name("--log") || option->check_name("--dump-at"))
+        o.observer = option->get_name();
+    }
+  });
   return &app;
 }
 
@@ -170,7 +215,9 @@ Options parse_command_line(const Words& arguments) {
   ParamsOptions params;
   SweepOptions sweep;
   CalibrateOptions calibrate;
+  StressOptions stress;
   const CLI::App* run_app = add_run(app, run);
+  const CLI::App* stress_app = add_stress(app, stress);
   const CLI::App* params_app = add_params(app, params);
   const CLI::App* sweep_app = add_sweep(app, sweep);
   const CLI::App* calibrate_app = add_calibrate(app, calibrate);
@@ -196,6 +243,10 @@ Options parse_command_line(const Words& arguments) {
   if (*run_app) {
     run.command = programs(*run_app, after_dashes);
     return run;
+  }
+  if (*stress_app) {
+    stress.files = operands(*stress_app, after_dashes);
+    return stress;
   }
   if (*params_app) {
     params.filters = operands(*params_app, after_dashes);

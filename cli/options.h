@@ -42,6 +42,8 @@ struct RunOptions {
   bool quiet = false;
   std::string cpu = "auto";
   std::optional<std::string> timeout;
+  bool seed_given = false;
+  std::optional<std::string> traffic;
   Words command;  // programs and their arguments, between ":" words
 };
 
@@ -75,11 +77,27 @@ struct CalibrateOptions {
   Words files;
 };
 
+struct StressOptions {
+  RunOptions run;
+  std::optional<std::string> observer;  // the name of an option that writes about one run
+  std::optional<std::string> seeds;
+  std::optional<std::string> out;
+  std::optional<std::string> jobs;
+  std::optional<std::string> shard;
+  std::string cpu_limit = "60";
+  bool merge = false;
+  bool print = false;
+  bool shrink = true;
+  bool fail_fast = false;
+  bool full_coverage = false;
+  Words files;  // with `merge`, the parts' folders
+};
+
 // Help or the version has been printed.
 struct NothingToDo {};
 
-using Options =
-    std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions, CalibrateOptions>;
+using Options = std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions, CalibrateOptions,
+                             StressOptions>;
 
 // `arguments` starts after the program's name. Throws std::invalid_argument.
 Options parse_command_line(const Words& arguments);

@@ -8,7 +8,9 @@
 #include "cli/launch.h"
 #include "cli/report.h"
 #include "cli/rtl.h"
+#include "cli/stress/traffic_run.h"
 #include "cli/temp_dir.h"
+#include "cli/workload.h"
 #include "driver_shim/kernel/kernel.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
@@ -42,18 +44,46 @@ std::vector<Fault> parse_faults(const Words& specs) {
   return faults;
 }
 
+class Programs : public Workload {
+ public:
+  explicit Programs(const RunOptions& options) : options_(options) {}
+
+  host::Launch plan(const Settings& /*settings*/) override { return plan_launch(options_); }
+
+  host::Result drive(const Stage& stage, const host::Launch& launch) override {
+    const Settings& settings = stage.settings;
+    Cluster& cluster = stage.cluster;
+    Log& log = stage.log;
+    const TempDir tree;
+    kernel::Kernel kernel(settings.chip(), settings.kernel, log, tree.path());
+    for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
+    kernel.boot();
+
+    return host::Host(kernel, settings.host, log).run(launch);
+  }
+
+ private:
+  const RunOptions& options_;
+};
+
 }  // namespace
 
 host::Launch check(const RunOptions& options) {
   chosen_topology(options, Settings(options.model).chip());
   parse_faults(options.faults);
-  return plan_launch(options);
+  return options.traffic ? host::Launch{} : plan_launch(options);
 }
 
 int execute(const RunOptions& options) {
+  if (options.traffic) return run_traffic(options);
+  Programs programs(options);
+  return run(options, programs);
+}
+
+int run(const RunOptions& options, Workload& workload) {
   const auto started = std::chrono::steady_clock::now();
   const Settings settings(options.model);
-  const host::Launch launch = plan_launch(options);
+  const host::Launch launch = workload.plan(settings);
   const std::uint64_t seed = blame("--seed", [&] { return parse_whole(options.seed); });
   Log log;
   for (const std::string& filter : options.log_filters) log.enable(filter);
@@ -66,14 +96,12 @@ int execute(const RunOptions& options) {
   Observers observers(options, settings.chip(), log, probes);
   rtl.open_waves(probes);
 
-  const TempDir tree;
-  kernel::Kernel kernel(settings.chip(), settings.kernel, log, tree.path());
-  for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
-  kernel.boot();
-
   host::Result result{.status = host::kSimulatorFailed};
-  rtl.watch_over([&] { result = host::Host(kernel, settings.host, log).run(launch); },
-                 options.command.size());
+  rtl.watch_over(
+      [&] {
+        result = workload.drive({settings, cluster, log, probes, rtl.harness(), seed}, launch);
+      },
+      options.command.size());
   log.flush();
   if (options.strict && result.status == 0 && log.warnings() != 0) {
     fmt::print(stderr, "hblsim: --strict fails the run: warnings: {}\n", log.warnings());

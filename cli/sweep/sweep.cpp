@@ -16,20 +16,6 @@
 namespace hblsim::cli {
 namespace {
 
-// Part N is part 0, so that parts may be numbered from 0 or from 1.
-struct Shard {
-  static Shard parse(const std::string& text) {
-    const std::vector<std::string_view> sides = split(text, '/');
-    if (sides.size() != 2) throw std::invalid_argument("write I/N, as in 3/8");
-    const std::uint64_t count = parse_whole(sides[1]);
-    if (count == 0) throw std::invalid_argument("there must be at least one part");
-    return {parse_index("part", sides[0], count + 1) % count, count};
-  }
-
-  std::uint64_t index = 0;
-  std::uint64_t count = 1;
-};
-
 std::string describe(const Grid& grid, std::size_t point) {
   Words settings = grid.values(point);
   for (std::size_t i = 0; i < settings.size(); ++i) settings[i].insert(0, grid.axes[i].name + "=");

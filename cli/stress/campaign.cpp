@@ -1,0 +1,231 @@
+#include "cli/stress/campaign.h"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+#include <stdexcept>
+
+#include "cli/about.h"
+#include "cli/progress.h"
+#include "cli/settings.h"
+#include "cli/stress/traffic_run.h"
+#include "sim/config/quantity.h"
+#include "sim/config/text.h"
+#include "sim/fabric/fault.h"
+#include "sim/observe/output_file.h"
+#include "sim/stress/generate.h"
+#include "sim/stress/shrink.h"
+
+namespace hblsim::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t kSeedLimit = 10'000'000;
+constexpr std::size_t kMaxShown = 10;
+constexpr std::size_t kMaxShrunk = 3;
+constexpr std::chrono::seconds kShrinkTime{120};
+// Not a check: the case or the options were refused.
+constexpr const char* kRefused = "refused";
+
+struct Enough {};
+
+CaseResult check_in_child(RunOptions options, const std::string& text, const std::string& name) {
+  CaseResult result{name};
+  try {
+    const auto chip = stress::Preamble::parse(text, name).chip;
+    result.chip = chip ? lower_case(*chip) : Settings(options.model).chip().name;
+    options.quiet = true;
+    options.model.sets.clear();
+    options.faults.clear();
+    CheckedRun run = check_traffic(options, text, name);
+    result.coverage = std::move(run.checked.coverage);
+    if (run.status != 0) result = {name, result.chip, "strict", "there was a warning"};
+    if (run.checked.failure)
+      result = {name, result.chip, run.checked.failure->check, run.checked.failure->message};
+  } catch (const std::invalid_argument& error) {
+    result = {name, result.chip, kRefused, error.what()};
+  } catch (const std::exception& error) {
+    result = {name, result.chip, "crash", error.what()};
+  }
+  return result;
+}
+
+}  // namespace
+
+Campaign::Campaign(const StressOptions& options)
+    : options_(options), cpu_limit_s_(parse_index("--cpu-limit", options.cpu_limit, 1'000'000)) {
+  const Settings checked(options.run.model);
+  for (const std::string& spec : options.run.faults) Fault::parse(spec);
+  for (const std::string& file : options.files) file_texts_.push_back(read_text_file(file));
+  const bool one_seed = options.run.seed_given && options.files.empty();
+  if (options.seeds || options.files.empty()) {
+    const std::string list = options.seeds.value_or(one_seed ? options.run.seed : "1-100");
+    seeds_ = blame("--seeds", [&] { return parse_indices("seed", list, kSeedLimit); });
+  }
+}
+
+std::string Campaign::name(std::size_t number) const {
+  if (number < options_.files.size()) return options_.files[number];
+  return fmt::format("seed-{}", seeds_[number - options_.files.size()]);
+}
+
+std::string Campaign::text(std::size_t number) const {
+  const RunOptions& run = options_.run;
+  std::string text;
+  if (number < file_texts_.size()) {
+    text = file_texts_[number] + '\n';
+  } else {
+    // A config file may name the chip, and the RTL is Gaudi2's.
+    const unsigned seed = seeds_[number - file_texts_.size()];
+    const bool chosen = run.model.chip || !run.model.configs.empty() || !run.rtl.specs.empty();
+    text = stress::generate(
+        chosen ? Settings(run.model).chip() : (seed % 2 == 1 ? kGaudi2 : kGaudi3), seed);
+  }
+  const auto add = [&](const char* verb, std::string value) {
+    std::erase(value, ' ');
+    text += fmt::format("{} {}\n", verb, value);
+  };
+  for (const std::string& setting : run.model.sets) add("set", setting);
+  for (const std::string& fault : run.faults) add("fault", fault);
+  return text;
+}
+
+// Those that a case's file cannot hold.
+std::string Campaign::other_options() const {
+  const RunOptions& run = options_.run;
+  std::string words;
+  for (const std::string& config : run.model.configs) words += " --config " + config;
+  for (const std::string& spec : run.rtl.specs) words += " --rtl " + spec;
+  if (run.model.chip && !options_.files.empty()) words += " --chip " + *run.model.chip;
+  if (run.strict) words += " --strict";
+  if (run.topology) words += " --topology " + *run.topology;
+  if (run.servers) words += " --servers " + *run.servers;
+  if (run.timeout) words += " --timeout " + *run.timeout;
+  return words;
+}
+
+std::string Campaign::describe() const {
+  const RunOptions& run = options_.run;
+  std::string words = fmt::format("hblsim {} stress", kVersion);
+  if (!seeds_.empty())
+    words +=
+        " --seeds " + options_.seeds.value_or(fmt::format("{}-{}", seeds_.front(), seeds_.back()));
+  if (run.model.chip && options_.files.empty()) words += " --chip " + *run.model.chip;
+  for (const std::string& setting : run.model.sets) words += " --set " + setting;
+  for (const std::string& fault : run.faults) words += " --fault " + fault;
+  words += other_options();
+  for (const std::string& file : options_.files) words += ' ' + file;
+  return words;
+}
+
+Job Campaign::job(std::size_t slot, const std::function<std::string()>& text,
+                  const std::string& name) const {
+  const fs::path stem = scratch_.path() / std::to_string(slot);
+  const auto action = [this, stem, text, name] {
+    const rlimit cpu{cpu_limit_s_, cpu_limit_s_ + 1};
+    const rlimit no_core{0, 0};
+    if (cpu_limit_s_ != 0) setrlimit(RLIMIT_CPU, &cpu);
+    setrlimit(RLIMIT_CORE, &no_core);
+    std::ofstream(stem.string() + ".result") << check_in_child(options_.run, text(), name).line();
+    return 0;
+  };
+  return {{}, stem, action};
+}
+
+CaseResult Campaign::collect(std::size_t slot, int status) const {
+  const fs::path stem = scratch_.path() / std::to_string(slot);
+  CaseResult result{.check = "crash", .message = std::string(trim(last_errors(stem)))};
+  if (status == 0) {
+    result = CaseResult::parse(read_text_file(stem.string() + ".result"));
+  } else if (status == 128 + SIGXCPU) {
+    result = {.check = "hang",
+              .message = fmt::format("it was still running after {} s of CPU time", cpu_limit_s_)};
+  } else if (status > 128) {
+    result.message = fmt::format("{}; {}", strsignal(status - 128), result.message);
+  }
+  for (const char* extension : {".out", ".err", ".result"}) fs::remove(stem.string() + extension);
+  return result;
+}
+
+Results Campaign::run(Shard shard) {
+  Results results{describe(), size()};
+  std::vector<std::size_t> numbers;
+  for (std::size_t number = shard.index; number < size(); number += shard.count)
+    numbers.push_back(number);
+
+  Progress progress("stress", numbers.size());
+  std::size_t failures = 0;
+  const auto start = [&](std::size_t i) {
+    return job(
+        i, [this, number = numbers[i]] { return text(number); }, name(numbers[i]));
+  };
+  const auto done = [&](std::size_t i, int status) {
+    CaseResult& result = results.cases[numbers[i]] = collect(i, status);
+    if (result.check == kRefused) throw std::invalid_argument(result.message);
+    if (result.name.empty()) {
+      result.name = name(numbers[i]);
+      result.chip = stress::Preamble::parse(text(numbers[i]), result.name)
+                        .chip.value_or(std::string(Settings(options_.run.model).chip().name));
+    }
+    if (!result.passed() && ++failures <= kMaxShown) {
+      progress.erase();
+      fmt::print(stderr, "hblsim: {} ({}) fails the {} check: {}\n", result.name, result.chip,
+                 result.check, result.message);
+    }
+    if (!result.passed() && options_.fail_fast) throw Enough{};
+    progress.advance();
+  };
+  try {
+    run_jobs(numbers.size(), parse_jobs(options_.jobs), start, done);
+  } catch (const Enough&) {
+  }
+  return results;
+}
+
+CaseResult Campaign::try_case(const std::string& text, const std::string& name) const {
+  CaseResult result;
+  run_jobs(
+      1, 1,
+      [&](std::size_t) {
+        return job(
+            size(), [&] { return text; }, name);
+      },
+      [&](std::size_t, int status) { result = collect(size(), status); });
+  return result;
+}
+
+std::string Campaign::shrunk(const std::string& text, const std::string& check) const {
+  const auto deadline = std::chrono::steady_clock::now() + kShrinkTime;
+  return stress::shrink(text, [&](const std::string& candidate) {
+    return std::chrono::steady_clock::now() < deadline &&
+           try_case(candidate, "case").check == check;
+  });
+}
+
+void Campaign::explain_failures(const Results& results, const fs::path& folder) {
+  std::size_t failures = 0;
+  for (const auto& [number, result] : results.cases) {
+    if (result.passed() || ++failures > kMaxShown) continue;
+    const bool is_file = number < options_.files.size();
+    const std::string stem =
+        folder / (is_file ? fs::path(result.name).stem().string() : result.name);
+    std::string path = is_file ? result.name : stem + ".traffic";
+    if (!is_file) replace_file(path, text(number));
+    if (options_.shrink && failures <= kMaxShrunk) {
+      const std::string small = shrunk(text(number), result.check);
+      path = stem + ".shrunk.traffic";
+      const std::string message = try_case(small, path).message;
+      replace_file(path, fmt::format("{}# {}\n", small, message));
+      fmt::print(stderr, "hblsim: {} shrinks to {} lines, where {}\n", result.name,
+                 std::ranges::count(small, '\n'), message);
+    }
+    fmt::print(stderr, "hblsim: to run it alone: hblsim stress{} {}\n", other_options(), path);
+  }
+}
+
+}  // namespace hblsim::cli

@@ -1,0 +1,115 @@
+// hblsim stress
+#include <fmt/format.h>
+
+#include <stdexcept>
+
+#include "cli/commands.h"
+#include "cli/stress/campaign.h"
+#include "cli/stress/traffic_run.h"
+#include "sim/config/text.h"
+
+namespace hblsim::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+int check_alone(const StressOptions& options) {
+  RunOptions run = options.run;
+  run.traffic = options.files.front();
+  const CheckedRun outcome = check_traffic(run, read_text_file(*run.traffic), *run.traffic);
+  const auto& failure = outcome.checked.failure;
+  // The scoreboard has spoken for itself.
+  if (failure && failure->check != "scoreboard") {
+    fmt::print(stderr, "hblsim: {} fails the {} check: {}\n", *run.traffic, failure->check,
+               failure->message);
+  } else if (outcome.status == 0) {
+    const auto count = [&](const char* point) {
+      const auto found = outcome.checked.coverage.find(point);
+      return found == outcome.checked.coverage.end() ? 0 : found->second;
+    };
+    fmt::print(stderr,
+               "hblsim: {} passes; of the bytes written, {} were checked, and {} cannot be known\n",
+               *run.traffic, count("memory.checked_bytes"), count("memory.unknown_bytes"));
+  }
+  return outcome.status;
+}
+
+fs::path make_folder(const StressOptions& options) {
+  fs::path folder = options.out.value_or("stress");
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error)
+    throw std::invalid_argument(
+        fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
+  return folder;
+}
+
+int conclude(const StressOptions& options, const Results& results, const fs::path& folder) {
+  constexpr std::size_t kMaxNamed = 8;
+  results.write_reports(folder);
+  std::vector<std::string> missed = results.missed_points();
+  const std::size_t planned = results.planned_points();
+  fmt::print(stderr, "hblsim: cases: {} passed, {} failed; test plan: {} of {} points hit\n",
+             results.cases.size() - results.failures(), results.failures(), planned - missed.size(),
+             planned);
+  const bool uncovered = options.full_coverage && !missed.empty();
+  if (uncovered || (!missed.empty() && missed.size() <= kMaxNamed)) {
+    fmt::print(stderr, "hblsim: not hit: {}\n", fmt::join(missed, ", "));
+  }
+  fmt::print(stderr, "hblsim: wrote {} and {}\n", (folder / "junit.xml").string(),
+             (folder / "coverage.csv").string());
+  return results.failures() != 0 || uncovered ? host::kSimulatorFailed : 0;
+}
+
+int merge(const StressOptions& options) {
+  if (options.seeds || options.shard) {
+    throw std::invalid_argument("--merge takes folders, and finds the seeds there");
+  }
+  Results results;
+  for (const std::string& part :
+       options.files.empty() ? Words{options.out.value_or("stress")} : options.files) {
+    results.merge(part);
+  }
+  if (results.cases.size() != results.total) {
+    throw std::invalid_argument(fmt::format("{} of {} cases are missing; has every part ended?",
+                                            results.total - results.cases.size(), results.total));
+  }
+  return conclude(options, results, make_folder(options));
+}
+
+}  // namespace
+
+int execute(const StressOptions& options) {
+  if (options.merge) return merge(options);
+  const bool alone = options.files.size() == 1 && !options.seeds && !options.out && !options.shard;
+  if (alone && !options.print) return check_alone(options);
+  if (options.observer) {
+    throw std::invalid_argument(
+        fmt::format("{} needs one case that runs alone: save it with --seeds N --print, and name "
+                    "that file, with no --out",
+                    *options.observer));
+  }
+
+  const Shard shard = blame("--shard", [&] { return Shard::parse(options.shard.value_or("0/1")); });
+  Campaign campaign(options);
+  if (options.print) {
+    if (campaign.size() != 1)
+      throw std::invalid_argument("--print takes one seed, as in --seeds 7");
+    fmt::print("{}", campaign.text(0));
+    return 0;
+  }
+
+  const fs::path folder = make_folder(options);
+  const Results results = campaign.run(shard);
+  if (!options.shard) Results::remove_parts(folder);
+  results.write_part(folder, shard.index, shard.count);
+  campaign.explain_failures(results, folder);
+  if (!options.shard) return conclude(options, results, folder);
+  fmt::print(stderr,
+             "hblsim: cases: {} passed, {} failed; when all parts have ended: hblsim stress --out "
+             "{} --merge [PART...]\n",
+             results.cases.size() - results.failures(), results.failures(), folder.string());
+  return results.failures() == 0 ? 0 : host::kSimulatorFailed;
+}
+
+}  // namespace hblsim::cli

@@ -1,0 +1,35 @@
+// What drives the cards in a run: programs, a traffic file or a recording.
+#pragma once
+
+#include <cstdint>
+
+#include "cli/settings.h"
+#include "rtl_model/harness.h"
+#include "sim/fabric/cluster.h"
+
+namespace hblsim::cli {
+
+// The model, still in elaboration, with its observers in place.
+struct Stage {
+  const Settings& settings;
+  Cluster& cluster;
+  Log& log;
+  Probes& probes;
+  rtl::Harness& harness;
+  std::uint64_t seed;
+};
+
+class Workload {
+ public:
+  virtual ~Workload() = default;
+
+  // Throws for whatever can be refused before any output is touched.
+  virtual host::Launch plan(const Settings& settings) = 0;
+  virtual host::Result drive(const Stage& stage, const host::Launch& launch) = 0;
+};
+
+// Builds the model that `options` describe, lets `workload` drive it, and writes the outputs.
+// Returns the exit status.
+int run(const RunOptions& options, Workload& workload);
+
+}  // namespace hblsim::cli
