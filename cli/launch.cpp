@@ -98,6 +98,7 @@ host::Launch plan_launch(const RunOptions& options) {
   host::Launch launch{.programs = split_programs(options),
                       .preload = libraries / "libhblsim_preload.so",
                       .cpu = host::Cpu::parse(lower_case(options.cpu))};
+  launch.prompt_stores = options.strict;
   if (!fs::exists(launch.preload)) {
     throw std::invalid_argument(fmt::format("{} is missing; hblsim needs it beside its own folder",
                                             launch.preload.string()));

@@ -86,6 +86,7 @@ struct Settings {
   std::uint32_t tsc_mhz;
   bool trap_rdtsc;
   bool park_spinners;
+  bool prompt_stores;
 };
 
 struct FileIdentity {

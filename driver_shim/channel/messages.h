@@ -21,6 +21,7 @@ struct Store {
   std::uint64_t address;
   std::uint64_t value;
   std::uint32_t bytes;
+  std::uint64_t code;  // an address just inside the storing instruction
 };
 
 // Memory whose change ends a wait.
@@ -78,6 +79,12 @@ enum class Op : std::uint8_t {
   kTimer,      // timer id, whether to set, timer -> the old setting in timer
   kTimerFile,  // the same for a timer descriptor, by inode
   kOpenTimer,  // flags, clock -> descriptor
+
+  // Notices for the checker. They take no time, and the thread keeps its turn.
+  kStored,
+  kMapped,    // address
+  kUnmapped,  // address, bytes, whether anything was mapped there
+  kExiting,
 };
 
 enum class Leaving : std::uint8_t { kBriefly, kToSignal, kToExec };

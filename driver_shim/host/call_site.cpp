@@ -12,8 +12,9 @@
 namespace hblsim::host {
 namespace {
 
-constexpr std::array<std::string_view, 6> kLibraries{"libhblsim_preload", "libibverbs", "libhbl.",
-                                                     "libhbl-",           "libc.so",    "libasan"};
+constexpr std::array<std::string_view, 4> kLibraries{"libhblsim_preload", "libibverbs", "libc.so",
+                                                     "libasan"};
+constexpr std::array<std::string_view, 2> kProviders{"libhbl.", "libhbl-"};
 
 // Debug files are looked for on this machine only.
 constexpr Dwfl_Callbacks kCallbacks{.find_elf = dwfl_linux_proc_find_elf,
@@ -21,11 +22,21 @@ constexpr Dwfl_Callbacks kCallbacks{.find_elf = dwfl_linux_proc_find_elf,
 
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
+// The last part of the name, with no scope, parameters or template arguments.
 std::string demangled(const char* symbol) {
   if (!std::string_view(symbol).starts_with("_Z")) return symbol;
   const std::unique_ptr<char, void (*)(void*)> name(
       abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
-  return name ? name.get() : symbol;
+  if (!name) return symbol;
+  std::string bare;
+  int depth = 0;
+  for (const char c : std::string_view(name.get())) {
+    if (c == '(' || c == '<' || c == '[') ++depth;
+    if (depth == 0) bare += c;
+    if ((c == ')' || c == '>' || c == ']') && depth > 0) --depth;
+  }
+  bare.erase(0, bare.find_last_of(':') + 1);
+  return bare.substr(0, bare.find(' '));
 }
 
 }  // namespace
@@ -39,43 +50,57 @@ void CallSites::read_mappings() {
   dwfl_report_end(session_.get(), nullptr, nullptr);
 }
 
-std::optional<std::string> CallSites::look_up(std::uint64_t address) const {
+Dwfl_Module* CallSites::module_at(std::uint64_t address) const {
   Dwfl_Module* const module = session_ ? dwfl_addrmodule(session_.get(), address) : nullptr;
-  if (module == nullptr) return std::nullopt;
-  Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
+  dwfl_module_info(module, nullptr, nullptr, &end, nullptr, nullptr, nullptr, nullptr);
+  return address < end ? module : nullptr;
+}
+
+CallSites::Frame CallSites::look_up(std::uint64_t address) const {
+  Dwfl_Module* const module = module_at(address);
+  if (module == nullptr) return {};
+  Dwarf_Addr start = 0;
   const std::string_view file = file_name(
-      dwfl_module_info(module, nullptr, &start, &end, nullptr, nullptr, nullptr, nullptr));
-  if (address >= end) return std::nullopt;
-  if (std::ranges::any_of(kLibraries,
-                          [&](std::string_view name) { return file.starts_with(name); })) {
-    return "";
-  }
+      dwfl_module_info(module, nullptr, &start, nullptr, nullptr, nullptr, nullptr, nullptr));
+  const auto is_file = [&](std::string_view name) { return file.starts_with(name); };
+  if (std::ranges::any_of(kLibraries, is_file)) return {};
+  const bool in_provider = std::ranges::any_of(kProviders, is_file);
+
   int line = 0;
   Dwfl_Line* const row = dwfl_module_getsrc(module, address);
   const char* source =
       row != nullptr ? dwfl_lineinfo(row, nullptr, &line, nullptr, nullptr, nullptr) : nullptr;
+  if (in_provider && source == nullptr) return {};
   const std::string place = source != nullptr ? fmt::format("{}:{}", file_name(source), line)
                                               : fmt::format("{}+{:#x}", file, address - start);
   const char* function = dwfl_module_addrname(module, address);
-  return function != nullptr ? fmt::format("{} ({})", demangled(function), place) : place;
+  return {function != nullptr ? fmt::format("{} ({})", demangled(function), place) : place,
+          in_provider};
+}
+
+void CallSites::locate(std::span<const std::uint64_t> return_addresses) {
+  for (const std::uint64_t address : return_addresses) {
+    const bool is_new = address != 0 && known_.try_emplace(address).second;
+    if (is_new && pid_ != 0 && module_at(address - 1) == nullptr) read_mappings();
+  }
 }
 
 std::string CallSites::describe(std::span<const std::uint64_t> return_addresses) {
+  locate(return_addresses);
+  std::string text;
+  std::array<unsigned, 2> room{2, 2};  // for frames of the program, and of the provider
   for (const std::uint64_t address : return_addresses) {
-    const auto [entry, is_new] = known_.try_emplace(address);
-    if (is_new && address != 0) {
-      // The byte before a return address lies in the call.
-      std::optional<std::string> name = look_up(address - 1);
-      if (!name) {
-        read_mappings();
-        name = look_up(address - 1);
-      }
-      entry->second = name.value_or("");
-    }
-    if (!entry->second.empty()) return entry->second;
+    if (address == 0 || room[0] == 0) break;
+    std::optional<Frame>& frame = known_[address];
+    if (!frame) frame = look_up(address - 1);  // the byte before a return address lies in the call
+    unsigned& left = room[frame->in_provider ? 1 : 0];
+    if (frame->name.empty() || left == 0) continue;
+    --left;
+    text += (text.empty() ? "" : " from ") + frame->name;
+    if (frame->name.starts_with("main ")) break;
   }
-  return {};
+  return text;
 }
 
 }  // namespace hblsim::host

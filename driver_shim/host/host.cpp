@@ -8,6 +8,7 @@ namespace hblsim::host {
 
 Result Host::run(const Launch& launch) {
   const SharedChannel channel(system_, params_);
+  channel.get().settings.prompt_stores = launch.prompt_stores;
   std::vector<Command> commands;
   try {
     commands = plan_commands(launch, channel.variable(), log_);

@@ -58,6 +58,9 @@ struct Launch {
   std::vector<std::string> extra_preloads;
   Cpu cpu;
   Time timeout = kNever;  // of simulated time, less System::drain_time()
+  // The checker sees each store before the program goes on, with its whole call stack. That
+  // costs wall time, and changes nothing else.
+  bool prompt_stores = false;
   // Lines that say what holds each QP, for when nothing has moved for long. May be empty.
   std::function<std::vector<std::string>()> describe_model;
 };

@@ -47,6 +47,8 @@ void Process::end() {
   caller = nullptr;
   threads.clear();
   timers.clear();
+  call_sites_.forget_process();
+  services_.system.ended(*this, !exiting);
 }
 
 std::int64_t Process::errand(Errand kind, std::uint64_t a, std::uint64_t b) {
@@ -142,12 +144,13 @@ int Process::install(const std::shared_ptr<kernel::File>& file, int flags, int c
       errand(Errand::kOpen, read_end.get(), O_RDONLY | (flags & (O_CLOEXEC | O_NONBLOCK))));
 }
 
-std::string Process::call_site() {
+kernel::CallStack Process::call_stack() {
+  kernel::CallStack stack{};
   const std::int64_t frames = caller != nullptr ? errand(Errand::kBacktrace) : 0;
-  if (frames <= 0) return {};
-  std::vector<std::uint64_t> addresses(std::min<std::int64_t>(frames, 64));
-  std::memcpy(addresses.data(), services_.channel.bounce.data(), std::span(addresses).size_bytes());
-  return call_sites_.describe(addresses);
+  std::memcpy(stack.data(), services_.channel.bounce.data(),
+              std::clamp<std::int64_t>(frames, 0, stack.size()) * sizeof stack[0]);
+  call_sites_.locate(stack);
+  return stack;
 }
 
 void Process::log_libraries() {

@@ -21,6 +21,7 @@ class Process final : public kernel::Process {
     Baton& baton;
     Files& files;
     Log& log;
+    kernel::System& system;
   };
 
   Process(Services services, pid_t pid, std::string name);
@@ -31,7 +32,11 @@ class Process final : public kernel::Process {
   bool writable(std::uint64_t address, std::uint64_t bytes) override;
   std::shared_ptr<kernel::File> file(int fd) override;
   int install(std::shared_ptr<kernel::File> file) override;
-  std::string call_site() override;
+  std::string call_site() override { return describe(call_stack()); }
+  kernel::CallStack call_stack() override;
+  std::string describe(const kernel::CallStack& stack) override {
+    return call_sites_.describe(stack);
+  }
 
   // `flags` may have O_CLOEXEC and O_NONBLOCK.
   int install(const std::shared_ptr<kernel::File>& file, int flags, int clock = 0);
@@ -48,6 +53,7 @@ class Process final : public kernel::Process {
   unsigned threads_so_far = 0;
   Thread* caller = nullptr;  // whose system call is being served
   bool in_exec = false;
+  bool exiting = false;  // it has called exit, and was not killed
   std::map<std::uint64_t, SignalTimer> timers;
 
  private:

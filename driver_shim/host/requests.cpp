@@ -81,6 +81,21 @@ bool Scheduler::execute(Thread& thread) {
   }
 }
 
+// Gives whether the request was a notice.
+bool Scheduler::take_notice(Thread& thread) {
+  const channel::Request& request = thread.slot->request;
+  if (request.op < Op::kStored) return false;
+  Process& process = *thread.process;
+  const auto& args = request.args;
+  process.caller = &thread;
+  if (request.op == Op::kStored) post_stores(thread, process.call_stack());
+  if (request.op == Op::kMapped) system_.mapped(process, args[0]);
+  if (request.op == Op::kUnmapped) system_.unmapped(process, args[0], args[1], args[2] != 0);
+  if (request.op == Op::kExiting) process.exiting = true;
+  process.caller = nullptr;
+  return true;
+}
+
 bool Scheduler::leave(Thread& thread) {
   const auto why = static_cast<channel::Leaving>(thread.slot->request.args[0]);
   thread.process->in_exec = why == channel::Leaving::kToExec;

@@ -37,7 +37,7 @@ Scheduler::Scheduler(kernel::System& system, const Params& params, Log& log,
       pin_(cpu, channel),
       baton_({attend, [this] { surroundings_.wait_until_quiet(); }}),
       files_(system, channel, [this] { table_.wake_io(); }),
-      table_({channel, baton_, files_, log}, [this] { model_.interrupt(); }),
+      table_({channel, baton_, files_, log, system}, [this] { model_.interrupt(); }),
       surroundings_(keeper, channel, table_, attend) {
   system_.on_memory_written = [this](std::uint64_t offset, std::uint64_t bytes) {
     ++progress_;
@@ -96,7 +96,8 @@ bool Scheduler::run_turn(Thread& thread) {
   const bool from_outside =
       woken && std::exchange(thread.wait.outside, false) && now().count() < thread.wait.deadline;
   slot.model_now = now().count();
-  const Baton::Outcome outcome = baton_.pass(thread);
+  Baton::Outcome outcome = baton_.pass(thread);
+  while (outcome == Baton::Outcome::kReturned && take_notice(thread)) outcome = baton_.pass(thread);
   post_stores(thread);
   const bool in_vain = outcome == Baton::Outcome::kReturned && slot.request.op == Op::kWait &&
                        slot.request.wait.again;
@@ -118,15 +119,17 @@ bool Scheduler::run_turn(Thread& thread) {
   return false;
 }
 
-void Scheduler::post_stores(Thread& thread) {
+void Scheduler::post_stores(Thread& thread, const kernel::CallStack& stack) {
   channel::Slot& slot = *thread.slot;
   traps_ += std::exchange(slot.traps, 0);
   const std::size_t count =
       std::min<std::size_t>(std::exchange(slot.store_count, 0), slot.stores.size());
   for (const channel::Store& store : std::span(slot.stores).first(count)) {
     const auto* bytes = reinterpret_cast<const std::uint8_t*>(&store.value);
-    system_.store(store.address, {bytes, store.bytes == 4 ? 4U : 8U},
-                  std::max(Time{store.at}, now()));
+    const std::span data(bytes, store.bytes == 4 ? 4U : 8U);
+    system_.inspect_store(*thread.process, stack[0] != 0 ? stack : kernel::CallStack{store.code},
+                          store.address, data);
+    system_.store(store.address, data, std::max(Time{store.at}, now()));
   }
   progress_ += count;
 }

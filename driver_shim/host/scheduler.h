@@ -53,7 +53,8 @@ class Scheduler {
   // scheduler.cpp
   void serve(Thread& thread);
   bool run_turn(Thread& thread);
-  void post_stores(Thread& thread);
+  void post_stores(Thread& thread, const kernel::CallStack& stack = {});
+  bool take_notice(Thread& thread);
   bool retest_if_due(Time next);
   bool retest(bool by_wall_time);
   bool give_up_connects();

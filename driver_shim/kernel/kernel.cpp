@@ -129,8 +129,6 @@ void Kernel::mapped(Process& caller, std::uint64_t address) {
 
 void Kernel::unmapped(Process& caller, std::uint64_t address, std::uint64_t bytes,
                       bool was_mapped) {
-  parts_->machine.log.print(Topic::kIoctl, "{}: munmap(address={:#x}, length={})", caller.name(),
-                            address, bytes);
   parts_->machine.ledger.unmapped(caller, address, bytes, was_mapped);
 }
 

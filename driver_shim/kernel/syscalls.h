@@ -18,7 +18,7 @@ namespace hblsim::kernel {
 class File;
 
 // Addresses in a program's code, innermost first. The unused ones are zero.
-using CallStack = std::array<std::uint64_t, 12>;
+using CallStack = std::array<std::uint64_t, 16>;
 
 // A program's address space and descriptors. The kernel keeps it for as long as its pages are
 // pinned; once it has exited or run exec, every access fails.
@@ -109,7 +109,7 @@ class System {
   // What the checker is told; none of it changes the run.
   // The process's last successful File::mmap now lies at `address`.
   virtual void mapped(Process& /*caller*/, std::uint64_t /*address*/) {}
-  // A munmap that touches such a mapping, or a range where nothing was mapped.
+  // A munmap of MAP_FAILED, or of a range where such a mapping is or was. Others may come too.
   virtual void unmapped(Process& /*caller*/, std::uint64_t /*address*/, std::uint64_t /*bytes*/,
                         bool /*was_mapped*/) {}
   // Who made the store that comes next, and where.

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <bitset>
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
@@ -21,6 +22,21 @@ namespace {
 
 using channel::FakeFile;
 using channel::MappingKind;
+
+// Marks, by their number modulo its size, the pages at which a device was ever mapped. It spares
+// the simulator most other munmaps.
+std::bitset<1 << 16> device_pages;
+
+// Gives whether any of the range's pages was marked.
+bool look_for_device_pages(std::uintptr_t start, std::size_t bytes, bool mark) {
+  bool found = false;
+  for (std::size_t i = 0; i * kPageBytes < bytes && i < device_pages.size(); ++i) {
+    auto bit = device_pages[(start / kPageBytes + i) % device_pages.size()];
+    found |= bit;
+    if (mark) bit = true;
+  }
+  return found;
+}
 
 long map_driver_memory(void* address, std::size_t bytes, int protection, int flags,
                        std::uint64_t offset) {
@@ -146,8 +162,12 @@ HOOK(void*, mmap,
   if ((flags & MAP_FIXED) != 0) untrap_range(reinterpret_cast<std::uintptr_t>(address), bytes);
   const FakeFile* file = (flags & MAP_ANONYMOUS) != 0 ? nullptr : fake_file(fd);
   if (file != nullptr) {
-    return reinterpret_cast<void*>(
-        libc_result(map_device(*file, address, bytes, protection, flags, offset)));
+    const long mapped = map_device(*file, address, bytes, protection, flags, offset);
+    if (mapped >= 0) {
+      look_for_device_pages(mapped, bytes, true);
+      notify(Op::kMapped, mapped);
+    }
+    return reinterpret_cast<void*>(libc_result(mapped));
   }
   // Allocators call this while dlsym may be calling them.
   return reinterpret_cast<void*>(
@@ -156,8 +176,14 @@ HOOK(void*, mmap,
 HOOK_ALIAS(mmap64, mmap);
 
 HOOK(int, munmap, (void* address, std::size_t bytes)) {
+  const auto start = reinterpret_cast<std::uintptr_t>(address);
+  const bool of_note =
+      in_lockstep() && (address == MAP_FAILED || look_for_device_pages(start, bytes, false));
+  const bool was_mapped = of_note && sys(SYS_msync, address, 1, MS_ASYNC) == 0;
   const long result = sys(SYS_munmap, address, bytes);
-  if (result == 0) untrap_range(reinterpret_cast<std::uintptr_t>(address), bytes);
+  if (result == 0) untrap_range(start, bytes);
+  if (of_note && (result == 0 || address == MAP_FAILED))
+    notify(Op::kUnmapped, start, bytes, was_mapped);
   return static_cast<int>(libc_result(result));
 }
 

@@ -283,6 +283,7 @@ bool emulate(const siginfo_t& fault, ucontext_t& context) {
   if (address == static_cast<std::uintptr_t>(registers[REG_RIP])) return false;
   if (in_lockstep()) const Turn turn;
   if (!allows(address, (registers[REG_ERR] & kWriteFault) != 0)) return false;
+  self.trapped_code = registers[REG_RIP];
   emulate_access(context);
   return true;
 }

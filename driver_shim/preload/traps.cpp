@@ -49,7 +49,9 @@ void post(std::uint64_t address, std::uint64_t value, std::size_t bytes) {
   channel::Slot& slot = *self.slot;
   if (slot.store_count == slot.stores.size()) park({.deadline = slot.clock});
   charge(settings().store);
-  slot.stores[slot.store_count++] = {slot.clock, address, value, static_cast<std::uint32_t>(bytes)};
+  slot.stores[slot.store_count++] = {slot.clock, address, value, static_cast<std::uint32_t>(bytes),
+                                     self.trapped_code + 1};
+  if (settings().prompt_stores) notify(Op::kStored);
 }
 
 // Calls `access(offset, bytes)` for ascending pieces of at most a word, none crossing a page.

@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "driver_shim/preload/clocks.h"
+#include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/signals.h"
 #include "driver_shim/preload/spin.h"
@@ -39,6 +40,7 @@ long collect_backtrace() {
   const auto add = [](_Unwind_Context* frame, void* counter) {
     long& count = *static_cast<long*>(counter);
     const std::uint64_t address = _Unwind_GetIP(frame);
+    if (is_shim_code(address)) return _URC_NO_REASON;
     std::memcpy(&session.channel->bounce[count++ * sizeof address], &address, sizeof address);
     return count < 32 ? _URC_NO_REASON : _URC_END_OF_STACK;
   };
@@ -155,6 +157,10 @@ void on_thread_exit(void* rounds_so_far) {
   self.retired = true;
 }
 
+__attribute__((destructor)) void on_exit_of_process() {
+  if (in_lockstep()) notify(Op::kExiting);
+}
+
 channel::Reply submit(Slot& slot) {
   ++self.activity;
   hand_back(slot);
@@ -191,6 +197,12 @@ channel::Reply call(Op op, std::uint64_t a, std::uint64_t b, std::uint64_t c, st
   self.slot->request.op = op;
   self.slot->request.args = {a, b, c, d};
   return submit(*self.slot);
+}
+
+void notify(Op notice, std::uint64_t a, std::uint64_t b, std::uint64_t c) {
+  const Turn turn;
+  call(notice, a, b, c);
+  --self.activity;
 }
 
 Woke park(const channel::Wait& wait) {

@@ -16,8 +16,9 @@ struct ThisThread {
   channel::Slot* slot = nullptr;
   int shim_depth = 0;
   bool stepped_outside = false;
-  bool retired = false;        // it is exiting, and hooks leave it alone
-  std::uint64_t activity = 0;  // grows whenever its clock moves or it makes a request
+  bool retired = false;             // it is exiting, and hooks leave it alone
+  std::uint64_t activity = 0;       // grows whenever its clock moves or it makes a request
+  std::uintptr_t trapped_code = 0;  // the instruction being emulated
 };
 extern constinit thread_local ThisThread self;
 
@@ -36,6 +37,9 @@ class Turn {
 
 channel::Reply call(Op op, std::uint64_t a = 0, std::uint64_t b = 0, std::uint64_t c = 0,
                     std::uint64_t d = 0);
+// Tells the checker something. The run goes on exactly as it would have without.
+void notify(Op notice, std::uint64_t a = 0, std::uint64_t b = 0, std::uint64_t c = 0);
+
 // Watches that were put in the slot apply to this wait.
 Woke park(const channel::Wait& wait);
 channel::Wait waiting_in(const char* what, Picoseconds deadline = channel::kNever);

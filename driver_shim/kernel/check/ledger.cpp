@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "driver_shim/kernel/base/range_allocator.h"
@@ -66,10 +67,10 @@ void Ledger::mapped(Process& process, std::uint64_t address) {
 void Ledger::unmapped(Process& process, std::uint64_t address, std::uint64_t bytes,
                       bool was_mapped) {
   Account& account = *account_of(process);
-  const CallStack stack = process.call_stack();
+
   const auto warn = [&](std::string_view kind, const std::string& mistake) {
-    log_.warn(kind,
-              fmt::format("{}: bad munmap{}: {}", process.name(), account.at(stack), mistake));
+    log_.warn(kind, fmt::format("{}: bad munmap{}: {}", process.name(),
+                                account.at(process.call_stack()), mistake));
   };
   if (address == reinterpret_cast<std::uintptr_t>(MAP_FAILED)) {
     return warn("munmap of MAP_FAILED", "the address is MAP_FAILED, from an mmap that failed");
@@ -96,10 +97,11 @@ void Ledger::unmapped(Process& process, std::uint64_t address, std::uint64_t byt
            fmt::format("it takes {} bytes from {:#x}, but {} is {} bytes from {:#x}", bytes,
                        address, gone.mappable->what, gone.bytes, start));
     }
+    log_.print(Topic::kIoctl, "{}: munmap({}) = 0", process.name(), gone.mappable->what);
     if (account.gone.size() == kMaxRemembered) account.gone.clear();
     if (account.recent_unmaps.size() < kMaxRemembered)
       account.recent_unmaps.push_back(gone.mappable);
-    gone.stack = stack;
+    gone.stack = process.call_stack();
     account.gone[start] = std::move(gone);
   }
 }
@@ -126,6 +128,7 @@ void Ledger::ended(Process& process, bool by_signal) {
       leaks.push_back({region.mappable->what, {entry.mapped(), region.stack}});
     }
   }
+  std::reverse(leaks.begin(), leaks.end());  // Linux maps downwards, so this is oldest first
   report_leaks("mappings", "never unmapped", std::move(leaks));
   account.regions.clear();
   account.gone.clear();
@@ -139,7 +142,7 @@ void Ledger::report_leaks(std::string_view kind, std::string_view fate, std::vec
   std::string message = fmt::format(
       "{}: leaked {}: {} {}", leaks[0].origin.account->process->name(), kind, leaks.size(), fate);
   for (std::size_t i = 0; i < std::min(leaks.size(), kListed); ++i) {
-    const std::string site = leaks[i].origin.account->at(leaks[i].origin.stack);
+    const std::string site = i == 0 ? leaks[i].origin.account->at(leaks[i].origin.stack) : "";
     message += fmt::format("; {}{}{}", leaks[i].what, site.empty() ? "" : ", made", site);
   }
   if (leaks.size() > kListed) message += fmt::format("; and {} more", leaks.size() - kListed);
