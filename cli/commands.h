@@ -11,6 +11,7 @@ int execute(const ParamsOptions& options);
 int execute(const SweepOptions& options);
 int execute(const CalibrateOptions& options);
 int execute(const StressOptions& options);
+int execute(const FailpointsOptions& options);
 inline int execute(const NothingToDo& /*options*/) { return 0; }
 
 // Refuses what a run would refuse, but touches no output. Returns what the run would start.

@@ -163,6 +163,15 @@ CLI::App* add_calibrate(CLI::App& parent, CalibrateOptions& o) {
   return &app;
 }
 
+CLI::App* add_failpoints(CLI::App& parent, FailpointsOptions& o) {
+  CLI::App& app =
+      *parent.add_subcommand("failpoints", "Fail each ioctl and mmap of a program in turn");
+  app.footer("Then: [options of hblsim run] -- PROGRAM [ARG...]");
+  add(app, "--errno", "NAME", o.error, "What each call fails with (default: ENOMEM)");
+  add(app, "-j,--jobs", "N", o.jobs, "Runs at once (default: one a core)");
+  return &app;
+}
+
 void refuse_if_option(const CLI::App& app, const std::string& word) {
   if (!word.starts_with('-')) return;
   Words names;
@@ -216,11 +225,13 @@ Options parse_command_line(const Words& arguments) {
   SweepOptions sweep;
   CalibrateOptions calibrate;
   StressOptions stress;
+  FailpointsOptions failpoints;
   const CLI::App* run_app = add_run(app, run);
   const CLI::App* stress_app = add_stress(app, stress);
   const CLI::App* params_app = add_params(app, params);
   const CLI::App* sweep_app = add_sweep(app, sweep);
   const CLI::App* calibrate_app = add_calibrate(app, calibrate);
+  const CLI::App* failpoints_app = add_failpoints(app, failpoints);
 
   const auto dashes = std::ranges::find(arguments, "--");
   const Words after_dashes(dashes + (dashes == arguments.end() ? 0 : 1), arguments.end());
@@ -260,6 +271,12 @@ Options parse_command_line(const Words& arguments) {
     finish_sweep(sweep, *sweep_app, *run_app);
     sweep.command = after_dashes;
     return sweep;
+  }
+  if (*failpoints_app) {
+    if (after_dashes.empty()) throw std::invalid_argument("failpoints needs -- and then a program");
+    failpoints.run_words = failpoints_app->remaining();
+    failpoints.command = after_dashes;
+    return failpoints;
   }
   throw std::invalid_argument("a command is needed\n" + app.help());
 }

@@ -93,11 +93,18 @@ struct StressOptions {
   Words files;  // with `merge`, the parts' folders
 };
 
+struct FailpointsOptions {
+  std::string error = "ENOMEM";
+  std::optional<std::string> jobs;
+  Words run_words;  // options for each run
+  Words command;
+};
+
 // Help or the version has been printed.
 struct NothingToDo {};
 
 using Options = std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions, CalibrateOptions,
-                             StressOptions>;
+                             StressOptions, FailpointsOptions>;
 
 // `arguments` starts after the program's name. Throws std::invalid_argument.
 Options parse_command_line(const Words& arguments);

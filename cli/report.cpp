@@ -123,6 +123,8 @@ std::string json_report(const FinishedRun& run) {
   report["goodput_gbps"] = goodput_gbps(run);
   for (const Counter& counter : kCounters) report[counter.name] = run.cluster.total(counter.member);
 
+  report["ioctls"] = run.calls.ioctls;
+  report["mmaps"] = run.calls.mmaps;
   report["wall_time_s"] = run.wall_time_s;
   report["systemc_events"] = Alarm::total_rings();
   report["turns"] = run.result.turns;
@@ -132,6 +134,9 @@ std::string json_report(const FinishedRun& run) {
   report["switch"] = switch_counters(run.cluster.switch_counters());
   report["faults"] = Json::array();
   for (const FaultCount& fault : run.cluster.fault_counts()) {
+    report["faults"].push_back({{"spec", fault.spec}, {"strikes", fault.strikes}});
+  }
+  for (const kernel::CallFault& fault : run.calls.faults) {
     report["faults"].push_back({{"spec", fault.spec}, {"strikes", fault.strikes}});
   }
   report["parameters"] = parameters(run.settings);

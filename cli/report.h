@@ -6,6 +6,7 @@
 
 #include "cli/observers.h"
 #include "cli/settings.h"
+#include "driver_shim/kernel/faults.h"
 #include "sim/fabric/cluster.h"
 
 namespace hblsim::cli {
@@ -13,6 +14,7 @@ namespace hblsim::cli {
 struct FinishedRun {
   const Settings& settings;
   const Cluster& cluster;
+  const kernel::CallRecord& calls;
   const Observers& observers;
   const host::Launch& launch;
   const host::Result& result;

@@ -37,10 +37,20 @@ Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
                   given, did_you_mean(given, {"pair", "loopback", "server"})));
 }
 
-std::vector<Fault> parse_faults(const Words& specs) {
-  std::vector<Fault> faults;
-  faults.reserve(specs.size());
-  for (const std::string& spec : specs) faults.push_back(Fault::parse(spec));
+struct Faults {
+  std::vector<Fault> of_model;
+  std::vector<kernel::CallFault> of_calls;
+};
+
+Faults parse_faults(const Words& specs) {
+  Faults faults;
+  for (const std::string& spec : specs) {
+    if (kernel::CallFault::recognises(spec)) {
+      faults.of_calls.push_back(kernel::CallFault::parse(spec));
+    } else {
+      faults.of_model.push_back(Fault::parse(spec));
+    }
+  }
   return faults;
 }
 
@@ -57,9 +67,13 @@ class Programs : public Workload {
     const TempDir tree;
     kernel::Kernel kernel(settings.chip(), settings.kernel, log, tree.path());
     for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
+    for (const kernel::CallFault& fault : stage.calls.faults) kernel.add_fault(fault);
+    stage.probes.add(kernel.checker());
     kernel.boot();
 
-    return host::Host(kernel, settings.host, log).run(launch);
+    host::Result result = host::Host(kernel, settings.host, log).run(launch);
+    stage.calls = kernel.calls();
+    return result;
   }
 
  private:
@@ -88,9 +102,11 @@ int run(const RunOptions& options, Workload& workload) {
   Log log;
   for (const std::string& filter : options.log_filters) log.enable(filter);
 
+  const Faults faults = parse_faults(options.faults);
+  kernel::CallRecord calls{faults.of_calls};
   Probes probes;
   Cluster cluster(chosen_topology(options, settings.chip()), settings.card, settings.fabric, log,
-                  probes, parse_faults(options.faults), seed);
+                  probes, faults.of_model, seed);
   RtlRun rtl(options.rtl, settings.card, log, cluster);
   // Last of the checks, so that a refused command leaves earlier outputs as they were.
   Observers observers(options, settings.chip(), log, probes);
@@ -99,9 +115,15 @@ int run(const RunOptions& options, Workload& workload) {
   host::Result result{.status = host::kSimulatorFailed};
   rtl.watch_over(
       [&] {
-        result = workload.drive({settings, cluster, log, probes, rtl.harness(), seed}, launch);
+        result =
+            workload.drive({settings, cluster, log, probes, rtl.harness(), seed, calls}, launch);
       },
       options.command.size());
+  for (const kernel::CallFault& fault : calls.faults) {
+    if (fault.strikes != 0) continue;
+    log.note(fault.spec, fmt::format("fault {} never struck: there were {} such calls", fault.spec,
+                                     fault.seen));
+  }
   log.flush();
   if (options.strict && result.status == 0 && log.warnings() != 0) {
     fmt::print(stderr, "hblsim: --strict fails the run: warnings: {}\n", log.warnings());
@@ -109,7 +131,7 @@ int run(const RunOptions& options, Workload& workload) {
   }
 
   const std::chrono::duration<double> wall_time = std::chrono::steady_clock::now() - started;
-  const FinishedRun run{settings, cluster, observers,      launch,
+  const FinishedRun run{settings, cluster, calls,          observers,        launch,
                         result,   seed,    log.warnings(), wall_time.count()};
   if (!options.quiet) fmt::print(stderr, "{}", summary(run));
   if (observers.report) {

@@ -17,6 +17,7 @@ struct Stage {
   Probes& probes;
   rtl::Harness& harness;
   std::uint64_t seed;
+  kernel::CallRecord& calls;  // a workload with a kernel takes its faults, and fills in the rest
 };
 
 class Workload {

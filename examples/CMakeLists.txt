@@ -9,6 +9,11 @@ target_link_options(hbl_raw INTERFACE LINKER:--enable-new-dtags)
 add_executable(first_write first_write.cpp)
 target_link_libraries(first_write PRIVATE hbl_raw)
 
+add_executable(lifecycle lifecycle.cpp)
+target_link_libraries(lifecycle PRIVATE hbl_raw)
+# So that warnings name its lines.
+target_compile_options(lifecycle PRIVATE -g -O0)
+
 add_executable(hbl_perf perf/all_reduce.cpp perf/main.cpp perf/mesh.cpp perf/options.cpp
                         perf/ranks.cpp perf/staging.cpp perf/writes.cpp)
 target_link_libraries(hbl_perf PRIVATE hbl_raw CLI11::CLI11)

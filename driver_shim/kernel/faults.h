@@ -25,8 +25,9 @@ struct CallFault {
   std::uint64_t strikes = 0;
 };
 
-// The calls of a run that a fault could have hit.
-struct CallCounts {
+// A run's faults, and the calls that one could have hit.
+struct CallRecord {
+  std::vector<CallFault> faults;
   std::uint64_t ioctls = 0;
   std::uint64_t mmaps = 0;
 };

@@ -77,11 +77,11 @@ void Kernel::add_card(const Site& site, Card& card) {
 
 Probe& Kernel::checker() { return parts_->checker; }
 
-void Kernel::add_fault(CallFault fault) { parts_->machine.faults.push_back(std::move(fault)); }
+void Kernel::add_fault(CallFault fault) {
+  parts_->machine.calls.faults.push_back(std::move(fault));
+}
 
-const std::vector<CallFault>& Kernel::faults() const { return parts_->machine.faults; }
-
-CallCounts Kernel::call_counts() const { return parts_->machine.calls; }
+const CallRecord& Kernel::calls() const { return parts_->machine.calls; }
 
 void Kernel::boot() {
   simulate(Time{0});  // sockets work only once elaboration has ended

@@ -34,8 +34,7 @@ class Kernel : public System {
   Probe& checker();
 
   void add_fault(CallFault fault);
-  const std::vector<CallFault>& faults() const;
-  CallCounts call_counts() const;
+  const CallRecord& calls() const;
 
   // Loads the drivers: programs the cards and writes the tree. Call it once, after the cables are
   // plugged in and before any program starts. It ends elaboration, by running simulate(Time{0}),

@@ -1,6 +1,12 @@
 add_library(hblsim_raw_client STATIC raw_client.cpp)
 target_link_libraries(hblsim_raw_client PUBLIC hblsim_test_headers)
 
+add_executable(raw_program raw_program.cpp)
+target_link_libraries(raw_program PRIVATE hblsim_raw_client)
+# Warnings name its lines.
+target_compile_options(raw_program PRIVATE -g)
+
 hblsim_add_test(kernel_test
-  SOURCES rig.cpp requests_test.cpp memory_test.cpp traffic_test.cpp
-  LIBRARIES hblsim_kernel hblsim_raw_client)
+  SOURCES rig.cpp requests_test.cpp memory_test.cpp traffic_test.cpp programs_test.cpp
+  LIBRARIES hblsim_kernel hblsim_raw_client
+  NEEDS hblsim raw_program lifecycle)

@@ -488,8 +488,8 @@ TEST(CallFaults, StrikeTheChosenCallsOnly) {
   for (const int error : {0, EAGAIN, 0}) {
     EXPECT_EQ(rig.process->mmap(card.command_fd, 0x1000, 4096, address), error);
   }
-  EXPECT_EQ(rig.kernel.call_counts().ioctls, 9);
-  EXPECT_EQ(rig.kernel.call_counts().mmaps, 3);
+  EXPECT_EQ(rig.kernel.calls().ioctls, 9);
+  EXPECT_EQ(rig.kernel.calls().mmaps, 3);
 }
 
 TEST(CallFaults, BadSpecsSayWhatWouldDo) {

@@ -56,7 +56,7 @@ void Call::begin_mmap() {
 
 void Call::inject_faults(std::string_view syscall) {
   CallFault* striking = nullptr;
-  for (CallFault& fault : machine_.faults) {
+  for (CallFault& fault : machine_.calls.faults) {
     if (fault.target != syscall && fault.target != verb_) continue;
     ++fault.seen;
     if (striking == nullptr && fault.nth.value_or(fault.seen) == fault.seen) striking = &fault;

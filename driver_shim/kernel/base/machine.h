@@ -40,8 +40,7 @@ struct Machine {
   std::vector<Site> sites{};
   WaitClock drain_waits{};
   Ledger ledger{log};
-  std::vector<CallFault> faults{};
-  CallCounts calls{};
+  CallRecord calls{};
   bool stopping = false;  // the run is over: tell nobody, and wait for nothing
 
   std::uint64_t whole_pages(std::uint64_t bytes) const {
