@@ -33,9 +33,8 @@ void Rx::accept(PacketPtr packet, Time at) {
   at = parser_.use(at, port_.params.cycles(port_.params.rx.packet_cycles));
   const std::uint32_t qpn = packet->destination_qpn;
   if (packet->is_request()) {
-    const std::uint64_t number = open_slice(std::move(packet), qpn);
-    return port_.visit_responder(
-        qpn, at, [this, number](ResponderContext& qp, Time when) { admit(qp, number, when); });
+    unadmitted_.push(open_slice(std::move(packet), qpn));
+    return look_up_responders(at);
   }
   acks_.push(std::move(packet));
   port_.visit_requester(qpn, at, [this](RequesterContext& qp, Time when) {
@@ -43,6 +42,27 @@ void Rx::accept(PacketPtr packet, Time at) {
     take_ack(qp, *ack, when);
     release(*ack);
   });
+}
+
+// A rendezvous may yet be refused by the context that it feeds. Requests behind it wait for that,
+// or their acknowledgements would cover it.
+void Rx::look_up_responders(Time at) {
+  while (!unadmitted_.empty() && !judging_rendezvous_) {
+    const std::uint64_t number = unadmitted_.pop();
+    const PacketKind kind = slice(number).packet->kind;
+    const bool rendezvous =
+        kind == PacketKind::kWriteRendezvous || kind == PacketKind::kReadRendezvous;
+    judging_rendezvous_ = rendezvous;
+    port_.visit_responder(slice(number).qpn, at,
+                          [this, number, rendezvous](ResponderContext& qp, Time when) {
+                            if (!admit(qp, number, when) && rendezvous) end_judging(when);
+                          });
+  }
+}
+
+void Rx::end_judging(Time at) {
+  judging_rendezvous_ = false;
+  look_up_responders(at);
 }
 
 void Rx::take_ack(RequesterContext& qp, const PacketHeader& ack, Time at) {
@@ -77,7 +97,7 @@ void Rx::settle(std::uint64_t number, Time at) {
   if (--settled.pending == 0 && number == slices_ended_) slice_done_.ring_by(settled.done);
 }
 
-void Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
+bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
   using responder::Verdict;
   Slice& current = slice(number);
   const PacketHeader& packet = *current.packet;
@@ -101,6 +121,7 @@ void Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
         port_.visit_requester(qp.peer_qpn, at, [this, number](RequesterContext& fed, Time when) {
           fill_entry(fed, number, when);
           settle(number, when);
+          end_judging(when);
         });
       }
       break;
@@ -122,6 +143,7 @@ void Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
       break;
   }
   settle(number, at);
+  return admission.verdict == Verdict::kExecute;
 }
 
 // It takes a slice, because it is also an acknowledgement of all that has arrived.
