@@ -18,7 +18,7 @@ using Listed = std::vector<const Param*>;
 std::string unit_of(const Param& param) { return std::string(unit_name(unit_of_key(param.key))); }
 
 std::string source_of(const Settings& settings, const Param& param) {
-  return settings.given(param) ? "--config or --set" : param.source;
+  return settings.given(param) ? "given by --config or --set" : param.source;
 }
 
 void print_text(const Settings& settings, const Listed& params) {

@@ -59,7 +59,7 @@ Vector values_of(const std::vector<Measurement>& measurements) {
 std::string verdict(const std::vector<Knob>& knobs, const Estimate& estimate) {
   if (!estimate.has_effect) return "undetermined: these measurements hardly depend on it";
   if (estimate.determined())
-    return fmt::format("determined, to +-{:.1f}%", 100 * estimate.deviation);
+    return fmt::format("determined, to +-{:.1f}% (95% interval)", 200 * estimate.deviation);
   if (!estimate.rival) return "undetermined: its effect is too small beside the noise";
   return fmt::format("undetermined: {} can make up for it", knobs[*estimate.rival].param().key);
 }

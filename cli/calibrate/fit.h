@@ -28,8 +28,8 @@ struct Estimate {
   // The parameter that can best make up for a change in this one, if any can.
   std::optional<std::size_t> rival;
 
-  // Known to within about a quarter.
-  bool determined() const { return has_effect && deviation < 0.25; }
+  // Its 95% interval is within a fifth either way. A wider one leans on the prior too much.
+  bool determined() const { return has_effect && deviation < 0.1; }
 };
 
 std::vector<Estimate> fit(const FitProblem& problem);

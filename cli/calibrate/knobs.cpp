@@ -24,7 +24,7 @@ bool usually_fitted(const Param& param) {
   // The drivers' times lie outside what benchmarks measure, and most of the host's are the
   // simulator's own business.
   if (param.key.starts_with("host.")) return param.key == "host.store_ns";
-  return !param.key.starts_with("kernel.") && !param.key.starts_with("driver.");
+  return !param.key.starts_with("driver.");
 }
 
 }  // namespace

@@ -113,6 +113,7 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t max_by
   plain.reserve(text.size());
   for (std::size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '\r' && text[i + 1] == '\n') continue;
+    if (text.compare(i, 2, "\xC2\xA0") == 0) text[++i] = ' ';  // as pasted from a web page
     plain += text[i] == '\r' ? '\n' : text[i];
   }
   return plain;

@@ -37,7 +37,7 @@ auto blame(std::string_view place, const Action& action) {
 
 inline constexpr std::size_t kMaxInputBytes = 4 << 20;
 
-// A file's text as UTF-8, with no byte order mark and with "\n" line ends. Throws
+// A file's text as UTF-8, with "\n" line ends and no byte order mark or no-break space. Throws
 // std::invalid_argument, naming the file, if it cannot be read or holds more than `max_bytes`.
 std::string read_text_file(const std::filesystem::path& path,
                            std::size_t max_bytes = kMaxInputBytes);

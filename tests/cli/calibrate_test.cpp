@@ -145,13 +145,23 @@ TEST_F(Calibrate, RecoversHiddenParametersFromNoisyResults) {
   EXPECT_LT(std::stod(text.substr(text.find(label) + label.size())), 3) << text;
 }
 
+TEST_F(Calibrate, FitsToWhatPerftestPrints) {
+  ok("for test in 'ib_write_lat -s 64 -n 20' 'ib_write_bw -s 256 -n 300 -q 2'; do "
+     "hblsim run --set pcie.latency=450 --set host.store=120 -- "
+     "sh -c \"$test -d hbl_0 > /dev/null\" : $test -d hbl_1 127.0.0.1 || exit; done > board.txt");
+  EXPECT_CONTAINS(ok("hblsim calibrate --fit pcie.latency,host.store --holdout 0 board.txt", 280),
+                  "the fit is untested");
+  EXPECT_NEAR(fitted("pcie.latency_ns"), 450, 450 * 0.03);
+  EXPECT_NEAR(fitted("host.store_ns"), 120, 120 * 0.03);
+}
+
 TEST_F(LongCalibrate, SaysWhichParametersStandInForEachOther) {
   measure("--set pcie.latency=450 --set mac.latency=300 --set hbm.latency=120", latencies());
   const std::string text = ok("hblsim calibrate --noise 1% board.csv", 3000);
   const std::string label = "held out: 2 points, error ";
   ASSERT_TRUE(contains(text, label)) << text;
   EXPECT_LT(std::stod(text.substr(text.find(label) + label.size())), 3) << text;
-  EXPECT_CONTAINS(ok("grep -B1 ^link.internal calibrated.toml"), "undetermined");
+  EXPECT_CONTAINS(ok("grep -B1 ^mac.latency calibrated.toml"), "can make up for it");
 }
 
 TEST_F(Calibrate, RefusesBeforeItFits) {

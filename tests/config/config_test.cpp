@@ -97,7 +97,7 @@ TEST(TomlFile, GivesTheSameSettingsHoweverItWasSaved) {
   const test::Scratch scratch;
   for (const char* text : {"version = 1\n[pcie]\nlatency = '1us'\ngbps = 2.5\n",
                            "\xEF\xBB\xBFVersion = 1\r\n[PCIe]\r\nLatency = '1us'\r\ngbps = 2.5",
-                           "\r\rpcie.latency = \"1us\" # slow\rpcie.gbps = 2.50\r"}) {
+                           "\r\rpcie.latency = \"1us\" # slow\rpcie.gbps\u00A0= 2.50\r"}) {
     const std::vector<Setting> settings = read_toml_file(scratch.write("a.toml", text));
     ASSERT_EQ(settings.size(), 2U) << text;
     EXPECT_EQ(settings[0].key + "=" + settings[0].values.at(0), "pcie.latency=1us");
