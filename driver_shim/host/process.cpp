@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -129,6 +130,14 @@ std::vector<std::uint8_t> Process::read_watched(const std::vector<channel::Watch
 std::shared_ptr<kernel::File> Process::file(int fd) {
   const std::int64_t inode = errand(Errand::kIdentify, fd);
   return inode < 0 ? nullptr : services_.files.find(inode);
+}
+
+std::optional<kernel::Inode> Process::inode(int fd) {
+  const std::string path = "/proc/" + std::to_string(pid_) + "/fd/" + std::to_string(fd);
+  const auto held = std::make_shared<Fd>(open(path.c_str(), O_PATH | O_CLOEXEC));
+  struct stat status {};
+  if (!*held || fstat(held->get(), &status) != 0) return std::nullopt;
+  return kernel::Inode{{status.st_dev, status.st_ino}, held};
 }
 
 int Process::install(std::shared_ptr<kernel::File> file) { return install(file, O_CLOEXEC); }

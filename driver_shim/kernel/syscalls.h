@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,12 @@ class File;
 
 // Addresses in a program's code, innermost first. The unused ones are zero.
 using CallStack = std::array<std::uint64_t, 16>;
+
+// A real file. No other takes its identity while `hold` lives.
+struct Inode {
+  std::pair<std::uint64_t, std::uint64_t> identity;  // device and inode number
+  std::shared_ptr<void> hold;
+};
 
 // A program's address space and descriptors. The kernel keeps it for as long as its pages are
 // pinned; once it has exited or run exec, every access fails.
@@ -37,6 +44,8 @@ class Process : public std::enable_shared_from_this<Process> {
   // These may be called only during one of this process's system calls.
   // The fake file behind a descriptor; null if it is closed or real.
   virtual std::shared_ptr<File> file(int fd) = 0;
+  // The real file behind a descriptor; nothing if it is closed.
+  virtual std::optional<Inode> inode(int /*fd*/) { return std::nullopt; }
   // Gives the process a new close-on-exec descriptor. Returns it, or a negated errno.
   virtual int install(std::shared_ptr<File> file) = 0;
   // Where the program made the call, such as "main (app.c:12)"; empty if that is not known.

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "formats/abi/accel.h"
+#include "formats/abi/hbl.h"
 #include "sim/config/chip.h"
 
 namespace hblsim::kernel {
@@ -14,6 +15,9 @@ struct DriverFacts {
   std::string_view device_type;
   std::uint16_t pci_subsystem;
   formats::abi::accel::HwIpInfo hw_ip;  // the fields that nothing else here gives
+  std::uint32_t abi_version = formats::abi::hbl::kAbiVersion;
+  std::string_view description{};
+  bool channel_adapter = false;  // a standard RoCE device, with a GUID and one GID on each port
 
   // Device virtual addresses.
   AddressRange host_range;

@@ -20,17 +20,27 @@ Gid from_halves(std::uint64_t high, std::uint64_t low) {
   return gid;
 }
 
-// Modified EUI-64.
-Gid link_local(std::uint64_t mac) {
+constexpr std::uint64_t modified_eui64(std::uint64_t mac) {
   const std::uint64_t flipped = mac ^ 0x0200'0000'0000;
-  return from_halves(kLinkLocalPrefix, flipped >> 24 << 40 | 0xFF'FE00'0000 | (mac & 0xFF'FFFF));
+  return flipped >> 24 << 40 | 0xFF'FE00'0000 | (mac & 0xFF'FFFF);
 }
+
+Gid link_local(std::uint64_t mac) { return from_halves(kLinkLocalPrefix, modified_eui64(mac)); }
 
 Gid mapped_ipv4(std::uint32_t address) { return from_halves(0, kIpv4Prefix | address); }
 
 }  // namespace
 
-std::optional<GidEntry> gid_at(const Site& site, unsigned port, unsigned index) {
+std::uint64_t node_guid(const Board& board) {
+  return board.machine.facts.channel_adapter ? modified_eui64(port_mac(board.site.card, 0)) : 0;
+}
+
+std::optional<GidEntry> gid_at(const Board& board, unsigned port, unsigned index) {
+  const Site& site = board.site;
+  if (board.machine.facts.channel_adapter) {
+    if (index != 0) return std::nullopt;
+    return GidEntry{mapped_ipv4(port_ipv4(site.card, port)), IB_UVERBS_GID_TYPE_ROCE_V2};
+  }
   if (!site.external(port)) {
     if (index != 0) return std::nullopt;
     return GidEntry{from_halves(~std::uint64_t{0}, ~std::uint64_t{0}), IB_UVERBS_GID_TYPE_IB};

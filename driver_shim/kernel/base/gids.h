@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "driver_shim/kernel/base/machine.h"
+#include "driver_shim/kernel/base/board.h"
 
 namespace hblsim::kernel {
 
@@ -22,11 +22,14 @@ inline constexpr std::string_view kNetdevName = "lo";
 inline constexpr std::uint32_t kNetdevIndex = 1;
 
 // Ports are the hardware's here.
-constexpr unsigned gid_table_length(const Site& site, unsigned port) {
-  return site.external(port) ? 13 : 1;
+inline unsigned gid_table_length(const Board& board, unsigned port) {
+  return board.site.external(port) && !board.machine.facts.channel_adapter ? 13 : 1;
 }
 // Nothing for an empty slot.
-std::optional<GidEntry> gid_at(const Site& site, unsigned port, unsigned index);
+std::optional<GidEntry> gid_at(const Board& board, unsigned port, unsigned index);
+
+// Zero, unless the card is a channel adapter.
+std::uint64_t node_guid(const Board& board);
 
 // Eight groups of four digits, as in sysfs.
 std::string to_string(const Gid& gid);

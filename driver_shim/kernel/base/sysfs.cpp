@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "driver_shim/kernel/base/gids.h"
-#include "formats/abi/hbl.h"
 
 namespace hblsim::kernel {
 namespace {
@@ -63,6 +62,7 @@ void Sysfs::add_shared() {
 
 void Sysfs::add_card(Board& board) {
   const unsigned card = board.site.card;
+  const DriverFacts& facts = board.machine.facts;
   if (card == 0) add_shared();
 
   const std::string rdma = rdma_folder(card);
@@ -75,16 +75,20 @@ void Sysfs::add_card(Board& board) {
   write(NodePaths(card).uverbs, number);
   write(verbs + "/dev", number);
   write(verbs + "/ibdev", fmt::format("hbl_{}", card));
-  write(verbs + "/abi_version", std::to_string(formats::abi::hbl::kAbiVersion));
+  write(verbs + "/abi_version", std::to_string(facts.abi_version));
   link(verbs + "/device", pci_device);
 
   make_folder(rdma + "/ports");
   make_folder(rdma + "/hw_counters");
   write(rdma + "/hw_counters/fatal_event", "0");
-  write(rdma + "/node_type", "7: unspecified");
-  write(rdma + "/node_desc", "");
-  write(rdma + "/node_guid", "0000:0000:0000:0000");
-  write(rdma + "/sys_image_guid", "0000:0000:0000:0000");
+  const std::uint64_t id = node_guid(board);
+  const std::string guid = fmt::format("{:04x}:{:04x}:{:04x}:{:04x}", id >> 48, id >> 32 & 0xFFFF,
+                                       id >> 16 & 0xFFFF, id & 0xFFFF);
+  write(rdma + "/node_type", facts.channel_adapter ? "1: CA" : "7: unspecified");
+  write(rdma + "/node_desc", facts.description);
+  if (!facts.description.empty()) write(rdma + "/board_id", facts.description);
+  write(rdma + "/node_guid", guid);
+  write(rdma + "/sys_image_guid", guid);
   write(rdma + "/fw_ver", kFirmwareVersion);
   link(rdma + "/device", pci_device);
   for (unsigned port = 0; port < formats::regs::kPorts; ++port) update_port(board, port);
@@ -146,8 +150,8 @@ void Sysfs::write_port(Board& board, unsigned port, const std::string& folder) {
     write(folder + "/link_layer", "Ethernet");
     write(folder + "/rate", board.machine.facts.link_rate);
     write(folder + "/state", board.is_open(port) ? "4: ACTIVE" : "1: DOWN");
-    for (unsigned index = 0; index < gid_table_length(board.site, port); ++index) {
-      const auto entry = gid_at(board.site, port, index);
+    for (unsigned index = 0; index < gid_table_length(board, port); ++index) {
+      const auto entry = gid_at(board, port, index);
       write(fmt::format("{}/gids/{}", folder, index), to_string(entry ? entry->gid : Gid{}));
       if (!entry) continue;
       write(fmt::format("{}/gid_attrs/types/{}", folder, index),

@@ -8,9 +8,6 @@ namespace {
 namespace regs = formats::regs;
 namespace eqe = formats::eqe;
 
-constexpr std::uint32_t kEventEntries = 4096;
-constexpr std::uint64_t kEventRingBytes = kEventEntries * eqe::kBytes;
-constexpr std::uint64_t kEventIndexStride = 64;
 // The driver passes on no more from one reading of a ring.
 constexpr std::uint32_t kMaxEventsAtOnce = 255;
 
@@ -25,14 +22,9 @@ NicDevice::NicDevice(Board& board, ComputeDevice& compute, Sysfs& sysfs)
       draining_([this](Draining qp) { end_drain(qp); }) {}
 
 void NicDevice::boot() {
-  event_rings_ = machine().memory.allocate(regs::kPorts * kEventRingBytes);
-  event_indices_ = machine().memory.allocate(regs::kPorts * kEventIndexStride);
+  events_.start(board_);
   for (unsigned port = 0; port < regs::kPorts; ++port) {
-    const CardLink::Window registers = board_.link.port(port);
-    registers.write(regs::kEventQueue,
-                    {1, regs::kKernelAsid, event_rings_.bus_address + port * kEventRingBytes,
-                     kEventEntries, event_indices_.bus_address + port * kEventIndexStride});
-    registers.write(regs::kPortSetup, idle_port_setup(board_, port));
+    board_.link.port(port).write(regs::kPortSetup, idle_port_setup(board_, port));
   }
 }
 
@@ -71,15 +63,9 @@ void NicDevice::end_drain(Draining qp) {
 }
 
 void NicDevice::handle_events(unsigned port) {
-  std::uint32_t written = 0;
-  std::memcpy(&written, &event_indices_.bytes[port * kEventIndexStride], sizeof written);
-  std::uint32_t& read = events_read_[port];
-  if (written - read > kEventEntries) read = written - kEventEntries;
-
-  for (std::uint32_t count = 0; read != written; ++count) {
-    const auto entry = event_rings_.bytes.subspan(
-        port * kEventRingBytes + read++ % kEventEntries * eqe::kBytes, eqe::kBytes);
-    const auto type = formats::get<eqe::Type>(entry, eqe::kType);
+  const std::vector<EventRings::Event> events = events_.take(port);
+  for (std::size_t count = 0; count < events.size(); ++count) {
+    const auto [type, subject, data] = events[count];
     if (type == eqe::Type::kLinkChange) sysfs_.update_port(board_, port);
 
     Port* const set_up = context_ && !on_closed_ ? context_->find_port(port + 1) : nullptr;
@@ -90,8 +76,7 @@ void NicDevice::handle_events(unsigned port) {
                                      port + 1, kMaxEventsAtOnce));
       continue;
     }
-    dispatch(*set_up, type, formats::get<std::uint32_t>(entry, eqe::kSubject),
-             formats::get<std::uint32_t>(entry, eqe::kData));
+    dispatch(*set_up, type, subject, data);
   }
 }
 

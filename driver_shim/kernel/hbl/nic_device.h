@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver_shim/kernel/accel/compute_device.h"
+#include "driver_shim/kernel/base/event_rings.h"
 #include "driver_shim/kernel/base/sysfs.h"
 #include "driver_shim/kernel/hbl/context.h"
 #include "formats/queues.h"
@@ -59,9 +60,7 @@ class NicDevice {
   RangeAllocator wq_pool_;
   DriverHistory history_;
 
-  Pages event_rings_;
-  Pages event_indices_;
-  std::array<std::uint32_t, formats::regs::kPorts> events_read_{};
+  EventRings events_;
 
   TimedQueue<Draining> draining_;
   std::function<void()> on_closed_;  // set while a close waits

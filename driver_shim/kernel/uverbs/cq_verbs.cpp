@@ -70,14 +70,7 @@ void write_dealloc_pd(const Request& request) {
   request.destroy<Pd>(request.command<ib_uverbs_dealloc_pd>().pd_handle);
 }
 
-void write_create_comp_channel(const Request& request) {
-  auto channel = std::make_shared<EventFile>(request.context().machine(), request.device.name(),
-                                             EventFile::Kind::kCompletion);
-  request.reply(-1);  // so that a bad pointer costs no descriptor
-  const int fd = request.call.install(std::move(channel));
-  request.reply(fd);
-  request.call.out("fd={}", fd);
-}
+void write_create_comp_channel(const Request& request) { request.install_completion_channel(); }
 
 void create_cq(const Request& request) {
   const Attributes& attributes = request.attributes;

@@ -1,7 +1,4 @@
 // Opening a context, and the queries.
-#include <bit>
-
-#include "driver_shim/kernel/base/gids.h"
 #include "driver_shim/kernel/hbl/qp.h"
 #include "driver_shim/kernel/uverbs/verbs.h"
 
@@ -31,16 +28,6 @@ void open_context(const Request& request, const std::function<void()>& finish) {
   finish();
   undo.cancel();
   request.call.out("ports_mask={:#x}, cap_mask={:#x}", reply.ports_mask, reply.cap_mask);
-}
-
-int install_async_events(const Request& request) {
-  Context& context = request.context();
-  auto file = std::make_shared<EventFile>(context.machine(), request.device.name(),
-                                          EventFile::Kind::kAsync);
-  const int fd = request.call.install(file);
-  if (!context.async_events) context.async_events = file;
-  request.call.out("fd={}", fd);
-  return fd;
 }
 
 ib_uverbs_query_device_resp device_attributes(const Request& request) {
@@ -74,39 +61,10 @@ ib_uverbs_query_port_resp port_attributes(const Request& request, std::uint64_t 
   Board& board = request.device.board();
   context.ports_queried |= std::uint64_t{1} << ib_port;
 
-  constexpr std::uint8_t kDown = 1, kActive = 4, kDisabled = 3, kLinkUp = 5;
-  constexpr std::uint8_t kMtu4096 = 5, kTwoLanes = 16, kEthernet = 2;
-  ib_uverbs_query_port_resp reply{};
-  reply.state = board.is_open(port) ? kActive : kDown;
-  reply.phys_state = board.link_is_up(port) ? kLinkUp : kDisabled;
-  reply.max_mtu = kMtu4096;
-  reply.active_mtu = static_cast<std::uint8_t>(active_mtu(board, port));
-  reply.max_msg_sz = 1 << 30;
-  reply.active_speed = board.machine.facts.link_speed;
-  reply.active_width = kTwoLanes;
-  reply.link_layer = kEthernet;
-  reply.gid_tbl_len = gid_table_length(board.site, port);
-  reply.pkey_tbl_len = 1;
+  const ib_uverbs_query_port_resp reply = describe_port(board, port);
   request.call.out("state={}, phys_state={}, active_mtu={}", reply.state, reply.phys_state,
                    reply.active_mtu);
   return reply;
-}
-
-std::optional<ib_uverbs_gid_entry> gid_entry(const Site& site, unsigned port, unsigned index) {
-  const auto found = gid_at(site, port, index);
-  if (!found) return std::nullopt;
-  ib_uverbs_gid_entry entry{.gid_index = index,
-                            .port_num = port + 1,
-                            .gid_type = found->type,
-                            .netdev_ifindex = site.external(port) ? kNetdevIndex : 0};
-  std::memcpy(entry.gid, found->gid.data(), sizeof entry.gid);
-  return entry;
-}
-
-void require_no_flags(const Request& request, std::uint16_t attribute) {
-  if (const auto flags = request.attributes.read<std::uint64_t>(attribute); flags != 0) {
-    refuse(EINVAL, "flags {:#x} must be 0", flags);
-  }
 }
 
 }  // namespace
@@ -122,14 +80,14 @@ void get_context(const Request& request) {
 void write_get_context(const Request& request) {
   open_context(request, [&] {
     request.reply(std::array<std::uint32_t, 2>{});  // so that a bad pointer costs no descriptor
-    const auto fd = static_cast<std::uint32_t>(install_async_events(request));
+    const auto fd = static_cast<std::uint32_t>(request.install_async_events());
     request.reply(std::array{fd, kCompletionVectors});
   });
 }
 
 void alloc_async_event(const Request& request) {
   request.attributes.write_handle(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE,
-                                  install_async_events(request));
+                                  request.install_async_events());
 }
 
 void write_query_device(const Request& request) { request.reply(device_attributes(request)); }
@@ -156,49 +114,11 @@ void write_query_port(const Request& request) {
 }
 
 void query_gid(const Request& request) {
-  const auto ib_port = request.attributes.read<std::uint64_t>(UVERBS_ATTR_QUERY_GID_ENTRY_PORT);
-  const auto index = request.attributes.read<std::uint64_t>(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX);
-  request.call.in("port={}, index={}", ib_port, index);
-  require_no_flags(request, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS);
-  const Site& site = request.context().device().board().site;
-  const unsigned port = check_port("port_num", ib_port);
-  if (index >= gid_table_length(site, port)) {
-    refuse(EINVAL, "gid_index {} is outside port {}'s GID table (0..{})", index, ib_port,
-           gid_table_length(site, port) - 1);
-  }
-  const auto entry = gid_entry(site, port, static_cast<unsigned>(index));
-  if (!entry) answer_with(ENODATA);
-  request.attributes.write(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, *entry);
-  request.call.out("gid={}, type={}", to_string(std::bit_cast<Gid>(entry->gid)), entry->gid_type);
+  answer_gid_query(request, request.context().device().board());
 }
 
 void query_gid_table(const Request& request) {
-  const Attributes& attributes = request.attributes;
-  const auto entry_bytes = attributes.read<std::uint64_t>(UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE);
-  const std::size_t room = attributes.length(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
-  request.call.in("entry_size={}, bytes={}", entry_bytes, room);
-  require_no_flags(request, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS);
-  if (entry_bytes == 0 || room == 0 || room % entry_bytes != 0) {
-    refuse(EINVAL, "the table's {} bytes must be a multiple of entry_size {}, and neither 0", room,
-           entry_bytes);
-  }
-
-  const Site& site = request.context().device().board().site;
-  std::vector<std::uint8_t> table;
-  for (unsigned port = 0; port < kPorts; ++port) {
-    for (unsigned index = 0; const auto entry = gid_entry(site, port, index); ++index) {
-      const std::size_t at = table.size();
-      table.resize(at + entry_bytes);
-      std::memcpy(&table[at], &*entry, std::min<std::size_t>(sizeof *entry, entry_bytes));
-    }
-  }
-  const std::uint64_t count = table.size() / entry_bytes;
-  if (table.size() > room) {
-    refuse(EINVAL, "the table holds {} entries, but the device has {}", room / entry_bytes, count);
-  }
-  attributes.write_bytes(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, table);
-  attributes.write(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, count);
-  request.call.out("entries={}", count);
+  answer_gid_table_query(request, request.context().device().board());
 }
 
 }  // namespace hblsim::kernel::verbs

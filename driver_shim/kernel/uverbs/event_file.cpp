@@ -12,6 +12,14 @@ std::string_view name_of(AsyncEvent event) {
       return "QP_FATAL";
     case AsyncEvent::kQpRequestError:
       return "QP_REQ_ERR";
+    case AsyncEvent::kQpAccessError:
+      return "QP_ACCESS_ERR";
+    case AsyncEvent::kSqDrained:
+      return "SQ_DRAINED";
+    case AsyncEvent::kSrqLimitReached:
+      return "SRQ_LIMIT_REACHED";
+    case AsyncEvent::kLastWqeReached:
+      return "QP_LAST_WQE_REACHED";
     case AsyncEvent::kDeviceFatal:
       return "DEVICE_FATAL";
     case AsyncEvent::kPortActive:
@@ -50,19 +58,23 @@ int EventFile::read(Process& caller, std::uint64_t address, std::uint64_t bytes,
   if (events_.empty()) return EAGAIN;
   const Event event = events_.front();
   const ib_uverbs_async_event_desc description{event.element, static_cast<__u32>(event.type), 0};
-  if (bytes < sizeof description) return EINVAL;
+  const auto record =
+      bytes_of(description)
+          .first(kind_ == Kind::kAsync ? sizeof description : sizeof(ib_uverbs_comp_event_desc));
+  if (bytes < record.size()) return EINVAL;
 
   events_.pop_front();
   if (event.source != nullptr) ++event.source->events_read;
   if (events_.empty() && on_readiness) on_readiness();
-  if (event.type == AsyncEvent::kPortActive || event.type == AsyncEvent::kPortError) {
+  if (!machine().facts.channel_adapter &&
+      (event.type == AsyncEvent::kPortActive || event.type == AsyncEvent::kPortError)) {
     machine().log.warn("D2",
                        fmt::format("{}: {}: D2: this {} event names port {}; the real driver's {}",
                                    caller.name(), device_, name_of(event.type), event.element,
                                    event.element == 1 ? "is lost" : "names the port below"));
   }
-  if (!caller.write(address, bytes_of(description))) return EFAULT;
-  bytes_read = sizeof description;
+  if (!caller.write(address, record)) return EFAULT;
+  bytes_read = record.size();
   return 0;
 }
 

@@ -12,17 +12,21 @@ enum class AsyncEvent : std::uint8_t {
   kCqError = 0,
   kQpFatal = 1,
   kQpRequestError = 2,
+  kQpAccessError = 3,
+  kSqDrained = 5,
   kDeviceFatal = 8,
   kPortActive = 9,
   kPortError = 10,
   kSmChange = 13,
+  kSrqLimitReached = 15,
+  kLastWqeReached = 16,
 };
 
 std::string_view name_of(AsyncEvent event);
 
 class EventSource;
 
-// A context's asynchronous events, or a completion channel, which this driver never fires.
+// A context's asynchronous events, or a completion channel, which Gaudi's driver never fires.
 class EventFile : public BasicFile {
  public:
   enum class Kind : std::uint8_t { kAsync, kCompletion };
@@ -70,6 +74,8 @@ class EventSource {
   void post(AsyncEvent type) {
     if (file_) file_->post(type, cookie_, this);
   }
+  // To a completion channel, whose events have no type.
+  void post_completion() { post({}); }
 
   std::uint32_t events_read = 0;
 

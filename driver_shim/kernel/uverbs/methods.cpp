@@ -80,27 +80,8 @@ constexpr std::array kWriteCommands{
 };
 
 void invoke_write(const Request& request) {
-  const auto number = request.attributes.read<std::uint64_t>(UVERBS_ATTR_WRITE_CMD);
-  const auto* command = std::ranges::find(kWriteCommands, number, &WriteCommand::number);
-  if (command == kWriteCommands.end()) {
-    const bool well_formed = (number & ~std::uint64_t{kExtended}) <= IB_USER_VERBS_CMD_COMMAND_MASK;
-    refuse(well_formed ? EOPNOTSUPP : EINVAL,
-           "command {:#x} is not served; the driver has only contexts, PDs, CQs and QPs", number);
-  }
-
-  const std::size_t request_bytes = request.attributes.length(UVERBS_ATTR_CORE_IN);
-  const std::size_t reply_bytes = request.attributes.length(UVERBS_ATTR_CORE_OUT);
-  if (number == IB_USER_VERBS_CMD_QUERY_DEVICE && request_bytes == 0 && reply_bytes == 0) {
-    // This is how libibverbs asks whether INVOKE_WRITE exists.
-    request.call.in("probe");
-    answer_with(ENOSPC);
-  }
-  request.call.begin(command->verb);
-  if (request_bytes < command->request_bytes || reply_bytes < command->reply_bytes) {
-    refuse(ENOSPC, "CORE_IN and CORE_OUT have {} and {} bytes, but need {} and {}", request_bytes,
-           reply_bytes, command->request_bytes, command->reply_bytes);
-  }
-  command->serve(request);
+  invoke_write_command<Request>(request, kWriteCommands,
+                                "the driver has only contexts, PDs, CQs and QPs");
 }
 
 }  // namespace

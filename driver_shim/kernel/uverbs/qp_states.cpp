@@ -1,46 +1,11 @@
 #include "driver_shim/kernel/uverbs/qp_states.h"
 
 #include <algorithm>
-#include <array>
-#include <initializer_list>
 
 #include "driver_shim/kernel/base/refusal.h"
 
 namespace hblsim::kernel {
 namespace {
-
-// By bit, without "IBV_QP_".
-constexpr std::array<std::string_view, 21> kAttributeNames{"STATE",
-                                                           "CUR_STATE",
-                                                           "EN_SQD_ASYNC_NOTIFY",
-                                                           "ACCESS_FLAGS",
-                                                           "PKEY_INDEX",
-                                                           "PORT",
-                                                           "QKEY",
-                                                           "AV",
-                                                           "PATH_MTU",
-                                                           "TIMEOUT",
-                                                           "RETRY_CNT",
-                                                           "RNR_RETRY",
-                                                           "RQ_PSN",
-                                                           "MAX_QP_RD_ATOMIC",
-                                                           "ALT_PATH",
-                                                           "MIN_RNR_TIMER",
-                                                           "SQ_PSN",
-                                                           "MAX_DEST_RD_ATOMIC",
-                                                           "PATH_MIG_STATE",
-                                                           "CAP",
-                                                           "DEST_QPN"};
-
-consteval std::uint32_t mask_of(std::initializer_list<std::string_view> names) {
-  std::uint32_t mask = 0;
-  for (const std::string_view name : names) {
-    unsigned bit = 0;
-    while (kAttributeNames.at(bit) != name) ++bit;
-    mask |= 1U << bit;
-  }
-  return mask;
-}
 
 std::string names_in(std::uint32_t mask) {
   std::string names;
@@ -52,13 +17,6 @@ std::string names_in(std::uint32_t mask) {
   }
   return names;
 }
-
-struct Transition {
-  QpState from;
-  QpState to;
-  std::uint32_t required = 0;
-  std::uint32_t optional = 0;
-};
 
 constexpr std::uint32_t kInitAttributes = mask_of({"PKEY_INDEX", "PORT", "ACCESS_FLAGS"});
 constexpr std::uint32_t kRtsOptions =
@@ -89,12 +47,17 @@ std::string_view name_of(QpState state) {
 }
 
 void check_transition(std::string_view qp, QpState from, QpState to, std::uint32_t mask) {
+  check_transition(qp, from, to, mask, kTransitions);
+}
+
+void check_transition(std::string_view qp, QpState from, QpState to, std::uint32_t mask,
+                      std::span<const Transition> transitions) {
   const std::string move = fmt::format("{}: {} to {}", qp, name_of(from), name_of(to));
   Transition rule{from, to};
   if (to != QpState::kReset && (to != QpState::kError || from == QpState::kReset)) {
-    const auto* found = std::ranges::find_if(
-        kTransitions, [&](const Transition& one) { return one.from == from && one.to == to; });
-    if (found == kTransitions.end()) {
+    const auto found = std::ranges::find_if(
+        transitions, [&](const Transition& one) { return one.from == from && one.to == to; });
+    if (found == transitions.end()) {
       refuse(EINVAL, "{} is no transition; qp_state goes RESET, INIT, RTR, RTS", move);
     }
     rule = *found;

@@ -64,16 +64,17 @@ Destination check_address(const Request& request, const Qp& qp, const ib_uverbs_
     refuse(EINVAL, "{}: ah_attr.port_num {} must be the QP's own port", qp.name(),
            address.port_num);
   }
-  const Site& site = request.device.board().site;
+  const Board& board = request.device.board();
+  const Site& site = board.site;
   if (address.is_global == 0) {
     if (!site.external(port)) return {};
     refuse(EINVAL, "{}: an external port needs ah_attr.is_global and the peer's GID", qp.name());
   }
-  if (address.sgid_index >= gid_table_length(site, port)) {
+  if (address.sgid_index >= gid_table_length(board, port)) {
     refuse(EINVAL, "{}: sgid_index {} is outside the GID table (0..{})", qp.name(),
-           address.sgid_index, gid_table_length(site, port) - 1);
+           address.sgid_index, gid_table_length(board, port) - 1);
   }
-  if (!gid_at(site, port, address.sgid_index)) {
+  if (!gid_at(board, port, address.sgid_index)) {
     refuse(ENODATA, "{}: sgid_index {} is an empty slot; 0 to 3 are filled", qp.name(),
            address.sgid_index);
   }

@@ -5,25 +5,15 @@
 #include "driver_shim/kernel/uverbs/methods.h"
 
 namespace hblsim::kernel {
-namespace {
 
-Context& require(Context* context) {
-  if (context == nullptr) refuse(EINVAL, "the descriptor has no context; send GET_CONTEXT first");
-  return *context;
-}
-
-}  // namespace
-
-Context& Request::context() const { return require(file_context); }
-
-void Request::require_no_driver_data() const {
+void CoreRequest::require_no_driver_data() const {
   if (!attributes.is_zero_from(UVERBS_ATTR_UHW_IN, 0)) {
     refuse(EINVAL, "UHW_IN must be absent or zero, as this verb has no driver data");
   }
 }
 
-std::shared_ptr<EventFile> Request::event_file(std::string_view field, std::uint64_t fd,
-                                               EventFile::Kind kind) const {
+std::shared_ptr<EventFile> CoreRequest::event_file(std::string_view field, std::uint64_t fd,
+                                                   EventFile::Kind kind) const {
   auto file = std::dynamic_pointer_cast<EventFile>(
       fd <= std::numeric_limits<int>::max() ? call.caller().file(static_cast<int>(fd)) : nullptr);
   if (!file || file->kind() != kind) {
@@ -33,14 +23,8 @@ std::shared_ptr<EventFile> Request::event_file(std::string_view field, std::uint
   return file;
 }
 
-std::shared_ptr<EventFile> Request::async_events(std::uint16_t attribute) const {
-  if (!attributes.has(attribute)) return context().async_events;
-  return event_file("EVENT_FD", attributes.handle(attribute), EventFile::Kind::kAsync);
-}
-
-void UverbsFile::serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument) {
-  if (request != RDMA_VERBS_IOCTL) return BasicFile::serve_ioctl(call, request, argument);
-
+void serve_method(Call& call, std::uint64_t argument,
+                  const std::function<void(const Method&, const Attributes&)>& serve) {
   ib_uverbs_ioctl_hdr header{};
   call.copy_in("the argument", argument, writable_bytes_of(header));
   const std::size_t length = sizeof header + header.num_attrs * sizeof(ib_uverbs_attr);
@@ -66,11 +50,18 @@ void UverbsFile::serve_ioctl(Call& call, std::uint32_t request, std::uint64_t ar
 
   if (method->verb != kInvokeWrite) call.begin(method->verb);
   const Attributes attributes(call, argument + sizeof header, header.num_attrs, method->attributes);
-  method->serve({call, attributes, device_, context_});
+  serve(*method, attributes);
+}
+
+void UverbsFile::serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument) {
+  if (request != RDMA_VERBS_IOCTL) return BasicFile::serve_ioctl(call, request, argument);
+  serve_method(call, argument, [&](const Method& method, const Attributes& attributes) {
+    method.serve({{call, attributes}, device_, context_});
+  });
 }
 
 Grant UverbsFile::serve_mmap(Call& /*call*/, std::uint64_t offset, std::uint64_t bytes) {
-  return require(context_).mmaps().map(offset, bytes);
+  return require_context(context_).mmaps().map(offset, bytes);
 }
 
 void UverbsFile::close(const std::function<void()>& done) {
