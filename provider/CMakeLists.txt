@@ -1,4 +1,6 @@
-configure_file(include/infiniband/hbldv.h ${PROJECT_BINARY_DIR}/include/infiniband/hbldv.h COPYONLY)
+foreach(header hbldv.h hbldv_next.h)
+  configure_file(include/infiniband/${header} ${PROJECT_BINARY_DIR}/include/infiniband/${header} COPYONLY)
+endforeach()
 
 add_library(hblsim_provider_headers INTERFACE)
 hblsim_publish_headers(hblsim_provider_headers)
@@ -6,6 +8,8 @@ hblsim_publish_headers(hblsim_provider_headers)
 add_library(hbl SHARED
   context.cpp cq.cpp device.cpp error.cpp hbldv.cpp kernel.cpp kernel_qp.cpp library.cpp objects.cpp
   qp.cpp queries.cpp verbs.cpp
+  next/context.cpp next/cq.cpp next/objects.cpp next/qp.cpp next/rings.cpp next/send.cpp
+  next/srq.cpp next/verbs.cpp
   standard/address_space.cpp standard/batch.cpp standard/completions.cpp standard/connection.cpp
   standard/path.cpp standard/regions.cpp standard/send_queue.cpp)
 target_include_directories(hbl PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)

@@ -44,7 +44,7 @@ Context::Context(VerbsDevice& device, int command_fd, std::span<const Verb> verb
       .run(command_fd);
   if (direct != nullptr) return;
 
-  const std::uint32_t part = query_device(*this).orig_attr.vendor_part_id;
+  const std::uint32_t part = query_device(kernel_).orig_attr.vendor_part_id;
   if (const auto generation = formats::abi::generation_of(part)) {
     standard_ = std::make_unique<StandardPath>(*this, *generation, request.core_fd);
   }

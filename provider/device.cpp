@@ -6,6 +6,7 @@
 
 #include "provider/context.h"
 #include "provider/error.h"
+#include "provider/next/device.h"
 #include "provider/verbs.h"
 
 namespace hblsim::provider {
@@ -52,7 +53,7 @@ constexpr DeviceOps kOps{
     .alloc_device = [](void*) -> VerbsDevice* { return new (std::nothrow) Device{}; },
     .uninit_device = [](VerbsDevice* device) { delete static_cast<Device*>(device); }};
 
-[[gnu::constructor]] void plug_in() { library::register_driver(kOps); }
+[[gnu::constructor]] void plug_in() { library::register_drivers({&next::device_ops(), &kOps}); }
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 #include "provider/cq.h"
 #include "provider/device.h"
 #include "provider/error.h"
+#include "provider/next/device.h"
 #include "provider/objects.h"
 #include "provider/qp.h"
 #include "provider/queries.h"
@@ -13,6 +14,8 @@ using namespace hblsim::provider;
 namespace {
 
 void require_ours(const ibv_device* device) {
+  if (next::is_next(device))
+    throw Error{EOPNOTSUPP, "only Gaudi has this verb; next takes standard verbs"};
   if (!is_ours(device)) throw Error{EOPNOTSUPP, "not an hbl device"};
 }
 
@@ -52,16 +55,19 @@ hbl::ModifyQpRequest request_for(const hbldv_qp_attr& attr) {
 
 }  // namespace
 
-bool hbldv_is_supported(ibv_device* device) { return is_ours(device); }
+bool hbldv_is_supported(ibv_device* device) { return is_ours(device) || next::is_next(device); }
 
 ibv_context* hbldv_open_device(ibv_device* device, hbldv_ucontext_attr* attr) {
   return guard(__func__, [&] {
-    require_ours(device);
+    if (!next::is_next(device)) require_ours(device);
     return library::open_device(device, attr);
   });
 }
 
 int hbldv_query_device(ibv_context* context, hbldv_device_attr* attr) {
+  if (context != nullptr && next::is_next(context->device)) {
+    return guard(__func__, [&] { required(attr, "attr") = next::describe(context); });
+  }
   return direct(__func__, context, [&](Context& self) {
     const bool congestion = (self.grant().cap_mask & hbl::context_cap::kCongestionControl) != 0;
     required(attr, "attr") = {congestion ? std::uint64_t{HBLDV_DEVICE_ATTR_CAP_CC} : 0,

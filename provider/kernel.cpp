@@ -71,6 +71,9 @@ KernelObject::~KernelObject() {
 KernelObject::Events KernelObject::destroy() {
   Events events;
   static_assert(sizeof events == sizeof(ib_uverbs_destroy_cq_resp));
+  const auto by_command = [&](std::uint32_t number) {
+    Command::legacy(number).in(UVERBS_ATTR_CORE_IN, handle_).run(kernel_->fd);
+  };
   switch (type_) {
     case UVERBS_OBJECT_PD:
       Command(type_, UVERBS_METHOD_PD_DESTROY)
@@ -88,6 +91,21 @@ KernelObject::Events KernelObject::destroy() {
           .handle(UVERBS_ATTR_DESTROY_QP_HANDLE, handle_)
           .out(UVERBS_ATTR_DESTROY_QP_RESP, events.async)
           .run(kernel_->fd);
+      break;
+    case UVERBS_OBJECT_SRQ:
+      Command::legacy(IB_USER_VERBS_CMD_DESTROY_SRQ)
+          .in(UVERBS_ATTR_CORE_IN, ib_uverbs_destroy_srq{.srq_handle = handle_})
+          .out(UVERBS_ATTR_CORE_OUT, events.async)
+          .run(kernel_->fd);
+      break;
+    case UVERBS_OBJECT_MR:
+      by_command(IB_USER_VERBS_CMD_DEREG_MR);
+      break;
+    case UVERBS_OBJECT_AH:
+      by_command(IB_USER_VERBS_CMD_DESTROY_AH);
+      break;
+    case UVERBS_OBJECT_XRCD:
+      by_command(IB_USER_VERBS_CMD_CLOSE_XRCD);
       break;
     default:
       Command(type_, hbl::method::kDestroy)

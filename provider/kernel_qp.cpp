@@ -47,7 +47,8 @@ void convert(const ibv_ah_attr& from, ib_uverbs_qp_dest& to) {
   to.port_num = from.port_num;
 }
 
-// What the mask leaves out may be uninitialised, and stays out of the request.
+}  // namespace
+
 void convert(const ibv_qp_attr& from, int mask, ib_uverbs_modify_qp& to) {
   const auto copy = [mask]<class Field>(int bit, Field& field, auto value) {
     if ((mask & bit) != 0) field = static_cast<Field>(value);
@@ -77,8 +78,6 @@ void convert(const ibv_qp_attr& from, int mask, ib_uverbs_modify_qp& to) {
   if ((mask & IBV_QP_AV) != 0) convert(from.ah_attr, to.dest);
   if ((mask & IBV_QP_ALT_PATH) != 0) convert(from.alt_ah_attr, to.alt_dest);
 }
-
-}  // namespace
 
 KernelQp::KernelQp(const Kernel& kernel, const ibv_qp& owner, ibv_qp_cap cap, bool signal_all)
     : kernel_(&kernel), object_(create(kernel, owner, cap, signal_all, verbs_number_)) {}

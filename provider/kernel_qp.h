@@ -2,6 +2,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <rdma/ib_user_verbs.h>
 
 #include "provider/kernel.h"
 
@@ -10,6 +11,9 @@ namespace hblsim::provider {
 // What a QP gets from plain ibv_modify_qp.
 inline constexpr hbl::ModifyQpRequest kDefaultQpSettings{.priority = 1,
                                                          .wq_type = hbl::WqType::kWrite};
+
+// What the mask leaves out may be uninitialised, and stays out of the request.
+void convert(const ibv_qp_attr& from, int mask, ib_uverbs_modify_qp& to);
 
 class KernelQp {
  public:

@@ -18,7 +18,7 @@ namespace {
 
 // Releases insert operations in the middle of the table. Each of these is the first slot of a run
 // that has always moved as one.
-constexpr std::array<unsigned, 9> kRuns{0, 15, 26, 31, 39, 47, 58, 61, 67};
+constexpr std::array<unsigned, 10> kRuns{0, 15, 26, 31, 39, 47, 58, 61, 67, 69};
 
 struct Layout {
   unsigned private_version;  // N of IBVERBS_PRIVATE_N, which alone does not fix the layout
@@ -28,12 +28,12 @@ struct Layout {
 };
 
 constexpr std::array<Layout, 6> kLayouts{{
-    {34, 14, 648, {}},                              // rdma-core 36 to 56
-    {57, 14, 648, {}},                              // 57 and 58
-    {59, 15, 672, {1, 1, 2, 2, 2, 2, 2, 2, 2}},     // 59 to 61
-    {59, 16, 680, {1, 1, 2, 2, 3, 3, 3, 4, 4}},     // 62 and 63
-    {64, 17, 696, {2, 2, 3, 3, 5, 5, 5, 6, 6}},     // 64
-    {65, 18, 696, {2, 3, 4, 5, 7, 9, 11, 12, 14}},  // 65
+    {34, 14, 648, {}},                                  // rdma-core 36 to 56
+    {57, 14, 648, {}},                                  // 57 and 58
+    {59, 15, 672, {1, 1, 2, 2, 2, 2, 2, 2, 2, 3}},      // 59 to 61
+    {59, 16, 680, {1, 1, 2, 2, 3, 3, 3, 4, 4, 5}},      // 62 and 63
+    {64, 17, 696, {2, 2, 3, 3, 5, 5, 5, 6, 6, 7}},      // 64
+    {65, 18, 696, {2, 3, 4, 5, 7, 9, 11, 12, 14, 15}},  // 65
 }};
 
 // Room for the library to read and write, should its structures be larger than a layout says.
@@ -130,6 +130,10 @@ bool landed(const Verb& verb, const verbs_context& context) {
       return is(ops._compat_query_qp);
     case Slot::kRegMr:
       return is(ops._compat_reg_mr);
+    case Slot::kPostSrqOps:
+      return is(context.post_srq_ops);
+    case Slot::kReqNotifyCq:
+      return is(ops.req_notify_cq);
     default:
       return true;
   }
@@ -137,7 +141,7 @@ bool landed(const Verb& verb, const verbs_context& context) {
 
 }  // namespace
 
-void register_driver(const DeviceOps& ops) try {
+void register_drivers(std::initializer_list<const DeviceOps*> drivers) try {
   void* handle = dlopen(bound.path, RTLD_NOW | RTLD_NOLOAD);
   link_map* library = nullptr;
   if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &library) != 0) {
@@ -152,7 +156,7 @@ void register_driver(const DeviceOps& ops) try {
   void (*register_ops)(const DeviceOps*) = nullptr;
   resolve(handle, "verbs_register_driver_" + std::to_string(bound.layout->private_version),
           register_ops);
-  register_ops(&ops);
+  for (const DeviceOps* ops : drivers) register_ops(ops);
 } catch (const Error& error) {
   refuse(error.why);
 }

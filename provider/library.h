@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 
 namespace hblsim::provider {
@@ -55,22 +56,37 @@ static_assert(sizeof(VerbsMr) == 56);
 enum class Slot : std::uint8_t {
   kAllocPd = 5,
   kAsyncEvent = 7,
+  kCloseXrcd = 11,
+  kCreateAh = 13,
   kCreateCq = 15,
+  kCreateCqEx = 16,
   kCreateQp = 19,
   kCreateQpEx = 20,
+  kCreateSrq = 22,
+  kCreateSrqEx = 23,
   kDeallocPd = 26,
   kDeregMr = 28,
+  kDestroyAh = 29,
   kDestroyCq = 31,
   kDestroyQp = 34,
+  kDestroySrq = 36,
   kFreeContext = 39,
+  kGetSrqNum = 41,
   kModifyQp = 47,
+  kModifySrq = 49,
+  kOpenQp = 51,
+  kOpenXrcd = 52,
   kPollCq = 53,
   kPostRecv = 54,
   kPostSend = 55,
+  kPostSrqOps = 56,
+  kPostSrqRecv = 57,
   kQueryDeviceEx = 58,
   kQueryPort = 60,
   kQueryQp = 61,
+  kQuerySrq = 64,
   kRegMr = 68,
+  kReqNotifyCq = 69,
 };
 
 struct Verb {
@@ -82,10 +98,19 @@ struct Verb {
   void* function;
 };
 
+// An object must outlive the events that the program has read for it and not yet acknowledged.
+template <class Object, class Done>
+void await_acknowledgements(Object& object, Done done) {
+  pthread_mutex_lock(&object.mutex);
+  while (!done()) pthread_cond_wait(&object.cond, &object.mutex);
+  pthread_mutex_unlock(&object.mutex);
+}
+
 namespace library {
 
-// Registers the provider, or says on standard error why this libibverbs cannot have it.
-void register_driver(const DeviceOps& ops);
+// Registers the provider, or says on standard error why this libibverbs cannot have it. A device
+// goes to the first of `drivers` that matches it.
+void register_drivers(std::initializer_list<const DeviceOps*> drivers);
 
 ibv_context* open_device(ibv_device* device, void* data);
 

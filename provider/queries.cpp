@@ -3,7 +3,11 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <cstring>
+
+#include "provider/error.h"
 
 namespace hblsim::provider {
 namespace {
@@ -85,26 +89,39 @@ void convert(const hbl::QueryPortReply& from, hbldv_query_port_attr& to) {
 
 }  // namespace
 
-ibv_device_attr_ex query_device(const Context& context) {
+ibv_device_attr_ex query_device(const Kernel& kernel) {
   const ib_uverbs_ex_query_device request{};
   ib_uverbs_ex_query_device_resp reply{};
   Command::legacy(IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE)
       .in(UVERBS_ATTR_CORE_IN, request)
       .out(UVERBS_ATTR_CORE_OUT, reply)
-      .run(context.kernel().fd);
+      .run(kernel.fd);
   ibv_device_attr_ex attr{};
   convert(reply.base, attr.orig_attr);
   attr.device_cap_flags_ex = reply.device_cap_flags_ex;
   attr.phys_port_cnt_ex = reply.base.phys_port_cnt;
+  attr.completion_timestamp_mask = reply.timestamp_mask;
+  attr.hca_core_clock = reply.hca_core_clock;
+  const ib_uverbs_tm_caps& tags = reply.tm_caps;
+  attr.tm_caps = {tags.max_rndv_hdr_size, tags.max_num_tags, tags.flags, tags.max_ops,
+                  tags.max_sge};
   return attr;
 }
 
-void query_port(const Context& context, std::uint8_t port, ibv_port_attr& attr) {
+void give_attributes(const ibv_device_attr_ex& all, const ibv_query_device_ex_input* input,
+                     ibv_device_attr_ex* attr, std::size_t bytes) {
+  if (input != nullptr && input->comp_mask != 0) throw Error{EINVAL, "comp_mask must be 0"};
+  if (bytes < sizeof attr->orig_attr) throw Error{EINVAL, "the attribute buffer is too small"};
+  std::memset(attr, 0, bytes);
+  std::memcpy(attr, &all, std::min(bytes, sizeof all));
+}
+
+void query_port(const Kernel& kernel, std::uint8_t port, ibv_port_attr& attr) {
   ib_uverbs_query_port_resp_ex reply{};
   Command(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT)
       .constant(UVERBS_ATTR_QUERY_PORT_PORT_NUM, port)
       .out(UVERBS_ATTR_QUERY_PORT_RESP, reply)
-      .run(context.kernel().fd);
+      .run(kernel.fd);
   convert(reply.legacy_resp, attr);
   attr.port_cap_flags2 = reply.port_cap_flags2;
 }

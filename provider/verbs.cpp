@@ -1,7 +1,6 @@
 #include "provider/verbs.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "provider/cq.h"
 #include "provider/device.h"
@@ -23,28 +22,17 @@ auto locked(const char* verb, ibv_context* verbs_context, Body body) {
   });
 }
 
-// An object must outlive the events that the program has read for it and not yet acknowledged.
-template <class Object, class Done>
-void await_acknowledgements(Object& object, Done done) {
-  pthread_mutex_lock(&object.mutex);
-  while (!done()) pthread_cond_wait(&object.cond, &object.mutex);
-  pthread_mutex_unlock(&object.mutex);
-}
-
 int query_device_ex(ibv_context* verbs_context, const ibv_query_device_ex_input* input,
                     ibv_device_attr_ex* attr, std::size_t bytes) {
   return locked("query_device", verbs_context, [&](Context& context) {
-    if (input != nullptr && input->comp_mask != 0) throw Error{EINVAL, "comp_mask must be 0"};
-    if (bytes < sizeof attr->orig_attr) throw Error{EINVAL, "the attribute buffer is too small"};
-    ibv_device_attr_ex all = query_device(context);
+    ibv_device_attr_ex all = query_device(context.kernel());
     if (context.standard() != nullptr) Regions::advertise(all.orig_attr);
-    std::memset(attr, 0, bytes);
-    std::memcpy(attr, &all, std::min(bytes, sizeof all));
+    give_attributes(all, input, attr, bytes);
   });
 }
 
 int query_verbs_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) {
-  return guard("query_port", [&] { query_port(Context::of(context), port, *attr); });
+  return guard("query_port", [&] { query_port(Context::of(context).kernel(), port, *attr); });
 }
 
 ibv_pd* alloc_pd(ibv_context* verbs_context) {

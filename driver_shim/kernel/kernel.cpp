@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "driver_shim/kernel/check/work_checker.h"
+#include "driver_shim/kernel/next/file.h"
 #include "driver_shim/kernel/uverbs/uverbs_file.h"
 
 namespace hblsim::kernel {
@@ -16,11 +17,23 @@ struct Slot {
   Slot(Machine& machine, Sysfs& sysfs, const Site& site, Card& card)
       : board(machine, site, card), compute(board), nic(board, compute, sysfs), nodes(site.card) {
     board.link.on_interrupt = [this](unsigned vector) { interrupt(vector); };
+    if (machine.chip.chip == Chip::kNext) next_nic.emplace(board, sysfs);
+  }
+
+  void boot() {
+    compute.boot();
+    next_nic ? next_nic->boot() : nic.boot();
+  }
+
+  std::shared_ptr<File> open_uverbs() {
+    if (next_nic) return next::open_uverbs(*next_nic, nodes.uverbs);
+    return std::make_shared<UverbsFile>(nic, nodes.uverbs);
   }
 
   void interrupt(unsigned vector) {
     const auto& wake = board.machine.system.on_registers_changed;
-    if (vector < regs::kPorts) nic.handle_events(vector);
+    if (vector < regs::kPorts)
+      next_nic ? next_nic->handle_events(vector) : nic.handle_events(vector);
     if (vector == regs::kMmuFaultVector) compute.handle_mmu_fault();
     if (vector == regs::kSyncObjectVector && wake) wake();
   }
@@ -28,6 +41,7 @@ struct Slot {
   Board board;
   ComputeDevice compute;
   NicDevice nic;
+  std::optional<next::Device> next_nic;  // if there is one, `nic` stays idle
   NodePaths nodes;
 };
 
@@ -86,10 +100,7 @@ const CallRecord& Kernel::calls() const { return parts_->machine.calls; }
 void Kernel::boot() {
   simulate(Time{0});  // sockets work only once elaboration has ended
   try {
-    for (Slot& slot : parts_->slots) {
-      slot.compute.boot();
-      slot.nic.boot();
-    }
+    for (Slot& slot : parts_->slots) slot.boot();
   } catch (const Refusal& refusal) {
     throw std::runtime_error("cannot load the drivers: " + refusal.reason);
   }
@@ -105,7 +116,7 @@ int Kernel::open(Process& caller, std::string_view path, int flags, std::shared_
     result = nullptr;
     for (Slot& slot : parts_->slots) {
       const NodePaths& nodes = slot.nodes;
-      if (path == nodes.uverbs) result = std::make_shared<UverbsFile>(slot.nic, nodes.uverbs);
+      if (path == nodes.uverbs) result = slot.open_uverbs();
       if (path == nodes.compute) result = slot.compute.open_compute_node(nodes.compute);
       if (path == nodes.control) result = slot.compute.open_control_node(nodes.control);
     }

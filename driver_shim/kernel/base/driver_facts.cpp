@@ -1,5 +1,7 @@
 #include "driver_shim/kernel/base/driver_facts.h"
 
+#include "formats/abi/next.h"
+
 namespace hblsim::kernel {
 namespace {
 
@@ -84,9 +86,22 @@ constexpr DriverFacts kGaudi3Driver{
         [](std::uint32_t syndrome) { return syndrome < 0x180 || syndrome >= 0x280; },
 };
 
+// Its memory and links are Gaudi3's. It has an RDMA driver of its own, in next/.
+constexpr DriverFacts kNextDriver = [] {
+  DriverFacts facts = kGaudi3Driver;
+  facts.device_type = "NEXT";
+  facts.pci_subsystem = formats::next::kPciDevice;
+  facts.hw_ip.card_name = {"imagined"};
+  facts.abi_version = formats::abi::next::kAbiVersion;
+  facts.description = "hblsim next (imagined: no such chip exists)";
+  facts.channel_adapter = true;
+  return facts;
+}();
+
 }  // namespace
 
 const DriverFacts& driver_facts(Chip chip) {
+  if (chip == Chip::kNext) return kNextDriver;
   return chip == Chip::kGaudi2 ? kGaudi2Driver : kGaudi3Driver;
 }
 

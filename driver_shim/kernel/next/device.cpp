@@ -1,0 +1,135 @@
+#include "driver_shim/kernel/next/device.h"
+
+#include <bit>
+
+#include "driver_shim/kernel/next/qp.h"
+
+namespace hblsim::kernel::next {
+namespace {
+
+struct Feature {
+  std::string_view name;
+  std::uint64_t in_card;
+  std::uint64_t in_abi;
+};
+
+constexpr std::array kFeatures{
+    Feature{"rdma_read", regs::capability::kRdmaRead, abi::capability::kRdmaRead},
+    Feature{"rdma_write", regs::capability::kRdmaWrite, abi::capability::kRdmaWrite},
+    Feature{"atomics", regs::capability::kAtomics, abi::capability::kAtomics},
+    Feature{"xrc", regs::capability::kXrc, abi::capability::kXrc},
+    Feature{"tag_matching", regs::capability::kTagMatching, abi::capability::kTagMatching},
+};
+
+}  // namespace
+
+void check_range(std::string_view field, std::uint64_t value, std::uint64_t least,
+                 std::uint64_t most) {
+  if (value < least || value > most) {
+    refuse(EINVAL, "{} is {}, but must be {} to {}", field, value, least, most);
+  }
+}
+
+Device::Device(Board& board, Sysfs& sysfs)
+    : board_(board), sysfs_(sysfs), name_(fmt::format("hbl_{}", board.site.card)) {}
+
+void Device::boot() {
+  const std::uint64_t bits = registers().read(regs::kCapabilities).bits;
+  for (const Feature& feature : kFeatures) {
+    if ((bits & feature.in_card) != 0) capabilities_ |= feature.in_abi;
+  }
+  // The keys take the part of HBM where Gaudi keeps work queues.
+  registers().write(regs::kKeyTable, {board_.wq_pool().base, kKeyEntries});
+
+  static_assert(regs::kQpContextBytes <= formats::requester::kBytes + formats::responder::kBytes);
+  events_.start(board_);
+  for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+    board_.link.port(port).write(formats::regs::kPortSetup,
+                                 {.open = board_.is_open(port),
+                                  .external = 1,
+                                  .mac = port_mac(board_.site.card, port),
+                                  .ipv4 = port_ipv4(board_.site.card, port),
+                                  .requester_contexts = board_.requester_contexts(port),
+                                  .qp_count = formats::regs::kQps});
+  }
+}
+
+void Device::require(std::uint64_t capabilities, std::string_view what) const {
+  for (const Feature& feature : kFeatures) {
+    if ((capabilities & feature.in_abi) != 0 && !has(feature.in_abi)) {
+      refuse(EOPNOTSUPP, "{0} needs the {1} capability, which is off; --set next.{1}=true gives it",
+             what, feature.name);
+    }
+  }
+}
+
+Cleanup Device::charge_pinned(std::uint64_t bytes) {
+  if (bytes > machine().params.pin_limit_bytes - pinned_bytes_) {
+    refuse(ENOMEM, "the card has {} bytes pinned, and {} more would pass driver.pin_limit_bytes",
+           pinned_bytes_, bytes);
+  }
+  pinned_bytes_ += bytes;
+  return Cleanup([this, bytes] { pinned_bytes_ -= bytes; });
+}
+
+void Device::handle_events(unsigned port) {
+  for (const EventRings::Event& event : events_.take(port)) {
+    dispatch(port, event.type, event.subject, event.data);
+  }
+}
+
+// An event may outlive its object, and is then dropped.
+void Device::dispatch(unsigned port, formats::eqe::Type type, std::uint32_t subject,
+                      std::uint32_t data) {
+  using Type = formats::eqe::Type;
+  const auto tell = [&](auto* object, AsyncEvent event) {
+    if (object == nullptr) return;
+    machine().log.print(Topic::kEvent, "{} {}: {}", name_, object->name(), name_of(event));
+    object->post(event);
+  };
+  switch (type) {
+    case Type::kCompletion:
+      if (Cq* cq = cqs.find(subject)) cq->notify();
+      return;
+    case Type::kCqError:
+      return tell(cqs.find(subject), AsyncEvent::kCqError);
+    case Type::kReceiveQueueLimit:
+      return tell(receive_queues.find(subject), AsyncEvent::kSrqLimitReached);
+    case Type::kQpError:
+      return tell(qps.find(subject), static_cast<AsyncEvent>(data));
+    case Type::kLastWqe:
+      return tell(qps.find(subject), AsyncEvent::kLastWqeReached);
+    case Type::kSendQueueDrained:
+      return tell(qps.find(subject), AsyncEvent::kSqDrained);
+    case Type::kLinkChange:
+      sysfs_.update_port(board_, port);
+      for (const auto& [user, context] : contexts.all()) {
+        if (!context->async_events) continue;
+        context->async_events->post(data != 0 ? AsyncEvent::kPortActive : AsyncEvent::kPortError,
+                                    port + 1);
+      }
+      return;
+    default:
+      return;
+  }
+}
+
+Context::Context(Device& device)
+    : device_(device),
+      user_(device.contexts.take(*this)),
+      mmaps_(device.machine()),
+      doorbell_(
+          mmaps_.offer({Mapping::Kind::kRegisters,
+                        system_address(device.board().site.card, regs::doorbell_page(user()))},
+                       formats::regs::kUserPageBytes, "the doorbell page")) {}
+
+Ring Context::make_ring(std::uint32_t entries, std::size_t entry_bytes, std::string what) {
+  Ring ring{std::bit_ceil(entries)};
+  const std::uint64_t bytes = ring.entries * entry_bytes;
+  ring.memory = machine().memory.allocate(bytes);
+  ring.mmap =
+      mmaps_.offer({Mapping::Kind::kMemory, ring.memory.file_offset}, bytes, std::move(what));
+  return ring;
+}
+
+}  // namespace hblsim::kernel::next

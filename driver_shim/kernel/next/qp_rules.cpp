@@ -1,0 +1,57 @@
+// What the RDMA core and the InfiniBand specification ask of a QP's attributes.
+#include <bit>
+
+#include "driver_shim/kernel/next/qp.h"
+
+namespace hblsim::kernel::next {
+
+Destination resolve_address(const Device& device, const ib_uverbs_qp_dest& address) {
+  check_range("ah_attr.port_num", address.port_num, 1, formats::regs::kPorts);
+  if (address.is_global == 0) {
+    refuse(EINVAL, "RoCE needs ah_attr.is_global and the peer's GID; use GID index 0");
+  }
+  if (address.sgid_index != 0) {
+    refuse(EINVAL, "sgid_index {} must be 0, a port's only GID", address.sgid_index);
+  }
+  const auto gid = std::bit_cast<Gid>(address.dgid);
+  const Destination destination = resolve(device.machine(), gid);
+  if (destination.ipv4 == 0) {
+    refuse(EINVAL, "dgid {} must be an IPv4 address, as the source GID is", to_string(gid));
+  }
+  return destination;
+}
+
+// The card has no alternate paths, and goes to ERR where others would go to SQE.
+std::vector<Transition> transitions_of(regs::QpType type) {
+  using enum QpState;
+  constexpr std::uint32_t kNotify = mask_of({"EN_SQD_ASYNC_NOTIFY"});
+  if (type == regs::QpType::kUd) {
+    constexpr std::uint32_t kToInit = mask_of({"PKEY_INDEX", "PORT", "QKEY"});
+    constexpr std::uint32_t kKeys = mask_of({"PKEY_INDEX", "QKEY"});
+    constexpr std::uint32_t kToRts = mask_of({"CUR_STATE", "QKEY"});
+    return {{kReset, kInit, kToInit}, {kInit, kInit, 0, kToInit},
+            {kInit, kRtr, 0, kKeys},  {kRtr, kRts, mask_of({"SQ_PSN"}), kToRts},
+            {kRts, kRts, 0, kToRts},  {kRts, kSqd, 0, kNotify},
+            {kSqd, kRts, 0, kToRts},  {kSqd, kSqd, 0, kKeys}};
+  }
+
+  const bool requests = type != regs::QpType::kXrcReceive;
+  const bool responds = type != regs::QpType::kXrcSend;
+  const std::uint32_t requester =
+      requests ? mask_of({"RETRY_CNT", "RNR_RETRY", "MAX_QP_RD_ATOMIC"}) : 0;
+  const std::uint32_t responder = responds ? mask_of({"MAX_DEST_RD_ATOMIC", "MIN_RNR_TIMER"}) : 0;
+  const std::uint32_t to_rts =
+      mask_of({"CUR_STATE", "ACCESS_FLAGS"}) | (responds ? mask_of({"MIN_RNR_TIMER"}) : 0);
+  constexpr std::uint32_t kToInit = mask_of({"PKEY_INDEX", "PORT", "ACCESS_FLAGS"});
+  constexpr std::uint32_t kRights = mask_of({"PKEY_INDEX", "ACCESS_FLAGS"});
+  return {{kReset, kInit, kToInit},
+          {kInit, kInit, 0, kToInit},
+          {kInit, kRtr, mask_of({"AV", "PATH_MTU", "DEST_QPN", "RQ_PSN"}) | responder, kRights},
+          {kRtr, kRts, mask_of({"TIMEOUT", "SQ_PSN"}) | requester, to_rts},
+          {kRts, kRts, 0, to_rts},
+          {kRts, kSqd, 0, kNotify},
+          {kSqd, kRts, 0, to_rts},
+          {kSqd, kSqd, 0, mask_of({"AV", "TIMEOUT"}) | kRights | requester | responder}};
+}
+
+}  // namespace hblsim::kernel::next

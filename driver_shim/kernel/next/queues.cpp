@@ -1,0 +1,81 @@
+#include "driver_shim/kernel/next/queues.h"
+
+#include <fcntl.h>
+
+namespace hblsim::kernel::next {
+
+Cq::Cq(Context& context, std::uint32_t completions, const Listener& listener,
+       std::shared_ptr<EventFile> channel)
+    : device_(context.device()),
+      number_(device_.cqs.take(*this)),
+      events_(listener.events, listener.cookie),
+      notices_(std::move(channel), listener.cookie) {
+  constexpr std::uint32_t kFewestEntries = 256;  // so that the slack outlasts a doorbell's trip
+  check_range("cqe", completions, 1, kMaxCompletions);
+  ring_ = context.make_ring(std::max(2 * completions, kFewestEntries), sizeof(hw::Cqe),
+                            "the ring of " + Cq::name());
+  index_ = context.machine().memory.allocate(sizeof(std::uint32_t));
+  index_mmap_ = context.mmaps().offer({Mapping::Kind::kIndex, index_.file_offset},
+                                      index_.bytes.size(), "the index page of " + Cq::name());
+  device_.registers().write(regs::kCqSetup, {number(), context.user(), ring_.memory.bus_address,
+                                             ring_.entries, index_.bus_address});
+}
+
+Cq::~Cq() { device_.registers().write(regs::kCqSetup, {number()}); }
+
+std::shared_ptr<XrcDomain> XrcDomain::open(Call& call, Device& device, int fd, int flags) {
+  device.require(abi::capability::kXrc, "an XRC domain");
+  if (fd == -1) return std::make_shared<XrcDomain>(device, std::nullopt);
+
+  std::optional<Inode> inode = call.caller().inode(fd);
+  if (!inode) refuse(EBADF, "fd {} must be an open descriptor, or -1 for a private domain", fd);
+  for (const auto& [number, domain] : device.xrc_domains.all()) {
+    if (!domain->inode_ || domain->inode_->identity != inode->identity) continue;
+    if ((flags & O_EXCL) != 0) refuse(EINVAL, "oflags has O_EXCL, but the file has a domain");
+    return domain->shared_from_this();
+  }
+  if ((flags & O_CREAT) == 0) refuse(EAGAIN, "the file has no domain yet; add O_CREAT to oflags");
+  return std::make_shared<XrcDomain>(device, std::move(inode));
+}
+
+ReceiveQueue::ReceiveQueue(Context& context, const Creation& creation)
+    : device_(context.device()),
+      number_(device_.receive_queues.take(*this)),
+      events_(creation.listener.events, creation.listener.cookie) {
+  setup_ = {.number = number(),
+            .user = context.user(),
+            .asid = creation.pd.asid(),
+            .shared = creation.shared,
+            .xrc_domain = creation.xrcd != nullptr ? creation.xrcd->number() : 0,
+            .max_tags = creation.max_tags,
+            .cq = creation.cq != nullptr ? creation.cq->number() : 0};
+  for (Object* used : std::array<Object*, 3>{&creation.pd, creation.cq, creation.xrcd}) {
+    if (used != nullptr) uses_.push_back(used->use());
+  }
+  const std::string own_name = ReceiveQueue::name();
+  ring_ = context.make_ring(creation.entries, sizeof(hw::ReceiveWqe), "the ring of " + own_name);
+  setup_.address = ring_.memory.bus_address;
+  setup_.entries = ring_.entries;
+  if (creation.max_tags != 0) {
+    tag_ops_ = context.make_ring(creation.max_tag_ops, sizeof(hw::TagOp),
+                                 "the tag operation ring of " + own_name);
+    setup_.tag_ops_address = tag_ops_.memory.bus_address;
+    setup_.tag_ops_entries = tag_ops_.entries;
+  }
+  restart();
+}
+
+ReceiveQueue::~ReceiveQueue() { device_.registers().write(regs::kReceiveQueueSetup, {number()}); }
+
+void ReceiveQueue::set_limit(std::uint32_t limit) {
+  check_range("srq_limit", limit, 0, ring_.entries);
+  limit_ = limit;
+  device_.registers().write(regs::kReceiveQueueLimit, {number(), limit});
+}
+
+void ReceiveQueue::post(AsyncEvent event) {
+  limit_ = 0;
+  events_.post(event);
+}
+
+}  // namespace hblsim::kernel::next

@@ -1,0 +1,122 @@
+// Completion queues, receive queues and XRC domains.
+#pragma once
+
+#include "driver_shim/kernel/next/memory.h"
+
+namespace hblsim::kernel::next {
+
+// Where an object's events go, and what the program calls it.
+struct Listener {
+  std::shared_ptr<EventFile> events;
+  std::uint64_t cookie;
+};
+
+class Cq : public Object {
+ public:
+  static constexpr std::string_view kKind = "CQ";
+
+  // `channel` may be null.
+  Cq(Context& context, std::uint32_t completions, const Listener& listener,
+     std::shared_ptr<EventFile> channel);
+  ~Cq() override;
+
+  std::string name() const override { return fmt::format("CQ {}", number()); }
+  std::uint32_t number() const { return number_.value; }
+  // Half the ring is slack, since word of what the program has consumed is late to arrive.
+  std::uint32_t capacity() const { return ring_.entries / 2; }
+  abi::CreateCqReply describe() const { return {ring_.describe(number()), index_mmap_.offset}; }
+
+  void post(AsyncEvent event) { events_.post(event); }
+  void notify() { notices_.post_completion(); }
+  std::uint32_t events_read() const { return events_.events_read; }
+  std::uint32_t notices_read() const { return notices_.events_read; }
+
+ private:
+  Device& device_;
+  Number number_;
+  Ring ring_;
+  Pages index_;
+  MmapHandle index_mmap_;
+  EventSource events_;
+  EventSource notices_;
+};
+
+// What the processes that open one file share.
+class XrcDomain : public std::enable_shared_from_this<XrcDomain> {
+ public:
+  // `fd` and `flags` are those of ibv_open_xrcd.
+  static std::shared_ptr<XrcDomain> open(Call& call, Device& device, int fd, int flags);
+
+  XrcDomain(Device& device, std::optional<Inode> inode)
+      : inode_(std::move(inode)), number_(device.xrc_domains.take(*this)) {}
+
+  std::uint32_t number() const { return number_.value; }
+
+ private:
+  std::optional<Inode> inode_;
+  Number number_;
+};
+
+// One context's hold on a domain.
+class Xrcd : public Object {
+ public:
+  static constexpr std::string_view kKind = "XRC domain";
+
+  explicit Xrcd(std::shared_ptr<XrcDomain> domain) : domain_(std::move(domain)) {}
+
+  std::string name() const override { return fmt::format("XRC domain {}", number()); }
+  std::uint32_t number() const { return domain_->number(); }
+
+ private:
+  std::shared_ptr<XrcDomain> domain_;
+};
+
+// An SRQ, or a QP's own receive queue, which has no handle.
+class ReceiveQueue : public Object {
+ public:
+  static constexpr std::string_view kKind = "SRQ";
+
+  struct Creation {
+    Pd& pd;
+    std::uint32_t entries;
+    bool shared = false;
+    Listener listener{};
+    Cq* cq = nullptr;  // with one of the next two
+    Xrcd* xrcd = nullptr;
+    std::uint32_t max_tags = 0;
+    std::uint32_t max_tag_ops = 0;
+  };
+
+  ReceiveQueue(Context& context, const Creation& creation);
+  ~ReceiveQueue() override;
+
+  std::string name() const override {
+    return fmt::format("{} {}", setup_.shared != 0 ? "SRQ" : "receive queue", number());
+  }
+  std::uint32_t number() const { return number_.value; }
+  const regs::ReceiveQueueSetup& setup() const { return setup_; }
+  abi::CreateSrqReply describe() const {
+    return {ring_.describe(number()), tag_ops_.describe(number())};
+  }
+
+  // Forgets what was posted.
+  void restart() { device_.registers().write(regs::kReceiveQueueSetup, setup_); }
+  void set_limit(std::uint32_t limit);
+  std::uint32_t limit() const { return limit_; }
+
+  // The only event is the limit's, which disarms it.
+  void post(AsyncEvent event);
+  std::uint32_t events_read() const { return events_.events_read; }
+
+ private:
+  Device& device_;
+  std::vector<Cleanup> uses_;
+  Number number_;
+  Ring ring_;
+  Ring tag_ops_;
+  regs::ReceiveQueueSetup setup_{};
+  std::uint32_t limit_ = 0;
+  EventSource events_;
+};
+
+}  // namespace hblsim::kernel::next

@@ -1,0 +1,61 @@
+// The driver data of `next`, an imagined chip. Its verbs are the RDMA core's own; these structures
+// travel beside them as UHW_IN and UHW_OUT.
+#pragma once
+
+#include <cstdint>
+
+namespace hblsim::formats::abi::next {
+
+// Far from any real driver's, so that a provider for Gaudi declines the device.
+inline constexpr std::uint32_t kAbiVersion = 100;
+
+namespace capability {
+inline constexpr std::uint64_t kRdmaRead = 1;
+inline constexpr std::uint64_t kRdmaWrite = 2;
+inline constexpr std::uint64_t kAtomics = 4;
+inline constexpr std::uint64_t kXrc = 8;
+inline constexpr std::uint64_t kTagMatching = 16;
+}  // namespace capability
+
+struct Ring {
+  std::uint64_t handle;  // for mmap; 0 if the program has no such ring
+  std::uint32_t entries;
+  std::uint32_t number;  // for doorbells
+};
+
+struct GetContextRequest {
+  std::uint64_t direct;  // for Gaudi's direct verbs, which the driver refuses
+};
+struct GetContextReply {
+  std::uint64_t capabilities;
+  std::uint64_t doorbell_handle;
+};
+
+struct CreateCqReply {
+  Ring ring;
+  std::uint64_t index_handle;  // a page that starts with the producer index
+};
+
+struct CreateQpRequest {
+  std::uint64_t capabilities;  // those that the program says it will use
+};
+struct CreateQpReply {
+  Ring send;
+  Ring receive;
+};
+
+struct CreateSrqRequest {
+  std::uint64_t max_tag_ops;
+};
+struct CreateSrqReply {
+  Ring receive;
+  Ring tag_ops;
+};
+
+struct CreateAhReply {
+  std::uint64_t mac;
+  std::uint32_t ipv4;
+  std::uint32_t reserved;
+};
+
+}  // namespace hblsim::formats::abi::next

@@ -1,0 +1,165 @@
+#include "provider/next/cq.h"
+
+#include <rdma/ib_user_ioctl_cmds.h>
+
+#include <atomic>
+
+#include "provider/next/rings.h"
+
+namespace hblsim::provider::next {
+namespace {
+
+using Doorbell = hw::doorbell::Kind;
+
+// The card writes this field as zero.
+constexpr std::uint64_t kDiscarded = 1;
+
+void check_creation(const ibv_cq_init_attr_ex& attr) {
+  constexpr std::uint64_t kFields = std::uint64_t{IBV_WC_STANDARD_FLAGS} |
+                                    IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_TM_INFO;
+  if ((attr.wc_flags & ~kFields) != 0) {
+    throw Error{EOPNOTSUPP, "completions have no VLAN, flow tag or wall-clock time"};
+  }
+  if ((attr.comp_mask & ~std::uint32_t{IBV_CQ_INIT_ATTR_MASK_FLAGS}) != 0 ||
+      (attr.comp_mask != 0 &&
+       (attr.flags & ~std::uint32_t{IBV_CREATE_CQ_ATTR_SINGLE_THREADED}) != 0)) {
+    throw Error{EOPNOTSUPP, "a CQ takes no parent domain, and no flag but SINGLE_THREADED"};
+  }
+}
+
+ibv_wc to_verbs(const hw::Cqe& entry) {
+  ibv_wc completion{.wr_id = entry.wr_id,
+                    .status = static_cast<ibv_wc_status>(entry.status),
+                    .opcode = static_cast<ibv_wc_opcode>(entry.opcode),
+                    .byte_len = entry.bytes,
+                    .qp_num = entry.qpn,
+                    .src_qp = entry.source_qpn,
+                    .wc_flags = entry.flags};
+  completion.imm_data = entry.immediate;
+  return completion;
+}
+
+}  // namespace
+
+Cq::Cq(Context& owner, const ibv_cq_init_attr_ex& attr) : context_(owner) {
+  check_creation(attr);
+  Command command(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE);
+  command.in(UVERBS_ATTR_CREATE_CQ_CQE, attr.cqe)
+      .in(UVERBS_ATTR_CREATE_CQ_USER_HANDLE,
+          reinterpret_cast<std::uintptr_t>(static_cast<ibv_cq_ex*>(this)))
+      .in(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, attr.comp_vector)
+      .out(UVERBS_ATTR_CREATE_CQ_RESP_CQE, cqe)
+      .out(UVERBS_ATTR_UHW_OUT, rings_);
+  if (attr.channel != nullptr) command.handle(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, attr.channel->fd);
+  handle = adopt(owner, UVERBS_OBJECT_CQ,
+                 command.create(owner.kernel().fd, UVERBS_ATTR_CREATE_CQ_HANDLE));
+  memory_ = Mapping(owner.kernel(), rings_.ring.handle, rings_.ring.entries * sizeof(hw::Cqe));
+  index_page_ = Mapping(owner.kernel(), rings_.index_handle);
+  install_extended_calls();
+}
+
+std::uint32_t Cq::read_producer_index() const {
+  const std::uint32_t index = *reinterpret_cast<const volatile std::uint32_t*>(index_page_.data());
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return index;
+}
+
+void Cq::note_produced(std::uint32_t index) {
+  // Another thread may have seen a later one meanwhile.
+  const std::uint32_t news = (index - produced_) & hw::kIndexMask;
+  if (news <= rings_.ring.entries) produced_ += news;
+}
+
+// A thread can spend long in this load, and must not keep the others from posting.
+void Cq::refresh(std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  const std::uint32_t index = read_producer_index();
+  lock.lock();
+  note_produced(index);
+}
+
+hw::Cqe& Cq::entry_at(std::uint32_t index) const {
+  return reinterpret_cast<hw::Cqe*>(memory_.data())[index & (rings_.ring.entries - 1)];
+}
+
+bool Cq::take(hw::Cqe& entry) {
+  while (known_entries() != 0) {
+    entry = entry_at(consumed_++);
+    // The ring is twice the CQ's size, so the card need not hear of every entry.
+    if (consumed_ - reported_ >= rings_.ring.entries / 8) {
+      reported_ = consumed_;
+      context_.ring(Doorbell::kConsumed, rings_.ring.number, consumed_);
+    }
+    if (entry.reserved != kDiscarded && retire(context_, entry)) return true;
+  }
+  return false;
+}
+
+int Cq::poll(std::span<ibv_wc> into) {
+  std::unique_lock lock(context_.mutex);
+  std::size_t count = 0;
+  const auto drain = [&] {
+    hw::Cqe entry;
+    while (count < into.size() && take(entry)) into[count++] = to_verbs(entry);
+  };
+  drain();
+  if (count < into.size()) {
+    refresh(lock);
+    drain();
+  }
+  return static_cast<int>(count);
+}
+
+void Cq::arm(bool solicited_only) {
+  reported_ = consumed_;
+  context_.ring(solicited_only ? Doorbell::kArmSolicited : Doorbell::kArm, rings_.ring.number,
+                consumed_);
+}
+
+void Cq::discard_entries_of(std::uint32_t qpn) {
+  note_produced(read_producer_index());
+  for (std::uint32_t index = consumed_; index != produced_; ++index) {
+    hw::Cqe& entry = entry_at(index);
+    if (entry.qpn != qpn || entry.reserved == kDiscarded) continue;
+    retire(context_, entry);
+    entry.reserved = kDiscarded;
+  }
+}
+
+int Cq::advance() {
+  std::unique_lock lock(context_.mutex);
+  if (!take(current_)) {
+    refresh(lock);
+    if (!take(current_)) return ENOENT;
+  }
+  wr_id = current_.wr_id;
+  status = static_cast<ibv_wc_status>(current_.status);
+  return 0;
+}
+
+void Cq::install_extended_calls() {
+  start_poll = [](ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
+    if (attr != nullptr && attr->comp_mask != 0) return EINVAL;
+    Cq& self = of(cq);
+    self.polling_.lock();
+    const int error = self.advance();
+    if (error != 0) self.polling_.unlock();
+    return error;
+  };
+  next_poll = [](ibv_cq_ex* cq) { return of(cq).advance(); };
+  end_poll = [](ibv_cq_ex* cq) { of(cq).polling_.unlock(); };
+  read_opcode = [](ibv_cq_ex* cq) { return static_cast<ibv_wc_opcode>(of(cq).current_.opcode); };
+  read_byte_len = [](ibv_cq_ex* cq) { return of(cq).current_.bytes; };
+  read_imm_data = [](ibv_cq_ex* cq) { return of(cq).current_.immediate; };
+  read_qp_num = [](ibv_cq_ex* cq) { return of(cq).current_.qpn; };
+  read_src_qp = [](ibv_cq_ex* cq) { return of(cq).current_.source_qpn; };
+  read_wc_flags = [](ibv_cq_ex* cq) -> unsigned { return of(cq).current_.flags; };
+  read_completion_ts = [](ibv_cq_ex* cq) { return of(cq).current_.timestamp_ns; };
+  read_tm_info = [](ibv_cq_ex* cq, ibv_wc_tm_info* info) {
+    *info = {of(cq).current_.tag, of(cq).current_.app_context};
+  };
+  read_vendor_err = read_slid = [](ibv_cq_ex*) { return std::uint32_t{0}; };
+  read_sl = read_dlid_path_bits = [](ibv_cq_ex*) { return std::uint8_t{0}; };
+}
+
+}  // namespace hblsim::provider::next
