@@ -19,3 +19,5 @@ add_executable(hbl_perf perf/all_reduce.cpp perf/main.cpp perf/mesh.cpp perf/opt
 target_link_libraries(hbl_perf PRIVATE hbl_raw CLI11::CLI11)
 # It runs once, and optimising it would take longer than all the rest.
 set_source_files_properties(perf/options.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_subdirectory(next)
