@@ -153,7 +153,7 @@ TEST_F(Standard, ReachesStackHeapStaticAndLowMemory) {
 }
 
 TEST_F(Standard, OverlappingRegionsComeAndGoInAnyOrder) {
-  const Bytes arena = new_pages(kArenaBytes, 0x4000'0000 - kArenaBytes / 2);
+  const Bytes arena = new_pages(kArenaBytes, 0x6000'0000 - kArenaBytes / 2);
   std::list<Region> regions;
   for (int step = 0; step < 300; ++step) {
     if (regions.size() > random_() % 16) {
