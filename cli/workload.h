@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "cli/settings.h"
+#include "driver_shim/kernel/faults.h"
 #include "rtl_model/harness.h"
 #include "sim/fabric/cluster.h"
 
@@ -26,6 +28,8 @@ class Workload {
 
   // Throws for whatever can be refused before any output is touched.
   virtual host::Launch plan(const Settings& settings) = 0;
+  // If it brings its own.
+  virtual std::optional<Topology> topology() const { return std::nullopt; }
   virtual host::Result drive(const Stage& stage, const host::Launch& launch) = 0;
 };
 
