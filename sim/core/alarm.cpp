@@ -1,5 +1,6 @@
 #include "sim/core/alarm.h"
 
+#include <algorithm>
 #include <systemc>
 #include <utility>
 #include <vector>
@@ -8,6 +9,15 @@ namespace hblsim {
 namespace {
 
 std::uint64_t rings = 0;
+std::uint64_t settings = 0;
+
+struct {
+  bool sealed = false;
+  bool ringing = false;
+  Time last_ring = kNever;
+  std::uint32_t rings_then = 0;
+  std::vector<const std::function<void()>*> watchers;
+} model;
 
 sc_core::sc_time to_sc(Time span) { return sc_core::sc_time::from_value(span.count()); }
 
@@ -23,27 +33,62 @@ struct Alarm::Process {
     return *list;
   }
 
-  Process() {
+  template <class Action>
+  static void spawn(const sc_core::sc_event& event, Action action) {
     sc_core::sc_spawn_options options;
     options.spawn_method();
     options.dont_initialize();
     options.set_sensitivity(&event);
-    sc_core::sc_spawn([this] { run(); }, nullptr, &options);
+    sc_core::sc_spawn(action, nullptr, &options);
   }
 
-  void run() const {
+  Process() {
+    if (all_woken == nullptr) spawn(*(all_woken = new sc_core::sc_event), [] { ring_woken(); });
+    spawn(event, [this] { wake(); });
+  }
+
+  // SystemC wakes simultaneous processes in an order that depends on all else in its queue, so the
+  // last one to wake rings them all.
+  void wake() {
     // The alarm may have been cancelled or set again since its event fired.
-    if (owner == nullptr || owner->due_ > now()) return;
+    if (owner != nullptr && owner->due_ <= now()) woken.emplace_back(setting, this);
+    if (sc_core::sc_pending_activity_at_current_time()) return all_woken->notify();
+    ring_woken();
+  }
+
+  static void ring_woken() {
+    if (woken.size() > 1) std::ranges::sort(woken);
+    for (const auto& [number, process] : woken) {
+      if (process->setting == number) process->ring();
+    }
+    woken.clear();
+  }
+
+  void ring() const {
+    const bool of_model = owner->of_model_;
+    if (of_model) {
+      const std::uint64_t number = setting;
+      for (const auto* watcher : model.watchers) (*watcher)();
+      if (setting != number) return;
+      model.rings_then = ModelRings::at_present() + 1;
+      model.last_ring = now();
+    }
     ++rings;
     owner->due_ = kNever;
+    model.ringing = of_model;
     owner->action_();
+    model.ringing = false;
   }
+
+  static inline sc_core::sc_event* all_woken = nullptr;  // never destroyed, like the spares
+  static inline std::vector<std::pair<std::uint64_t, const Process*>> woken;
 
   sc_core::sc_event event;
   Alarm* owner = nullptr;
+  std::uint64_t setting = 0;  // counts all alarms' settings; 0 once cancelled
 };
 
-Alarm::Alarm(std::function<void()> action) : action_(std::move(action)) {}
+Alarm::Alarm(std::function<void()> action) : action_(std::move(action)), of_model_(!model.sealed) {}
 
 Alarm::~Alarm() {
   if (!process_) return;
@@ -61,15 +106,31 @@ void Alarm::set(Time at) {
     process_->owner = this;
   }
   due_ = at;
+  process_->setting = ++settings;
   process_->event.notify(to_sc(std::max(at - now(), Time{0})));
 }
 
 void Alarm::cancel() {
   due_ = kNever;
-  if (process_) process_->event.cancel();
+  if (!process_) return;
+  process_->setting = 0;
+  process_->event.cancel();
 }
 
 std::uint64_t Alarm::total_rings() { return rings; }
+
+ModelRings::Watcher::Watcher(std::function<void()> before_ring)
+    : before_ring_(std::move(before_ring)) {
+  model.watchers.push_back(&before_ring_);
+}
+
+ModelRings::Watcher::~Watcher() { std::erase(model.watchers, &before_ring_); }
+
+void ModelRings::seal() { model.sealed = true; }
+
+std::uint32_t ModelRings::at_present() { return model.last_ring == now() ? model.rings_then : 0; }
+
+bool ModelRings::inside() { return model.ringing; }
 
 void simulate(Time span) {
   if (span == kNever) {

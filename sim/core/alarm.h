@@ -10,6 +10,8 @@ namespace hblsim {
 
 // An SC_METHOD process that runs `action` at a chosen time. It costs nothing while it is not set,
 // and its process is made on first use. It may be destroyed at any time but during its action.
+// Alarms that are due together ring in the order in which they were set, so one that only looks on
+// cannot change the order of the others.
 class Alarm {
  public:
   explicit Alarm(std::function<void()> action);
@@ -34,6 +36,29 @@ class Alarm {
   std::function<void()> action_;
   std::unique_ptr<Process> process_;
   Time due_ = kNever;
+  bool of_model_;
+};
+
+// Where the simulation stands among the model's own alarms, for tools that act between two of them.
+class ModelRings {
+ public:
+  // Calls `before_ring` ahead of each, for as long as it lives.
+  class Watcher {
+   public:
+    explicit Watcher(std::function<void()> before_ring);
+    ~Watcher();
+    Watcher(const Watcher&) = delete;
+    Watcher& operator=(const Watcher&) = delete;
+
+   private:
+    std::function<void()> before_ring_;
+  };
+
+  // The alarms made so far are the model's, and later ones are not.
+  static void seal();
+  // How many have begun to ring at the present time.
+  static std::uint32_t at_present();
+  static bool inside();
 };
 
 // Runs the simulation for `span`, or until nothing is left to do.
