@@ -1,6 +1,7 @@
 #include "cli/stress/campaign.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <chrono>
@@ -127,6 +128,9 @@ Job Campaign::job(std::size_t slot, const std::function<std::string()>& text,
                   const std::string& name) const {
   const fs::path stem = scratch_.path() / std::to_string(slot);
   const auto action = [this, stem, text, name] {
+    // A case is short, and would spend half its time giving memory back and getting it again.
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
     const rlimit cpu{cpu_limit_s_, cpu_limit_s_ + 1};
     const rlimit no_core{0, 0};
     if (cpu_limit_s_ != 0) setrlimit(RLIMIT_CPU, &cpu);

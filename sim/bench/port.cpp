@@ -141,7 +141,9 @@ void Port::read_cqes(unsigned cq) {
     const std::uint64_t address = ring.address + queue.read++ % ring.entries * cqe::kBytes;
     formats::Bytes<cqe::kBytes> raw{};
     host.peek(address, raw);
-    host.poke(address, formats::Bytes<cqe::kBytes>{});
+    auto taken = raw;
+    formats::set(taken, cqe::kValid, 0);
+    host.poke(address, taken);
     const Completion fields{get<std::uint32_t>(raw, cqe::kQpn), get<bool>(raw, cqe::kRequester),
                             get<std::uint32_t>(raw, cqe::kWqeIndex),
                             get<std::uint32_t>(raw, cqe::kTag),

@@ -9,6 +9,8 @@
 namespace hblsim::stress {
 
 std::string generate(const ChipFacts& chip, std::uint64_t seed) {
+  // A chip that is not covered is refused by name, and not for what would be written for it.
+  Traffic::parse(kFirstLine, "", chip);
   Random random(Random(seed).next());
   for (unsigned attempt = 1;; ++attempt) {
     std::string text = fmt::format("{}\nchip {}\nseed {}\n", kFirstLine, chip.name, seed) +

@@ -15,8 +15,8 @@ std::string Generator::place(unsigned card, std::uint32_t asid, std::uint64_t by
     if (area.card == card && area.asid == asid && (!device || area.memory == Memory::kDevice))
       best = &area;
   }
-  std::uint64_t offset =
-      (best->taken + random_.pick({3, 3, 64, 3000}) + random_.below(4)) / alignment * alignment;
+  const std::uint64_t gap = random_.pick({3, 3, 64, 3000});
+  std::uint64_t offset = (best->taken + gap + random_.below(4)) / alignment * alignment;
   if (offset + bytes > kBufferBytes)
     offset = random_.below(kBufferBytes - bytes) / alignment * alignment;
   best->taken = std::max(best->taken, offset + bytes);
@@ -28,8 +28,9 @@ Generator::Shape Generator::linear(const Connection& qp, bool small) {
   std::uint64_t size =
       random_.pick<std::uint64_t>({1, random_.between(1, 64), random_.between(1, 200)});
   if (!small && random_.percent(70)) {
-    size = random_.pick<std::uint64_t>({random_.between(1, 3) * mtu + random_.below(3) - 1,
-                                        random_.between(1, mtu), random_.between(1, 28'000)});
+    const std::uint64_t whole = random_.between(1, 3) * mtu;
+    size = random_.pick<std::uint64_t>(
+        {whole + random_.below(3) - 1, random_.between(1, mtu), random_.between(1, 28'000)});
   }
   if (!gaudi2() && random_.percent(4)) size = 0;
   return {"", size, size};

@@ -54,6 +54,10 @@ Preamble Preamble::parse(std::string_view text, std::string_view name) {
 }
 
 Traffic Traffic::parse(std::string_view text, std::string_view name, const ChipFacts& chip) {
+  if (&chip != &kGaudi2 && &chip != &kGaudi3) {
+    throw std::invalid_argument(
+        fmt::format("traffic files cover gaudi2 and gaudi3, and the chip is {}", chip.name));
+  }
   Parser parser(name, chip);
   Statement::for_each(text, name, [&](Statement& line) { parser.take(line); });
   return blame(name, [&] { return parser.finish(); });
