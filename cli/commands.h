@@ -12,6 +12,7 @@ int execute(const SweepOptions& options);
 int execute(const CalibrateOptions& options);
 int execute(const StressOptions& options);
 int execute(const FailpointsOptions& options);
+int execute(const ReplayOptions& options);
 inline int execute(const NothingToDo& /*options*/) { return 0; }
 
 // Refuses what a run would refuse, but touches no output. Returns what the run would start.

@@ -23,8 +23,10 @@ void check_distinct(const RunOptions& options) {
   };
   for (const std::string& config : options.model.configs) claim("--config", config, false);
   claim("the traffic file", options.traffic, false);
+  claim("the recording", options.recording, false);
   claim("--topology", options.topology, false);
   claim("--report", options.report, true);
+  claim("--record", options.record, true);
   claim("--pcap", options.pcap, true);
   claim("--waves", options.rtl.waves, true);
 }

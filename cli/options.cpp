@@ -62,6 +62,10 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
   add(app, "--seed", "N", o.seed, "The seed of the faults")->each([&o](const std::string&) {
     o.seed_given = true;
   });
+  add(app, "--record", "FILE", o.record, "Write all that the host does, for hblsim replay");
+  add(app, "--dump-at", "TIME|error", o.dumps,
+      "Print QPs, rings, TLBs and page tables; repeatable");
+  add(app, "--vectors", "DIR", o.vectors, "Write the RTL's inputs and outputs, for $readmemh");
   add(app, "--traffic", "FILE", o.traffic, "Run a traffic file in place of programs");
   add(app, "--report", "FILE.json", o.report, "Write figures, counters and parameters");
   add(app, "--pcap", "FILE", o.pcap, "Write the frames, for Wireshark");
@@ -115,10 +119,22 @@ CLI::App* add_stress(CLI::App& parent, StressOptions& o) {
     for (const CLI::Option* option : app.parse_order()) {
       const bool writes =
           option->get_type_name().starts_with("FILE") && !option->check_name("--config");
-      if (writes || option->check_name("--log") || option->check_name("--dump-at"))
+      if (writes || option->check_name("--log") || option->check_name("--dump-at") ||
+          option->check_name("--vectors"))
         o.observer = option->get_name();
     }
   });
+  return &app;
+}
+
+CLI::App* add_replay(CLI::App& parent, ReplayOptions& o) {
+  CLI::App& app =
+      add_without_programs(parent, o.run, "replay", "Run a recording again, without its programs");
+  app.footer(
+      "Then: FILE, as --record wrote it. It sets the chip, the topology and the parameters.");
+  for (const char* option : {"--chip", "--config", "--topology", "--servers"}) {
+    app.remove_option(app.get_option(option));
+  }
   return &app;
 }
 
@@ -226,7 +242,9 @@ Options parse_command_line(const Words& arguments) {
   CalibrateOptions calibrate;
   StressOptions stress;
   FailpointsOptions failpoints;
+  ReplayOptions replay;
   const CLI::App* run_app = add_run(app, run);
+  const CLI::App* replay_app = add_replay(app, replay);
   const CLI::App* stress_app = add_stress(app, stress);
   const CLI::App* params_app = add_params(app, params);
   const CLI::App* sweep_app = add_sweep(app, sweep);
@@ -254,6 +272,10 @@ Options parse_command_line(const Words& arguments) {
   if (*run_app) {
     run.command = programs(*run_app, after_dashes);
     return run;
+  }
+  if (*replay_app) {
+    replay.files = operands(*replay_app, after_dashes);
+    return replay;
   }
   if (*stress_app) {
     stress.files = operands(*stress_app, after_dashes);

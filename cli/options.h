@@ -44,6 +44,10 @@ struct RunOptions {
   std::optional<std::string> timeout;
   bool seed_given = false;
   std::optional<std::string> traffic;
+  std::optional<std::string> recording;  // that is being replayed
+  std::optional<std::string> record;
+  std::optional<std::string> vectors;
+  Words dumps;
   Words command;  // programs and their arguments, between ":" words
 };
 
@@ -100,11 +104,16 @@ struct FailpointsOptions {
   Words command;
 };
 
+struct ReplayOptions {
+  RunOptions run;
+  Words files;
+};
+
 // Help or the version has been printed.
 struct NothingToDo {};
 
 using Options = std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions, CalibrateOptions,
-                             StressOptions, FailpointsOptions>;
+                             StressOptions, FailpointsOptions, ReplayOptions>;
 
 // `arguments` starts after the program's name. Throws std::invalid_argument.
 Options parse_command_line(const Words& arguments);

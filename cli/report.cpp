@@ -107,6 +107,7 @@ std::string json_report(const FinishedRun& run) {
   report["chip"] = run.settings.chip().name;
   report["cards"] = run.cluster.sites().size();
   report["seed"] = run.seed;
+  report["programs"] = Json::array();
   for (const host::Program& program : run.launch.programs) {
     report["programs"].push_back({{"argv", program.argv}, {"copies", program.copies}});
   }

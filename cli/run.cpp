@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "cli/commands.h"
+#include "cli/debug_aids.h"
 #include "cli/launch.h"
 #include "cli/report.h"
 #include "cli/rtl.h"
@@ -105,20 +106,19 @@ int run(const RunOptions& options, Workload& workload) {
   const Faults faults = parse_faults(options.faults);
   kernel::CallRecord calls{faults.of_calls};
   Probes probes;
-  Cluster cluster(chosen_topology(options, settings.chip()), settings.card, settings.fabric, log,
-                  probes, faults.of_model, seed);
+  Cluster cluster(workload.topology().value_or(chosen_topology(options, settings.chip())),
+                  settings.card, settings.fabric, log, probes, faults.of_model, seed);
+  ModelRings::seal();
   RtlRun rtl(options.rtl, settings.card, log, cluster);
+  const Stage stage{settings, cluster, log, probes, rtl.harness(), seed, calls};
+  DebugAids aids(options, stage);
   // Last of the checks, so that a refused command leaves earlier outputs as they were.
   Observers observers(options, settings.chip(), log, probes);
   rtl.open_waves(probes);
+  aids.open();
 
   host::Result result{.status = host::kSimulatorFailed};
-  rtl.watch_over(
-      [&] {
-        result =
-            workload.drive({settings, cluster, log, probes, rtl.harness(), seed, calls}, launch);
-      },
-      options.command.size());
+  rtl.watch_over([&] { result = workload.drive(stage, launch); }, options.command.size());
   for (const kernel::CallFault& fault : calls.faults) {
     if (fault.strikes != 0) continue;
     log.note(fault.spec, fmt::format("fault {} never struck: there were {} such calls", fault.spec,
@@ -140,6 +140,7 @@ int run(const RunOptions& options, Workload& workload) {
   }
   if (observers.capture) observers.capture->close();
   rtl.close_waves();
+  aids.close();
   return result.status;
 }
 

@@ -28,7 +28,7 @@ target_compile_options(hblsim_fst PRIVATE -O1 -w)
 target_include_directories(hblsim_fst SYSTEM PUBLIC ${HBLSIM_VERILATOR_INCLUDE})
 target_link_libraries(hblsim_fst PUBLIC ZLIB::ZLIB)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp blocks/*.cpp scoreboard/*.cpp waves/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp blocks/*.cpp scoreboard/*.cpp vectors/*.cpp waves/*.cpp)
 add_library(hblsim_rtl STATIC ${sources})
 hblsim_publish_headers(hblsim_rtl)
 target_link_libraries(hblsim_rtl PUBLIC hblsim_sim

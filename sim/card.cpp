@@ -68,6 +68,16 @@ std::vector<std::string> Card::waiting_qps() const {
   return lines;
 }
 
+void Card::peek_registers(std::uint64_t address, std::span<std::uint8_t> into) {
+  parts_->read(address, into);
+}
+
+void Card::peek_memory(std::uint64_t bus_address, std::span<std::uint8_t> into) {
+  Hbm& hbm = core(0).card.bus.hbm();
+  if (hbm.contains(bus_address)) return hbm.bytes().read(bus_address, into);
+  access_host(false, bus_address, into);
+}
+
 nic::PortCore& Card::core(unsigned port) { return parts_->port(port).core(); }
 
 void Card::stall(unsigned port, std::string_view engine, std::function<Time()> hold) {

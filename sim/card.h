@@ -58,6 +58,10 @@ class Card : public sc_core::sc_module {
   // One line for each QP that has unfinished work, saying what it waits for. Changes nothing.
   std::vector<std::string> waiting_qps() const;
 
+  // These read with no effect on the card, and unseen by observers.
+  void peek_registers(std::uint64_t address, std::span<std::uint8_t> into);
+  void peek_memory(std::uint64_t bus_address, std::span<std::uint8_t> into);
+
   // A port's seams and surroundings, for putting another engine in place of one of the model's.
   nic::PortCore& core(unsigned port);
 

@@ -36,7 +36,8 @@ bool in_hbm_window(const ChipFacts& chip, std::uint64_t address, std::size_t byt
 
 CardParts::CardParts(unsigned index, const CardParams& params, Log& log, const Probes& probes,
                      Pcie::Host host, std::function<void(unsigned vector)> interrupt)
-    : params_(params),
+    : index_(index),
+      params_(params),
       bus_(params, std::move(host)),
       spaces_{.chip = params.chip},
       sync_objects_(
@@ -87,6 +88,7 @@ bool CardParts::read(std::uint64_t address, std::span<std::uint8_t> into) {
 }
 
 bool CardParts::write(std::uint64_t address, std::span<const std::uint8_t> from, Time at) {
+  services_.probes.tell(&Probe::register_write, index_, address, from, at - now());
   if (in_hbm_window(*params_.chip, address, from.size())) {
     bus_.hbm().bytes().write(params_.chip->hbm.base + address - regs::kHbmWindow, from);
     return true;
@@ -146,6 +148,7 @@ void CardParts::deliver(const PostedStore& store) {
 void CardParts::record_fault(VirtualAddress where) {
   if (fault_.valid != 0) return;
   fault_ = {1, where.asid, where.address};
+  services_.probes.tell(&Probe::mmu_fault, index_, where.asid, where.address);
   services_.interrupt(regs::kMmuFaultVector, now());
 }
 

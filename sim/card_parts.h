@@ -34,6 +34,7 @@ class CardParts {
   void deliver(const PostedStore& store);
   void record_fault(VirtualAddress where);
 
+  unsigned index_;
   const CardParams& params_;
   Bus bus_;
   AddressSpaces spaces_;

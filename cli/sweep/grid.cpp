@@ -98,12 +98,13 @@ void check_point(Grid& grid, std::size_t point, std::set<std::string>& outputs) 
   if (run.report) {
     throw std::invalid_argument("a sweep takes no --report: it keeps one for each point");
   }
-  for (const auto& output : {run.pcap, run.rtl.waves}) {
+  for (const auto& output : {run.pcap, run.rtl.waves, run.record, run.vectors}) {
     if (!output || outputs.insert(*output).second) continue;
     throw std::invalid_argument(
         fmt::format("several points would write {}; put {{point}} in the name", *output));
   }
   for (const std::string& config : run.model.configs) note_input(grid, config, false);
+  if (run.traffic) note_input(grid, *run.traffic, false);
   if (run.topology) note_input(grid, *run.topology, false);
   for (const host::Program& program : launch.programs) note_input(grid, program.argv[0], true);
 }

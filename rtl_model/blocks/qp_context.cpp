@@ -185,6 +185,7 @@ class QpContext final : public Adapter {
 
   explicit QpContext(const Placement& placement) : Adapter(placement) {
     port_.peek_requester = [this](std::uint32_t qpn) { return requesters_.peek(qpn); };
+    port_.peek_responder = [this](std::uint32_t qpn) { return responders_.peek(qpn); };
   }
 
   void accept(nic::RequesterRequest request, Time at) {

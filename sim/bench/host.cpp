@@ -52,6 +52,7 @@ class Host::Sockets : public sc_core::sc_module, public tlm::tlm_analysis_if<uns
   void serve_dma(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
     const std::span data(payload.get_data_ptr(), payload.get_data_length());
     payload.set_response_status(tlm::TLM_OK_RESPONSE);
+    if (host_.on_dma) return host_.on_dma(payload.is_write(), payload.get_address(), data);
     if (payload.is_read()) return ram.read(payload.get_address(), data);
     ram.write(payload.get_address(), data);
     if (const auto found = watches.find(payload.get_address()); found != watches.end())

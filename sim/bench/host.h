@@ -49,6 +49,8 @@ class Host {
   // Calls `changed` after each DMA write that starts at `bus_address`.
   void watch(std::uint64_t bus_address, std::function<void()> changed);
   std::function<void(unsigned vector)> on_interrupt;
+  // If set, it takes the place of host memory.
+  std::function<void(bool write, std::uint64_t bus_address, std::span<std::uint8_t> data)> on_dma;
 
   // The host's page size, which is 4 KiB until this is called. Call it before mapping anything.
   void use_64k_pages();

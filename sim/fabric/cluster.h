@@ -25,6 +25,7 @@ class Cluster {
           Probes& probes, std::span<const Fault> faults = {}, std::uint64_t seed = 0);
   ~Cluster();
 
+  const Topology& topology() const { return topology_; }
   const std::vector<Site>& sites() const { return topology_.sites; }
   Card& card(unsigned index) { return *cards_.at(index); }
   const formats::regs::PortCounters& counters(PortId where) const;

@@ -38,6 +38,8 @@ Port::Port(PortId id, const CardServices& card)
       retire_(core_, completions_, back_pressure_),
       tx_(core_, scheduler_, mac_, timer_, retire_, congestion_),
       rx_(core_, mac_, timer_, retire_, completions_, congestion_) {
+  core_.peek_tlb = [this] { return mmu_.tlb().pages(); };
+
   core_.meter("mmu", mmu_.occupancy());
 }
 

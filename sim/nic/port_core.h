@@ -12,6 +12,7 @@
 #include "sim/config/card_params.h"
 #include "sim/core/resource.h"
 #include "sim/memory/sync_objects.h"
+#include "sim/memory/tlb.h"
 #include "sim/nic/seams.h"
 #include "sim/observe/log.h"
 #include "sim/observe/probe.h"
@@ -120,6 +121,9 @@ struct PortCore {
   Dma dma;
   // Reads a context with no effect on the run. Set by whatever holds the contexts.
   std::function<RequesterContext(std::uint32_t qpn)> peek_requester;
+  std::function<ResponderContext(std::uint32_t qpn)> peek_responder;
+  // The model's cached translations, with their ASIDs.
+  std::function<std::vector<std::pair<std::uint32_t, Tlb::Page>>()> peek_tlb;
 };
 
 }  // namespace hblsim::nic

@@ -60,6 +60,7 @@ QpContext::QpContext(PortCore& port)
   port.meter("requester_context", requesters_.pipeline());
   port.meter("responder_context", responders_.pipeline());
   port.peek_requester = [this](std::uint32_t qpn) { return requesters_.peek(qpn); };
+  port.peek_responder = [this](std::uint32_t qpn) { return responders_.peek(qpn); };
 }
 
 void QpContext::accept(RequesterRequest request, Time at) {

@@ -17,6 +17,11 @@ class Probe {
 
   virtual ~Probe() = default;
 
+  // The host is about to write, now, with this annotated delay.
+  virtual void register_write(unsigned /*card*/, std::uint64_t /*address*/, Raw /*data*/,
+                              Time /*delay*/) {}
+  // The card's fault register has taken a fault.
+  virtual void mmu_fault(unsigned /*card*/, std::uint32_t /*asid*/, std::uint64_t /*address*/) {}
   // A doorbell or a congestion message has entered a FIFO.
   virtual void doorbell(PortId /*where*/, unsigned /*fifo*/, Raw /*message*/, Time /*at*/) {}
   // The transmitter begins an SWQE, for the first time or again.

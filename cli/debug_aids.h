@@ -1,0 +1,30 @@
+// --record, --dump-at and --vectors.
+#pragma once
+
+#include <optional>
+
+#include "cli/workload.h"
+#include "rtl_model/vectors/vectors.h"
+#include "sim/record/dump.h"
+#include "sim/record/recorder.h"
+
+namespace hblsim::cli {
+
+class DebugAids {
+ public:
+  // Refuses bad options, and touches no file.
+  DebugAids(const RunOptions& options, const Stage& stage);
+
+  // These throw if a file cannot be written.
+  void open();
+  void close();
+
+ private:
+  const RunOptions& options_;
+  const Stage& stage_;
+  std::optional<record::Dumper> dumper_;
+  std::optional<record::Recorder> recorder_;
+  std::optional<rtl::Vectors> vectors_;
+};
+
+}  // namespace hblsim::cli

@@ -1,0 +1,154 @@
+#include "rtl_model/vectors/vectors.h"
+
+#include <fmt/format.h>
+
+#include <optional>
+#include <string>
+
+#include "rtl_model/instance.h"
+#include "sim/observe/output_file.h"
+
+namespace hblsim::rtl {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kVersion = 1;
+
+fs::path made(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (!error) return folder;
+  throw std::runtime_error(
+      fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
+}
+
+unsigned digits(const hblsim_rtl_port& port) { return (port.width + 3) / 4; }
+
+class Sampler : public Watcher {
+ public:
+  explicit Sampler(std::function<void()> sample) : sample_(std::move(sample)) {}
+  void settled(Time /*at*/, Phase phase) override {
+    if (phase == Phase::kBeforeEdge) sample_();
+  }
+
+ private:
+  std::function<void()> sample_;
+};
+
+}  // namespace
+
+// Each port starts on a hexadecimal digit, with an underscore before it, so a line can be read.
+class Vectors::Files {
+ public:
+  Files(const fs::path& folder, std::string_view block, const Instance& instance)
+      : folder_(made(folder)),
+        block_(block),
+        instance_(instance),
+        ports_(instance.ports().begin(), instance.ports().end()) {
+    for (std::uint32_t i = 0; i < ports_.size(); ++i) {
+      const std::string_view name = ports_[i].name;
+      if (name != "clk_i" && name != "rst_ni")
+        (ports_[i].is_input != 0 ? inputs_ : outputs_).push_back({i, valid_of(name)});
+    }
+  }
+
+  void sample() {
+    std::string care;
+    for (const Column& column : outputs_) {
+      const bool counts = !column.valid || instance_.value(*column.valid)[0] != 0;
+      care +=
+          (care.empty() ? "" : "_") + std::string(digits(ports_[column.port]), counts ? 'f' : '0');
+    }
+    stimulus_.write(values(inputs_));
+    expected_.write(values(outputs_));
+    care_.write(care + '\n');
+    ++cycles_;
+  }
+
+  void close() {
+    for (OutputFile* file : {&stimulus_, &expected_, &care_}) file->close();
+    std::string text = fmt::format(
+        "// hblsim vectors, version {}: the ports of {}, and their places in a line of each file.\n"
+        "`define BLOCK {}\nlocalparam int Cycles = {};\n",
+        kVersion, block_, block_, cycles_);
+    text += declare(inputs_, "StimulusBits", "stimulus");
+    text += declare(outputs_, "ResponseBits", "response");
+    replace_file(folder_ / "vectors.svh", text);
+  }
+
+ private:
+  struct Column {
+    std::uint32_t port;
+    std::optional<std::uint32_t> valid;  // the port without which an output means nothing
+  };
+
+  std::optional<std::uint32_t> valid_of(std::string_view name) const {
+    constexpr std::string_view kValid = "valid_o";
+    for (std::uint32_t i = 0; i < ports_.size() && !name.ends_with(kValid); ++i) {
+      const std::string_view other = ports_[i].name;
+      if (other.ends_with(kValid) &&
+          name.starts_with(other.substr(0, other.size() - kValid.size())))
+        return i;
+    }
+    return std::nullopt;
+  }
+
+  std::string values(const std::vector<Column>& columns) const {
+    std::string line;
+    for (const Column& column : columns) {
+      const std::span<const std::uint8_t> bytes = instance_.value(column.port);
+      for (unsigned digit = digits(ports_[column.port]); digit-- > 0;) {
+        line += "0123456789abcdef"[bytes[digit / 2] >> digit % 2 * 4 & 0xF];
+      }
+      line += &column == &columns.back() ? '\n' : '_';
+    }
+    return line;
+  }
+
+  std::string declare(const std::vector<Column>& columns, const char* size,
+                      const char* line) const {
+    unsigned bits = 0;
+    for (const Column& column : columns) bits += 4 * digits(ports_[column.port]);
+    std::string text =
+        fmt::format("\nlocalparam int {0} = {1};\nlogic [{0}-1:0] {2};\n", size, bits, line);
+    for (const Column& column : columns) {
+      const hblsim_rtl_port& port = ports_[column.port];
+      const unsigned room = 4 * digits(port);
+      bits -= room;
+      text += fmt::format("logic [{}:0] {};\n", port.width - 1, port.name);
+      text += port.is_input != 0
+                  ? fmt::format("assign {} = {}[{}+:{}];\n", port.name, line, bits, port.width)
+                  : fmt::format("assign {0}[{1}+:{2}] = {2}'({3});\n", line, bits, room, port.name);
+    }
+    return text;
+  }
+
+  fs::path folder_;
+  std::string block_;
+  const Instance& instance_;
+  std::vector<hblsim_rtl_port> ports_;
+  std::vector<Column> inputs_;
+  std::vector<Column> outputs_;
+  OutputFile stimulus_{folder_ / "stimulus.hex"};
+  OutputFile expected_{folder_ / "expected.hex"};
+  OutputFile care_{folder_ / "care.hex"};
+  std::uint64_t cycles_ = 0;
+};
+
+Vectors::Vectors(fs::path folder, Harness& harness) : folder_(std::move(folder)) {
+  made(folder_);
+  harness.watches.emplace_back([this](PortId where, std::string_view block, Instance& instance) {
+    const fs::path own = folder_ / fmt::format("{}.card{}.port{}", block, where.card, where.port);
+    Files* const files = files_.emplace_back(std::make_unique<Files>(own, block, instance)).get();
+    return std::make_unique<Sampler>([files] { files->sample(); });
+  });
+}
+
+Vectors::~Vectors() = default;
+
+void Vectors::close() {
+  for (const auto& files : files_) files->close();
+}
+
+}  // namespace hblsim::rtl
