@@ -13,7 +13,7 @@ namespace hblsim::cli {
 namespace {
 
 const ChipFacts* chip_named(std::string_view name) {
-  constexpr std::array kChips{&kGaudi2, &kGaudi3};
+  constexpr std::array kChips{&kGaudi2, &kGaudi3, &kNext};
   std::vector<std::string_view> names;
   std::ranges::transform(kChips, std::back_inserter(names), &ChipFacts::name);
   return kChips[choose("chip", name, names)];

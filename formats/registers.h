@@ -188,6 +188,10 @@ struct PortCounters {
   std::uint64_t tlb_hits;
   std::uint64_t tlb_misses;
   std::uint64_t mmu_faults;
+  // Only on `next`.
+  std::uint64_t key_hits;
+  std::uint64_t key_misses;
+  std::uint64_t receiver_not_ready;
 };
 
 inline constexpr Block<PortSetup> kPortSetup{0x0000};

@@ -61,12 +61,7 @@ const formats::regs::PortCounters& Card::counters(unsigned port) const {
   return parts_->port(port).core().counters;
 }
 
-std::vector<std::string> Card::waiting_qps() const {
-  std::vector<std::string> lines;
-  for (unsigned port = 0; port < formats::regs::kPorts; ++port)
-    parts_->port(port).describe_waits(lines);
-  return lines;
-}
+std::vector<std::string> Card::waiting_qps() const { return parts_->waiting_qps(); }
 
 void Card::peek_registers(std::uint64_t address, std::span<std::uint8_t> into) {
   parts_->read(address, into);

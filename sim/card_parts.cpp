@@ -1,30 +1,20 @@
 #include "sim/card_parts.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "sim/core/register_block.h"
+#include "sim/next/card_registers.h"
+#include "sim/nic/gaudi_port.h"
 
 namespace hblsim {
 namespace {
 
 namespace regs = formats::regs;
 
-struct PortAddress {
-  unsigned port;
-  std::uint64_t offset;
-
-  bool in_user_page() const {
-    return offset - regs::kUserPages < regs::kUserPageCount * regs::kUserPageBytes;
-  }
-};
-
-std::optional<PortAddress> port_address(std::uint64_t address) {
-  const std::uint64_t within = address - regs::port_window(0);
-  if (within >= regs::kPorts * regs::kPortWindowBytes) return std::nullopt;
-  return PortAddress{static_cast<unsigned>(within / regs::kPortWindowBytes),
-                     within % regs::kPortWindowBytes};
+std::unique_ptr<nic::ChipRegisters> chip_registers(const nic::CardServices& card) {
+  if (card.params.chip->chip == Chip::kNext) return std::make_unique<next::CardRegisters>(card);
+  return std::make_unique<nic::GaudiRegisters>(card);
 }
 
 bool in_hbm_window(const ChipFacts& chip, std::uint64_t address, std::size_t bytes) {
@@ -56,11 +46,12 @@ CardParts::CardParts(unsigned index, const CardParams& params, Log& log, const P
                                                params_.event_queue.interrupt_latency);
                 },
                 [this](VirtualAddress where) { record_fault(where); }},
+      chip_(chip_registers(services_)),
       stores_([this](const PostedStore& store) { deliver(store); }) {
   params.validate();
   ports_.reserve(regs::kPorts);
   for (unsigned number = 0; number < regs::kPorts; ++number) {
-    ports_.push_back(std::make_unique<nic::Port>(PortId{index, number}, services_));
+    ports_.push_back(chip_->make_port({index, number}));
   }
 }
 
@@ -83,7 +74,9 @@ bool CardParts::read(std::uint64_t address, std::span<std::uint8_t> into) {
   } else if (address >= regs::port_window(0)) {
     return false;
   }
-  if (!decode_read(regs::kFault, fault_, address, into)) last_written_.read(address, into);
+  if (!decode_read(regs::kFault, fault_, address, into) && !chip_->read(address, into)) {
+    last_written_.read(address, into);
+  }
   return true;
 }
 
@@ -94,7 +87,7 @@ bool CardParts::write(std::uint64_t address, std::span<const std::uint8_t> from,
     return true;
   }
   const auto where = port_address(address);
-  if ((where && where->in_user_page()) || sync_objects_.contains(address - regs::kSyncWindow)) {
+  if (chip_->takes_stores(address) || sync_objects_.contains(address - regs::kSyncWindow)) {
     if ((from.size() != 4 && from.size() != 8) || address % from.size() != 0) return false;
     PostedStore store{address, from.size()};
     std::ranges::copy(from, store.data.begin());
@@ -102,11 +95,12 @@ bool CardParts::write(std::uint64_t address, std::span<const std::uint8_t> from,
     return true;
   }
 
-  // As on PCIe, the driver's write does not pass the stores posted before it.
-  if (where) stores_.flush();
-  if (!(where ? port(where->port).write_block(where->offset, from)
-              : write_card_block(address, from))) {
-    return false;
+  if (!write_card_block(address, from)) {
+    // As on PCIe, the driver's write does not pass the doorbells posted before it.
+    stores_.flush();
+    if (!(where ? port(where->port).write_block(where->offset, from)
+                : chip_->write_block(address, from)))
+      return false;
   }
   last_written_.write(address, from);
   return true;
@@ -136,13 +130,19 @@ void CardParts::invalidate(const regs::Invalidate& range) {
 
 void CardParts::deliver(const PostedStore& store) {
   const auto data = std::span(store.data).first(store.size);
-  if (const auto where = port_address(store.address))
-    return port(where->port).store(where->offset, data);
+  if (chip_->takes_stores(store.address)) return chip_->store(store.address, data);
   for (unsigned offset = 0; offset < data.size(); offset += 4) {
     sync_objects_.write({static_cast<std::uint32_t>(store.address - regs::kSyncWindow + offset),
                          formats::get<std::uint32_t>(data, {8 * offset, 32})},
                         now());
   }
+}
+
+std::vector<std::string> CardParts::waiting_qps() const {
+  std::vector<std::string> lines;
+  for (const auto& each : ports_) each->describe_waits(lines);
+  chip_->describe_waits(lines);
+  return lines;
 }
 
 void CardParts::record_fault(VirtualAddress where) {

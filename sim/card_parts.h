@@ -21,6 +21,7 @@ class CardParts {
   bool write(std::uint64_t address, std::span<const std::uint8_t> from, Time at);
 
   nic::Port& port(unsigned number) { return *ports_.at(number); }
+  std::vector<std::string> waiting_qps() const;
 
  private:
   struct PostedStore {
@@ -41,6 +42,7 @@ class CardParts {
   SyncObjects sync_objects_;
   TimedQueue<unsigned> interrupts_;
   nic::CardServices services_;
+  std::unique_ptr<nic::ChipRegisters> chip_;
   std::vector<std::unique_ptr<nic::Port>> ports_;
 
   TimedQueue<PostedStore> stores_;

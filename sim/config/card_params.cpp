@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "formats/next/registers.h"
+
 namespace hblsim {
 
 CardParams::CardParams(const ChipFacts& facts) : chip(&facts) {
@@ -22,6 +24,10 @@ void CardParams::declare(ParamTable& table) {
   const std::string driver = "the hbl kernel driver";
   const auto add = [&](Basis basis, std::string source, const char* key, Value value, double min,
                        double max, const char* meaning, bool power_of_two = false) {
+    if (chip->chip == Chip::kNext) {
+      basis = Basis::kAssumed;
+      source = "an imagined chip, which borrows Gaudi3's figures";
+    }
     table.declare({key, value, min, max, basis, std::move(source), meaning, power_of_two});
   };
   const auto assumed = [&](const char* key, Value value, double min, double max,
@@ -97,6 +103,23 @@ void CardParams::declare(ParamTable& table) {
   add(Basis::kPublished, "the cost model of Intel's graph compiler", "hbm.rate_gbps", &hbm.gbps,
       0.1, 1e6, "reads and writes together");
   assumed("hbm.latency_ns", &hbm.latency, 0, kMillisecondNs, "of one access from the NIC");
+
+  if (chip->chip != Chip::kNext) return;
+  assumed("next.rdma_read", &next.rdma_read, 0, 1, "whether the card can do RDMA reads");
+  assumed("next.rdma_write", &next.rdma_write, 0, 1, "... RDMA writes");
+  assumed("next.atomics", &next.atomics, 0, 1, "... compare-and-swap and fetch-and-add");
+  assumed("next.xrc", &next.xrc, 0, 1, "... XRC");
+  assumed("next.tag_matching", &next.tag_matching, 0, 1, "... tag matching");
+  assumed("next.key_cache_entries", &next.key_cache_entries, 1, 1 << 20,
+          "memory regions cached by the card", true);
+  assumed("next.key_hit_cycles", &next.key_hit_cycles, 0, 1e6, "to check a cached key");
+}
+
+std::uint64_t CardParams::Next::capabilities() const {
+  namespace bit = formats::next::regs::capability;
+  return (rdma_read ? bit::kRdmaRead : 0) | (rdma_write ? bit::kRdmaWrite : 0) |
+         (atomics ? bit::kAtomics : 0) | (xrc ? bit::kXrc : 0) |
+         (tag_matching ? bit::kTagMatching : 0);
 }
 
 void CardParams::validate() const {

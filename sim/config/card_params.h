@@ -85,6 +85,18 @@ struct CardParams {
     double gbps;
     Time latency = std::chrono::nanoseconds(200);
   } hbm;
+  // Only for the imagined `next` chip.
+  struct Next {
+    std::uint64_t capabilities() const;
+
+    bool rdma_read = true;
+    bool rdma_write = true;
+    bool atomics = true;
+    bool xrc = true;
+    bool tag_matching = true;
+    std::uint32_t key_cache_entries = 256;
+    std::uint32_t key_hit_cycles = 2;
+  } next;
 };
 
 }  // namespace hblsim

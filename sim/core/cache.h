@@ -39,6 +39,14 @@ class Cache {
     return nullptr;
   }
 
+  // As find(), but it does not count as a use.
+  const Value* peek(Key key) const {
+    for (const Line& line : const_cast<Cache*>(this)->set_of(key)) {
+      if (line.key == key && line.valid()) return &line.value;
+    }
+    return nullptr;
+  }
+
   // The line that insert() would replace.
   Line& victim(Key key) {
     if (lines_.empty()) lines_.resize(std::size_t{sets_} * ways_);

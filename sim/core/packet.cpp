@@ -20,6 +20,8 @@ std::uint32_t extension_bytes(const PacketHeader& header) {
   const std::uint32_t optional = (header.signal ? roce::kSignalHeaderBytes : 0) +
                                  (header.consumer_index ? roce::kCiHeaderBytes : 0);
   switch (header.kind) {
+    case PacketKind::kStandard:
+      return header.standard.opcode.extension_bytes();
     case PacketKind::kAck:
       return optional + roce::kAethBytes;
     case PacketKind::kAtomicAck:

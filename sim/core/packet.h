@@ -8,6 +8,7 @@
 #include <span>
 
 #include "formats/registers.h"
+#include "formats/roce.h"
 #include "formats/wqe.h"
 #include "sim/core/journey.h"
 #include "sim/core/time.h"
@@ -16,7 +17,7 @@ namespace hblsim {
 
 inline constexpr std::uint32_t kMaxPayloadBytes = 8192;
 
-// The values are BTH opcodes, but for the pause frame, which has no BTH.
+// The values are BTH opcodes, but for the last two.
 enum class PacketKind : std::uint8_t {
   kWrite = 0x0A,
   kAck = 0x11,
@@ -25,12 +26,13 @@ enum class PacketKind : std::uint8_t {
   kStrideWrite = 0x1A,
   kWriteRendezvous = 0x1B,
   kReadRendezvous = 0x1C,
+  kStandard = 0xFE,  // plain RoCE v2, as `next` speaks it: see StandardHeaders
   kPause = 0xFF,
 };
 
 // AETH syndromes.
-inline constexpr std::uint8_t kAckSyndrome = 0x1F;
-inline constexpr std::uint8_t kSequenceNak = 0x60;
+inline constexpr std::uint8_t kAckSyndrome = formats::roce::kAckNoCredits;
+inline constexpr std::uint8_t kSequenceNak = formats::roce::kSequenceNak;
 
 struct Reduction {
   formats::reduction::Type type;
@@ -49,6 +51,18 @@ struct StrideShape {
 struct RemoteSignal {
   std::uint32_t word;  // the SWQE's last word
   std::uint32_t tag;
+};
+
+// A standard packet's RETH is PacketHeader's address, key and message_bytes.
+struct StandardHeaders {
+  formats::roce::Opcode opcode;
+  bool solicited = false;
+  std::uint32_t immediate = 0;  // its bytes in memory order
+  std::uint32_t srq = 0;
+  std::uint32_t qkey = 0;
+  std::uint32_t msn = 0;
+  std::uint64_t compare = 0;
+  std::uint64_t atomic_value = 0;  // the swap or add operand, or in an answer the old value
 };
 
 struct PacketHeader {
@@ -85,12 +99,15 @@ struct PacketHeader {
   std::uint8_t ecn_count = 0;
   std::optional<std::uint32_t> consumer_index;  // the "CI header" of a rendezvous
 
+  StandardHeaders standard;
+
   bool pause_on = false;  // kPause: stop until a frame with this clear
 
   std::uint32_t payload_bytes = 0;
   Journey journey;
 
   bool is_request() const {
+    if (kind == PacketKind::kStandard) return standard.opcode.is_request();
     return kind != PacketKind::kAck && kind != PacketKind::kAtomicAck && kind != PacketKind::kPause;
   }
   // From the destination address through the FCS.

@@ -2,11 +2,25 @@
 
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 
 #include "formats/registers.h"
 
 namespace hblsim {
+
+struct PortAddress {
+  unsigned port;
+  std::uint64_t offset;  // in its window
+};
+
+inline std::optional<PortAddress> port_address(std::uint64_t address) {
+  namespace regs = formats::regs;
+  const std::uint64_t within = address - regs::port_window(0);
+  if (within >= regs::kPorts * regs::kPortWindowBytes) return std::nullopt;
+  return PortAddress{static_cast<unsigned>(within / regs::kPortWindowBytes),
+                     within % regs::kPortWindowBytes};
+}
 
 // If the write is exactly one of `block`'s elements, calls apply(value, index) and returns true.
 template <class T, class Apply>

@@ -50,8 +50,8 @@ void Mac::set_link(bool up) {
   plan();
 }
 
-void Mac::send_request(PacketPtr packet, Time ready) {
-  requests_.push({std::move(packet), ready});
+void Mac::send_data(PacketPtr packet, Time ready) {
+  data_.push({std::move(packet), ready});
   plan();
 }
 
@@ -63,7 +63,7 @@ void Mac::send_ack(PacketPtr packet, Time ready) {
 void Mac::plan() {
   Time ready = wants_pause_ != peer_paused_ ? now() : kNever;
   if (!paused_ && !acks_.empty()) ready = std::min(ready, acks_.front().ready);
-  if (!paused_ && !requests_.empty()) ready = std::min(ready, requests_.front().ready);
+  if (!paused_ && !data_.empty()) ready = std::min(ready, data_.front().ready);
   next_frame_.ring_by(std::max(ready, wire_.free_at()));
 }
 
@@ -80,12 +80,11 @@ void Mac::transmit() {
     put_on_wire(std::move(pause));
   } else if (due(acks_)) {
     put_on_wire(acks_.pop().packet);
-  } else if (due(requests_)) {
-    PacketPtr packet = requests_.pop().packet;
-    const std::uint32_t qpn = packet->source_qpn;
-    const std::uint32_t bytes = packet->payload_bytes;
+  } else if (due(data_)) {
+    PacketPtr packet = data_.pop().packet;
+    const Sent sent{packet->source_qpn, packet->payload_bytes, packet->is_request()};
     put_on_wire(std::move(packet));
-    on_request_sent(qpn, bytes);
+    on_data_sent(sent);
   }
   plan();
 }
@@ -93,7 +92,9 @@ void Mac::transmit() {
 void Mac::put_on_wire(PacketPtr packet) {
   const Time left = wire_.use(now(), transfer_time(packet->wire_bytes(), port_.params.port_gbps)) +
                     port_.params.mac.latency;
-  FrameSink* const next = port_.setup.loopback != 0 ? this : link_up_ ? cable_ : nullptr;
+  const bool loops = port_.setup.loopback != 0 ||
+                     (loops_own_frames_ && packet->destination_mac == port_.setup.mac);
+  FrameSink* const next = loops ? this : link_up_ ? cable_ : nullptr;
   if (port_.setup.open == 0 || next == nullptr) return;
   count(port_.counters.tx, *packet);
   port_.card.probes.tell(&Probe::sent, port_.id, *packet, left);
@@ -106,7 +107,8 @@ void Mac::receive(PacketPtr packet, Time at) {
 
 void Mac::arrive(PacketPtr packet) {
   const formats::regs::PortSetup& setup = port_.setup;
-  if (setup.open == 0 || (!link_up_ && setup.loopback == 0)) return;
+  const bool own = packet->source_mac == setup.mac;
+  if (setup.open == 0 || (!link_up_ && !own)) return;
   port_.card.probes.tell(&Probe::received, port_.id, *packet, now());
   if (packet->corrupted) {
     ++port_.counters.rx_checksum_errors;

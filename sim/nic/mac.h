@@ -9,7 +9,7 @@
 namespace hblsim::nic {
 
 // A port's end of the wire. Outwards it serialises frames: pause frames first, then
-// acknowledgements, then requests. Inwards it filters them, and holds them in the receive buffer,
+// acknowledgements, then data. Inwards it filters them, and holds them in the receive buffer,
 // whose level drives the pause frames.
 class Mac : public FrameSink {
  public:
@@ -20,10 +20,19 @@ class Mac : public FrameSink {
   bool link_up() const { return link_up_; }
   bool paused() const { return paused_; }
 
-  void send_request(PacketPtr packet, Time ready);
+  // From now on, a frame for the port's own address comes straight back.
+  void loop_own_frames() { loops_own_frames_ = true; }
+
+  void send_data(PacketPtr packet, Time ready);
   void send_ack(PacketPtr packet, Time ready);
-  // Called as each request starts onto the wire.
-  std::function<void(std::uint32_t qpn, std::uint32_t payload_bytes)> on_request_sent;
+
+  // Called as each frame from send_data() starts onto the wire.
+  struct Sent {
+    std::uint32_t qpn;
+    std::uint32_t payload_bytes;
+    bool request;
+  };
+  std::function<void(const Sent&)> on_data_sent;
 
   void receive(PacketPtr packet, Time at) override;
   // RX has finished with a frame.
@@ -44,9 +53,10 @@ class Mac : public FrameSink {
   PortCore& port_;
   FrameSink* cable_ = nullptr;
   bool link_up_ = false;
+  bool loops_own_frames_ = false;
 
   Fifo<Waiting> acks_;
-  Fifo<Waiting> requests_;
+  Fifo<Waiting> data_;
   Resource wire_;
   Alarm next_frame_;
   bool paused_ = false;

@@ -6,106 +6,27 @@
 #include "sim/core/register_block.h"
 
 namespace hblsim::nic {
-namespace {
-
-namespace regs = formats::regs;
-
-template <class Context>
-void merge(Context& qp, const regs::ContextWrite& write) {
-  typename Context::Raw raw = qp.encode();
-  for (std::size_t i = 0; i < raw.size(); ++i) {
-    raw[i] = static_cast<std::uint8_t>((raw[i] & ~write.mask[i]) | (write.data[i] & write.mask[i]));
-  }
-  qp = Context::decode(raw);
-}
-
-}  // namespace
 
 Port::Port(PortId id, const CardServices& card)
     : core_(id, card),
       mmu_(core_.seams.mmu, card.params, card.spaces, card.bus, core_.counters),
-      contexts_(core_),
       events_(core_),
-      cq_writer_(core_),
-      completions_(core_),
-      back_pressure_(core_),
-      congestion_(core_),
-      fifos_(core_, congestion_, back_pressure_),
-      scheduler_(core_),
-      wqe_fetch_(core_),
-      timer_(core_),
-      mac_(core_),
-      retire_(core_, completions_, back_pressure_),
-      tx_(core_, scheduler_, mac_, timer_, retire_, congestion_),
-      rx_(core_, mac_, timer_, retire_, completions_, congestion_) {
+      mac_(core_) {
   core_.peek_tlb = [this] { return mmu_.tlb().pages(); };
-
   core_.meter("mmu", mmu_.occupancy());
 }
 
 bool Port::write_block(std::uint64_t offset, std::span<const std::uint8_t> data) {
-  const auto is = [&](auto block, auto apply) { return decode_write(block, offset, data, apply); };
-  const auto into = [](auto& target) {
-    return [&target](const auto& value, unsigned) { target = value; };
-  };
-  const auto configures = [](auto& engine) {
-    return [&engine](const auto& value, unsigned) { engine.configure(value); };
-  };
-  const auto configures_one = [](auto& engine) {
-    return [&engine](const auto& value, unsigned index) { engine.configure(index, value); };
-  };
-  return is(regs::kContextWrite, [&](const auto& write, unsigned) { write_context(write); }) ||
-         is(regs::kPortSetup, into(core_.setup)) ||  //
-         is(regs::kWqArrays, into(core_.wq_arrays)) ||
-         is(regs::kFetchAddResults, into(core_.fetch_add_results)) ||
-         is(regs::kBackPressure, configures(back_pressure_)) ||
-         is(regs::kEventQueue, configures(events_)) ||
-         is(regs::kCongestionQueue, configures(congestion_)) ||
-         is(regs::kCq, configures_one(completions_)) ||  //
-         is(regs::kFifo, configures_one(fifos_)) ||
-         is(regs::kEncap, [&](regs::Encap encap, unsigned index) {
-           encap.header_bytes = std::min<std::uint64_t>(encap.header_bytes, encap.header.size());
-           core_.encaps[index] = encap;
-         });
-}
-
-void Port::write_context(const regs::ContextWrite& write) {
-  const auto qpn = static_cast<std::uint32_t>(write.qpn);
-  if (write.responder != 0) {
-    return core_.visit_responder(qpn, now(),
-                                 [write](ResponderContext& qp, Time) { merge(qp, write); });
-  }
-  core_.visit_requester(qpn, now(), [this, qpn, write](RequesterContext& qp, Time at) {
-    merge(qp, write);
-    if (qp.valid) {
-      valid_requesters_.insert(qpn);
-    } else {
-      valid_requesters_.erase(qpn);
-      core_.card.probes.tell(&PathProbe::closed, core_.id, qpn);
-    }
-    // The write may have opened a window or cleared an error.
-    timer_.on_ack(qp, qpn, false);
-    back_pressure_.update(qp, qpn, at);
-    retire_.poke(qp, qpn, at);
-    core_.wake(qp, qpn, at);
-  });
-}
-
-void Port::store(std::uint64_t offset, std::span<const std::uint8_t> data) {
-  const auto page = static_cast<unsigned>((offset - regs::kUserPages) / regs::kUserPageBytes);
-  const auto slot = static_cast<unsigned>(offset % regs::kUserPageBytes / regs::kUserSlotBytes);
-  const auto within = static_cast<unsigned>(offset % regs::kUserSlotBytes);
-  if (slot < 2) return fifos_.store(2 * page + slot, within, data);
-  if (slot < 4) return completions_.store(2 * page + slot, within, data);
-  core_.card.log.warn(
-      "store outside the registers",
-      fmt::format("{}: a store at offset {:#x} of a register page hits no register, "
-                  "and is dropped; regs_offset counts bytes",
-                  core_.name(), offset % regs::kUserPageBytes));
+  namespace regs = formats::regs;
+  return decode_write(regs::kPortSetup, offset, data,
+                      [&](const auto& setup, unsigned) { core_.setup = setup; }) ||
+         decode_write(regs::kEventQueue, offset, data,
+                      [&](const auto& ring, unsigned) { events_.configure(ring); });
 }
 
 void Port::stall(std::string_view engine, std::function<Time()> hold) {
   Seams& seams = core_.seams;
+  if (stall_own(engine, hold)) return;
   if (engine == "doorbell_fifo") return seams.doorbell_fifo.stall(std::move(hold));
   if (engine == "scheduler") return seams.scheduler.stall(std::move(hold));
   if (engine == "wqe_fetch") return seams.wqe_fetch.stall(std::move(hold));
@@ -114,8 +35,9 @@ void Port::stall(std::string_view engine, std::function<Time()> hold) {
   if (engine == "mmu") return seams.mmu.stall(std::move(hold));
   if (engine == "cq_writer") return seams.cq_writer.stall(std::move(hold));
   if (engine == "event_queue") return seams.event_queue.stall(std::move(hold));
-  if (engine != "qp_context")
+  if (engine != "qp_context") {
     throw std::invalid_argument(fmt::format("no engine is named '{}'", engine));
+  }
   // The two caches share one `hold`, which may be counting.
   const auto shared = [one = std::make_shared<std::function<Time()>>(std::move(hold))] {
     return (*one)();
@@ -124,21 +46,13 @@ void Port::stall(std::string_view engine, std::function<Time()> hold) {
   seams.responder_context.stall(shared);
 }
 
-void Port::describe_waits(std::vector<std::string>& lines) const {
+std::string Port::describe_wait(std::uint32_t qpn, std::uint32_t pi, std::uint32_t execution_index,
+                                std::uint32_t ci, std::string_view reason) const {
   const char* const link = !mac_.link_up() ? " (the link is down)"
                            : mac_.paused() ? " (the peer has paused the link)"
                                            : "";
-  for (const std::uint32_t qpn : valid_requesters_) {
-    const RequesterContext qp = core_.peek_requester(qpn);
-    const std::string_view reason = requester::waits_for(qp, core_.rules.ring(qp));
-    if (reason.empty()) continue;
-    lines.push_back(fmt::format("{} qp {} (PI {}, sending {}, CI {}) waits for {}{}", core_.name(),
-                                qpn, qp.local_pi, qp.execution_index, qp.ci, reason, link));
-  }
-  for (const std::uint32_t cq : completions_.stalled()) {
-    lines.push_back(
-        fmt::format("{} CQ {} is full, and waits for its consumer index", core_.name(), cq));
-  }
+  return fmt::format("{} qp {} (PI {}, sending {}, CI {}) waits for {}{}", core_.name(), qpn, pi,
+                     execution_index, ci, reason, link);
 }
 
 }  // namespace hblsim::nic

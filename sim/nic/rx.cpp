@@ -9,11 +9,11 @@
 
 namespace hblsim::nic {
 
-Rx::Rx(PortCore& port, Mac& mac, Timer& timer, Retire& retire, Completions& completions,
+Rx::Rx(PortCore& port, Mac& mac, Retransmit& retransmit, Retire& retire, Completions& completions,
        Congestion& congestion)
     : port_(port),
       mac_(mac),
-      timer_(timer),
+      retransmit_(retransmit),
       retire_(retire),
       completions_(completions),
       congestion_(congestion),
@@ -72,7 +72,7 @@ void Rx::take_ack(RequesterContext& qp, const PacketHeader& ack, Time at) {
   if (result.error == QpError::kAckUnsent) ++port_.counters.unsent_psn_acks;
   if (result.error != QpError::kNone) return port_.fail(qp, qpn, result.error, at);
 
-  timer_.on_ack(qp, qpn, result.progress);
+  retransmit_.on_ack(qp, qpn, result.progress);
   if (result.progress) {
     port_.card.probes.tell(&PathProbe::acknowledged, port_.id, qpn, qp.oldest_unacked_psn, at);
     congestion_.on_progress(qp, qpn, at);

@@ -9,7 +9,7 @@
 #include "sim/nic/congestion.h"
 #include "sim/nic/mac.h"
 #include "sim/nic/retire.h"
-#include "sim/nic/timer.h"
+#include "sim/nic/retransmit.h"
 
 namespace hblsim::nic {
 
@@ -17,7 +17,7 @@ namespace hblsim::nic {
 // order of arrival: a completion or an acknowledgement never passes the data that it speaks for.
 class Rx : public Callee<PacketPtr> {
  public:
-  Rx(PortCore& port, Mac& mac, Timer& timer, Retire& retire, Completions& completions,
+  Rx(PortCore& port, Mac& mac, Retransmit& retransmit, Retire& retire, Completions& completions,
      Congestion& congestion);
 
   void accept(PacketPtr packet, Time at) override;
@@ -70,7 +70,7 @@ class Rx : public Callee<PacketPtr> {
 
   PortCore& port_;
   Mac& mac_;
-  Timer& timer_;
+  Retransmit& retransmit_;
   Retire& retire_;
   Completions& completions_;
   Congestion& congestion_;

@@ -4,8 +4,10 @@
 
 namespace hblsim::nic {
 
-Scheduler::Scheduler(PortCore& port)
-    : port_(port), paced_([this](Runnable qp) { port_.seams.scheduler.send(qp, now()); }) {
+Scheduler::Scheduler(PortCore& port, std::function<void(std::uint32_t qpn, Time)> begin_turn)
+    : port_(port),
+      begin_turn_(std::move(begin_turn)),
+      paced_([this](Runnable qp) { port_.seams.scheduler.send(qp, now()); }) {
   port.seams.scheduler.bind(*this);
   port.meter("scheduler", picker_);
 }
@@ -22,35 +24,13 @@ void Scheduler::pick() {
       ++turns_;
       const Time at = picker_.use(std::max(next.since, now()),
                                   port_.params.cycles(port_.params.scheduler.cycles));
-      port_.visit_requester(next.qpn, at, [this, qpn = next.qpn](RequesterContext& qp, Time when) {
-        begin_turn(qp, qpn, when);
-      });
+      begin_turn_(next.qpn, at);
     }
   }
 }
 
-void Scheduler::begin_turn(RequesterContext& qp, std::uint32_t qpn, Time at) {
-  const QueueFacts queue = port_.queue_facts(qp);
-  if (!qp.valid) port_.report(qpn, QpError::kScheduledInvalidQp, at);
-  if (!requester::can_send(qp, queue.ring)) return end_turn(qp, qpn, at);
-
-  // A message that is under way is probably long, so reading ahead would be wasted.
-  const bool under_way = qp.next_psn != qp.sending_base_psn;
-  const std::uint32_t available = under_way ? 1 : requester::entries_to_send(qp, queue.ring);
-  const auto send = [this, qpn](std::vector<SendWork> entries, Time when) {
-    port_.seams.tx.send({qpn, std::move(entries)}, when);
-  };
-  port_.seams.wqe_fetch.send({qpn, qp.asid, queue, qp.execution_index, available, send}, at);
-}
-
-void Scheduler::end_turn(RequesterContext& qp, std::uint32_t qpn, Time at) {
+void Scheduler::end_turn() {
   --turns_;
-  if (qp.pacing_cycles != 0 && requester::can_send(qp, port_.rules.ring(qp))) {
-    paced_.push({qpn, qp.route.priority}, at + port_.params.cycles(qp.pacing_cycles));
-  } else {
-    qp.in_work = false;
-    port_.wake(qp, qpn, at);
-  }
   pick();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
 
 #include "sim/core/resource.h"
 #include "sim/nic/port_core.h"
@@ -13,12 +14,13 @@ namespace hblsim::nic {
 // Several QPs have turns at once, so that one's entries are fetched while another's packets go out.
 class Scheduler : public Callee<Runnable> {
  public:
-  explicit Scheduler(PortCore& port);
+  Scheduler(PortCore& port, std::function<void(std::uint32_t qpn, Time)> begin_turn);
 
   void accept(Runnable qp, Time at) override;
+  // Queues a QP that must pause first.
+  void accept_later(Runnable qp, Time at) { paced_.push(qp, at); }
 
-  // From within a visit to the QP. It rejoins its queue if it can send more.
-  void end_turn(RequesterContext& qp, std::uint32_t qpn, Time at);
+  void end_turn();
 
   // Whether no other QP has a turn or waits for one.
   bool uncontended() const {
@@ -32,9 +34,9 @@ class Scheduler : public Callee<Runnable> {
   };
 
   void pick();
-  void begin_turn(RequesterContext& qp, std::uint32_t qpn, Time at);
 
   PortCore& port_;
+  std::function<void(std::uint32_t qpn, Time)> begin_turn_;
   std::array<Fifo<Queued>, 4> queues_;
   TimedQueue<Runnable> paced_;
   Resource picker_;

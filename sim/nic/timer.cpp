@@ -2,25 +2,21 @@
 
 namespace hblsim::nic {
 
-void Timer::prepare(const RequesterContext& qp, std::uint32_t qpn) {
+void Timer::set_period(std::uint32_t qpn, Time period) {
   if (qpn >= timers_.size()) timers_.resize(qpn + 1);
-  const auto period = requester::timeout(qp);
-  timers_[qpn].period = period ? Time{*period} : kNever;
+  timers_[qpn].period = period;
 }
 
 void Timer::start(std::uint32_t qpn) {
   State& timer = timers_[qpn];
   if (timer.deadline != kNever || timer.period == kNever) return;
-  const Time tick = port_.params.timer.tick;
+  const Time tick = params_.timer.tick;
   timer.deadline = (now() + timer.period + tick - Time{1}) / tick * tick;
   check_by(qpn, timer.deadline);
 }
 
-void Timer::on_ack(const RequesterContext& qp, std::uint32_t qpn, bool progress) {
-  const bool waiting = requester::awaits_ack(qp);
-  if (qpn >= timers_.size() || (waiting && !progress)) return;
-  timers_[qpn].deadline = kNever;
-  if (waiting) start(qpn);
+void Timer::stop(std::uint32_t qpn) {
+  if (qpn < timers_.size()) timers_[qpn].deadline = kNever;
 }
 
 void Timer::check_by(std::uint32_t qpn, Time at) {
@@ -43,18 +39,9 @@ void Timer::expire_due() {
       continue;
     }
     timer.deadline = kNever;
-    port_.visit_requester(
-        qpn, now(), [this, qpn](RequesterContext& qp, Time when) { time_out(qp, qpn, when); });
+    expired_(qpn);
   }
   if (!checks_.empty()) alarm_.ring_by(checks_.top().first);
-}
-
-void Timer::time_out(RequesterContext& qp, std::uint32_t qpn, Time at) {
-  if (!qp.valid || qp.error || !requester::awaits_ack(qp)) return;
-  ++port_.counters.timeouts;
-  const QpError error = requester::take_timeout(qp, port_.retry_limits());
-  if (error != QpError::kNone) return port_.fail(qp, qpn, error, at);
-  port_.wake(qp, qpn, at);
 }
 
 }  // namespace hblsim::nic

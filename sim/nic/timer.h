@@ -6,7 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "sim/nic/port_core.h"
+#include "sim/config/card_params.h"
+#include "sim/core/alarm.h"
 
 namespace hblsim::nic {
 
@@ -14,14 +15,14 @@ namespace hblsim::nic {
 // when the old one comes, so a stream of acknowledgements costs no events.
 class Timer {
  public:
-  explicit Timer(PortCore& port) : port_(port), alarm_([this] { expire_due(); }) {}
+  Timer(const CardParams& params, std::function<void(std::uint32_t qpn)> expired)
+      : params_(params), expired_(std::move(expired)), alarm_([this] { expire_due(); }) {}
 
-  // From a visit that sends a packet: notes how long the QP waits.
-  void prepare(const RequesterContext& qp, std::uint32_t qpn);
-  // That packet is going onto the wire. A timer that is running runs on.
+  // kNever for no timeout.
+  void set_period(std::uint32_t qpn, Time period);
+  // A timer that is running runs on.
   void start(std::uint32_t qpn);
-  // From a visit that took an acknowledgement.
-  void on_ack(const RequesterContext& qp, std::uint32_t qpn, bool progress);
+  void stop(std::uint32_t qpn);
 
  private:
   struct State {
@@ -33,9 +34,9 @@ class Timer {
 
   void check_by(std::uint32_t qpn, Time at);
   void expire_due();
-  void time_out(RequesterContext& qp, std::uint32_t qpn, Time at);
 
-  PortCore& port_;
+  const CardParams& params_;
+  std::function<void(std::uint32_t qpn)> expired_;
   std::vector<State> timers_;
   std::priority_queue<Check, std::vector<Check>, std::greater<>> checks_;
   Alarm alarm_;

@@ -11,10 +11,6 @@ namespace {
 
 using requester::Step;
 
-// How far TX may run ahead of the clock. Further, and its bookings of the context cache would delay
-// other engines' accesses that really come first.
-constexpr unsigned kRunAheadCycles = 32;
-
 PacketKind packet_kind(const SendWork& work) {
   switch (work.verb) {
     case Verb::kWriteRendezvous:
@@ -30,24 +26,49 @@ PacketKind packet_kind(const SendWork& work) {
 
 }  // namespace
 
-Tx::Tx(PortCore& port, Scheduler& scheduler, Mac& mac, Timer& timer, Retire& retire,
-       Congestion& congestion)
+Tx::Tx(PortCore& port, Mac& mac, Retransmit& retransmit, Retire& retire, Congestion& congestion)
     : port_(port),
-      scheduler_(scheduler),
-      mac_(mac),
-      timer_(timer),
+      scheduler_(port,
+                 [this](std::uint32_t qpn, Time at) {
+                   port_.visit_requester(qpn, at, [this, qpn](RequesterContext& qp, Time when) {
+                     begin_turn(qp, qpn, when);
+                   });
+                 }),
+      buffer_(port, mac),
+      retransmit_(retransmit),
       retire_(retire),
       congestion_(congestion),
       resume_([this] { issue(); }) {
   port.seams.tx.bind(*this);
   port.meter("tx_builder", builder_);
-  port.meter("tx_datapath", datapath_);
-  mac.on_request_sent = [this](std::uint32_t qpn, std::uint32_t payload_bytes) {
-    --slices_used_;
-    bytes_used_ -= payload_bytes;
-    timer_.start(qpn);
+  buffer_.on_sent = [this](std::uint32_t qpn, bool /*request*/) {
+    retransmit_.on_sent(qpn);
     issue();
   };
+}
+
+void Tx::begin_turn(RequesterContext& qp, std::uint32_t qpn, Time at) {
+  const QueueFacts queue = port_.queue_facts(qp);
+  if (!qp.valid) port_.report(qpn, QpError::kScheduledInvalidQp, at);
+  if (!requester::can_send(qp, queue.ring)) return end_turn(qp, qpn, at);
+
+  // A message that is under way is probably long, so reading ahead would be wasted.
+  const bool under_way = qp.next_psn != qp.sending_base_psn;
+  const std::uint32_t available = under_way ? 1 : requester::entries_to_send(qp, queue.ring);
+  const auto send = [this, qpn](std::vector<SendWork> entries, Time when) {
+    port_.seams.tx.send({qpn, std::move(entries)}, when);
+  };
+  port_.seams.wqe_fetch.send({qpn, qp.asid, queue, qp.execution_index, available, send}, at);
+}
+
+void Tx::end_turn(RequesterContext& qp, std::uint32_t qpn, Time at) {
+  if (qp.pacing_cycles != 0 && requester::can_send(qp, port_.rules.ring(qp))) {
+    scheduler_.accept_later({qpn, qp.route.priority}, at + port_.params.cycles(qp.pacing_cycles));
+  } else {
+    qp.in_work = false;
+    port_.wake(qp, qpn, at);
+  }
+  scheduler_.end_turn();
 }
 
 void Tx::accept(Turn turn, Time at) {
@@ -57,11 +78,9 @@ void Tx::accept(Turn turn, Time at) {
 
 void Tx::issue() {
   if (std::exchange(issuing_, true)) return;
-  const auto& limits = port_.params.tx;
-  while (!visiting_ && !turns_.empty() && slices_used_ < limits.slices &&
-         bytes_used_ + kMaxPayloadBytes <= limits.buffer_bytes) {
+  while (!visiting_ && !turns_.empty() && buffer_.has_room()) {
     const Time at = std::max({now(), turns_.front().ready, builder_.free_at()});
-    if (at > now() + port_.params.cycles(kRunAheadCycles)) {
+    if (at > now() + buffer_.run_ahead()) {
       resume_.ring_by(at);
       break;
     }
@@ -113,7 +132,7 @@ void Tx::step(RequesterContext& qp, Time at) {
       packet->ack_request =
           requester::take_ack_request(qp, last_for_now || (next.last && work.ack_request));
       if (packet->ack_request && !next.resent) congestion_.on_ack_request(qp, next.psn, at);
-      timer_.prepare(qp, qpn);
+      retransmit_.prepare(qp, qpn);
       read_payload(std::move(packet), qp.asid, work, next, at);
     } else if (next.kind == Step::Kind::kPassed) {
       ++turn.next_entry;
@@ -122,7 +141,7 @@ void Tx::step(RequesterContext& qp, Time at) {
   }
   if (turn_goes_on(qp, turn)) return;
   turns_.pop();
-  scheduler_.end_turn(qp, qpn, at);
+  end_turn(qp, qpn, at);
 }
 
 PacketPtr Tx::build(const RequesterContext& qp, std::uint32_t qpn, const SendWork& work,
@@ -153,49 +172,19 @@ PacketPtr Tx::build(const RequesterContext& qp, std::uint32_t qpn, const SendWor
 
 void Tx::read_payload(PacketPtr packet, std::uint32_t asid, const SendWork& work, const Step& step,
                       Time at) {
-  ++(step.resent ? port_.counters.retransmitted_packets : port_.counters.data_packets);
-  if (!step.resent) port_.counters.payload_bytes += step.bytes;
-  ++slices_used_;
-  bytes_used_ += step.bytes;
-
-  const std::uint64_t number = slices_read_ + reading_.size();
-  const std::uint32_t scale = work.down_converts() ? 2 : 1;
-  Slice& slice = reading_.push({std::move(packet), at, 1, work.down_convert});
-  if (work.down_converts()) slice.unconverted.resize(std::size_t{step.bytes} * scale);
-  const std::span<std::uint8_t> into =
-      work.down_converts() ? std::span(slice.unconverted) : slice.packet->payload();
-
-  AccessTrace* const trace = &slice.packet->journey.read;
+  const TxBuffer::SliceId slice = buffer_.open(std::move(packet), step.resent, at);
+  const std::span<std::uint8_t> into = buffer_.room_for(slice, work.down_convert);
   if (work.inline_offset) {
     std::copy_n(work.raw.begin() + *work.inline_offset, into.size(), into.begin());
   } else {
+    const std::uint32_t scale = work.down_converts() ? 2 : 1;
     const StrideShape* shape = work.local_stride ? &*work.local_stride : nullptr;
     walk(work.local_address, shape, step.offset * scale, step.bytes * scale,
          [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
-           ++reading_[number - slices_read_].reads;
-           port_.dma.read(
-               {asid, address}, into.subspan(done, bytes), at,
-               [this, number](Time arrival) { payload_read(number, arrival); }, trace);
+           buffer_.read(slice, {asid, address}, into.subspan(done, bytes), at);
          });
   }
-  payload_read(number, at);
-}
-
-void Tx::payload_read(std::uint64_t slice, Time at) {
-  Slice& arrived = reading_[slice - slices_read_];
-  arrived.ready = std::max(arrived.ready, at);
-  --arrived.reads;
-
-  while (!reading_.empty() && reading_.front().reads == 0) {
-    Slice full = reading_.pop();
-    ++slices_read_;
-    if (!full.unconverted.empty()) {
-      down_convert(full.down_convert, full.packet->payload(), full.unconverted);
-    }
-    const Time ready = datapath_.use(full.ready, port_.datapath_time(full.packet->payload_bytes));
-    full.packet->journey.ready = ready;
-    mac_.send_request(std::move(full.packet), ready);
-  }
+  buffer_.close(slice, at);
 }
 
 }  // namespace hblsim::nic

@@ -18,6 +18,8 @@ constexpr std::uint64_t kPauseMac = 0x0180'C200'0001;
 constexpr std::uint8_t kUdpProtocol = 17;
 constexpr std::uint16_t kRocePort = 4791;
 
+constexpr unsigned kSolicitedFlag = 0x80;
+
 // In the BTH's acknowledge-request byte; all but the first are reserved in the standard.
 constexpr unsigned kAckRequestFlag = 0x80;
 constexpr unsigned kSignalFlag = 0x40;
@@ -78,8 +80,13 @@ class Encoder {
     }
     udp_offsets.push_back(udp(kRocePort));
     const std::size_t bth_offset = bytes_.size();
-    bth();
-    extensions();
+    if (packet_.kind == PacketKind::kStandard) {
+      bth(packet_.standard.opcode.code());
+      standard_extensions();
+    } else {
+      bth(static_cast<unsigned>(packet_.kind));
+      extensions();
+    }
     put(packet_.payload());
     put(0, pad_bytes());
 
@@ -124,9 +131,9 @@ class Encoder {
     return bytes_.size() - roce::kUdpBytes;
   }
 
-  void bth() {
-    put(static_cast<unsigned>(packet_.kind), 1);
-    put(pad_bytes() << 4, 1);
+  void bth(unsigned opcode) {
+    put(opcode, 1);
+    put((packet_.standard.solicited ? kSolicitedFlag : 0) | pad_bytes() << 4, 1);
     put(0xFFFF, 2);  // P_Key
     put(0, 1);
     put(packet_.destination_qpn, 3);
@@ -135,6 +142,28 @@ class Encoder {
             (packet_.reduction ? kReductionFlag : 0),
         1);
     put(packet_.psn, 3);
+  }
+
+  void standard_extensions() {
+    const StandardHeaders& headers = packet_.standard;
+    const roce::Opcode& opcode = headers.opcode;
+    if (opcode.has_xrceth()) put(headers.srq, 4);
+    if (opcode.service == roce::Service::kUd) {
+      put(headers.qkey, 4);
+      put(packet_.source_qpn, 4);
+    }
+    if (opcode.has_reth() || opcode.is_atomic()) {
+      put(packet_.address, 8);
+      put(packet_.key, 4);
+    }
+    if (opcode.has_reth()) put(packet_.message_bytes, 4);
+    if (opcode.has_aeth()) {
+      put(packet_.syndrome, 1);
+      put(headers.msn, 3);
+    }
+    if (opcode.is_atomic() || opcode.is(roce::Operation::kAtomicAck)) put(headers.atomic_value, 8);
+    if (opcode.is_atomic()) put(headers.compare, 8);
+    if (opcode.immediate) put(formats::bytes_of(headers.immediate));
   }
 
   void extensions() {

@@ -27,6 +27,7 @@ void TraceHash::add(Edge edge, PortId where, std::uint32_t detail, std::uint64_t
 
 void TraceHash::add_frame(Edge edge, PortId where, const Packet& packet, Time at) {
   std::uint32_t detail = static_cast<unsigned>(packet.kind) << 8 | packet.syndrome;
+  detail |= packet.standard.opcode.code() << 16;
   for (const bool flag : {packet.ack_request, packet.ecn_marked, packet.corrupted, packet.pause_on,
                           packet.signal.has_value(), packet.reduction.has_value()}) {
     detail = detail << 1 | (flag ? 1 : 0);
@@ -51,6 +52,8 @@ void TraceHash::received(PortId where, const Packet& packet, Time at) {
 }
 
 void TraceHash::cqe(PortId where, unsigned cq, Raw entry, Time at) {
+  // A CQE of `next` starts with software's own word, which is often a pointer.
+  if (entry.size() != formats::cqe::kBytes) entry = entry.subspan(sizeof(std::uint64_t));
   add(Edge::kCqe, where, cq, formats::get(entry, kFirstWords), at);
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "formats/queues.h"
+#include "sim/next/describe.h"
 
 namespace hblsim {
 namespace {
@@ -79,6 +80,8 @@ std::string_view kind_name(const Packet& packet) {
       return "write-rendezvous";
     case PacketKind::kReadRendezvous:
       return "read-rendezvous";
+    case PacketKind::kStandard:
+      return "standard";
     case PacketKind::kPause:
       return packet.pause_on ? "pause" : "resume";
   }
@@ -86,6 +89,7 @@ std::string_view kind_name(const Packet& packet) {
 }
 
 std::string describe(const Packet& packet) {
+  if (packet.kind == PacketKind::kStandard) return next::describe(packet);
   std::string text(kind_name(packet));
   if (packet.kind == PacketKind::kPause) return text;
   text += fmt::format(" dest_qp={} psn={}", packet.destination_qpn, packet.psn);
@@ -152,6 +156,7 @@ void TraceLog::show(Topic topic, PortId where, Time at, const Describe& describe
 void TraceLog::doorbell(PortId where, unsigned fifo, Raw message, Time at) {
   namespace cc = formats::cc_message;
   show(Topic::kDoorbell, where, at, [&] {
+    if (chip_ == Chip::kNext) return next::describe_doorbell(fifo, message);
     if (message.size() == cc::kBytes) {
       return fmt::format("fifo {} congestion message qp={} window={} burst={} pacing={}", fifo,
                          get(message, cc::kQpn), get(message, cc::kWindow),
@@ -163,8 +168,11 @@ void TraceLog::doorbell(PortId where, unsigned fifo, Raw message, Time at) {
 }
 
 void TraceLog::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) {
-  show(Topic::kWqe, where, at,
-       [&] { return fmt::format("qp={} index={} {}", qpn, index, describe_swqe(chip_, swqe)); });
+  show(Topic::kWqe, where, at, [&] {
+    return fmt::format(
+        "qp={} index={} {}", qpn, index,
+        chip_ == Chip::kNext ? next::describe_wqe(swqe) : describe_swqe(chip_, swqe));
+  });
 }
 
 void TraceLog::retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) {
@@ -189,6 +197,7 @@ void TraceLog::received(PortId where, const Packet& packet, Time at) {
 void TraceLog::cqe(PortId where, unsigned cq, Raw entry, Time at) {
   namespace fields = formats::cqe;
   show(Topic::kCqe, where, at, [&] {
+    if (chip_ == Chip::kNext) return next::describe_cqe(cq, entry);
     return fmt::format("cq {} {} qp={} index={} tag={:#x} data={}", cq,
                        get(entry, fields::kRequester) != 0 ? "requester" : "responder",
                        get(entry, fields::kQpn), get(entry, fields::kWqeIndex),

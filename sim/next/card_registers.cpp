@@ -1,0 +1,91 @@
+#include "sim/next/card_registers.h"
+
+#include "sim/core/register_block.h"
+
+namespace hblsim::next {
+
+namespace regs = hw::regs;
+
+std::unique_ptr<nic::Port> CardRegisters::make_port(PortId id) {
+  auto port = std::make_unique<Port>(id, card_, tables_);
+  ports_.push_back(port.get());
+  return port;
+}
+
+Port* CardRegisters::port_of(std::uint32_t qpn) {
+  const auto found = port_by_qpn_.find(qpn);
+  return found == port_by_qpn_.end() ? nullptr : found->second;
+}
+
+bool CardRegisters::read(std::uint64_t address, std::span<std::uint8_t> into) {
+  const Port* const port = address == regs::kQpStatus.at() ? port_of(selected_qpn_) : nullptr;
+  return decode_read(regs::kCapabilities, {card_.params.next.capabilities()}, address, into) ||
+         decode_read(regs::kQpStatus,
+                     port != nullptr ? port->status(selected_qpn_) : regs::QpStatus{}, address,
+                     into);
+}
+
+bool CardRegisters::write_block(std::uint64_t address, std::span<const std::uint8_t> from) {
+  const auto is = [&](auto block, auto apply) {
+    return decode_write(block, address, from, [&](const auto& value, unsigned) { apply(value); });
+  };
+  CardTables& tables = *tables_;
+  return is(regs::kQpSetup, [&](const auto& setup) { configure(setup); }) ||
+         is(regs::kQpSelect,
+            [&](auto select) { selected_qpn_ = static_cast<std::uint32_t>(select.qpn); }) ||
+         is(regs::kKeyTable, [&](const auto& table) { tables.keys.place(table); }) ||
+         is(regs::kKeySetup, [&](const auto& setup) { tables.keys.configure(setup); }) ||
+         is(regs::kCqSetup, [&](const auto& setup) { tables.cqs.configure(setup); }) ||
+         is(regs::kReceiveQueueSetup,
+            [&](const auto& setup) { tables.receive_queues.configure(setup); }) ||
+         is(regs::kReceiveQueueLimit,
+            [&](const auto& limit) { tables.receive_queues.set_limit(limit); });
+}
+
+// A QP stays on the port where it left reset.
+void CardRegisters::configure(const regs::QpSetup& setup) {
+  const auto qpn = static_cast<std::uint32_t>(setup.qpn);
+  if (setup.port >= ports_.size()) return;
+  port_by_qpn_.try_emplace(qpn, ports_[setup.port]).first->second->configure(setup);
+  if (static_cast<QpState>(setup.state) == QpState::kReset) port_by_qpn_.erase(qpn);
+}
+
+bool CardRegisters::takes_stores(std::uint64_t address) const {
+  return address >= regs::doorbell_page(0) && address < regs::doorbell_page(regs::kUsers);
+}
+
+void CardRegisters::store(std::uint64_t address, std::span<const std::uint8_t> data) {
+  namespace doorbell = hw::doorbell;
+  using doorbell::Kind;
+  nic::PortCore& first = ports_.front()->core();
+  const auto drop = [&](std::string_view why) {
+    card_.log.warn("bad doorbell",
+                   fmt::format("hbl_{}: a doorbell is dropped: {}", first.id.card, why));
+  };
+  if (data.size() != 8) return drop("it must be one 8-byte store");
+
+  const auto user =
+      static_cast<unsigned>((address - regs::kDoorbellPages) / formats::regs::kUserPageBytes);
+  const auto kind = formats::get<Kind>(data, doorbell::kKind);
+  const auto number = formats::get<std::uint32_t>(data, doorbell::kNumber);
+  const auto index = formats::get<std::uint32_t>(data, doorbell::kIndex);
+  Port* const port = kind == Kind::kSend ? port_of(number) : nullptr;
+  if (kind <= Kind::kTagOps) {
+    nic::PortCore& where = port != nullptr ? port->core() : first;
+    ++where.counters.doorbells;
+    card_.probes.tell(&Probe::doorbell, where.id, user, data, now());
+  }
+
+  if (port != nullptr) return port->doorbell(user, number, index);
+  const bool taken = kind == Kind::kReceive || kind == Kind::kTagOps
+                         ? tables_->receive_queues.doorbell(user, number, kind, index)
+                         : kind != Kind::kSend && kind <= Kind::kArmSolicited &&
+                               tables_->cqs.doorbell(user, number, kind, index);
+  if (!taken) {
+    drop(fmt::format(
+        "the process has no object {} for kind {}, or index {} is more than a ring ahead", number,
+        static_cast<unsigned>(kind), index));
+  }
+}
+
+}  // namespace hblsim::next

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sim/next/qp_table.h"
+#include "sim/nic/tx_buffer.h"
+
+namespace hblsim::next {
+
+// Sends a responder's acknowledgements and read data. A QP's replies keep their order, because one
+// that overtook read data would tell the requester that the data was lost.
+class Replies {
+ public:
+  Replies(QpTable& qps, nic::TxBuffer& buffer, nic::Mac& mac)
+      : qps_(qps), buffer_(buffer), mac_(mac) {}
+
+  // From a visit. The reply goes out once the data before it is in memory.
+  void send(std::uint32_t qpn, const Reply& reply, Time at);
+
+  // Goes on, if there is room in the buffer.
+  void issue();
+  // A reply that went through the buffer has reached the wire.
+  void on_sent();
+
+ private:
+  struct Replier {
+    std::uint32_t qpn;
+    std::uint64_t epoch;
+  };
+
+  void enqueue(Replier replier, const Reply& reply);
+  PacketPtr build(std::uint32_t qpn, const Reply& reply) const;
+  void send_next(Replier replier, Live& live);
+
+  QpTable& qps_;
+  nic::TxBuffer& buffer_;
+  nic::Mac& mac_;
+  Fifo<Replier> waiting_;  // round robin, a packet at a time
+  Fifo<Replier> in_buffer_;
+  Resource builder_;
+};
+
+}  // namespace hblsim::next

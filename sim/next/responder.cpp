@@ -1,0 +1,243 @@
+#include "sim/next/responder.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "sim/chips/psn.h"
+#include "sim/next/work.h"
+
+namespace hblsim::next {
+namespace {
+
+using roce::Operation;
+namespace access = hw::regs::access;
+
+// The data of a kQpError event: values of ibv_event_type.
+constexpr std::uint32_t kInvalidRequestEvent = 2;
+constexpr std::uint32_t kAccessEvent = 3;
+
+std::uint64_t rights_for(Operation operation) {
+  if (operation == Operation::kSend) return 0;
+  if (operation == Operation::kWrite) return access::kRemoteWrite;
+  return operation == Operation::kRead ? access::kRemoteRead : access::kRemoteAtomic;
+}
+
+}  // namespace
+
+bool Responder::take_request(Qp& qp, Packet& packet, Time at) {
+  formats::regs::PortCounters& counters = qps_.port.counters;
+  if (!qp.receives() || qp.type == QpType::kXrcSend ||
+      packet.standard.opcode.service != qp.service()) {
+    ++counters.rx_unknown_qp;
+    return true;
+  }
+  const bool xrc = qp.type == QpType::kXrcReceive;
+  ReceiveQueue* queue =
+      qps_.tables.receive_queues.find(xrc ? packet.standard.srq : qp.receive_queue);
+  if (xrc && queue != nullptr && (qp.xrc_domain == 0 || queue->setup.xrc_domain != qp.xrc_domain)) {
+    queue = nullptr;
+  }
+  const std::uint32_t asid =
+      xrc && queue != nullptr ? static_cast<std::uint32_t>(queue->setup.asid) : qp.asid;
+  Request request{qp, qps_.live(packet.destination_qpn), packet, at, queue, asid};
+
+  if (qp.type == QpType::kUd) return datagram(request) != Outcome::kWaiting;
+  if (packet.psn == qp.expected_psn) return execute(request) != Outcome::kWaiting;
+  if (psn::before(packet.psn, qp.expected_psn)) {
+    ++counters.duplicate_psns;
+    repeat(request);
+  } else {
+    ++counters.out_of_sequence_psns;
+    if (!qp.nak_sent) nak(request, roce::kSequenceNak);
+  }
+  return true;
+}
+
+// A read is read again, an atomic gets its saved answer, and the rest is only acknowledged.
+void Responder::repeat(Request& request) {
+  if (request.opcode().is(Operation::kRead)) {
+    if (const std::string_view why = objection(request); why.empty()) read(request, true);
+  } else if (request.opcode().is_atomic()) {
+    const auto saved =
+        std::ranges::find(request.live.atomic_answers, request.packet.psn, &Reply::psn);
+    if (saved != request.live.atomic_answers.end())
+      replies_.send(request.qpn(), *saved, request.at);
+  } else if (request.packet.ack_request) {
+    replies_.send(request.qpn(),
+                  reply_to(request, Operation::kAck, psn::previous(request.qp.expected_psn)),
+                  request.at);
+  }
+}
+
+std::string_view Responder::objection(const Request& request) const {
+  const roce::Opcode& opcode = request.opcode();
+  if (request.qp.type == QpType::kXrcReceive && request.queue == nullptr) {
+    return "the SRQ that it names is not in this QP's XRC domain";
+  }
+  if ((capability_for(opcode.operation) & ~qps_.port.params.next.capabilities()) != 0) {
+    return "its operation is switched off on this card";
+  }
+  if ((rights_for(opcode.operation) & ~std::uint64_t{request.qp.access}) != 0) {
+    return "this QP's access flags do not allow its operation";
+  }
+  const std::uint32_t bytes = request.packet.payload_bytes;
+  if (opcode.last ? bytes > request.qp.mtu_bytes : bytes != request.qp.mtu_bytes) {
+    return "its packets do not fit this QP's path_mtu";
+  }
+  if (opcode.has_reth() && request.packet.message_bytes > hw::kMaxMessageBytes)
+    return "it is longer than 1 GiB";
+  if (opcode.is_atomic() && request.packet.address % 8 != 0)
+    return "an atomic's address must be a multiple of 8";
+  return {};
+}
+
+Responder::Outcome Responder::execute(Request& request) {
+  const roce::Opcode& opcode = request.opcode();
+  const std::optional<Message>& message = request.live.message;
+  if (opcode.first ? message.has_value() : !message || !opcode.is(message->operation)) {
+    return refuse(request, roce::kInvalidRequestNak, "its packets are out of order");
+  }
+  if (const std::string_view why = objection(request); !why.empty()) {
+    return refuse(request, roce::kInvalidRequestNak, why);
+  }
+
+  const Outcome outcome = opcode.is(Operation::kSend)    ? send(request)
+                          : opcode.is(Operation::kWrite) ? write(request)
+                          : opcode.is(Operation::kRead)  ? read(request, false)
+                                                         : atomic(request);
+  if (outcome != Outcome::kDone) return outcome;
+
+  Qp& qp = request.qp;
+  const bool is_read = opcode.is(Operation::kRead);
+  qp.expected_psn = psn::add(qp.expected_psn,
+                             is_read ? packets_for(request.packet.message_bytes, qp.mtu_bytes) : 1);
+  qp.nak_sent = false;
+  if (opcode.last) {
+    qp.msn = psn::add(qp.msn, 1);
+    request.live.message.reset();
+  }
+  if (request.packet.ack_request && !is_read && !opcode.is_atomic()) {
+    replies_.send(request.qpn(), reply_to(request, Operation::kAck, request.packet.psn),
+                  request.at);
+  }
+  return outcome;
+}
+
+std::optional<VirtualAddress> Responder::check_rkey(Request& request, std::uint32_t key,
+                                                    std::uint64_t address, std::uint64_t bytes,
+                                                    std::uint64_t rights) {
+  if (bytes == 0) return VirtualAddress{};
+  const auto where = qps_.tables.keys.check({key, request.asid, address, bytes, rights}, request.at,
+                                            qps_.port.counters);
+  if (!where) {
+    refuse(
+        request, roce::kAccessNak,
+        fmt::format("rkey {:#x} does not cover {} bytes at {:#x} in this protection domain, with "
+                    "the rights needed",
+                    key, bytes, address));
+  }
+  return where;
+}
+
+Responder::Outcome Responder::write(Request& request) {
+  Packet& packet = request.packet;
+  Message message = request.live.message.value_or(
+      Message{Operation::kWrite, 0, packet.address, packet.key, packet.message_bytes});
+  const std::uint32_t left = message.bytes - message.received_bytes;
+  if (request.opcode().last ? packet.payload_bytes != left : packet.payload_bytes >= left) {
+    return refuse(request, roce::kInvalidRequestNak, "its packets do not add up to its length");
+  }
+  // All that is left is checked, so a write that would leave its region changes nothing.
+  const auto where = check_rkey(request, message.key, message.address + message.received_bytes,
+                                left, access::kRemoteWrite);
+  if (!where) return Outcome::kRefused;
+  if (request.opcode().immediate && !request.live.landing) return take_entry(request);
+
+  if (packet.payload_bytes != 0)
+    qps_.port.dma.write(*where, packet.payload(), request.at, qps_.commits.track());
+  message.received_bytes += packet.payload_bytes;
+  request.live.message = message;
+  if (request.opcode().immediate) {
+    request.live.landing->cqe.opcode = hw::Completed::kReceiveWriteImmediate;
+    finish_landing(request, message.bytes);
+  }
+  return Outcome::kDone;
+}
+
+Responder::Outcome Responder::read(Request& request, bool repeated) {
+  const Packet& packet = request.packet;
+  // A repeat's key is checked as its data is read: the region may rightly be gone by now.
+  if (!repeated &&
+      !check_rkey(request, packet.key, packet.address, packet.message_bytes, access::kRemoteRead)) {
+    return Outcome::kRefused;
+  }
+  Reply reply = reply_to(request, Operation::kReadResponse, packet.psn);
+  if (!repeated) reply.msn = psn::add(reply.msn, 1);
+  reply.asid = request.asid;
+  reply.key = packet.key;
+  reply.address = packet.address;
+  reply.bytes = packet.message_bytes;
+  reply.mtu_bytes = request.qp.mtu_bytes;
+  reply.repeated = repeated;
+  replies_.send(request.qpn(), reply, request.at);
+  return Outcome::kDone;
+}
+
+Responder::Outcome Responder::atomic(Request& request) {
+  const Packet& packet = request.packet;
+  const auto where = check_rkey(request, packet.key, packet.address, 8, access::kRemoteAtomic);
+  if (!where) return Outcome::kRefused;
+
+  Reply reply = reply_to(request, Operation::kAtomicAck, packet.psn);
+  reply.msn = psn::add(reply.msn, 1);
+  reply.old_value = std::make_shared<std::uint64_t>(0);
+  const auto change = [old = reply.old_value,
+                       operands = packet.standard](std::span<std::uint8_t> word) {
+    std::memcpy(old.get(), word.data(), 8);
+    const std::uint64_t result = operands.opcode.is(Operation::kFetchAdd)
+                                     ? *old + operands.atomic_value
+                                 : *old == operands.compare ? operands.atomic_value
+                                                            : *old;
+    std::memcpy(word.data(), &result, 8);
+  };
+  qps_.port.dma.update(*where, 8, change, request.at, qps_.commits.track());
+
+  auto& saved = request.live.atomic_answers;
+  if (saved.size() == hw::kMaxReadsAndAtomics) saved.pop_front();
+  replies_.send(request.qpn(), saved.emplace_back(reply), request.at);
+  return Outcome::kDone;
+}
+
+Reply Responder::reply_to(const Request& request, Operation operation, std::uint32_t psn) const {
+  return {request.qp.route(), {request.qp.service(), operation}, psn, request.qp.msn};
+}
+
+void Responder::nak(Request& request, std::uint8_t syndrome) {
+  Reply reply = reply_to(request, Operation::kAck, request.qp.expected_psn);
+  reply.syndrome = syndrome;
+  request.qp.nak_sent = true;
+  replies_.send(request.qpn(), reply, request.at);
+}
+
+Responder::Outcome Responder::not_ready(Request& request) {
+  if (request.qp.type != QpType::kUd) nak(request, roce::kRnrNak | request.qp.min_rnr_timer);
+  ++qps_.port.counters.receiver_not_ready;
+  return Outcome::kRefused;
+}
+
+Responder::Outcome Responder::refuse(Request& request, std::uint8_t syndrome,
+                                     std::string_view why) {
+  qps_.explain(request.qpn(), fmt::format("a request is refused: {}", why));
+  if (request.qp.type != QpType::kUd) nak(request, syndrome);
+  // A buffer's own failure is told by its completion.
+  const bool told =
+      request.live.landing && request.live.landing->cqe.status != hw::Status::kSuccess;
+  if (!told) {
+    qps_.raise(formats::eqe::Type::kQpError, request.qpn(),
+               syndrome == roce::kAccessNak ? kAccessEvent : kInvalidRequestEvent, request.at);
+  }
+  qps_.enter_error(request.qp, request.qpn(), request.at);
+  return Outcome::kRefused;
+}
+
+}  // namespace hblsim::next

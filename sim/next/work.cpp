@@ -1,0 +1,111 @@
+#include "sim/next/work.h"
+
+#include <algorithm>
+
+#include "sim/chips/psn.h"
+
+namespace hblsim::next {
+namespace {
+
+using hw::Opcode;
+using hw::Status;
+using roce::Operation;
+
+constexpr std::uint32_t kOwnQkey = 1U << 31;
+
+Operation operation_of(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::kWrite:
+    case Opcode::kWriteImmediate:
+      return Operation::kWrite;
+    case Opcode::kRead:
+      return Operation::kRead;
+    case Opcode::kCompareSwap:
+      return Operation::kCompareSwap;
+    case Opcode::kFetchAdd:
+      return Operation::kFetchAdd;
+    default:
+      return Operation::kSend;
+  }
+}
+
+bool is_inline(const hw::SendWqe& entry) { return (entry.flags & hw::send_flag::kInline) != 0; }
+
+}  // namespace
+
+std::uint64_t capability_for(Operation operation) {
+  namespace capability = hw::regs::capability;
+  if (operation == Operation::kSend) return 0;
+  if (operation == Operation::kWrite) return capability::kRdmaWrite;
+  return operation == Operation::kRead ? capability::kRdmaRead : capability::kAtomics;
+}
+
+Flight flight_of(const Qp& qp, const hw::SendWqe& entry) {
+  Flight flight{entry.wr_id,      entry.opcode,       entry.flags,
+                Status::kSuccess, entry.inline_bytes, qp.next_psn};
+  if (!is_inline(entry)) {
+    flight.buffers = {entry.sges, std::min<unsigned>(entry.sge_count, hw::kMaxSges), qp.asid};
+    flight.bytes = static_cast<std::uint32_t>(
+        std::min<std::uint64_t>(flight.buffers.bytes(), hw::kMaxMessageBytes + 1));
+  }
+  flight.psns = entry.opcode > Opcode::kRead ? 1 : packets_for(flight.bytes, qp.mtu_bytes);
+  return flight;
+}
+
+Objection check(const Qp& qp, const hw::SendWqe& entry, const Flight& flight,
+                std::uint64_t capabilities) {
+  const Operation operation = operation_of(entry.opcode);
+  if (entry.opcode > Opcode::kFetchAdd) return {Status::kLocalQpOperation, "its opcode is unknown"};
+  if (qp.type == QpType::kUd && operation != Operation::kSend) {
+    return {Status::kLocalQpOperation, "a UD QP can only send"};
+  }
+  if ((capability_for(operation) & ~capabilities) != 0) {
+    return {Status::kLocalQpOperation, "its operation is switched off on this card"};
+  }
+  if (is_inline(entry) ? flight.wants_answer() || entry.inline_bytes > hw::kMaxInlineBytes
+                       : entry.sge_count > hw::kMaxSges) {
+    return {Status::kLocalQpOperation,
+            "an entry takes 12 SGEs, or for a send or a write 192 inline bytes"};
+  }
+  if (flight.bytes > (qp.type == QpType::kUd ? qp.mtu_bytes : hw::kMaxMessageBytes)) {
+    return {Status::kLocalLength, "it is longer than 1 GiB, or on UD than the MTU"};
+  }
+  if (entry.opcode > Opcode::kRead && flight.bytes != 8) {
+    return {Status::kLocalLength, "an atomic needs exactly 8 bytes for its result"};
+  }
+  return {};
+}
+
+std::uint32_t describe_packet(PacketHeader& packet, const Qp& qp, const hw::SendWqe& entry,
+                              const Flight& flight) {
+  const std::uint32_t number = psn::distance(flight.first_psn, qp.next_psn);
+  const std::uint32_t offset = number * qp.mtu_bytes;
+  const bool last = flight.wants_answer() || number + 1 == flight.psns;
+  const bool immediate =
+      entry.opcode == Opcode::kWriteImmediate || entry.opcode == Opcode::kSendImmediate;
+
+  packet.kind = PacketKind::kStandard;
+  packet.psn = qp.next_psn;
+  packet.address = entry.remote_address + offset;
+  packet.key = entry.remote_key;
+  packet.message_bytes = flight.bytes - offset;
+  packet.payload_bytes = flight.wants_answer() ? 0 : std::min(flight.bytes - offset, qp.mtu_bytes);
+  packet.standard = {.opcode = {qp.service(), operation_of(entry.opcode),
+                                flight.wants_answer() || number == 0, last, last && immediate},
+                     .solicited = last && (entry.flags & hw::send_flag::kSolicited) != 0,
+                     .immediate = entry.immediate,
+                     .srq = entry.remote_number & psn::kMask};
+
+  if (qp.type == QpType::kUd) {
+    packet.destination_mac = entry.datagram.mac;
+    packet.destination_ip = entry.datagram.ipv4;
+    packet.destination_qpn = entry.remote_number & psn::kMask;
+    packet.standard.qkey = (entry.datagram.qkey & kOwnQkey) != 0 ? qp.qkey : entry.datagram.qkey;
+  } else if (packet.standard.opcode.is_atomic()) {
+    packet.standard.compare = entry.opcode == Opcode::kCompareSwap ? entry.atomic.compare : 0;
+    packet.standard.atomic_value = entry.atomic.swap_or_add;
+  }
+  return offset;
+}
+
+}  // namespace hblsim::next

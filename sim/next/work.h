@@ -1,0 +1,31 @@
+// The plain rules for a send entry: its checks, and the headers of its packets.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "sim/core/packet.h"
+#include "sim/next/qp.h"
+
+namespace hblsim::next {
+
+// The entry, as one that is about to begin at the QP's next PSN.
+Flight flight_of(const Qp& qp, const hw::SendWqe& entry);
+
+struct Objection {
+  hw::Status status = hw::Status::kSuccess;
+  std::string_view why;
+};
+// All checks but those of its keys.
+Objection check(const Qp& qp, const hw::SendWqe& entry, const Flight& flight,
+                std::uint64_t capabilities);
+
+// Fills in the transport headers of the packet for the QP's next PSN, and returns the offset of its
+// payload in the message. A read asks for all that is left of it.
+std::uint32_t describe_packet(PacketHeader& packet, const Qp& qp, const hw::SendWqe& entry,
+                              const Flight& flight);
+
+// The capability that a responder or a requester needs for an operation; 0 for none.
+std::uint64_t capability_for(roce::Operation operation);
+
+}  // namespace hblsim::next
