@@ -15,12 +15,14 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
 
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
+include(cmake/precompiled.cmake)
 
 foreach(part formats sim driver_shim/channel driver_shim/preload driver_shim/kernel
              driver_shim/host rtl_model provider examples cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
+endforeach()
+foreach(target hblsim_sim hblsim_kernel hblsim_host hblsim_rtl hblsim_cli)
+  hblsim_precompile(${target} fmt/format.h)
 endforeach()
 
 option(BUILD_TESTING "Build the tests" ON)

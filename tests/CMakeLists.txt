@@ -10,6 +10,7 @@ hblsim_publish_headers(hblsim_test_headers)
 
 add_library(hblsim_test_main STATIC support/systemc_main.cpp support/command.cpp)
 target_link_libraries(hblsim_test_main PUBLIC hblsim_test_headers GTest::gmock PkgConfig::SystemC)
+hblsim_precompile(hblsim_test_main gmock/gmock.h)
 
 # hblsim_add_test(NAME SOURCES file... [LIBRARIES target...] [NEEDS target...]
 #                 [PREFIX text] [EXCLUDE pattern...])
@@ -19,6 +20,7 @@ function(hblsim_add_test name)
   cmake_parse_arguments(arg "" "PREFIX" "SOURCES;LIBRARIES;NEEDS;EXCLUDE" ${ARGN})
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE hblsim_test_main ${arg_LIBRARIES})
+  target_precompile_headers(${name} REUSE_FROM hblsim_test_main)
   if(arg_NEEDS)
     add_dependencies(${name} ${arg_NEEDS})
   endif()

@@ -1,0 +1,10 @@
+# Parsing the standard library is about half of each compile, so the larger targets do it once.
+# `./dev lint` parses every source without this, which shows that none leans on it.
+set(CMAKE_PCH_WARN_INVALID OFF)
+
+function(hblsim_precompile target)
+  set(headers ${ARGN} algorithm array chrono cstdint cstring deque filesystem functional map memory
+      optional set span stdexcept string string_view unordered_map utility variant vector)
+  list(TRANSFORM headers REPLACE "(.+)" "$<$<COMPILE_LANGUAGE:CXX>:<\\1$<ANGLE-R>>")
+  target_precompile_headers(${target} PRIVATE ${headers})
+endfunction()
