@@ -20,17 +20,27 @@ struct Region {
   std::uint64_t end;
   bool writable;
   std::string path;
+  bool huge;
 };
 
-std::vector<Region> read_regions(pid_t pid) {
+// Only the slower "smaps" tells of huge pages.
+std::vector<Region> read_regions(pid_t pid, const char* file = "maps") {
   std::vector<Region> regions;
-  const std::string text = read_text(fmt::format("/proc/{}/maps", pid));
+  const std::string text = read_text(fmt::format("/proc/{}/{}", pid, file));
   for (std::size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
        start = end + 1) {
     const std::string line = text.substr(start, end - start);
     Region region{};
     char write = '-';
-    std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*c%c", &region.start, &region.end, &write);
+    if (line.starts_with("VmFlags:") && !regions.empty()) {
+      // MAP_HUGETLB, or MADV_HUGEPAGE.
+      regions.back().huge =
+          line.find(" ht") != std::string::npos || line.find(" hg") != std::string::npos;
+    }
+    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*c%c", &region.start, &region.end,
+                    &write) != 3) {
+      continue;
+    }
     region.writable = write == 'w';
     region.path = line.substr(std::min(line.find('/'), line.size()));
     regions.push_back(std::move(region));
@@ -113,6 +123,14 @@ bool Process::writable(std::uint64_t address, std::uint64_t bytes) {
   if (regions.empty()) return errand(Errand::kCheckMapped, address, bytes) == 0;
   for (const Region& region : regions) {
     if (region.writable && region.start <= address && address < region.end) address = region.end;
+  }
+  return address >= end;
+}
+
+bool Process::on_huge_pages(std::uint64_t address, std::uint64_t bytes) {
+  const std::uint64_t end = address + bytes;
+  for (const Region& region : read_regions(pid_, "smaps")) {
+    if (region.huge && region.start <= address && address < region.end) address = region.end;
   }
   return address >= end;
 }

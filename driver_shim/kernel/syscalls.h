@@ -40,6 +40,9 @@ class Process : public std::enable_shared_from_this<Process> {
   virtual bool write(std::uint64_t address, std::span<const std::uint8_t> from) = 0;
   // Whether all of the range is mapped for writing, as pinning needs.
   virtual bool writable(std::uint64_t address, std::uint64_t bytes) = 0;
+  // Whether the program asked for huge pages there. Those that the host gives unasked do not count,
+  // since they differ from run to run.
+  virtual bool on_huge_pages(std::uint64_t /*address*/, std::uint64_t /*bytes*/) { return false; }
 
   // These may be called only during one of this process's system calls.
   // The fake file behind a descriptor; null if it is closed or real.

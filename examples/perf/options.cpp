@@ -1,6 +1,7 @@
 #include "examples/perf/options.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <bit>
 
 namespace hbl::perf {
@@ -33,10 +34,11 @@ void add_common(CLI::App& app, Options& options) {
   app.add_option_function<std::string>(
          "--memory",
          [&](const std::string& kind) {
-           options.memory = kind == "host" ? Memory::kHost : Memory::kDevice;
+           const auto* name = std::find(kMemoryNames.begin(), kMemoryNames.end(), kind);
+           options.memory = static_cast<Memory>(name - kMemoryNames.begin());
          },
-         "Where the buffers are")
-      ->check(CLI::IsMember({"host", "device"}))
+         "Where the buffers are; huge is host memory on 2 MiB pages")
+      ->check(CLI::IsMember({"host", "huge", "device"}))
       ->default_str("device");
   app.add_option("--mtu", options.path.mtu, "Payload bytes in a packet")
       ->check(CLI::IsMember({1024, 2048, 4096, 8192}));

@@ -1,6 +1,7 @@
 // hbl_perf's command line.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -11,6 +12,9 @@
 namespace hbl::perf {
 
 enum class Test { kWriteBandwidth, kWriteLatency, kAllReduce };
+
+// By Memory.
+inline constexpr std::array kMemoryNames{"host", "huge", "device"};
 
 struct Options {
   Test test = Test::kWriteBandwidth;

@@ -80,7 +80,7 @@ class Session {
     if (ranks_.self() != 0) return;
     std::printf("%s: size %" PRIu64 ", iters %" PRIu64 ", ports %u, qps %u, mtu %u, %s memory\n",
                 test, options_.size, options_.iterations, options_.ports, options_.qps,
-                options_.path.mtu, options_.memory == Memory::kHost ? "host" : "device");
+                options_.path.mtu, kMemoryNames[static_cast<std::size_t>(options_.memory)]);
     if (options_.check) std::printf("data check passed\n");
   }
 

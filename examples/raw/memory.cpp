@@ -3,18 +3,21 @@
 #include <sys/mman.h>
 
 #include <cstdio>
+#include <memory>
 
 namespace hbl {
 
 using abi::accel::MemoryArgs;
 using abi::accel::MemoryOp;
 
+constexpr std::size_t kHugePageBytes = 2 << 20;
+
 Buffer::Buffer(const Card& card, Memory kind, std::size_t bytes) : card_(card), bytes_(bytes) {
   try {
-    if (kind == Memory::kHost) {
-      map_host();
-    } else {
+    if (kind == Memory::kDevice) {
       map_device();
+    } else {
+      map_host(kind == Memory::kHugeHost ? kHugePageBytes : 1);
     }
   } catch (const std::system_error&) {
     release();
@@ -24,15 +27,22 @@ Buffer::Buffer(const Card& card, Memory kind, std::size_t bytes) : card_(card), 
 
 Buffer::~Buffer() { release(); }
 
-void Buffer::map_host() {
-  void* pages = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+void Buffer::map_host(std::size_t alignment) {
+  const std::size_t bytes = (bytes_ + alignment - 1) / alignment * alignment;
+  std::size_t room = bytes + alignment - 1;
+  void* pages = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   check(pages == MAP_FAILED ? errno : 0, "allocating host memory");
+  mapping_ = {static_cast<std::uint8_t*>(pages), room};
+  std::align(alignment, bytes, pages, room);
+  if (alignment == kHugePageBytes) {
+    check(madvise(pages, bytes, MADV_HUGEPAGE) != 0 ? errno : 0, "asking for huge pages");
+  }
   host_ = {static_cast<std::uint8_t*>(pages), bytes_};
 
   MemoryArgs args{};
   args.op = MemoryOp::kMap;
   args.flags = abi::accel::memory_flag::kUserPointer;
-  args.map_host = {.pointer = reinterpret_cast<std::uintptr_t>(pages), .size = bytes_};
+  args.map_host = {.pointer = reinterpret_cast<std::uintptr_t>(pages), .size = bytes};
   card_.memory_request(args, "mapping host memory");
   address_ = args.address;
 }
@@ -71,7 +81,7 @@ void Buffer::release() {
   } catch (const std::system_error& error) {
     std::fprintf(stderr, "%s\n", error.what());
   }
-  if (!host_.empty()) munmap(host_.data(), host_.size());
+  if (!mapping_.empty()) munmap(mapping_.data(), mapping_.size());
 }
 
 }  // namespace hbl

@@ -8,7 +8,7 @@
 
 namespace hbl {
 
-enum class Memory { kHost, kDevice };
+enum class Memory { kHost, kHugeHost, kDevice };
 
 class Buffer {
  public:
@@ -28,12 +28,13 @@ class Buffer {
   void unmap();
 
  private:
-  void map_host();
+  void map_host(std::size_t alignment);
   void map_device();
   void release();
 
   const Card& card_;
   std::size_t bytes_;
+  std::span<std::uint8_t> mapping_;  // host_, and what aligns it
   std::span<std::uint8_t> host_;
   std::uint64_t device_handle_ = 0;
   std::uint64_t address_ = 0;

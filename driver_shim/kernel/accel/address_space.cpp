@@ -37,13 +37,13 @@ Reservation AddressSpace::reserve(RangeAllocator& from, RangeAllocator::Request 
   return {range, Cleanup([&from, range] { from.give_back(range); })};
 }
 
-Cleanup AddressSpace::map(AddressRange range, std::uint64_t bus_address) {
+Cleanup AddressSpace::map(AddressRange range, std::uint64_t bus_address, PageTables::Size size) {
   PageTables& tables =
       board_.machine.chip.device_virtual.contains(range.base) ? device_tables_ : host_tables_;
-  tables.map(range, bus_address);
+  tables.map(range, bus_address, size);
   board_.link.card().write(regs::kInvalidate, {asid_, range.base, 0});
-  return Cleanup([this, &tables, range] {
-    tables.unmap(range);
+  return Cleanup([this, &tables, range, size] {
+    tables.unmap(range, size);
     board_.link.card().write(regs::kInvalidate, {asid_, range.base, range.bytes});
   });
 }

@@ -22,7 +22,8 @@ class AddressSpace {
   Reservation reserve_host(RangeAllocator::Request request) { return reserve(host_, request); }
   Reservation reserve_device(RangeAllocator::Request request) { return reserve(device_, request); }
   // The card sees the change, and later its undoing, at once.
-  Cleanup map(AddressRange range, std::uint64_t bus_address);
+  Cleanup map(AddressRange range, std::uint64_t bus_address,
+              PageTables::Size size = PageTables::Size::kSmall);
 
  private:
   static Reservation reserve(RangeAllocator& from, RangeAllocator::Request request);

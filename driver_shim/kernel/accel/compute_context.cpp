@@ -141,7 +141,10 @@ std::uint64_t ComputeContext::map_host(Call& call, AddressRange memory, std::uin
                                            "since freed or unmapped; mapped for the device by {}",
                                            board_.site.card, pointer, origin.describe()));
       });
-  made.entries.push_back(space_.map(made.addresses.range, made.pin.bus_address));
+  const bool huge = (pages.base | pages.bytes | made.addresses.range.base) % huge_page == 0 &&
+                    call.caller().on_huge_pages(pages.base, pages.bytes);
+  made.entries.push_back(space_.map(made.addresses.range, made.pin.bus_address,
+                                    huge ? PageTables::Size::kHuge : PageTables::Size::kSmall));
 
   pinned_bytes_ += pages.bytes;
   const std::uint64_t address = made.addresses.range.base + offset;

@@ -29,8 +29,6 @@ PageTables::PageTables(Board& board, const formats::PageTableLayout& layout, Pla
     : board_(board),
       layout_(layout),
       place_(place),
-      last_hop_(layout.hops - 1),
-      page_bytes_(layout.page_bytes(last_hop_)),
       hbm_pool_(board.page_table_pool()),
       root_(make_table()) {}
 
@@ -67,24 +65,26 @@ void PageTables::write(const Table& table, unsigned index, std::span<const std::
   }
 }
 
-std::uint64_t PageTables::pages_in_table(AddressRange range) const {
+std::uint64_t PageTables::pages_in_table(AddressRange range, unsigned last_hop) const {
   const std::uint64_t reach = std::uint64_t{1}
-                              << (layout_.shifts[last_hop_ - 1] - layout_.shifts[last_hop_]);
-  return std::min(range.bytes / page_bytes_,
-                  reach - layout_.index(layout_.spread(range.base), last_hop_));
+                              << (layout_.shifts[last_hop - 1] - layout_.shifts[last_hop]);
+  return std::min(range.bytes / layout_.page_bytes(last_hop),
+                  reach - layout_.index(layout_.spread(range.base), last_hop));
 }
 
-void PageTables::map(AddressRange range, std::uint64_t bus_address) {
+void PageTables::map(AddressRange range, std::uint64_t bus_address, Size size) {
+  const unsigned last_hop = leaf_hop(size);
+  const std::uint64_t page_bytes = layout_.page_bytes(last_hop);
   std::uint64_t done = 0;
   Cleanup undo([&] {
-    clear(*root_, 0, layout_.spread(range.base + done), 0);
-    unmap({range.base, done});
+    clear(*root_, 0, last_hop, layout_.spread(range.base + done), 0);
+    unmap({range.base, done}, size);
   });
   std::vector<std::uint64_t> entries;
   while (done < range.bytes) {
     const std::uint64_t spread = layout_.spread(range.base + done);
     Table* table = root_.get();
-    for (unsigned hop = 0; hop < last_hop_; ++hop) {
+    for (unsigned hop = 0; hop < last_hop; ++hop) {
       const unsigned index = layout_.index(spread, hop);
       if (!table->children.contains(index)) {
         auto child = make_table();
@@ -93,36 +93,38 @@ void PageTables::map(AddressRange range, std::uint64_t bus_address) {
       }
       table = table->children.at(index).get();
     }
-    entries.resize(pages_in_table({range.base + done, range.bytes - done}));
+    entries.resize(pages_in_table({range.base + done, range.bytes - done}, last_hop));
     for (std::uint64_t& entry : entries) {
       entry = entry_for(bus_address + done, true);
-      done += page_bytes_;
+      done += page_bytes;
     }
-    write(*table, layout_.index(spread, last_hop_), entries);
+    write(*table, layout_.index(spread, last_hop), entries);
     table->leaves += entries.size();
   }
   undo.cancel();
 }
 
-void PageTables::unmap(AddressRange range) {
+void PageTables::unmap(AddressRange range, Size size) {
+  const unsigned last_hop = leaf_hop(size);
+  const std::uint64_t page_bytes = layout_.page_bytes(last_hop);
   while (range.bytes != 0) {
-    const std::uint64_t pages = pages_in_table(range);
-    clear(*root_, 0, layout_.spread(range.base), pages);
-    range = {range.base + pages * page_bytes_, range.bytes - pages * page_bytes_};
+    const std::uint64_t pages = pages_in_table(range, last_hop);
+    clear(*root_, 0, last_hop, layout_.spread(range.base), pages);
+    range = {range.base + pages * page_bytes, range.bytes - pages * page_bytes};
   }
 }
 
-void PageTables::clear(Table& table, unsigned hop, std::uint64_t spread_address,
+void PageTables::clear(Table& table, unsigned hop, unsigned last_hop, std::uint64_t spread_address,
                        std::uint64_t pages) {
   const unsigned index = layout_.index(spread_address, hop);
-  if (hop == last_hop_) {
+  if (hop == last_hop) {
     if (pages != 0) write(table, index, std::vector<std::uint64_t>(pages));
     table.leaves -= pages;
     return;
   }
   const auto child = table.children.find(index);
   if (child == table.children.end()) return;
-  clear(*child->second, hop + 1, spread_address, pages);
+  clear(*child->second, hop + 1, last_hop, spread_address, pages);
   if (child->second->leaves == 0 && child->second->children.empty()) {
     write(table, index, std::array{std::uint64_t{0}});
     table.children.erase(child);

@@ -11,6 +11,8 @@ namespace hblsim::kernel {
 class PageTables {
  public:
   enum class Place : std::uint8_t { kHost, kHbm };
+  // A huge page's entry is one hop early.
+  enum class Size : std::uint8_t { kSmall, kHuge };
 
   PageTables(Board& board, const formats::PageTableLayout& layout, Place place);
   ~PageTables();
@@ -18,24 +20,24 @@ class PageTables {
   std::uint64_t root() const;
 
   // The range is whole pages, and free. If tables run out, it refuses and maps nothing.
-  void map(AddressRange range, std::uint64_t bus_address);
+  void map(AddressRange range, std::uint64_t bus_address, Size size);
   // Frees the tables that become empty. The caller invalidates the MMU.
-  void unmap(AddressRange range);
+  void unmap(AddressRange range, Size size);
 
  private:
   struct Table;
 
   std::unique_ptr<Table> make_table();
   void write(const Table& table, unsigned index, std::span<const std::uint64_t> entries);
-  // The part of the range, from its start, that one last-hop table covers.
-  std::uint64_t pages_in_table(AddressRange range) const;
-  void clear(Table& table, unsigned hop, std::uint64_t spread_address, std::uint64_t pages);
+  unsigned leaf_hop(Size size) const { return layout_.hops - (size == Size::kHuge ? 2 : 1); }
+  // The part of the range, from its start, that one table at `last_hop` covers.
+  std::uint64_t pages_in_table(AddressRange range, unsigned last_hop) const;
+  void clear(Table& table, unsigned hop, unsigned last_hop, std::uint64_t spread_address,
+             std::uint64_t pages);
 
   Board& board_;
   formats::PageTableLayout layout_;
   Place place_;
-  unsigned last_hop_;
-  std::uint64_t page_bytes_;
   RangeAllocator hbm_pool_;
   std::unique_ptr<Table> root_;
 };
