@@ -71,6 +71,7 @@ enum class Op : std::uint8_t {
   kLeave,      // Leaving: the thread goes on without its turn
   kFlaw,       // text: why the run may not be reproducible
   kOpen,       // text, flags -> descriptor
+  kRefresh,    // text: a path in the tree whose files must be current
   kIoctl,      // inode, request, argument
   kMmap,       // inode, offset, bytes, flags -> MappingKind, address
   kRead,       // inode, address, bytes -> bytes read

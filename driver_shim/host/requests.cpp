@@ -67,6 +67,10 @@ bool Scheduler::execute(Thread& thread) {
     case Op::kFlaw:
       add_flaw(fmt::format("{} {}", thread.name, text_of(slot)));
       return true;
+    case Op::kRefresh:
+      system_.refresh(text_of(slot));
+      slot.clock += params_.syscall.count();
+      return true;
     case Op::kLoad:
       system_.load(args[0], {reinterpret_cast<std::uint8_t*>(&slot.reply.value),
                              std::min<std::size_t>(args[1], sizeof slot.reply.value)});

@@ -109,6 +109,12 @@ void Kernel::boot() {
 
 const std::filesystem::path& Kernel::tree() const { return parts_->sysfs.root(); }
 
+void Kernel::refresh(std::string_view path) {
+  const std::optional<PortId> where = Sysfs::port_at(path);
+  if (!where || where->card >= parts_->slots.size() || where->port >= regs::kPorts) return;
+  parts_->sysfs.update_counters(parts_->slots[where->card].board, where->port);
+}
+
 int Kernel::open(Process& caller, std::string_view path, int flags, std::shared_ptr<File>& result) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   return Call::serve(parts_->machine, caller, name, Syscall::kOpen, [&](Call& call) {

@@ -42,6 +42,7 @@ class Kernel : public System {
   void boot();
 
   const std::filesystem::path& tree() const override;
+  void refresh(std::string_view path) override;
   int open(Process& caller, std::string_view path, int flags,
            std::shared_ptr<File>& result) override;
   int memory_fd() const override;

@@ -102,6 +102,9 @@ class System {
   // fake devices. A device node is an empty-looking regular file there whose text is "MAJOR:MINOR".
   virtual const std::filesystem::path& tree() const = 0;
 
+  // A program is about to use a path under a port's `hw_counters`, given by its usual name.
+  virtual void refresh(std::string_view /*path*/) {}
+
   // Opens a node by its usual absolute path, such as "/dev/infiniband/uverbs0".
   virtual int open(Process& caller, std::string_view path, int flags,
                    std::shared_ptr<File>& result) = 0;

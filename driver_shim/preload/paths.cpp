@@ -10,6 +10,7 @@
 
 #include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/session.h"
+#include "driver_shim/preload/turn.h"
 
 namespace hblsim::preload {
 namespace {
@@ -19,6 +20,10 @@ constexpr std::array<std::string_view, 6> kOwned{
     "/dev/infiniband",       "/dev/accel",
     "/sys/class/infiniband", "/sys/class/infiniband_verbs",
     "/sys/class/accel",      "/sys/class/habanalabs"};
+
+// Of the names of devices, and of the counters that move.
+constexpr std::array kTellingParts{"infiniband", "accel", "uverbs", "hw_counters",
+                                   "rx_",        "tx_",   "spmu_",  "pcs_"};
 
 bool is_under(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
@@ -35,8 +40,18 @@ bool is_worth_a_look(const char* path) {
     path += std::strspn(path, "/.");
     return std::strncmp(path, "dev/", 4) == 0 || std::strncmp(path, "sys/", 4) == 0;
   }
-  return std::strstr(path, "infiniband") != nullptr || std::strstr(path, "accel") != nullptr ||
-         std::strstr(path, "uverbs") != nullptr;
+  const auto has = [path](const char* part) { return std::strstr(path, part) != nullptr; };
+  return std::ranges::any_of(kTellingParts, has);
+}
+
+// The kernel writes a port's counters only on request, and a request takes a turn.
+void refresh_counters(const char* usual) {
+  const char* const port = std::strstr(usual, "/ports/");
+  if (port == nullptr || std::strstr(port, "/hw_counters") == nullptr) return;
+  join();
+  const Turn turn;
+  std::snprintf(self.slot->text.data(), self.slot->text.size(), "%s", usual);
+  call(Op::kRefresh);
 }
 
 // Drops "//" and "/./". ".." stays, since it may follow a symbolic link.
@@ -86,6 +101,7 @@ MappedPath::MappedPath(const char* path, int folder) : real_(path) {
   if (!is_ours(usual, buffer_.data())) return;
   real_ = buffer_.data();
   usual_ = usual;
+  refresh_counters(usual);
 }
 
 dev_t MappedPath::device() const {

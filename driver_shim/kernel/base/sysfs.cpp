@@ -5,6 +5,9 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <unistd.h>
 
+#include <cstdio>
+
+#include "driver_shim/kernel/base/counters.h"
 #include "driver_shim/kernel/base/gids.h"
 
 namespace hblsim::kernel {
@@ -21,6 +24,9 @@ const std::string kRdmaClass = "/sys/class/infiniband";
 const std::string kAccelClass = "/sys/class/accel";
 
 std::string rdma_folder(unsigned card) { return fmt::format("{}/hbl_{}", kRdmaClass, card); }
+std::string port_folder(unsigned card, unsigned port) {
+  return fmt::format("{}/ports/{}", rdma_folder(card), port + 1);
+}
 std::string pci_address(unsigned card) {
   return fmt::format("{:04x}:{:02x}:00.0", card / 8, 0x19 + 0x1A * (card % 8));
 }
@@ -128,10 +134,11 @@ void Sysfs::add_compute_device(const Board& board, const std::string& pci_device
 }
 
 // Internal ports differ only in their link state, and a run may have thousands, so each is a link
-// to one of two folders.
+// to one of two folders, until it has counters.
 void Sysfs::update_port(Board& board, unsigned port) {
-  const std::string path = fmt::format("{}/ports/{}", rdma_folder(board.site.card), port + 1);
-  if (board.site.external(port)) return write_port(board, port, path);
+  const std::string path = port_folder(board.site.card, port);
+  if (board.site.external(port) || counters_written_.contains(path))
+    return write_port(board, port, path);
 
   const std::string shared =
       rdma_folder(0) + (board.link_is_up(port) ? "/.internal_port_up" : "/.internal_port_down");
@@ -141,9 +148,35 @@ void Sysfs::update_port(Board& board, unsigned port) {
   fs::rename(root_.native() + path + ".new", root_.native() + path);
 }
 
+void Sysfs::update_counters(Board& board, unsigned port) {
+  const std::string folder = port_folder(board.site.card, port);
+  const auto [entry, first_time] = counters_written_.try_emplace(folder);
+  if (first_time && !board.site.external(port)) {
+    fs::remove(root_.native() + folder);
+    write_port(board, port, folder);
+  }
+  const auto counters = name_counters(board.link.port(port).read(formats::regs::kPortCounters));
+  std::vector<std::uint64_t>& written = entry->second;
+  written.resize(counters.size());
+  for (std::size_t i = 0; i < counters.size(); ++i) {
+    if (std::exchange(written[i], counters[i].value) == counters[i].value && !first_time) continue;
+    write(folder + "/hw_counters/" + counters[i].name, std::to_string(counters[i].value));
+  }
+}
+
+std::optional<PortId> Sysfs::port_at(std::string_view path) {
+  unsigned card = 0;
+  unsigned number = 0;
+  const std::string pattern = kRdmaClass + "/hbl_%u/ports/%u";
+  if (std::sscanf(std::string(path).c_str(), pattern.c_str(), &card, &number) != 2)
+    return std::nullopt;
+  return PortId{card, number - 1};
+}
+
 void Sysfs::write_port(Board& board, unsigned port, const std::string& folder) {
   if (!fs::exists(root_.native() + folder)) {
-    for (const char* part : {"/pkeys", "/gids", "/gid_attrs/types", "/gid_attrs/ndevs"}) {
+    for (const char* part :
+         {"/pkeys", "/gids", "/gid_attrs/types", "/gid_attrs/ndevs", "/hw_counters"}) {
       make_folder(folder + part);
     }
     write(folder + "/pkeys/0", "0xffff");

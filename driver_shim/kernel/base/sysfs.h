@@ -2,11 +2,15 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "driver_shim/kernel/base/board.h"
+#include "sim/core/journey.h"
 
 namespace hblsim::kernel {
 
@@ -29,6 +33,11 @@ class Sysfs {
   void add_card(Board& board);
   // After a change of link.
   void update_port(Board& board, unsigned port);
+  // A port has 88 counters, so their files are made only when a program looks for them.
+  void update_counters(Board& board, unsigned port);
+
+  // The port that a path lies in, by its usual name. There may be no such port.
+  static std::optional<PortId> port_at(std::string_view path);
 
  private:
   void add_shared();
@@ -41,6 +50,7 @@ class Sysfs {
 
   std::filesystem::path root_;
   std::set<std::string> shared_ports_;
+  std::map<std::string, std::vector<std::uint64_t>> counters_written_;  // by port folder
 };
 
 }  // namespace hblsim::kernel
