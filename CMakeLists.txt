@@ -18,7 +18,7 @@ include(cmake/layers.cmake)
 include(cmake/precompiled.cmake)
 
 foreach(part formats sim driver_shim/channel driver_shim/preload driver_shim/kernel
-             driver_shim/host rtl_model provider examples cli)
+             driver_shim/host rtl_model provider examples cli bench)
   add_subdirectory(${part})
 endforeach()
 foreach(target hblsim_sim hblsim_kernel hblsim_host hblsim_rtl hblsim_cli)
