@@ -8,6 +8,7 @@ namespace hblsim::cli {
 
 int execute(const RunOptions& options);
 int execute(const ParamsOptions& options);
+int execute(const CompareOptions& options);
 int execute(const SweepOptions& options);
 int execute(const CalibrateOptions& options);
 int execute(const StressOptions& options);

@@ -27,22 +27,26 @@ void check_distinct(const RunOptions& options) {
   claim("--topology", options.topology, false);
   claim("--report", options.report, true);
   claim("--record", options.record, true);
+  claim("--html", options.html, true);
+  claim("--wqes", options.wqes, true);
+  claim("--timeline", options.timeline, true);
   claim("--pcap", options.pcap, true);
   claim("--waves", options.rtl.waves, true);
 }
 
 }  // namespace
 
-Observers::Observers(const RunOptions& options, const ChipFacts& chip, Log& log, Probes& probes)
-    : trace_log(chip, log) {
+Observers::Observers(const RunOptions& options, const Settings& settings, Cluster& cluster,
+                     Log& log, Probes& probes)
+    : trace_log(settings.chip(), log) {
   check_distinct(options);
   probes.add(active_time);
   if (trace_log.wanted()) probes.add(trace_log);
   if (options.pcap) probes.add(capture.emplace(*options.pcap));
-  if (options.report) {
-    report.emplace(*options.report);
-    probes.add(trace_hash);
-  }
+  if (Analysis::wanted(options)) analysis.emplace(options, settings, cluster, active_time, probes);
+  if (options.report) report.emplace(*options.report);
+  if (options.html) html.emplace(*options.html);
+  if (report || html) probes.add(trace_hash);
 }
 
 }  // namespace hblsim::cli

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "cli/analysis/analysis.h"
 #include "cli/options.h"
 #include "sim/observe/active_time.h"
 #include "sim/observe/capture.h"
@@ -14,7 +15,8 @@ namespace hblsim::cli {
 // The observers that a command asked for, with their files open. The others cost nothing.
 struct Observers {
   // Throws if a file cannot be written.
-  Observers(const RunOptions& options, const ChipFacts& chip, Log& log, Probes& probes);
+  Observers(const RunOptions& options, const Settings& settings, Cluster& cluster, Log& log,
+            Probes& probes);
   Observers(const Observers&) = delete;
   Observers& operator=(const Observers&) = delete;
 
@@ -22,7 +24,9 @@ struct Observers {
   TraceHash trace_hash;
   TraceLog trace_log;
   std::optional<Capture> capture;
+  std::optional<Analysis> analysis;
   std::optional<OutputFile> report;
+  std::optional<OutputFile> html;
 };
 
 }  // namespace hblsim::cli

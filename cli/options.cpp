@@ -68,6 +68,11 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
   add(app, "--vectors", "DIR", o.vectors, "Write the RTL's inputs and outputs, for $readmemh");
   add(app, "--traffic", "FILE", o.traffic, "Run a traffic file in place of programs");
   add(app, "--report", "FILE.json", o.report, "Write figures, counters and parameters");
+  add(app, "--html", "FILE", o.html, "Write the report as a page with charts");
+  add(app, "--wqes", "FILE.csv", o.wqes, "Write each WQE's latency budget");
+  add(app, "--timeline", "FILE.json", o.timeline, "Write each WQE's path, for Perfetto");
+  app.add_flag_callback(
+      "--budget", [&o] { o.budget = true; }, "Print where the WQEs' time went, and the bottleneck");
   add(app, "--pcap", "FILE", o.pcap, "Write the frames, for Wireshark");
   add_rtl_options(app, o.rtl);
   app.add_flag("--log")
@@ -247,6 +252,9 @@ Options parse_command_line(const Words& arguments) {
   const CLI::App* replay_app = add_replay(app, replay);
   const CLI::App* stress_app = add_stress(app, stress);
   const CLI::App* params_app = add_params(app, params);
+  const CLI::App* compare_app =
+      app.add_subcommand("compare", "Show what differs between two reports")
+          ->footer("Then: A.json B.json");
   const CLI::App* sweep_app = add_sweep(app, sweep);
   const CLI::App* calibrate_app = add_calibrate(app, calibrate);
   const CLI::App* failpoints_app = add_failpoints(app, failpoints);
@@ -285,6 +293,7 @@ Options parse_command_line(const Words& arguments) {
     params.filters = operands(*params_app, after_dashes);
     return params;
   }
+  if (*compare_app) return CompareOptions{operands(*compare_app, after_dashes)};
   if (*calibrate_app) {
     calibrate.files = operands(*calibrate_app, after_dashes);
     return calibrate;

@@ -36,6 +36,10 @@ struct RunOptions {
   std::string seed = "0";
   Words faults;
   std::optional<std::string> report;
+  std::optional<std::string> html;
+  std::optional<std::string> wqes;
+  std::optional<std::string> timeline;
+  bool budget = false;
   std::optional<std::string> pcap;
   Words log_filters;
   bool strict = false;
@@ -109,11 +113,15 @@ struct ReplayOptions {
   Words files;
 };
 
+struct CompareOptions {
+  Words reports;
+};
+
 // Help or the version has been printed.
 struct NothingToDo {};
 
 using Options = std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions, CalibrateOptions,
-                             StressOptions, FailpointsOptions, ReplayOptions>;
+                             StressOptions, FailpointsOptions, ReplayOptions, CompareOptions>;
 
 // `arguments` starts after the program's name. Throws std::invalid_argument.
 Options parse_command_line(const Words& arguments);

@@ -126,6 +126,7 @@ std::string json_report(const FinishedRun& run) {
   report["active_time_ns"] = to_ns(run.observers.active_time.length());
   report["goodput_gbps"] = goodput_gbps(run);
   for (const Counter& counter : kCounters) report[counter.name] = run.cluster.total(counter.member);
+  if (run.observers.analysis) run.observers.analysis->add_to(report);
 
   report["ioctls"] = run.calls.ioctls;
   report["mmaps"] = run.calls.mmaps;
@@ -162,6 +163,7 @@ std::string summary(const FinishedRun& run) {
     text += fmt::format("hblsim: fault {} struck {} time{}\n", fault.spec, fault.strikes,
                         fault.strikes == 1 ? "" : "s");
   }
+  if (run.observers.analysis) text += run.observers.analysis->summary();
   return text + fmt::format("hblsim: {}\n", kCaveat);
 }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <stdexcept>
 
+#include "cli/analysis/html.h"
 #include "cli/commands.h"
 #include "cli/debug_aids.h"
 #include "cli/launch.h"
@@ -113,7 +114,7 @@ int run(const RunOptions& options, Workload& workload) {
   const Stage stage{settings, cluster, log, probes, rtl.harness(), seed, calls};
   DebugAids aids(options, stage);
   // Last of the checks, so that a refused command leaves earlier outputs as they were.
-  Observers observers(options, settings.chip(), log, probes);
+  Observers observers(options, settings, cluster, log, probes);
   rtl.open_waves(probes);
   aids.open();
 
@@ -133,11 +134,16 @@ int run(const RunOptions& options, Workload& workload) {
   const std::chrono::duration<double> wall_time = std::chrono::steady_clock::now() - started;
   const FinishedRun run{settings, cluster, calls,          observers,        launch,
                         result,   seed,    log.warnings(), wall_time.count()};
-  if (!options.quiet) fmt::print(stderr, "{}", summary(run));
+  if (!options.quiet || options.budget) fmt::print(stderr, "{}", summary(run));
   if (observers.report) {
     observers.report->write(json_report(run));
     observers.report->close();
   }
+  if (observers.html) {
+    observers.html->write(html_page(json_report(run)));
+    observers.html->close();
+  }
+  if (observers.analysis) observers.analysis->close();
   if (observers.capture) observers.capture->close();
   rtl.close_waves();
   aids.close();

@@ -27,6 +27,7 @@ struct Journey {
   bool last = false;  // of its WQE
   Time built{0};
   Time ready{0};  // for the wire, with its payload
+  Time arrived{0};
   AccessTrace read;
   AccessTrace write;
 };

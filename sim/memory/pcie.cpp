@@ -28,14 +28,14 @@ void Pcie::update(std::uint64_t address, std::uint32_t bytes, Update change, Tim
        at);
 }
 
-Time Pcie::link_time(std::size_t payload_bytes) const {
+Time Pcie::link_time(const CardParams& params, std::size_t payload_bytes) {
   const std::size_t tlps =
-      payload_bytes == 0 ? 1 : (payload_bytes - 1) / params_.pcie.max_payload_bytes + 1;
-  return transfer_time(payload_bytes + tlps * params_.pcie.overhead_bytes, params_.pcie.gbps);
+      payload_bytes == 0 ? 1 : (payload_bytes - 1) / params.pcie.max_payload_bytes + 1;
+  return transfer_time(payload_bytes + tlps * params.pcie.overhead_bytes, params.pcie.gbps);
 }
 
 Time Pcie::send(Request request, std::size_t payload_bytes, Time at) {
-  const Time sent = to_host_.use(at, link_time(payload_bytes));
+  const Time sent = to_host_.use(at, link_time(params_, payload_bytes));
   in_flight_.push(std::move(request), sent + params_.pcie.latency);
   return sent;
 }
@@ -52,7 +52,8 @@ void Pcie::arrive(Request request) {
     request.change(data);
     host_(true, request.address, data);
   }
-  const Time back = from_host_.use(answered, link_time(data.size())) + params_.pcie.latency;
+  const Time back =
+      from_host_.use(answered, link_time(params_, data.size())) + params_.pcie.latency;
   if (request.done) request.done(back);
 }
 

@@ -32,6 +32,9 @@ class Pcie {
   // An atomic operation on `bytes` of host memory.
   void update(std::uint64_t address, std::uint32_t bytes, Update change, Time at, Done done);
 
+  // How long a transfer takes of one direction of the link, with its headers.
+  static Time link_time(const CardParams& params, std::size_t payload_bytes);
+
   const Resource& to_host() const { return to_host_; }
   const Resource& from_host() const { return from_host_; }
 
@@ -44,7 +47,6 @@ class Pcie {
     Done done;
   };
 
-  Time link_time(std::size_t payload_bytes) const;
   Time send(Request request, std::size_t payload_bytes, Time at);
   void arrive(Request request);
 

@@ -131,6 +131,7 @@ void Mac::arrive(PacketPtr packet) {
     return;
   }
   if (packet->ecn_marked) ++port_.counters.ecn_marks;
+  packet->journey.arrived = now();
   cells_ += cells;
   update_pause();
   port_.seams.rx.send(std::move(packet), now());

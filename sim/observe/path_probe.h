@@ -19,20 +19,23 @@ class PathProbe {
   virtual ~PathProbe() = default;
 
   // A doorbell that reached the card at `arrived` and left its FIFO at `dequeued` has set the PI.
-  virtual void rung(PortId where, std::uint32_t qpn, std::uint32_t pi, Time arrived, Time dequeued,
-                    Time at) = 0;
+  virtual void rung(PortId /*where*/, std::uint32_t /*qpn*/, std::uint32_t /*pi*/, Time /*arrived*/,
+                    Time /*dequeued*/, Time /*at*/) {}
   // The entries that the QP's turn asked for at `asked` have been read and checked.
-  virtual void fetched(PortId where, std::uint32_t qpn, Entries entries, Time asked, Time at) = 0;
+  virtual void fetched(PortId /*where*/, std::uint32_t /*qpn*/, Entries /*entries*/, Time /*asked*/,
+                       Time /*at*/) {}
   // The responder has executed a request.
-  virtual void executed(PortId where, const Packet& packet, Time at) = 0;
-  virtual void acknowledged(PortId where, std::uint32_t qpn, std::uint32_t first_unacked_psn,
-                            Time at) = 0;
+  virtual void executed(PortId /*where*/, const Packet& /*packet*/, Time /*at*/) {}
+  virtual void acknowledged(PortId /*where*/, std::uint32_t /*qpn*/,
+                            std::uint32_t /*first_unacked_psn*/, Time /*at*/) {}
   // Comes just before Probe::retired.
-  virtual void retiring(PortId where, std::uint32_t qpn, Entries entries, bool wants_cqe) = 0;
+  virtual void retiring(PortId /*where*/, std::uint32_t /*qpn*/, Entries /*entries*/,
+                        bool /*wants_cqe*/) {}
   // A requester's CQE and the index that announces it have left the card.
-  virtual void completed(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) = 0;
+  virtual void completed(PortId /*where*/, std::uint32_t /*qpn*/, std::uint32_t /*index*/,
+                         Time /*at*/) {}
   // The driver has made the QP invalid, so its unfinished work will never finish.
-  virtual void closed(PortId where, std::uint32_t qpn) = 0;
+  virtual void closed(PortId /*where*/, std::uint32_t /*qpn*/) {}
 };
 
 }  // namespace hblsim

@@ -44,7 +44,7 @@ class Probe {
 class Probes {
  public:
   void add(Probe& probe) { probes_.push_back(&probe); }
-  void follow_paths(PathProbe& probe) { path_ = &probe; }
+  void follow_paths(PathProbe& probe) { path_probes_.push_back(&probe); }
 
   template <class... Params, class... Args>
   void tell(void (Probe::*what)(Params...), const Args&... args) const {
@@ -52,12 +52,12 @@ class Probes {
   }
   template <class... Params, class... Args>
   void tell(void (PathProbe::*what)(Params...), const Args&... args) const {
-    if (path_ != nullptr) (path_->*what)(args...);
+    for (PathProbe* probe : path_probes_) (probe->*what)(args...);
   }
 
  private:
   std::vector<Probe*> probes_;
-  PathProbe* path_ = nullptr;
+  std::vector<PathProbe*> path_probes_;
 };
 
 }  // namespace hblsim

@@ -1,0 +1,125 @@
+#include "cli/analysis/analysis.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+namespace hblsim::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json budget_line(const Budget::Line& line) {
+  return {{"mean_ns", line.mean_ns()},
+          {"service_ns", line.mean_service_ns()},
+          {"waiting_ns", line.mean_waiting_ns()},
+          {"min_ns", line.percentile_ns(0)},
+          {"p50_ns", line.percentile_ns(50)},
+          {"p90_ns", line.percentile_ns(90)},
+          {"p99_ns", line.percentile_ns(99)},
+          {"p999_ns", line.percentile_ns(99.9)},
+          {"max_ns", line.percentile_ns(100)}};
+}
+
+std::string budget_row(std::string_view name, const Budget::Line& line) {
+  return fmt::format("  {:<18}{:>12.1f}{:>12.1f}{:>12.1f}{:>12.1f}{:>12.1f}\n", name,
+                     line.mean_service_ns(), line.mean_waiting_ns(), line.percentile_ns(50),
+                     line.percentile_ns(99), line.percentile_ns(100));
+}
+
+std::string budget_table(const Budget& budget) {
+  std::string text = fmt::format("  {:<18}{:>12}{:>12}{:>12}{:>12}{:>12}\n", "ns per WQE",
+                                 "service", "waiting", "median", "p99", "max");
+  for (std::size_t i = 0; i < kStages; ++i) text += budget_row(kStageNames[i], budget.stages[i]);
+  return text + budget_row("total", budget.total);
+}
+
+// The busiest of each kind of resource.
+std::string load_table(const std::vector<Load>& loads) {
+  constexpr double kWorthALine = 0.05;
+  std::string text;
+  std::set<std::string_view> shown;
+  for (const Load& load : loads) {
+    if (load.utilisation < kWorthALine || !shown.insert(load.resource).second) continue;
+    text += fmt::format("  {:<18}{:>11.1f}% {}  {}\n", load.resource, 100 * load.utilisation,
+                        load.state(), load.place());
+  }
+  return text;
+}
+
+std::string hit_row(std::string_view name, std::optional<double> rate) {
+  return rate ? fmt::format("  {:<18}{:>11.1f}% hits\n", name, 100 * *rate) : "";
+}
+
+}  // namespace
+
+Analysis::Analysis(const RunOptions& options, const Settings& settings, Cluster& cluster,
+                   const ActiveTime& active_time, Probes& probes)
+    : active_time_(active_time),
+      print_tables_(options.budget),
+      tracker_(settings.card, settings.fabric, probes),
+      utilisation_(cluster, settings.card, probes),
+      throughput_(probes) {
+  tracker_.add(budget_);
+  if (options.wqes) tracker_.add(csv_.emplace(*options.wqes));
+  if (options.timeline) tracker_.add(timeline_.emplace(*options.timeline));
+}
+
+void Analysis::add_to(Json& report) const {
+  const std::vector<Load> loads = utilisation_.loads(active_time_.length());
+  const Bottleneck bottleneck = find_bottleneck(loads, budget_);
+  report["bottleneck"] = bottleneck.name;
+  report["wqe_mean_ns"] = budget_.total.mean_ns();
+  report["wqe_p50_ns"] = budget_.total.percentile_ns(50);
+  report["wqe_p99_ns"] = budget_.total.percentile_ns(99);
+  report["context_hit_rate"] = or_null(utilisation_.context_hit_rate());
+  report["tlb_hit_rate"] = or_null(utilisation_.tlb_hit_rate());
+
+  Json& budget = report["latency_budget"];
+  budget["wqes"] = budget_.total.count();
+  budget["unfinished_wqes"] = tracker_.unfinished();
+  budget["total"] = budget_line(budget_.total);
+  for (std::size_t i = 0; i < kStages; ++i) {
+    budget["stages"][std::string(kStageNames[i])] = budget_line(budget_.stages[i]);
+  }
+
+  Json& utilisation = report["utilisation"];
+  utilisation["verdict"] = bottleneck.reason;
+  utilisation["resources"] = Json::array();
+  for (const Load& load : loads) {
+    utilisation["resources"].push_back(
+        {{"resource", load.resource},
+         {"kind", load.kind == Load::Kind::kServer ? "server" : "window"},
+         {"card", load.card},
+         {"port", or_null(load.port)},
+         {"utilisation", load.utilisation}});
+  }
+  report["throughput"] = {{"interval_ns", to_ns(throughput_.interval())},
+                          {"payload_bytes", throughput_.bytes()}};
+}
+
+std::string Analysis::summary() const {
+  if (budget_.total.count() == 0) return "";
+  const std::vector<Load> loads = utilisation_.loads(active_time_.length());
+  std::string text;
+  if (print_tables_) {
+    text = fmt::format("hblsim: the latency budget of {} WQEs\n{}\n{}{}{}", budget_.total.count(),
+                       budget_table(budget_), load_table(loads),
+                       hit_row("QP caches", utilisation_.context_hit_rate()),
+                       hit_row("TLBs", utilisation_.tlb_hit_rate()));
+  }
+  return text + fmt::format("hblsim: bottleneck: {}\n", find_bottleneck(loads, budget_).reason);
+}
+
+void Analysis::close() {
+  if (csv_) csv_->close();
+  if (timeline_) timeline_->close();
+}
+
+}  // namespace hblsim::cli

@@ -1,0 +1,44 @@
+// Where a run's time went, and what limited it. docs/analysis.md explains the figures.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+
+#include "cli/settings.h"
+#include "sim/observe/active_time.h"
+#include "sim/observe/budget/bottleneck.h"
+#include "sim/observe/budget/throughput.h"
+#include "sim/observe/budget/timeline.h"
+#include "sim/observe/budget/wqe_csv.h"
+#include "sim/observe/budget/wqe_tracker.h"
+
+namespace hblsim::cli {
+
+class Analysis {
+ public:
+  static bool wanted(const RunOptions& options) {
+    return options.report || options.html || options.wqes || options.timeline || options.budget;
+  }
+
+  // Opens the files of --wqes and --timeline. Throws if one cannot be written.
+  Analysis(const RunOptions& options, const Settings& settings, Cluster& cluster,
+           const ActiveTime& active_time, Probes& probes);
+
+  void add_to(nlohmann::ordered_json& report) const;
+  // For standard error: the bottleneck, and with --budget the tables. Empty if no WQE completed.
+  std::string summary() const;
+  void close();
+
+ private:
+  const ActiveTime& active_time_;
+  bool print_tables_;
+  WqeTracker tracker_;
+  Budget budget_;
+  Utilisation utilisation_;
+  Throughput throughput_;
+  std::optional<WqeCsv> csv_;
+  std::optional<Timeline> timeline_;
+};
+
+}  // namespace hblsim::cli

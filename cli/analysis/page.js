@@ -1,0 +1,148 @@
+// Draws the report. Its strings reach the page only as text nodes, never as markup.
+'use strict';
+
+const report = JSON.parse(document.getElementById('report').textContent);
+const BLUE = '#2b6cb0';
+const ORANGE = '#ed9b40';
+const GREY = '#a9b8c7';
+
+const byId = (id) => document.getElementById(id);
+
+function add(parent, tag, text = '') {
+  const element = parent.appendChild(document.createElement(tag));
+  element.textContent = text;
+  return element;
+}
+
+function addRow(table, cells, tag = 'td') {
+  const row = add(table, 'tr');
+  for (const cell of cells) add(row, tag, cell);
+  return row;
+}
+
+function duration(ns) {
+  const [scale, unit] = [[1e9, 's'], [1e6, 'ms'], [1e3, 'µs']].find(([s]) => ns >= s) ?? [1, 'ns'];
+  return `${Number((ns / scale).toPrecision(4))} ${unit}`;
+}
+
+const percent = (share) => (share === null ? '–' : `${(100 * share).toFixed(1)}%`);
+const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+function draw(id, type, data, options) {
+  const common = {animation: false, maintainAspectRatio: false};
+  new Chart(byId(id), {type, data, options: {...common, ...options}});
+}
+
+function showHeading() {
+  byId('title').textContent = `hblsim ${report.hblsim_version}: ${report.cards} × ${report.chip}`;
+  byId('programs').textContent = (report.programs ?? [])
+      .map((program) => `${program.copies} × ${program.argv.map(quoted).join(' ')}`).join('\n');
+  byId('programs').hidden = !report.programs;
+  byId('caveat').textContent = `Simulated: ${report.caveat}.`;
+
+  const unfinished = report.latency_budget.unfinished_wqes;
+  byId('alarms').textContent = [
+    report.exit_status !== 0 && `The run failed with status ${report.exit_status}.`,
+    !report.reproducible && `Not reproducible: ${report.irreproducible_because.join('; ')}.`,
+    unfinished !== 0 && `${unfinished} WQEs never completed, and are left out.`,
+    ...report.faults.map((fault) => `Fault ${fault.spec}: ${fault.strikes} strikes.`),
+  ].filter(Boolean).join(' ');
+
+  for (const [name, value] of [
+    ['goodput', `${report.goodput_gbps.toFixed(2)} Gb/s`],
+    ['active time', duration(report.active_time_ns)],
+    ['WQEs', report.wqes.toLocaleString('en')],
+    ['median WQE', duration(report.wqe_p50_ns)],
+    ['99th percentile', duration(report.wqe_p99_ns)],
+    ['QP cache hits', percent(report.context_hit_rate)],
+    ['TLB hits', percent(report.tlb_hit_rate)],
+  ]) {
+    add(add(byId('figures'), 'div', name), 'b', value);
+  }
+  add(byId('verdict'), 'b', 'Bottleneck: ');
+  byId('verdict').append(`${report.utilisation.verdict}.`);
+}
+
+function showBudget() {
+  const {stages, total} = report.latency_budget;
+  const waiting = [];
+  const service = [];
+  let start = 0;
+  for (const stage of Object.values(stages)) {
+    waiting.push([start, start + stage.waiting_ns]);
+    service.push([start + stage.waiting_ns, start += stage.mean_ns]);
+  }
+  const label = (item) => `${item.dataset.label}: ${duration(item.raw[1] - item.raw[0])}`;
+  draw('waterfall', 'bar', {
+    labels: Object.keys(stages),
+    datasets: [
+      {label: 'service', data: service, backgroundColor: BLUE, minBarLength: 2},
+      {label: 'waiting', data: waiting, backgroundColor: ORANGE},
+    ],
+  }, {
+    indexAxis: 'y',
+    interaction: {mode: 'index', axis: 'y', intersect: false},
+    scales: {x: {min: 0, ticks: {callback: duration}}, y: {stacked: true}},
+    plugins: {tooltip: {callbacks: {label}}},
+  });
+
+  const columns = {service: 'service_ns', waiting: 'waiting_ns', median: 'p50_ns', p99: 'p99_ns', max: 'max_ns'};
+  addRow(byId('budget'), ['stage', ...Object.keys(columns)], 'th');
+  for (const [name, line] of Object.entries({...stages, total})) {
+    addRow(byId('budget'), [name, ...Object.values(columns).map((key) => duration(line[key]))]);
+  }
+}
+
+function showThroughput() {
+  const {interval_ns: interval, payload_bytes: bytes} = report.throughput;
+  const points = [...bytes, 0].map((count, bin) => ({x: bin * interval, y: 8 * count / interval}));
+  draw('throughput', 'line', {
+    datasets: [{label: 'Gb/s', data: points, stepped: true, fill: true, pointRadius: 0,
+      borderWidth: 1.5, borderColor: BLUE, backgroundColor: `${BLUE}22`}],
+  }, {
+    interaction: {mode: 'nearest', axis: 'x', intersect: false},
+    scales: {
+      x: {type: 'linear', ticks: {callback: duration}, title: {display: true, text: 'since the first doorbell'}},
+      y: {min: 0, title: {display: true, text: 'Gb/s'}},
+    },
+    plugins: {legend: {display: false}, tooltip: {callbacks: {title: ([item]) => duration(item.raw.x)}}},
+  });
+}
+
+function showUtilisation() {
+  const busiest = report.utilisation.resources
+      .filter((load, i, all) => all.findIndex((other) => other.resource === load.resource) === i)
+      .slice(0, 12);
+  const place = (load) => `hbl_${load.card}${load.port === null ? '' : ` port ${load.port + 1}`}`;
+  const dataset = (kind, label, backgroundColor) => ({
+    label, backgroundColor, data: busiest.map((load) => (load.kind === kind ? 100 * load.utilisation : null)),
+  });
+  draw('utilisation', 'bar', {
+    labels: busiest.map((load) => `${load.resource}, ${place(load)}`),
+    datasets: [dataset('server', 'server: time busy', BLUE), dataset('window', 'window: mean fill', GREY)],
+  }, {
+    indexAxis: 'y',
+    scales: {x: {min: 0, max: 100, ticks: {callback: (value) => `${value}%`}}, y: {stacked: true, ticks: {autoSkip: false}}},
+  });
+}
+
+function showParameters() {
+  const all = Object.entries(report.parameters);
+  const half = Math.ceil(all.length / 2);
+  for (const part of [all.slice(0, half), all.slice(half)]) {
+    const table = add(add(byId('parameters'), 'div'), 'table');
+    addRow(table, ['key', 'value', 'basis'], 'th');
+    for (const [key, {value, basis}] of part) addRow(table, [key, value, basis]).className = basis;
+  }
+}
+
+showHeading();
+showParameters();
+if (report.latency_budget.wqes === 0) {
+  byId('charts').remove();
+} else {
+  showBudget();
+  showThroughput();
+  showUtilisation();
+}
+document.body.dataset.charts = Object.keys(Chart.instances).length;
