@@ -1,6 +1,7 @@
 // An in-place FP32 all-reduce on a full mesh. The buffer is cut into one slice for each rank. Every
 // rank adds each slice into its owner's copy, and then every owner writes its slice to all.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cinttypes>
 #include <cstdio>
@@ -33,29 +34,42 @@ struct Range {
   }
 };
 
-// Small multiples of a small power of two: their sums are exact in any order, and can grow long.
-float input(std::uint64_t seed, unsigned rank, std::uint64_t element) {
-  const std::uint64_t bits = std::rotr(mix(seed, element), static_cast<int>(rank * 7));
-  return static_cast<float>((bits & 0xffff) + 1) * 0x1p-100F;
+// Elements are made a block at a time, in loops that the compiler vectorises.
+using Block = std::array<float, 16>;
+
+// The sum of the inputs of `ranks`. They are small multiples of a small power of two, so that it is
+// exact in any order, and can grow long.
+Block inputs(std::uint64_t seed, Range ranks, std::uint64_t first) {
+  Block block{};
+  for (std::size_t i = 0; i < block.size(); ++i) {
+    const std::uint64_t bits = mix(seed, first + i);
+    std::uint32_t sum = 0;
+    for (std::uint64_t rank = ranks.begin; rank < ranks.end; ++rank) {
+      sum += static_cast<std::uint32_t>(std::rotr(bits, static_cast<int>(rank * 7)) & 0xffff) + 1;
+    }
+    block[i] = static_cast<float>(sum) * 0x1p-100F;
+  }
+  return block;
 }
 
-float output(std::uint64_t seed, unsigned ranks, std::uint64_t element, std::uint64_t iterations) {
-  float value = 0;
-  for (unsigned rank = 0; rank < ranks; ++rank) value += input(seed, rank, element);
+Block outputs(std::uint64_t seed, unsigned ranks, std::uint64_t first, std::uint64_t iterations) {
+  Block block = inputs(seed, {0, ranks}, first);
   // From then on all ranks hold the same value, so the order of the additions cannot matter.
   for (std::uint64_t iteration = 1; iteration < iterations; ++iteration) {
-    const float addend = value;
-    for (unsigned rank = 1; rank < ranks; ++rank) value += addend;
+    const Block addend = block;
+    for (unsigned rank = 1; rank < ranks; ++rank) {
+      for (std::size_t i = 0; i < block.size(); ++i) block[i] += addend[i];
+    }
   }
-  return value;
+  return block;
 }
 
-template <class Value>
-Staging::Content floats(Value value) {
-  return [value](unsigned rank, std::uint64_t offset, std::span<std::uint8_t> bytes) {
-    for (std::size_t at = 0; at < bytes.size(); at += sizeof(float)) {
-      const float element = value(rank, (offset + at) / sizeof(float));
-      std::memcpy(&bytes[at], &element, sizeof element);
+template <class Make>
+Staging::Content floats(Make make) {
+  return [make](unsigned rank, std::uint64_t offset, std::span<std::uint8_t> bytes) {
+    for (std::size_t at = 0; at < bytes.size(); at += sizeof(Block)) {
+      const Block block = make(rank, (offset + at) / sizeof(float));
+      std::memcpy(&bytes[at], block.data(), std::min(sizeof block, bytes.size() - at));
     }
   };
 }
@@ -136,7 +150,7 @@ void all_reduce(const Options& options, const Card& card, Ranks& ranks) {
     const std::uint64_t iterations = std::min(kIterationsPerFill, options.iterations - done);
     const std::uint64_t seed = mix(options.seed, done);
     staging.fill(buffer, everyone, floats([&](unsigned rank, std::uint64_t element) {
-                   return input(seed, rank, element);
+                   return inputs(seed, {rank, rank + 1}, element);
                  }));
     // A TCP barrier releases the ranks one by one. An untimed iteration brings them into step.
     reducer.run(1);
@@ -144,7 +158,7 @@ void all_reduce(const Options& options, const Card& card, Ranks& ranks) {
     reducer.run(iterations);
     time += Clock::now() - start;
     staging.verify(buffer, everyone, floats([&](unsigned, std::uint64_t element) {
-                     return output(seed, ranks.count(), element, iterations + 1);
+                     return outputs(seed, ranks.count(), element, iterations + 1);
                    }));
   }
   const std::vector<Clock::duration> times = ranks.gather(time);

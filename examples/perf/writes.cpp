@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstring>
 #include <deque>
+#include <set>
 
 #include "examples/perf/staging.h"
 #include "examples/perf/tests.h"
@@ -133,8 +134,9 @@ std::vector<Clock::duration> stream(const Options& options, const Card& card, Se
   const auto serve = [&](std::size_t index) {
     QueuePair& qp = session.qps[index];
     Progress& state = progress[index];
+    const std::uint64_t rest_of_batch = options.batch - state.sent % options.batch;
     std::uint32_t posted = 0;
-    for (; posted < options.batch && state.sent < options.iterations && !qp.full(); ++posted) {
+    for (; posted < rest_of_batch && state.sent < options.iterations && !qp.full(); ++posted) {
       qp.post(session.write(index, ++state.sent, options.iterations));
     }
     if (state.sent % options.batch == 0 || state.sent == options.iterations || qp.full()) qp.ring();
@@ -146,10 +148,17 @@ std::vector<Clock::duration> stream(const Options& options, const Card& card, Se
     --running;
     return true;
   };
+  // A QP that could not move is left alone until it has a completion: there may be thousands.
+  std::set<std::size_t> ready;
+  for (std::size_t index = 0; index < progress.size(); ++index) {
+    ready.insert(index);
+    session.qps[index].on_completed = [&ready, index] { ready.insert(index); };
+  }
   const auto serve_all = [&] {
-    bool moved = false;
-    for (std::size_t index = 0; index < progress.size(); ++index) moved = serve(index) || moved;
-    return moved;
+    for (auto next = ready.begin(); next != ready.end();) {
+      next = serve(*next) ? std::next(next) : ready.erase(next);
+    }
+    return !ready.empty();
   };
   while (running != 0) {
     if (serve_all()) continue;
@@ -158,6 +167,7 @@ std::vector<Clock::duration> stream(const Options& options, const Card& card, Se
       return serve_all();
     });
   }
+  for (QueuePair& qp : session.qps) qp.on_completed = nullptr;
   return times;
 }
 

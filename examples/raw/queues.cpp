@@ -159,7 +159,11 @@ hbldv_query_qp_attr QueuePair::hardware() const {
 }
 
 void QueuePair::take(const abi::Completion& completion) {
-  if (completion.requester) return work_->retire_through(completion.wqe_index);
+  if (completion.requester) {
+    work_->retire_through(completion.wqe_index);
+    if (on_completed) on_completed();
+    return;
+  }
   ++received_;
   last_tag_ = completion.tag;
 }

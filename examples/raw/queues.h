@@ -1,6 +1,7 @@
 // Ports and queue pairs, driven with raw WQEs and doorbells.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -83,6 +84,9 @@ class QueuePair {
 
   void await_completed(std::uint64_t count);
   void await_received(std::uint64_t count);
+
+  // Called from Port::poll(), after completed() has grown. May be empty.
+  std::function<void()> on_completed;
 
   // Posts one write, and returns when the peer has acknowledged it.
   void write_and_wait(Write write);
