@@ -37,7 +37,7 @@ TEST_F(Analysis, NamesTheBottleneck) {
       {"--set rx.packet_cycles=400" + kWrites + "--size 1KiB --iters 1000", "rx_parser"},
       {"--set qp_context.cache_entries=4" + kWrites + "--size 64 --qps 64 --iters 32",
        "requester_context"},
-      {"--set wqe_fetch.prefetch_entries=1" + kWrites + "--size 64 --iters 1000", "qp_fetch"},
+      {"--set wqe_fetch.prefetch_entries=1" + kWrites + "--size 64 --iters 1000", "qp_turn"},
       {"-n 2 -- hbl_perf write-lat --iters 200", "offered_load"},
       {"-- true", "none"}};
   for (const auto& c : cases) {

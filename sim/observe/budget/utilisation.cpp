@@ -58,9 +58,14 @@ void Utilisation::doorbell(PortId /*where*/, unsigned /*fifo*/, Raw /*message*/,
 
 void Utilisation::fetched(PortId where, std::uint32_t qpn, Entries /*entries*/, Time asked,
                           Time at) {
-  PortState& port = state_of(where);
-  port.fetches_ns += to_ns(at - asked);
-  port.fetches_ns_by_qp[qpn] += to_ns(at - asked);
+  Turns& turns = state_of(where).turns[qpn];
+  turns = {turns.length + (at - asked), at};
+}
+
+void Utilisation::wqe(PortId where, std::uint32_t qpn, std::uint32_t /*index*/, Raw /*swqe*/,
+                      Time at) {
+  Turns& turns = state_of(where).turns[qpn];
+  turns = {turns.length + (at - turns.counted_until), at};
 }
 
 void Utilisation::sent(PortId where, const Packet& packet, Time at) {
@@ -93,37 +98,40 @@ void Utilisation::cqe(PortId where, unsigned /*cq*/, Raw /*entry*/, Time /*at*/)
   read_meters(where);
 }
 
-std::array<double, Utilisation::kWindows.size()> Utilisation::windows_full_ns(
-    const PortState& port) const {
+std::vector<double> Utilisation::windows_full_ns(const PortState& port) const {
   double busiest_qp_ns = 0;
-  for (const auto& qp : port.fetches_ns_by_qp) busiest_qp_ns = std::max(busiest_qp_ns, qp.second);
+  double turns_ns = 0;
+  for (const auto& qp : port.turns) {
+    busiest_qp_ns = std::max(busiest_qp_ns, to_ns(qp.second.length));
+    turns_ns += to_ns(qp.second.length);
+  }
   return {port.rx_slices_ns / params_.rx.slices,
           port.tx_buffer_byte_ns / static_cast<double>(params_.tx.buffer_bytes),
-          port.tx_slices_ns / params_.tx.slices, port.fetches_ns / params_.scheduler.turns,
-          busiest_qp_ns};
+          port.tx_slices_ns / params_.tx.slices, turns_ns / params_.scheduler.turns, busiest_qp_ns};
 }
 
 std::vector<Load> Utilisation::loads(Time active_time) const {
   std::vector<Load> all;
   if (active_time == Time{0}) return all;
   const auto add = [&](Load load, double busy_ns) {
+    if (std::ranges::count(kWindows, load.resource) != 0) load.kind = Load::Kind::kWindow;
     // A last booking may reach a little past the last completion.
     load.utilisation = std::min(busy_ns / to_ns(active_time), 1.0);
     if (busy_ns > 0) all.push_back(load);
   };
-  const auto add_servers = [&](const std::vector<Meter>& meters, unsigned card,
-                               std::optional<unsigned> port) {
+  const auto add_meters = [&](const std::vector<Meter>& meters, unsigned card,
+                              std::optional<unsigned> port) {
     for (const Meter& meter : meters) {
-      add({meter.name, Load::Kind::kServer, card, port}, to_ns(meter.last - meter.first));
+      add({meter.name, card, port}, to_ns(meter.last - meter.first));
     }
   };
   for (unsigned card = 0; card < cards_.size(); ++card) {
-    add_servers(cards_[card].meters, card, std::nullopt);
+    add_meters(cards_[card].meters, card, std::nullopt);
     for (unsigned port = 0; port < kPorts; ++port) {
-      add_servers(cards_[card].ports[port].meters, card, port);
+      add_meters(cards_[card].ports[port].meters, card, port);
       const auto full_ns = windows_full_ns(cards_[card].ports[port]);
-      for (std::size_t i = 0; i < kWindows.size(); ++i) {
-        add({kWindows[i], Load::Kind::kWindow, card, port}, full_ns[i]);
+      for (std::size_t i = 0; i < full_ns.size(); ++i) {
+        add({kWindows[i], card, port}, full_ns[i]);
       }
     }
   }

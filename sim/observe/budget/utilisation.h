@@ -29,17 +29,17 @@ struct Load {
   std::string_view state() const { return kind == Kind::kServer ? "busy" : "full"; }
 
   std::string_view resource;
-  Kind kind;
   unsigned card;
   std::optional<unsigned> port;  // none for what a card's ports share
   double utilisation;            // 0 to 1
+  Kind kind = Kind::kServer;
 };
 
 class Utilisation : public Probe, public PathProbe {
  public:
   // From the one that is last on a WQE's path.
   static constexpr auto kWindows = std::to_array<std::string_view>(
-      {"rx_slices", "tx_buffer", "tx_slices", "scheduler_turns", "qp_fetch"});
+      {"rx_slices", "tx_buffer", "tx_slices", "scheduler_turns", "qp_turn", "doorbell_fifo"});
 
   // `cluster` and `params` must outlive it, and it the run.
   Utilisation(Cluster& cluster, const CardParams& params, Probes& probes);
@@ -52,6 +52,7 @@ class Utilisation : public Probe, public PathProbe {
 
   void doorbell(PortId where, unsigned fifo, Raw message, Time at) override;
   void fetched(PortId where, std::uint32_t qpn, Entries entries, Time asked, Time at) override;
+  void wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) override;
   void sent(PortId where, const Packet& packet, Time at) override;
   void executed(PortId where, const Packet& packet, Time at) override;
   void retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) override;
@@ -66,13 +67,18 @@ class Utilisation : public Probe, public PathProbe {
   struct Lookups {
     std::uint64_t context_hits = 0, context_misses = 0, tlb_hits = 0, tlb_misses = 0;
   };
+  // From the fetch until the transmitter begins the last entry.
+  struct Turns {
+    Time length{0};
+    Time counted_until{0};
+  };
   struct PortState {
     std::vector<Meter> meters;
     const formats::regs::PortCounters* counters = nullptr;
     Lookups first, last;
     // Sums of how long each user held a part of a window.
-    double rx_slices_ns = 0, tx_slices_ns = 0, tx_buffer_byte_ns = 0, fetches_ns = 0;
-    std::unordered_map<std::uint32_t, double> fetches_ns_by_qp;
+    double rx_slices_ns = 0, tx_slices_ns = 0, tx_buffer_byte_ns = 0;
+    std::unordered_map<std::uint32_t, Turns> turns;  // by QP
     Fifo<Time> rx_slices_freed;
   };
   struct CardState {
@@ -82,7 +88,8 @@ class Utilisation : public Probe, public PathProbe {
 
   PortState& state_of(PortId where) { return cards_[where.card].ports[where.port]; }
   void read_meters(PortId where);
-  std::array<double, kWindows.size()> windows_full_ns(const PortState& port) const;
+  // Of those that have no meter, in the order of kWindows.
+  std::vector<double> windows_full_ns(const PortState& port) const;
   std::optional<double> hit_rate(std::uint64_t Lookups::*hits,
                                  std::uint64_t Lookups::*misses) const;
 
