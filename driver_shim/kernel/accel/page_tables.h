@@ -20,9 +20,9 @@ class PageTables {
   std::uint64_t root() const;
 
   // The range is whole pages, and free. If tables run out, it refuses and maps nothing.
-  void map(AddressRange range, std::uint64_t bus_address, Size size);
+  void map(AddressRange range, std::uint64_t bus_address, Size size = Size::kSmall);
   // Frees the tables that become empty. The caller invalidates the MMU.
-  void unmap(AddressRange range, Size size);
+  void unmap(AddressRange range, Size size = Size::kSmall);
 
  private:
   struct Table;
