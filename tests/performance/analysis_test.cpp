@@ -167,5 +167,16 @@ TEST_F(Analysis, HugePagesTakeOneTlbEntryEach) {
   EXPECT_EQ(misses("huge"), 3);
 }
 
+using LongStudies = Shell;
+
+TEST_F(LongStudies, TheDocumentedCommandsDrawThePlots) {
+  ok("sed -n '/^```sh/,/^```$/p' " HBLSIM_SOURCE_DIR "/docs/studies.md | grep -v '```' | bash -e",
+     900);
+  EXPECT_EQ(ok("ls */*.svg | wc -l"), "5\n");
+  // The plots in the manual are of today's model.
+  ok("for plot in */*.svg; do cmp $plot " HBLSIM_SOURCE_DIR
+     "/docs/studies/${plot%/*}.svg || exit; done");
+}
+
 }  // namespace
 }  // namespace hblsim::test
