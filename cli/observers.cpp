@@ -40,10 +40,11 @@ Observers::Observers(const RunOptions& options, const Settings& settings, Cluste
                      Log& log, Probes& probes)
     : trace_log(settings.chip(), log) {
   check_distinct(options);
+  const bool analysed = Analysis::wanted(options, settings.chip());
   probes.add(active_time);
   if (trace_log.wanted()) probes.add(trace_log);
   if (options.pcap) probes.add(capture.emplace(*options.pcap));
-  if (Analysis::wanted(options)) analysis.emplace(options, settings, cluster, active_time, probes);
+  if (analysed) analysis.emplace(options, settings, cluster, active_time, probes);
   if (options.report) report.emplace(*options.report);
   if (options.html) html.emplace(*options.html);
   if (report || html) probes.add(trace_hash);

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 #include <set>
+#include <stdexcept>
 
 namespace hblsim::cli {
 namespace {
@@ -58,6 +59,15 @@ std::string hit_row(std::string_view name, std::optional<double> rate) {
 }
 
 }  // namespace
+
+bool Analysis::wanted(const RunOptions& options, const ChipFacts& chip) {
+  const bool needed = options.html || options.wqes || options.timeline || options.budget;
+  if (chip.chip != Chip::kNext) return needed || options.report;
+  if (!needed) return false;
+  throw std::invalid_argument(
+      "--budget, --html, --wqes and --timeline need gaudi2 or gaudi3: the engines of next do not "
+      "mark a WQE's milestones");
+}
 
 Analysis::Analysis(const RunOptions& options, const Settings& settings, Cluster& cluster,
                    const ActiveTime& active_time, Probes& probes)

@@ -17,9 +17,8 @@ namespace hblsim::cli {
 
 class Analysis {
  public:
-  static bool wanted(const RunOptions& options) {
-    return options.report || options.html || options.wqes || options.timeline || options.budget;
-  }
+  // Throws std::invalid_argument if the options need what the chip cannot give.
+  static bool wanted(const RunOptions& options, const ChipFacts& chip);
 
   // Opens the files of --wqes and --timeline. Throws if one cannot be written.
   Analysis(const RunOptions& options, const Settings& settings, Cluster& cluster,
