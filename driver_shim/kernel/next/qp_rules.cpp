@@ -21,7 +21,7 @@ Destination resolve_address(const Device& device, const ib_uverbs_qp_dest& addre
   return destination;
 }
 
-// The card has no alternate paths, and goes to ERR where others would go to SQE.
+// The card has no alternate paths.
 std::vector<Transition> transitions_of(regs::QpType type) {
   using enum QpState;
   constexpr std::uint32_t kNotify = mask_of({"EN_SQD_ASYNC_NOTIFY"});
@@ -32,7 +32,8 @@ std::vector<Transition> transitions_of(regs::QpType type) {
     return {{kReset, kInit, kToInit}, {kInit, kInit, 0, kToInit},
             {kInit, kRtr, 0, kKeys},  {kRtr, kRts, mask_of({"SQ_PSN"}), kToRts},
             {kRts, kRts, 0, kToRts},  {kRts, kSqd, 0, kNotify},
-            {kSqd, kRts, 0, kToRts},  {kSqd, kSqd, 0, kKeys}};
+            {kSqd, kRts, 0, kToRts},  {kSqd, kSqd, 0, kKeys},
+            {kSqe, kRts, 0, kToRts}};
   }
 
   const bool requests = type != regs::QpType::kXrcReceive;
