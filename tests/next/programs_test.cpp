@@ -1,0 +1,242 @@
+// Whole programs on `next`: Debian's, unmodified, and the examples.
+#include <fnmatch.h>
+#include <gmock/gmock.h>
+
+#include <map>
+#include <set>
+#include <sstream>
+
+#include "tests/examples/simulation.h"
+#include "tests/provider/pyverbs.h"
+
+namespace hblsim::test {
+namespace {
+
+using testing::HasSubstr;
+
+Simulation on_next(const std::string& arguments, int limit_s = 250) {
+  return simulate_cleanly("--chip next " + arguments, limit_s);
+}
+
+// A server on the first card, and its client on the second.
+std::string pair_of(const std::string& command) {
+  return "-- " + command + " -d hbl_0 : " + command + " -d hbl_1 127.0.0.1";
+}
+
+struct Stock {
+  std::string name;
+  std::string command;
+  double payload_bytes;  // of requests, by the command's sizes and counts
+  std::string proof;     // in its output
+};
+
+const Stock kStock[] = {
+    {"rc", "ibv_rc_pingpong -g 0 -c -n 100", 2 * 100 * 4096, "100 iters in"},
+    {"rc_events", "ibv_rc_pingpong -g 0 -c -n 100 -e", 2 * 100 * 4096, "100 iters in"},
+    {"rc_wr_api", "ibv_rc_pingpong -g 0 -c -n 100 -N", 2 * 100 * 4096, "100 iters in"},
+    {"rc_timestamps", "ibv_rc_pingpong -g 0 -n 100 -t", 2 * 100 * 4096, "Max receive completion"},
+    {"ud", "ibv_ud_pingpong -g 0 -c -n 100 -s 1000", 2 * 100 * 1000, "100 iters in"},
+    {"srq", "ibv_srq_pingpong -g 0 -c -n 100 -q 4", 2 * 100 * 4096, "100 iters in"},
+    {"send_bw", "ib_send_bw -s 8192 -n 200", 200 * 8192, " 8192       200 "},
+    {"send_lat", "ib_send_lat -s 64 -n 50", 2 * 50 * 64, " 64      50 "},
+    {"send_bw_ud", "ib_send_bw -c UD -s 1024 -n 200", 200 * 1024, " 1024       200 "},
+    {"send_bw_xrc", "ib_send_bw -c XRC -s 8192 -n 200", 200 * 8192, " 8192       200 "},
+    {"write_bw", "ib_write_bw -s 8192 -n 200", 200 * 8192, " 8192       200 "},
+    {"write_lat", "ib_write_lat -s 64 -n 50", 2 * 50 * 64, " 64      50 "},
+    {"read_bw", "ib_read_bw -s 8192 -n 200", 0, " 8192       200 "},
+    {"read_lat", "ib_read_lat -s 64 -n 50", 0, " 64      50 "},
+    {"atomic_bw", "ib_atomic_bw -n 200", 0, " 8          200 "},
+    {"atomic_lat", "ib_atomic_lat -A CMP_AND_SWAP -n 50", 0, " 8       50 "},
+};
+
+class NextStock : public testing::TestWithParam<Stock> {};
+
+TEST_P(NextStock, Runs) {
+  const Simulation result = on_next(pair_of(GetParam().command));
+  EXPECT_THAT(result.out, HasSubstr(GetParam().proof));
+  EXPECT_THAT(result.out, testing::Not(HasSubstr("invalid data")));
+  EXPECT_GE(result.total("payload_bytes"), GetParam().payload_bytes);
+  EXPECT_GE(result.total("data_packets"), 50);
+  EXPECT_EQ(result.total("qp_errors"), 0);
+}
+INSTANTIATE_TEST_SUITE_P(Debian, NextStock, testing::ValuesIn(kStock),
+                         [](const auto& each) { return each.param.name; });
+
+TEST(NextStockXrc, ServesTwoClients) {
+  const std::string command = "ibv_xsrq_pingpong -g 0 -n 50 -s 1024";
+  const std::string client = " : " + command + " -d hbl_1 127.0.0.1";
+  const Simulation result = on_next("-- " + command + " -c 2 -d hbl_0" + client + client);
+  EXPECT_EQ(occurrences(result.out, "success"), 3);
+  EXPECT_EQ(result.total("payload_bytes"), 4 * 50 * 1024);
+}
+
+TEST(NextStockDevinfo, SaysThatTheChipIsImagined) {
+  const Simulation result = on_next("-- ibv_devinfo -v -d hbl_1");
+  EXPECT_THAT(after(result.out, "board_id:"), HasSubstr("imagined"));
+  EXPECT_EQ(occurrences(result.out, ", RoCE v2\n"), 24);
+  EXPECT_THAT(result.out, HasSubstr("::ffff:198.18.1.24, RoCE v2"));
+}
+
+// The BTH opcodes in a capture of the command, none of whose packets may be malformed.
+std::set<int> opcodes_of(const std::string& command) {
+  const Scratch scratch;
+  const std::string capture = scratch / "run.pcap";
+  on_next("--pcap " + capture + " " + pair_of(command));
+  const Outcome decoded =
+      run("tshark --disable-protocol rpcordma -T fields -e infiniband.bth.opcode "
+          "-e _ws.malformed -e _ws.expert -r " +
+          capture);
+  EXPECT_EQ(decoded.status, 0) << decoded.err;
+  std::set<int> opcodes;
+  std::istringstream lines(decoded.out);
+  for (std::string line; std::getline(lines, line);) {
+    EXPECT_THAT(line, testing::MatchesRegex("[0-9]+\t\t")) << command;
+    opcodes.insert(std::atoi(line.c_str()));
+  }
+  return opcodes;
+}
+
+TEST(NextCapture, DecodesAsStandardRoce) {
+  using Set = std::set<int>;
+  EXPECT_EQ(opcodes_of("ibv_rc_pingpong -g 0 -n 5 -s 3001"), Set({0x00, 0x01, 0x02, 0x11}));
+  EXPECT_EQ(opcodes_of("ibv_ud_pingpong -g 0 -n 5 -s 1001"), Set({0x64}));
+  EXPECT_EQ(opcodes_of("ib_write_bw -m 1024 -s 3001 -n 5"), Set({0x06, 0x07, 0x08, 0x11}));
+  EXPECT_EQ(opcodes_of("ib_read_bw -m 1024 -s 3001 -n 5"), Set({0x0C, 0x0D, 0x0E, 0x0F}));
+  EXPECT_EQ(opcodes_of("ib_atomic_bw -n 5"), Set({0x12, 0x14}));
+}
+
+TEST(NextPyverbs, NoneFails) {
+  const PyverbsRun suite = run_pyverbs("--chip next");
+  ASSERT_EQ(suite.tests.size(), 273) << suite.out << suite.err;
+  for (const auto& [name, test] : suite.tests) EXPECT_NE(test.result, "fail") << suite.out;
+
+  const std::map<std::string, int> passes{
+      {"*", 0},
+      {"test_tag_matching.*", 4},
+      {"test_atomic.*", 9},
+      {"test_cq_events.*", 2},
+      {"test_cqex.*traffic*", 3},
+      {"test_qpex.*", 0},
+  };
+  for (const auto& [pattern, expected] : passes) {
+    int count = 0;
+    for (const auto& [name, test] : suite.tests) {
+      if (test.result == "pass" && fnmatch(pattern.c_str(), name.c_str(), 0) == 0) ++count;
+    }
+    EXPECT_EQ(count, expected) << pattern;
+  }
+}
+
+TEST(NextCapabilities, EachCanBeSwitchedOff) {
+  const std::string program = " -- next_verbs_test --gtest_filter=Capabilities.*";
+  EXPECT_EQ(occurrences(on_next(program).out, " is off"), 0);
+  for (const std::string name : {"rdma_write", "rdma_read", "atomics", "xrc", "tag_matching"}) {
+    const Simulation result = on_next("--set next." + name + "=false" + program);
+    EXPECT_EQ(occurrences(result.out, " is off"), 1);
+    EXPECT_THAT(result.out, HasSubstr(name + " is off"));
+    EXPECT_THAT(after(result.err, "EOPNOTSUPP: "), HasSubstr("the " + name + " capability"));
+  }
+}
+
+TEST(NextExamples, WriteFallsBackToRead) {
+  EXPECT_EQ(on_next("-- write_or_read").out, "by write: Hello over RDMA\n");
+  EXPECT_EQ(on_next("--set next.rdma_write=false -- write_or_read").out,
+            "by read: Hello over RDMA\n");
+  EXPECT_EQ(simulate("-- write_or_read").err, "write_or_read: this needs --chip next\n");
+}
+
+TEST(NextExamples, OnlyPerRegionKeysStopAStrayWrite) {
+  for (const std::string chip : {"gaudi2", "gaudi3", "next"}) {
+    const std::string out = simulate_cleanly("--chip " + chip + " -- stray_write").out;
+    const std::string fate = chip == "next" ? "stopped (remote access error)" : "landed (success)";
+    EXPECT_EQ(after(out, "last word: "), "landed (success)");
+    EXPECT_EQ(after(out, "past it: "), fate);
+    EXPECT_EQ(after(out, "read-only region: "), fate);
+  }
+}
+
+// With P processes on each of two cards, RC needs P * P contexts on a port, and XRC 2 * P.
+TEST(NextStudies, XrcFitsInAContextCacheThatRcOverflows) {
+  const auto misses = [](const std::string& transport, int rounds) {
+    const Simulation result = on_next("--set qp_context.cache_entries=32 -n 16 -- qp_scaling " +
+                                      transport + " " + std::to_string(rounds));
+    EXPECT_EQ(result.figure("processes and "), transport == "rc" ? 8 * 8 : 2 * 8);
+    EXPECT_EQ(result.total("data_packets"), 16 * 8 * rounds);
+    return result.total("context_misses");
+  };
+  EXPECT_EQ(misses("xrc", 6), misses("xrc", 2));
+  // A round uses all 64 contexts of each card, and only 32 can be left from the round before.
+  EXPECT_GE(misses("rc", 6) - misses("rc", 2), 4 * 2 * (64 - 32) / 2);
+}
+
+TEST(NextStudies, KeysCostTimeOnlyOnceTheyOverflowTheirCache) {
+  const auto with = [](const std::string& arguments) {
+    return on_next("--set next.key_cache_entries=64 -- key_cost " + arguments);
+  };
+  const Simulation few = with("each 32"), many = with("each 256");
+  EXPECT_EQ(few.total("key_misses"), 2 * 32);
+  EXPECT_NEAR(few.figure("at a time: "), with("one 32").figure("at a time: "), 1);
+  // Used in a cycle, none of them is ever still cached.
+  EXPECT_GE(many.total("key_misses"), 2 * many.total("data_packets"));
+  EXPECT_GT(many.figure("at a time: "), with("one 256").figure("at a time: ") + 100);
+}
+
+std::string ucx_pair(const std::string& environment, const std::string& options) {
+  const auto side = [&](const std::string& device) {
+    return "env UCX_NET_DEVICES=" + device + " " + environment + " ucx_perftest " + options +
+           (environment.empty() ? " -d " + device : "");
+  };
+  return "-- " + side("hbl_0:1") + " : " + side("hbl_1:1") + " 127.0.0.1";
+}
+
+TEST(LongNextUcx, PerftestRunsOverRcVerbs) {
+  const std::string counts = " -s 8192 -n 200 -w 10";
+  for (const std::string& arguments :
+       {ucx_pair("", "-x rc_verbs -t put_bw -D zcopy" + counts),
+        ucx_pair("", "-x rc_verbs -t am_lat -D bcopy" + counts),
+        ucx_pair("UCX_TLS=rc_verbs,ud_verbs", "-t tag_bw" + counts)}) {
+    const Simulation result = on_next(arguments, 1000);
+    EXPECT_EQ(result.figure("Final:"), 200) << arguments;
+    EXPECT_GE(result.total("payload_bytes"), 200 * 8192) << arguments;
+  }
+}
+
+// It is built by the test, because only the long tests have MPI installed.
+constexpr const char* kAllReduce = R"(
+#include <mpi.h>
+#include <stdio.h>
+
+enum { kCount = 1 << 15 };
+static long mine[kCount], sums[kCount];
+
+int main(int argc, char** argv) {
+  int rank, ranks, wrong = 0;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  for (long i = 0; i < kCount; ++i) mine[i] = (rank + 1) * i;
+  MPI_Allreduce(mine, sums, kCount, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+  for (long i = 0; i < kCount; ++i) wrong += sums[i] != ranks * (ranks + 1) / 2 * i;
+  printf("%d ranks, %d wrong\n", ranks, wrong);
+  return MPI_Finalize();
+}
+)";
+
+TEST(LongNextMpi, FourRanksAllReduceOverUcx) {
+  const Scratch scratch;
+  const std::string program = scratch / "all_reduce";
+  const Outcome built = run("mpicc -o " + program + " " + scratch.write("main.c", kAllReduce));
+  ASSERT_EQ(built.status, 0) << built.err;
+  const std::string rank_on = " -np 2 -x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_NET_DEVICES=";
+  const Simulation result = on_next(
+      "-- mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
+      "--mca btl self --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any" +
+          rank_on + "hbl_0:1 " + program + " :" + rank_on + "hbl_1:1 " + program,
+      1000);
+  EXPECT_EQ(occurrences(result.out, "4 ranks, 0 wrong"), 4) << result.out << result.err;
+  // No algorithm moves less than 2 * (ranks - 1) vectors.
+  EXPECT_GE(result.total("payload_bytes"), 6 * 8 * (1 << 15));
+}
+
+}  // namespace
+}  // namespace hblsim::test
