@@ -74,7 +74,11 @@ class Findings {
   // An empty `fault` is the run without one, which comes first.
   void add(const std::string& fault, const Outcome& outcome) {
     for (const std::string& text : outcome.findings) {
-      const auto [place, fresh] = places_.emplace(essence(text), list_.size());
+      // A crash or a hang says nothing of itself, so the verb that failed tells them apart.
+      const bool bare = text.starts_with("crash: ") || text.starts_with("hang: ");
+      const std::string where =
+          bare ? outcome.struck.substr(0, outcome.struck.find(kInjected)) : "";
+      const auto [place, fresh] = places_.emplace(essence(text + where), list_.size());
       if (fresh) list_.push_back({text, outcome.struck});
       Words& faults = list_[place->second].faults;
       if (faults.empty() || (!faults.front().empty() && faults.back() != fault)) {
@@ -91,7 +95,7 @@ class Findings {
         continue;
       }
       fmt::print("{}\n  after {}\n", finding.text, finding.struck);
-      if (faults.size() > 1) fmt::print("  and at {} more points\n", faults.size() - 1);
+      if (faults.size() > 1) fmt::print("  at {} points in all\n", faults.size());
     }
   }
 

@@ -36,7 +36,8 @@ std::string demangled(const char* symbol) {
     if ((c == ')' || c == '>' || c == ']') && depth > 0) --depth;
   }
   bare.erase(0, bare.find_last_of(':') + 1);
-  return bare.substr(0, bare.find(' '));
+  bare = bare.substr(0, bare.find(' '));
+  return bare == "operator" ? "operator()" : bare;
 }
 
 }  // namespace
@@ -72,6 +73,7 @@ CallSites::Frame CallSites::look_up(std::uint64_t address) const {
   const char* source =
       row != nullptr ? dwfl_lineinfo(row, nullptr, &line, nullptr, nullptr, nullptr) : nullptr;
   if (in_provider && source == nullptr) return {};
+  if (source != nullptr && std::string_view(source).starts_with("/usr/include/")) return {};
   const std::string place = source != nullptr ? fmt::format("{}:{}", file_name(source), line)
                                               : fmt::format("{}+{:#x}", file, address - start);
   const char* function = dwfl_module_addrname(module, address);

@@ -83,7 +83,7 @@ TEST(Failpoints, FindsTheVendorProvidersMappingBugs) {
   for (const char* finding : {"the address is MAP_FAILED",                         // P3
                               "never unmapped; the ring of port 1 CQ 2",           // P3
                               "never unmapped; the register page of port 1 CQ 3",  // P4
-                              "the ring of port 1 CQ 2 is already unmapped",       // P6
+                              "CQ 2 is already unmapped",                          // P6
                               "was already unmapped",                              // P6
                               "WQ of port 1 QP 1"}) {                              // P7
     EXPECT_THAT(outcome.out, HasSubstr(finding));
