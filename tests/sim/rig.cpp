@@ -11,7 +11,9 @@
 namespace hblsim::test {
 namespace {
 
-const ChipFacts& facts(Chip chip) { return chip == Chip::kGaudi2 ? kGaudi2 : kGaudi3; }
+const ChipFacts& facts(Chip chip) {
+  return chip == Chip::kGaudi2 ? kGaudi2 : chip == Chip::kGaudi3 ? kGaudi3 : kNext;
+}
 
 bench::Bench make_bench(Rig& rig, const RigOptions& options) {
   ParamTable table;
