@@ -8,3 +8,8 @@ function(hblsim_precompile target)
   list(TRANSFORM headers REPLACE "(.+)" "$<$<COMPILE_LANGUAGE:CXX>:<\\1$<ANGLE-R>>")
   target_precompile_headers(${target} PRIVATE ${headers})
 endfunction()
+
+# With precompiled headers, GCC 12 wrongly finds an overflow where TLM sockets build their names.
+function(hblsim_makes_sockets)
+  set_source_files_properties(${ARGN} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
