@@ -31,6 +31,7 @@ void check_distinct(const RunOptions& options) {
   claim("--wqes", options.wqes, true);
   claim("--timeline", options.timeline, true);
   claim("--pcap", options.pcap, true);
+  claim("--rtl-coverage", options.rtl.coverage, true);
   claim("--waves", options.rtl.waves, true);
 }
 

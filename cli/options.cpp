@@ -42,6 +42,8 @@ void add_model_options(CLI::App& app, ModelOptions& o) {
 void add_rtl_options(CLI::App& app, RtlOptions& o) {
   add(app, "--rtl", "all|BLOCK[=FILE.so],...", o.specs,
       "Use RTL for qp_context, wqe_fetch, mmu or cq_writer");
+  add(app, "--rtl-coverage", "COUNTS.dat", o.coverage,
+      "Add the RTL's line and toggle counts to a file");
   add(app, "--waves", "FILE.fst|FILE.vcd", o.waves, "Write the model's and the RTL's signals");
   add(app, "--waves-window", "FROM..TO", o.window, "Only this span of simulated time");
   add(app, "--waves-cards", "N,...", o.cards, "Only these cards");

@@ -17,9 +17,10 @@ struct ModelOptions {
   Words sets;
 };
 
-// --rtl, --waves and its filters.
+// --rtl, --waves and those that go with them.
 struct RtlOptions {
   Words specs;
+  std::optional<std::string> coverage;
   std::optional<std::string> waves;
   std::optional<std::string> window;
   std::optional<std::string> cards;

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <fstream>
 
+#include "cli/launch.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 
@@ -24,6 +25,10 @@ rtl::WaveFilter parse_filter(const RtlOptions& options, std::size_t cards) {
   parse("--waves-cards", options.cards,
         [&](const auto& text) { filter.cards = parse_indices("card", text, cards); });
   return filter;
+}
+
+std::string coverage_folder(const RtlOptions& options) {
+  return options.coverage ? (own_path().parent_path().parent_path() / "lib").string() : "";
 }
 
 std::string for_shell(const std::string& word) {
@@ -66,7 +71,14 @@ RtlRun::RtlRun(const RtlOptions& options, const CardParams& params, Log& log, Cl
       log_(log),
       cluster_(cluster),
       filter_(parse_filter(options, cluster.sites().size())),
-      harness_(blame("--rtl", [&] { return rtl::Harness(options.specs, params, log); })) {
+      harness_(blame("--rtl", [&] {
+        return rtl::Harness(options.specs, params, log, coverage_folder(options));
+      })) {
+  if (options.coverage) {
+    if (options.specs.empty()) throw std::invalid_argument("--rtl-coverage needs --rtl");
+    blame("--rtl-coverage", [&] { coverage_.add_to(*options.coverage); });
+    coverage_.watch(harness_);
+  }
   for (const Site& site : cluster.sites()) harness_.install(cluster.card(site.card));
 }
 
@@ -91,6 +103,15 @@ void RtlRun::watch_over(const std::function<void()>& simulation, std::size_t pro
 
 void RtlRun::close_waves() {
   if (waves_) waves_->close(/*to_the_present=*/harness_.mismatch().has_value());
+  if (!options_.coverage) return;
+  coverage_.collect();
+  coverage_.add_to(*options_.coverage);
+}
+
+std::string coverage_summary(const RtlOptions& options) {
+  rtl::Coverage all;
+  if (options.coverage) all.add(*options.coverage);
+  return all.summary();
 }
 
 }  // namespace hblsim::cli

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cli/options.h"
+#include "rtl_model/coverage.h"
 #include "rtl_model/harness.h"
 #include "rtl_model/waves/waves.h"
 #include "sim/fabric/cluster.h"
@@ -23,6 +24,7 @@ class RtlRun {
   // `program_words` counts the words at the end of hblsim's command line that are not its own.
   void watch_over(const std::function<void()>& simulation, std::size_t program_words);
 
+  // Finishes the files of waves and coverage.
   void close_waves();
 
   rtl::Harness& harness() { return harness_; }
@@ -35,6 +37,10 @@ class RtlRun {
   rtl::WaveFilter filter_;
   std::optional<rtl::Waves> waves_;  // before the harness, whose instances write to it
   rtl::Harness harness_;
+  rtl::Coverage coverage_;
 };
+
+// Lines for standard error about the file of --rtl-coverage; none without it.
+std::string coverage_summary(const RtlOptions& options);
 
 }  // namespace hblsim::cli

@@ -147,6 +147,7 @@ int run(const RunOptions& options, Workload& workload) {
   if (observers.capture) observers.capture->close();
   rtl.close_waves();
   aids.close();
+  if (!options.quiet) fmt::print(stderr, "{}", coverage_summary(options.rtl));
   return result.status;
 }
 

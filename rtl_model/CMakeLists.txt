@@ -14,9 +14,14 @@ add_custom_command(OUTPUT ${generated}/hbl.svh COMMAND generate_formats ${genera
                    DEPENDS generate_formats)
 add_custom_target(hblsim_rtl_formats DEPENDS ${generated}/hbl.svh)
 
+# The coverage build is the same blocks again, as plug-ins that count.
 add_library(hblsim_rtl_blocks STATIC)
+add_custom_target(rtl_coverage)
 foreach(block qp_context wqe_fetch mmu cq_writer)
   _hblsim_verilate(hblsim_rtl_blocks hblsim_rtl_${block} TOP ${block} SOURCES rtl/${block}.sv)
+  hblsim_add_rtl_plugin(${block}_coverage TOP ${block} SOURCES rtl/${block}.sv COVERAGE)
+  set_target_properties(${block}_coverage PROPERTIES EXCLUDE_FROM_ALL ON)
+  add_dependencies(rtl_coverage ${block}_coverage)
 endforeach()
 
 # GTKWave's FST library, as Verilator ships it.

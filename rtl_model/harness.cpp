@@ -73,22 +73,30 @@ std::string Mismatch::text() const {
       to_ns(at), block, where.card, where.port + 1, transaction, field, expected, actual);
 }
 
-Harness::Harness(const std::vector<std::string>& specs, const CardParams& params, Log& log)
+Harness::Harness(const std::vector<std::string>& specs, const CardParams& params, Log& log,
+                 const std::string& coverage_folder)
     : on_mismatch([](const Mismatch& mismatch) { throw std::runtime_error(mismatch.text()); }) {
   if (!specs.empty() && params.chip->chip != Chip::kGaudi2) {
     throw std::invalid_argument(
         fmt::format("the RTL covers only gaudi2, and the chip is {}", params.chip->name));
   }
+  const auto built_in = [&](std::size_t block) {
+    if (coverage_folder.empty()) return kTypes[block]->built_in();
+    const std::string path = fmt::format("{}/{}_coverage.so", coverage_folder, kBlocks[block]);
+    if (std::filesystem::exists(path)) return load(path, block);
+    throw std::invalid_argument(
+        fmt::format("coverage needs {}, which `./dev build rtl_coverage` makes", path));
+  };
   for (const std::string& spec : specs) {
     for (const std::string_view item : split(spec, ',')) {
       if (item == "all") {
-        for (std::size_t i = 0; i < kTypes.size(); ++i) plugins_[i] = kTypes[i]->built_in();
+        for (std::size_t i = 0; i < kTypes.size(); ++i) plugins_[i] = built_in(i);
         continue;
       }
       const std::size_t equals = item.find('=');
       const std::size_t block = block_number(item.substr(0, equals));
       plugins_[block] = equals == std::string_view::npos
-                            ? kTypes[block]->built_in()
+                            ? built_in(block)
                             : load(std::string(item.substr(equals + 1)), block);
     }
   }

@@ -62,7 +62,9 @@ class Harness {
   // Each of `specs` is a list between commas of "all", BLOCK and BLOCK=FILE.so; a later item wins.
   // Throws std::invalid_argument for a bad name, a plug-in that breaks the port contract, or a chip
   // that the RTL does not cover. It must live for as long as the simulation runs.
-  Harness(const std::vector<std::string>& specs, const CardParams& params, Log& log);
+  // With `coverage_folder`, the built-in blocks are those of the coverage build there.
+  Harness(const std::vector<std::string>& specs, const CardParams& params, Log& log,
+          const std::string& coverage_folder = {});
   ~Harness();
   Harness(const Harness&) = delete;
   Harness& operator=(const Harness&) = delete;

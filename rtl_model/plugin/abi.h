@@ -30,7 +30,8 @@ struct hblsim_rtl_plugin {
   // Settles the logic after inputs have changed. Returns null, or what an assertion had to say.
   const char* (*eval)(void* instance, uint64_t time_ps);
   // Gives, as VCD text, what has changed since the last call; the first call starts with the
-  // header. Its time stamps are ignored. May be null.
+  // header, in which the top module is a scope within a scope. Time stamps are ignored. May be
+  // null.
   void (*trace)(void* instance, hblsim_rtl_text_sink sink, void* context);
   // Writes a Verilator coverage file. May be null.
   void (*write_coverage)(void* instance, const char* path);

@@ -34,17 +34,17 @@ void RtlSignals::settled(Time at, Phase /*phase*/) {
 void RtlSignals::declare(std::string_view& text) {
   WaveFile& file = waves_.file();
   waves_.enter_block(where_.card, where_.port, block_);
+  // The outermost scope is the simulator's, and only repeats the ports of the top module within.
   int depth = 0;
   for (auto word = take_word(text); !word.empty() && word != "$enddefinitions";
        word = take_word(text)) {
     if (word == "$scope") {
       take_word(text);
       const std::string name(take_word(text));
-      file.enter_scope(++depth == 1 ? "rtl" : name);
+      if (++depth > 1) file.enter_scope(depth == 2 ? "rtl" : name);
     } else if (word == "$upscope") {
-      --depth;
-      file.leave_scope();
-    } else if (word == "$var" && take_word(text) != "real" && depth > 0) {
+      if (depth-- > 1) file.leave_scope();
+    } else if (word == "$var" && take_word(text) != "real" && depth > 1) {
       const auto width = static_cast<unsigned>(std::stoul(std::string(take_word(text))));
       Variable& variable = variables_[std::string(take_word(text))];
       variable = {file.declare(std::string(take_word(text)), width, variable.signal), width};

@@ -11,6 +11,8 @@
 namespace hblsim::rtl {
 namespace {
 
+// So that the first doorbell shows as an edge.
+constexpr Time kLeadIn = std::chrono::nanoseconds(200);
 // Enough for what the last completion sets off, and nothing beside the driver's drain.
 constexpr Time kAfterActivity = std::chrono::microseconds(1);
 
@@ -75,8 +77,7 @@ bool Waves::wants(unsigned card, std::string_view block) const {
 }
 
 void Waves::note_doorbell(Time at) {
-  // A little early, so that the doorbell shows as an edge.
-  if (window_.from == kNever) window_.from = std::max(at - 4 * period_, Time{0});
+  if (window_.from == kNever) window_.from = std::max(at - kLeadIn, Time{0});
   note_activity(at);
 }
 
