@@ -101,7 +101,7 @@ void RtlRun::watch_over(const std::function<void()>& simulation, std::size_t pro
              harness_.mismatch()->text(), command_with_waves(*harness_.mismatch(), program_words));
 }
 
-void RtlRun::close_waves() {
+void RtlRun::close_files() {
   if (waves_) waves_->close(/*to_the_present=*/harness_.mismatch().has_value());
   if (!options_.coverage) return;
   coverage_.collect();

@@ -25,7 +25,7 @@ class RtlRun {
   void watch_over(const std::function<void()>& simulation, std::size_t program_words);
 
   // Finishes the files of waves and coverage.
-  void close_waves();
+  void close_files();
 
   rtl::Harness& harness() { return harness_; }
 

@@ -145,7 +145,7 @@ int run(const RunOptions& options, Workload& workload) {
   }
   if (observers.analysis) observers.analysis->close();
   if (observers.capture) observers.capture->close();
-  rtl.close_waves();
+  rtl.close_files();
   aids.close();
   if (!options.quiet) fmt::print(stderr, "{}", coverage_summary(options.rtl));
   return result.status;

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "cli/commands.h"
+#include "cli/rtl.h"
 #include "cli/stress/campaign.h"
 #include "cli/stress/traffic_run.h"
 #include "sim/config/text.h"
@@ -56,6 +57,7 @@ int conclude(const StressOptions& options, const Results& results, const fs::pat
   if (uncovered || (!missed.empty() && missed.size() <= kMaxNamed)) {
     fmt::print(stderr, "hblsim: not hit: {}\n", fmt::join(missed, ", "));
   }
+  fmt::print(stderr, "{}", coverage_summary(options.run.rtl));
   fmt::print(stderr, "hblsim: wrote {} and {}\n", (folder / "junit.xml").string(),
              (folder / "coverage.csv").string());
   return results.failures() != 0 || uncovered ? host::kSimulatorFailed : 0;

@@ -12,7 +12,7 @@ synthesize() {
     hierarchy -check -top $1
     proc
     select -assert-none t:\$dlatch t:\$adlatch t:\$dlatchsr t:\$sr
-    synth -flatten -noshare -top $1 -run :fine
+    synth -flatten -top $1 -run :fine
     check -assert
     opt -fast -full; techmap; opt -fast
     memory_unpack

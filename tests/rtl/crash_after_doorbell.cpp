@@ -8,12 +8,14 @@
 
 int main() {
   constexpr std::uint32_t kBytes = 1 << 20;
-  hbl::Card cards[]{hbl::Card(0), hbl::Card(1)};
-  const hbl::Buffer from(cards[0], hbl::Memory::kHost, kBytes);
-  const hbl::Buffer to(cards[1], hbl::Memory::kHost, kBytes);
-  hbl::Port ports[]{{cards[0], 1}, {cards[1], 1}};
-  hbl::QueuePair sender(ports[0]);
-  hbl::QueuePair receiver(ports[1]);
+  hbl::Card near(0);
+  hbl::Card far(1);
+  const hbl::Buffer from(near, hbl::Memory::kHost, kBytes);
+  const hbl::Buffer to(far, hbl::Memory::kHost, kBytes);
+  hbl::Port near_port(near, 1);
+  hbl::Port far_port(far, 1);
+  hbl::QueuePair sender(near_port);
+  hbl::QueuePair receiver(far_port);
   sender.connect(receiver.endpoint());
   receiver.connect(sender.endpoint());
 
