@@ -24,3 +24,4 @@ add_executable(hblsim main.cpp)
 target_link_libraries(hblsim PRIVATE hblsim_cli)
 # It is of no use without what it loads into programs.
 add_dependencies(hblsim hblsim_preload hbl)
+hblsim_skip_precompiled(temp_dir.cpp)

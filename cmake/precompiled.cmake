@@ -9,7 +9,7 @@ function(hblsim_precompile target)
   target_precompile_headers(${target} PRIVATE ${headers})
 endfunction()
 
-# With precompiled headers, GCC 12 wrongly finds an overflow where TLM sockets build their names.
-function(hblsim_makes_sockets)
+# With precompiled headers, GCC 12 wrongly finds overflows in some joins of short strings.
+function(hblsim_skip_precompiled)
   set_source_files_properties(${ARGN} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
