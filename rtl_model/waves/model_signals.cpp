@@ -38,6 +38,8 @@ std::string_view kind_of(const PacketHeader& packet) {
       return "WR_RDV";
     case PacketKind::kReadRendezvous:
       return "RD_RDV";
+    case PacketKind::kStandard:
+      return "ROCE";
     case PacketKind::kPause:
       return "PAUSE";
   }
