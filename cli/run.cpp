@@ -73,7 +73,9 @@ class Programs : public Workload {
     stage.probes.add(kernel.checker());
     kernel.boot();
 
-    host::Result result = host::Host(kernel, settings.host, log).run(launch);
+    host::Launch staged = launch;
+    staged.temporary_folder = tree.path().parent_path();
+    host::Result result = host::Host(kernel, settings.host, log).run(staged);
     stage.calls = kernel.calls();
     return result;
   }

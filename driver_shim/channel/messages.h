@@ -69,7 +69,6 @@ enum class Op : std::uint8_t {
   kCancel,     // pthread_t: ends its wait
   kSent,       // a descriptor has been written to or closed
   kLeave,      // Leaving: the thread goes on without its turn
-  kFlaw,       // text: why the run may not be reproducible
   kOpen,       // text, flags -> descriptor
   kRefresh,    // text: a path in the tree whose files must be current
   kIoctl,      // inode, request, argument

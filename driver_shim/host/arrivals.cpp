@@ -27,6 +27,9 @@ void Scheduler::settle(bool expected) {
     if (!expected) add_flaw("a program or thread ended out of turn");
     changed = true;
   }
+  if (table_.update_stops(surroundings_.tasks(), std::exchange(signal_sent_, false)) && !expected) {
+    add_flaw("a stopped program was continued from outside lockstep");
+  }
   if (!quiet && has_threads()) add_flaw("a program that takes no turns kept computing");
   if (files_.any_closed()) {
     release_closed(nullptr);
@@ -96,8 +99,9 @@ void Scheduler::look_around() {
     const std::uint32_t attention = channel_.attention;
     const bool rang = surroundings_.has_news();
     surroundings_.look();
-    if (rang || attention != channel_.attention || table_.any_dead(surroundings_.tasks()) ||
-        files_.any_closed()) {
+    const bool any_stopped = std::ranges::any_of(table_.threads(), &Thread::stopped);
+    if (rang || any_stopped || attention != channel_.attention ||
+        table_.any_dead(surroundings_.tasks()) || files_.any_closed()) {
       settle(false);
     }
   }

@@ -61,6 +61,8 @@ struct Launch {
   // The checker sees each store before the program goes on, with its whole call stack. That
   // costs wall time, and changes nothing else.
   bool prompt_stores = false;
+  // Removed with all in it if the simulator is killed, and so cannot do that itself.
+  std::filesystem::path temporary_folder;
   // Lines that say what holds each QP, for when nothing has moved for long. May be empty.
   std::function<std::vector<std::string>()> describe_model;
 };

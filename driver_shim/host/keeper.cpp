@@ -126,7 +126,7 @@ class Watch {
 };
 
 [[noreturn]] void keep(int socket, const std::vector<Command>& commands,
-                       const std::filesystem::path& tree, channel::Futex& attention,
+                       const std::filesystem::path& folder, channel::Futex& attention,
                        const sigset_t& mask) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_NAME, "hbl-keeper");
@@ -139,16 +139,14 @@ class Watch {
   close_range(socket + 1, ~0U, 0);
   if (!watch.serve()) {
     std::error_code ignored;
-    std::filesystem::remove_all(tree / "dev", ignored);
-    std::filesystem::remove_all(tree / "sys", ignored);
-    std::filesystem::remove(tree, ignored);
+    std::filesystem::remove_all(folder, ignored);
   }
   _exit(0);
 }
 
 }  // namespace
 
-Keeper::Keeper(const std::vector<Command>& commands, const std::filesystem::path& tree,
+Keeper::Keeper(const std::vector<Command>& commands, const std::filesystem::path& folder,
                channel::Futex& attention) {
   std::array<int, 2> ends{};
   checked(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()),
@@ -162,7 +160,7 @@ Keeper::Keeper(const std::vector<Command>& commands, const std::filesystem::path
   pid_ = fork();
   if (pid_ == 0) {
     socket_ = Fd();
-    keep(keepers_end.get(), commands, tree, attention, mask);
+    keep(keepers_end.get(), commands, folder, attention, mask);
   }
   sigprocmask(SIG_SETMASK, &mask, nullptr);
   checked(pid_, "cannot start programs");

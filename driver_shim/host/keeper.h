@@ -11,7 +11,7 @@
 namespace hblsim::host {
 
 // A small process between the simulator and its programs. It starts them and adopts their orphans.
-// When the simulator goes, even by SIGKILL, it kills them all and removes the tree of fake files.
+// When the simulator goes, even by SIGKILL, it kills them all and removes `folder`.
 class Keeper {
  public:
   struct News {
@@ -22,7 +22,7 @@ class Keeper {
   };
 
   // It rings `attention` whenever there is news.
-  Keeper(const std::vector<Command>& commands, const std::filesystem::path& tree,
+  Keeper(const std::vector<Command>& commands, const std::filesystem::path& folder,
          channel::Futex& attention);
   // Kills whatever is left.
   ~Keeper();

@@ -192,7 +192,7 @@ void Process::log_libraries() {
       paths.insert(region.path);
     }
   }
-  libraries_logged_ = paths.size() > 1;
+  libraries_logged_ = !paths.empty();
   if (!paths.empty()) log.print(topic, "{} has loaded {}", name_, fmt::join(paths, " and "));
 }
 

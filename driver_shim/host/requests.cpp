@@ -64,9 +64,6 @@ bool Scheduler::execute(Thread& thread) {
       return yield();
     case Op::kLeave:
       return leave(thread);
-    case Op::kFlaw:
-      add_flaw(fmt::format("{} {}", thread.name, text_of(slot)));
-      return true;
     case Op::kRefresh:
       system_.refresh(text_of(slot));
       slot.clock += params_.syscall.count();
@@ -103,7 +100,8 @@ bool Scheduler::take_notice(Thread& thread) {
 bool Scheduler::leave(Thread& thread) {
   const auto why = static_cast<channel::Leaving>(thread.slot->request.args[0]);
   thread.process->in_exec = why == channel::Leaving::kToExec;
-  saw_signals_ |= why == channel::Leaving::kToSignal;
+  signal_sent_ = why == channel::Leaving::kToSignal;
+  saw_signals_ |= signal_sent_;
   thread.slot->clock += params_.syscall.count();
   thread.state = State::kOutside;
   thread.moves_when_left = moves_;
@@ -145,7 +143,7 @@ bool Scheduler::call_driver(Thread& thread) {
 Reply Scheduler::open(Thread& thread) {
   Process& process = *thread.process;
   const auto flags = static_cast<int>(thread.slot->request.args[0]);
-  process.log_libraries();
+  if (text_of(*thread.slot).starts_with("/dev/infiniband")) process.log_libraries();
   std::shared_ptr<kernel::File> file;
   if (const int error = system_.open(process, text_of(*thread.slot), flags, file)) return {-error};
   return {process.install(file, flags)};

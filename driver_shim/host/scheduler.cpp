@@ -22,7 +22,7 @@ constexpr Time kRetestInterval = 1ms;
 constexpr auto kIdleWait = 10ms;
 
 // Whether other threads and the model must first catch up with the caller's clock.
-bool needs_model_time(Op op) { return op != Op::kWait && op != Op::kWake && op != Op::kFlaw; }
+bool needs_model_time(Op op) { return op != Op::kWait && op != Op::kWake; }
 
 }  // namespace
 
@@ -153,7 +153,7 @@ bool Scheduler::retest_if_due(Time next) {
 bool Scheduler::retest(bool by_wall_time) {
   const std::uint64_t before = moves_;
   const auto can_retest = [](const Thread& thread) {
-    return thread.wait.retest && thread.clock() <= now();
+    return thread.wait.retest && !thread.stopped && thread.clock() <= now();
   };
   for (Thread* thread : table_.parked(can_retest)) {
     if (settle_wanted_ || moves_ != before) break;
@@ -209,6 +209,7 @@ bool Scheduler::keep_pace(Time next) {
   surroundings_.await_news(
       std::chrono::ceil<std::chrono::microseconds>(std::min<Time>(next - pace_limit_, kIdleWait)));
   update();
+  ++moves_;
   if (pace_limit_ > now()) model_.run(std::min(pace_limit_, next));
   if (!surroundings_.has_news() && now() < next) retest(true);
   return false;
@@ -232,7 +233,10 @@ bool Scheduler::advance(Time next, Time limit) {
       add_flaw("memory that a thread spun on was changed from outside the run");
     return retest(true) || outside || table_.first() != nullptr;
   }
-  if (outside && !releasing() && !keep_pace(std::min(next, limit))) return true;
+  if (surroundings_.sleeps_on_timer() && !releasing()) {
+    add_flaw("simulated time passed while a program that takes no turns slept on a real clock");
+  }
+  if (outside && paced_ && !releasing() && !keep_pace(std::min(next, limit))) return true;
   ++moves_;
   model_.run(limit);
   return true;

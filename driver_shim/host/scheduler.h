@@ -36,6 +36,9 @@ class Scheduler {
   // The caller has signalled programs, or they have ended: the next step takes that in.
   void expect_changes() { settle_wanted_ = true; }
 
+  // The run is ending: simulated time no longer waits for anything outside.
+  void hurry() { paced_ = false; }
+
   bool has_threads() const { return !table_.threads().empty(); }
   bool releasing() const { return releases_ > 0; }
   bool settled() const { return !settle_wanted_; }
@@ -94,6 +97,8 @@ class Scheduler {
 
   bool settle_wanted_ = false;
   bool saw_signals_ = false;
+  bool signal_sent_ = false;  // since the last settling
+  bool paced_ = true;
   bool ever_joined_ = false;
   std::vector<std::shared_ptr<kernel::File>> released_;  // kept until no release is under way
   unsigned releases_ = 0;

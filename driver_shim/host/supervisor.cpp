@@ -34,7 +34,7 @@ Supervisor::Supervisor(kernel::System& system, const Params& params, Log& log,
       launch_(launch),
       commands_(std::move(commands)),
       signals_(channel.attention),
-      keeper_(commands_, system.tree(), channel.attention),
+      keeper_(commands_, launch.temporary_folder, channel.attention),
       scheduler_(system, params, log, channel, keeper_.pid(), launch.cpu, [this] { attend(); }),
       pids_(commands_.size()),
       ranks_left_(commands_.size()) {}
@@ -154,6 +154,7 @@ void Supervisor::enter(Stage stage, WallClock::duration allowed) {
   stage_ = stage;
   stage_ends_ = WallClock::now() + allowed;
   stage_began_ = elapsed();
+  if (stage == Stage::kTerminating) scheduler_.hurry();
 }
 
 void Supervisor::terminate() {

@@ -35,11 +35,15 @@ bool Surroundings::takes_turns(const Task& task) const {
 }
 
 void Surroundings::classify() {
-  reactive_ = listening_ = restless_ = false;
+  reactive_ = listening_ = restless_ = sleeps_on_timer_ = false;
   for (const Task& task : tasks_) {
     if (task.pid == keeper_ || task.state == Task::State::kStopped || takes_turns(task)) continue;
-    const Sleep::Kind kind =
-        task.state == Task::State::kAsleep ? Sleep::of(task).kind : Sleep::Kind::kTimed;
+    if (task.state != Task::State::kAsleep) {
+      reactive_ = restless_ = true;
+      continue;
+    }
+    const Sleep::Kind kind = Sleep::of(task).kind;
+    sleeps_on_timer_ |= kind == Sleep::Kind::kTimed;
     reactive_ |= kind == Sleep::Kind::kReactive || kind == Sleep::Kind::kListening;
     listening_ |= kind == Sleep::Kind::kListening;
     restless_ |= kind == Sleep::Kind::kTimed || kind == Sleep::Kind::kOutput;

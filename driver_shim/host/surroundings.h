@@ -31,6 +31,7 @@ class Surroundings {
   bool listening() const { return listening_; }
   // Whether one will move by itself.
   bool restless() const { return restless_; }
+  bool sleeps_on_timer() const { return sleeps_on_timer_; }
 
   // Whether the channel's bell has rung since the last census began.
   bool has_news() const { return channel_.attention != attention_seen_; }
@@ -54,6 +55,7 @@ class Surroundings {
   bool reactive_ = false;
   bool listening_ = false;
   bool restless_ = true;
+  bool sleeps_on_timer_ = false;
 };
 
 }  // namespace hblsim::host

@@ -41,6 +41,7 @@ struct Thread {
   std::vector<channel::Watch> watches;
   std::vector<std::uint8_t> own_memory;  // as it was when the wait began
   unsigned releases_awaited = 0;
+  bool stopped = false;  // by another of the run's programs: time goes on without it
 
   bool lost_turn = false;  // it is outside because it slept in a call that the shim does not wrap
   bool has_lost_turn = false;

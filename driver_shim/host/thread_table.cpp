@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace hblsim::host {
 namespace {
@@ -129,10 +130,21 @@ bool ThreadTable::remove_dead(const std::vector<Task>& tasks, bool execs_are_don
   return threads_.size() + processes_.size() != before;
 }
 
+bool ThreadTable::update_stops(const std::vector<Task>& tasks, bool signal_sent) {
+  bool resumed = false;
+  for (const Task& task : tasks) {
+    Thread* thread = find(task.tid);
+    if (thread == nullptr) continue;
+    const bool stopped = task.state == Task::State::kStopped && (thread->stopped || signal_sent);
+    resumed |= std::exchange(thread->stopped, stopped) && !stopped;
+  }
+  return resumed;
+}
+
 Thread* ThreadTable::first() const {
   Thread* best = nullptr;
   for (const auto& thread : threads_) {
-    if (thread->due == kNever) continue;
+    if (thread->due == kNever || thread->stopped) continue;
     if (best == nullptr ||
         std::pair(thread->due, thread->ticket) < std::pair(best->due, best->ticket)) {
       best = thread.get();

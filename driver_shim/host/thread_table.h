@@ -31,6 +31,10 @@ class ThreadTable {
   // Drops those; and, if `execs_are_done`, the images that exec has replaced.
   bool remove_dead(const std::vector<Task>& tasks, bool execs_are_done);
 
+  // Clears Thread::stopped where it no longer holds, and gives whether it did so. Sets it only if
+  // `signal_sent`: a stop from outside freezes the run instead, and so changes no result.
+  bool update_stops(const std::vector<Task>& tasks, bool signal_sent);
+
   // The thread with the earliest `due`; null if none has one.
   Thread* first() const;
   // Puts it behind the others that are due at its own clock's time.

@@ -151,8 +151,9 @@ LoopTrace::Verdict LoopTrace::step(const ucontext_t& context) {
   return describe(next, context) ? Verdict::kUndecided : Verdict::kOther;
 }
 
-void LoopTrace::watch_reads(channel::Slot& slot) const {
+void LoopTrace::watch_reads(channel::Slot& slot) {
   for (std::size_t i = lap_start_; i < count_; ++i) {
+    familiar_[steps_[i].address % familiar_.size()] = true;
     for (const Access& access : steps_[i].accesses) {
       auto* const end = slot.watches.begin() + slot.watch_count;
       const bool known = std::any_of(slot.watches.begin(), end, [&](const channel::Watch& watch) {

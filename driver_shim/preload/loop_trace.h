@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 
 #include "driver_shim/channel/channel.h"
@@ -23,7 +24,11 @@ class LoopTrace {
   // Call this before each instruction runs.
   Verdict step(const ucontext_t& context);
   // After kIdle or kPolling: adds the memory that a lap reads to the slot's watches.
-  void watch_reads(channel::Slot& slot) const;
+  void watch_reads(channel::Slot& slot);
+  // Whether an instruction may belong to a lap that has been watched before.
+  bool looks_familiar(std::uintptr_t address) const {
+    return familiar_[address % familiar_.size()];
+  }
 
  private:
   struct Access {
@@ -46,6 +51,7 @@ class LoopTrace {
   bool polls();
 
   std::array<Step, 96> steps_{};
+  std::bitset<1 << 14> familiar_;
   std::size_t count_ = 0;
   std::size_t lap_start_ = 0;
 };

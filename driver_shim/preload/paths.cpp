@@ -79,8 +79,8 @@ bool is_ours(std::string_view usual, const char* in_tree) {
   }
   if ((!is_under(usual, "/sys") && !is_under(usual, "/dev")) || !exists(in_tree)) return false;
   // Both have folders such as /sys/dev/char. Where both have a device, ours hides the real one.
-  const std::string_view last = usual.substr(usual.rfind('/') + 1);
-  const bool names_device = usual.find(':') != std::string_view::npos && !last.starts_with("pci");
+  const std::string_view last = &usual[usual.rfind('/')];
+  const bool names_device = usual.find(':') != std::string_view::npos && !last.starts_with("/pci");
   return names_device || !exists(usual.data());
 }
 

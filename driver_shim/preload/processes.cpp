@@ -77,21 +77,18 @@ int with_arguments(const char* first, va_list& rest, Then then) {
   return then(argv);
 }
 
-int after_signalling(int result, int signal) {
-  if (in_lockstep()) {
-    if (signal != 0) {
-      let_others_settle(Leaving::kToSignal);
-    } else {
-      note_fruitless_call();
-    }
-  }
-  return result;
-}
-
+// It is sent without the turn, since it may stop the sender.
 template <class Send>
 int send_signal(int signal, Send send) {
-  if (in_lockstep()) catch_up();
-  return after_signalling(send(), signal);
+  if (!in_lockstep()) return send();
+  if (signal == 0) {
+    note_fruitless_call();
+    return send();
+  }
+  step_outside(Leaving::kToSignal);
+  const int result = send();
+  const Turn turn;
+  return result;
 }
 
 }  // namespace
@@ -257,6 +254,13 @@ HOOK(int, waitid, (idtype_t type, id_t id, siginfo_t* info, int options)) {
 
 HOOK(int, kill, (pid_t pid, int signal)) {
   return send_signal(signal, [&] { return REAL(kill)(pid, signal); });
+}
+
+HOOK(int, raise, (int signal)) {
+  const auto send = [&] { return REAL(raise)(signal); };
+  const bool stops =
+      signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+  return stops ? send_signal(signal, send) : send();
 }
 
 HOOK(int, killpg, (pid_t group, int signal)) {

@@ -31,8 +31,9 @@ void become_new_image() {
   sys(SYS_prctl, PR_SET_PTRACER, session.simulator_pid);
 }
 
+// The child may arrive at any moment, so the parent must have nothing left to wait for.
 void before_fork() {
-  if (in_lockstep()) const Turn turn;
+  if (in_lockstep()) catch_up();
 }
 
 void after_fork_in_parent() {

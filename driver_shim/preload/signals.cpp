@@ -17,7 +17,7 @@ namespace hblsim::preload {
 namespace {
 
 constexpr std::uint64_t bit(int signal) { return std::uint64_t{1} << (signal - 1); }
-constexpr std::uint64_t kReserved = bit(SIGSEGV) | bit(SIGTRAP);
+std::uint64_t reserved() { return bit(SIGSEGV) | bit(SIGTRAP) | bit(spin_timer_signal()); }
 
 // As the program set them.
 std::array<struct sigaction, NSIG> actions;
@@ -44,7 +44,8 @@ bool has_handler(const struct sigaction& action) {
 }
 
 bool is_fault(const siginfo_t& info) {
-  constexpr std::uint64_t kFaults = kReserved | bit(SIGBUS) | bit(SIGILL) | bit(SIGFPE);
+  constexpr std::uint64_t kFaults =
+      bit(SIGSEGV) | bit(SIGTRAP) | bit(SIGBUS) | bit(SIGILL) | bit(SIGFPE);
   return (kFaults & bit(info.si_signo)) != 0 && info.si_code > 0;
 }
 
@@ -95,14 +96,14 @@ void chain(int signal, siginfo_t* info, ucontext_t* context) {
     const bool blocked = (bits_of(context->uc_sigmask) & bit(SIGSTKFLT)) != 0;
     if (!blocked || !is_fault(*info)) {
       const std::uint64_t stand_in = (action.sa_flags & SA_NODEFER) != 0 ? 0 : bit(SIGSTKFLT);
-      change_mask(SIG_BLOCK, (bits_of(action.sa_mask) & ~kReserved) | stand_in);
+      change_mask(SIG_BLOCK, (bits_of(action.sa_mask) & ~reserved()) | stand_in);
       return run_handler(signal, info, context);
     }
   } else if (action.sa_handler == SIG_IGN && !is_fault(*info)) {
     return;
   }
   restore_default_action(signal);
-  change_mask(SIG_BLOCK, kReserved);
+  change_mask(SIG_BLOCK, reserved());
   // A debugger has been told to let SIGSEGV pass; this stops it at the faulting instruction.
   if (signal == SIGSEGV && being_debugged()) {
     sys(SYS_tgkill, sys(SYS_getpid), sys(SYS_gettid), SIGTRAP);
@@ -117,7 +118,7 @@ bool serve(int signal, const siginfo_t& info, ucontext_t& context) {
     run_errand_out_of_turn();
     return true;
   }
-  return info.si_code > 0 && emulate(info, context);
+  return signal == SIGSEGV && info.si_code > 0 && emulate(info, context);
 }
 
 void on_reserved_signal(int signal, siginfo_t* info, void* context) {
@@ -129,14 +130,14 @@ void on_reserved_signal(int signal, siginfo_t* info, void* context) {
 
 int install(int signal, const struct sigaction& wanted) {
   struct sigaction real = wanted;
-  if ((kReserved & bit(signal)) != 0) {
+  if ((reserved() & bit(signal)) != 0) {
     real.sa_sigaction = on_reserved_signal;
     real.sa_flags = SA_SIGINFO | SA_NODEFER | SA_RESTART | (wanted.sa_flags & SA_ONSTACK);
     sigemptyset(&real.sa_mask);
   } else if (has_handler(wanted)) {
     real.sa_sigaction = run_handler;
     real.sa_flags = (wanted.sa_flags | SA_SIGINFO) & ~static_cast<int>(SA_RESETHAND);
-    real.sa_mask.__val[0] &= ~kReserved;
+    real.sa_mask.__val[0] &= ~reserved();
   }
   const struct sigaction old = actions[signal];
   actions[signal] = wanted;
@@ -159,7 +160,7 @@ void take_over_signals() {
     struct sigaction current {};
     const int error = errno;
     if (REAL(sigaction)(signal, nullptr, &current) == 0) actions[signal] = current;
-    if (has_handler(current) || (kReserved & bit(signal)) != 0) install(signal, current);
+    if (has_handler(current) || (reserved() & bit(signal)) != 0) install(signal, current);
     errno = error;
   }
   taken_over = true;
@@ -167,8 +168,8 @@ void take_over_signals() {
 
 void unblock_reserved_signals() {
   std::uint64_t old = 0;
-  change_mask(SIG_UNBLOCK, kReserved, &old);
-  signals.pretended_mask |= old & kReserved;
+  change_mask(SIG_UNBLOCK, reserved(), &old);
+  signals.pretended_mask |= old & reserved();
   if (signals.held_count > 0) self.slot->signalled = true;
 }
 
@@ -192,7 +193,7 @@ bool last_handler_restarts() { return signals.restarts; }
 std::uint64_t& pretended_mask() { return signals.pretended_mask; }
 
 TemporaryMask::TemporaryMask(const sigset_t* mask) : changed_(mask != nullptr) {
-  if (changed_) change_mask(SIG_SETMASK, bits_of(*mask) & ~kReserved, &old_);
+  if (changed_) change_mask(SIG_SETMASK, bits_of(*mask) & ~reserved(), &old_);
 }
 
 TemporaryMask::~TemporaryMask() {
@@ -235,8 +236,8 @@ HOOK(int, pthread_sigmask, (int how, const sigset_t* set, sigset_t* old)) {
   if (!taken_over) return REAL(pthread_sigmask)(how, set, old);
   const std::uint64_t before = signals.pretended_mask;
   sigset_t allowed = set != nullptr ? *set : sigset_t{};
-  const std::uint64_t asked = bits_of(allowed) & kReserved;
-  allowed.__val[0] &= ~kReserved;
+  const std::uint64_t asked = bits_of(allowed) & reserved();
+  allowed.__val[0] &= ~reserved();
   const int error = REAL(pthread_sigmask)(how, set != nullptr ? &allowed : nullptr, old);
   if (error != 0) return error;
   if (old != nullptr) old->__val[0] |= before;
@@ -262,7 +263,7 @@ HOOK(int, sigsuspend, (const sigset_t* mask)) {
 HOOK(int, sigtimedwait, (const sigset_t* set, siginfo_t* info, const timespec* limit)) {
   if (!in_lockstep() || !is_valid(limit)) return REAL(sigtimedwait)(set, info, limit);
   sigset_t wanted = *set;
-  wanted.__val[0] &= ~kReserved;
+  wanted.__val[0] &= ~reserved();
   int signal = -1;
   const int error = block(waiting_for_io("sigwait", deadline_after(limit)), OnSignal::kFail, [&] {
     const timespec no_wait{};

@@ -50,7 +50,7 @@ LoopTrace trace;
 int create_timer(clockid_t clock) {
   sigevent event{};
   event.sigev_value.sival_ptr = &timer_tag;
-  event.sigev_signo = SIGSEGV;
+  event.sigev_signo = spin_timer_signal();
   event.sigev_notify = SIGEV_THREAD_ID;
   event._sigev_un._tid = self.slot->tid;
   int timer = -1;
@@ -100,9 +100,10 @@ void judge(Verdict verdict) {
     spinner.quick_looks = spinner.polled_lately ? kQuickLooks : 0;
     spinner.polled_lately = park_by_force("a loop that polls its memory and counts", false);
   } else if (quiet_ns() >= spinner.unknown_limit_ns) {
-    if (park_by_force("a long loop that makes no call", true)) {
-      spinner.unknown_limit_ns = kPollingLimitNs;
-    }
+    // A loop that a card's write has ended is likely to be a spin, and to come again.
+    const bool woken = park_by_force("a long loop that makes no call", true);
+    spinner.unknown_limit_ns =
+        woken ? 0 : std::min(2 * spinner.unknown_limit_ns + kTickNs, kUnknownLimitNs);
   } else {
     expect_spin();
   }
@@ -131,10 +132,12 @@ bool count_tick() {
     spinner.debugged = being_debugged();
   }
   // Stepping is slow, so a long computation is looked at less and less often.
-  return spinner.quiet_ticks < 8 || spinner.quiet_ticks % 4 == 0;
+  return spinner.unknown_limit_ns == 0 || spinner.quiet_ticks < 8 || spinner.quiet_ticks % 4 == 0;
 }
 
 }  // namespace
+
+int spin_timer_signal() { return session.under_valgrind ? SIGRTMAX - 1 : SIGSEGV; }
 
 void start_spin_timers() {
   spinner = {};
@@ -170,7 +173,9 @@ bool on_spin_timer(const siginfo_t& info, ucontext_t& context) {
   if (quick) spinner.quick_armed = false;
   // A parked thread sets the quick timer again when it wakes.
   if (self.shim_depth > 0 && self.slot->turn == channel::kSimulatorsTurn) return true;
-  if (!in_lockstep() || self.stepped_outside || is_shim_code(context.uc_mcontext.gregs[REG_RIP])) {
+  const std::uintptr_t address = context.uc_mcontext.gregs[REG_RIP];
+  if (!in_lockstep() || self.stepped_outside || is_shim_code(address) ||
+      (quick && !trace.looks_familiar(address))) {
     if (quick) expect_spin();
     return true;
   }

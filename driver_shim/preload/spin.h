@@ -8,6 +8,9 @@
 
 namespace hblsim::preload {
 
+// SIGSEGV, which the shim has anyway; but valgrind takes that only from faults.
+int spin_timer_signal();
+
 // For this thread.
 void start_spin_timers();
 void stop_spin_timers();

@@ -250,12 +250,6 @@ void let_others_settle(channel::Leaving why) {
   const Turn turn;
 }
 
-void report_flaw(const char* reason) {
-  const Turn turn;
-  copy_text(self.slot->text, reason);
-  call(Op::kFlaw);
-}
-
 void run_errand_out_of_turn() {
   // A thread that is arriving finds the errand by itself.
   if (self.slot == nullptr || self.shim_depth > 0) return;

@@ -66,8 +66,6 @@ auto without_turn(Call blocking_call) {
   return result;
 }
 
-void report_flaw(const char* reason);
-
 // Does what the simulator has asked of a thread that is outside.
 void run_errand_out_of_turn();
 

@@ -1,0 +1,365 @@
+// Ordinary programs under `hblsim run`.
+#include <arpa/inet.h>
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <sstream>
+
+#include "tests/support/command.h"
+
+namespace hblsim::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+// The text after `"key": ` in a report, up to the end of its line.
+std::string field(const std::string& report, const std::string& key) {
+  const std::size_t start = report.find('"' + key + "\": ");
+  if (start == std::string::npos) return "no " + key;
+  const std::size_t value = start + key.size() + 4;
+  return report.substr(value, report.find_first_of(",\n", value) - value);
+}
+
+struct Finished : Outcome {
+  std::string report;
+  std::string result() const {
+    return out + field(report, "sim_time_ns") + field(report, "trace_hash");
+  }
+};
+
+// A port that the test holds and never listens on. A run must neither need it nor reach anyone by
+// it.
+std::string held_port() {
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  const int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  EXPECT_EQ(bind(holder, reinterpret_cast<sockaddr*>(&address), size), 0);
+  getsockname(holder, reinterpret_cast<sockaddr*>(&address), &size);
+  return std::to_string(ntohs(address.sin_port));
+}
+
+class Programs : public testing::Test {
+ protected:
+  // Runs a script in the test's own folder. There, $PORT is a held port, `sim` is `hblsim run` with
+  // a report, and `await TEXT FILE` waits for the text to appear.
+  Finished script(const std::string& text, int limit_s = 120) const {
+    const Outcome outcome =
+        run("cd '" + scratch_ / "" + "'; ulimit -c 0; export PORT=" + port_ + R"(
+      sim() { hblsim run --quiet --report report.json "$@"; }
+      await() { until grep -qs "$1" "$2"; do sleep 0.02; done; }
+      )" + text,
+            limit_s);
+    return {outcome, read_file(scratch_ / "report.json")};
+  }
+
+  Finished pass(const std::string& text, int limit_s = 120) const {
+    Finished result = script(text, limit_s);
+    EXPECT_EQ(result.status, 0) << text << '\n' << result.out << result.err;
+    return result;
+  }
+
+  Finished pass_reproducibly(const std::string& text, int times = 2, int limit_s = 120) const {
+    Finished first = pass(text, limit_s);
+    EXPECT_EQ(field(first.report, "reproducible"), "true") << first.report;
+    for (int i = 1; i < times; ++i) EXPECT_EQ(pass(text, limit_s).result(), first.result());
+    return first;
+  }
+
+  Scratch scratch_;
+  std::string port_ = held_port();
+};
+
+std::vector<std::string> cases_named(const std::string& prefix) {
+  static const std::string listing = run("shim_guest").out;
+  std::vector<std::string> names;
+  std::istringstream lines(listing);
+  for (std::string name; lines >> name;) {
+    if (name.starts_with(prefix)) names.push_back(name);
+  }
+  return names;
+}
+
+std::string case_name(const testing::TestParamInfo<std::string>& info) { return info.param; }
+
+class Case : public Programs, public testing::WithParamInterface<std::string> {};
+
+TEST_P(Case, PassesWithTheSameTimingsInEveryRun) {
+  if (GetParam().starts_with("alike_")) pass("shim_guest " + GetParam());
+  pass_reproducibly("sim -- shim_guest " + GetParam());
+}
+INSTANTIATE_TEST_SUITE_P(AsOnLinux, Case, testing::ValuesIn(cases_named("alike_")), case_name);
+INSTANTIATE_TEST_SUITE_P(Simulated, Case, testing::ValuesIn(cases_named("simulated_")), case_name);
+
+TEST_F(Programs, NoCaseIsLost) {
+  EXPECT_EQ(cases_named("alike_").size(), 45U);
+  EXPECT_EQ(cases_named("simulated_").size(), 8U);
+}
+
+TEST_F(Programs, AProcessMayJoinLate) {
+  pass("sim -- shim_guest free_clocks_do_not_run_backwards_on_joining");
+  pass("sim -- shim_guest free_thread_is_older_than_joining");
+}
+
+TEST_F(Programs, ChildrenSeeTheCards) {
+  EXPECT_EQ(
+      pass("sim -- sh -c 'ls /dev/infiniband; cat /sys/class/infiniband_verbs/uverbs1/ibdev'").out,
+      "uverbs0\nuverbs1\nhbl_1\n");
+}
+
+TEST_F(Programs, AddressesAreFixedAndThreadsPinned) {
+  EXPECT_THAT(pass_reproducibly("sim -- shim_guest helper_prints_its_place", 1).out,
+              HasSubstr("stack"));
+  const Finished twice = pass(R"(
+    core=$(taskset -cp $$ | grep -o '[0-9]*$')
+    for i in 1 2; do sim --cpu $core -- shim_guest helper_prints_its_place >$i; done
+    cmp 1 2 && cat 1)");
+  EXPECT_THAT(twice.out, HasSubstr("cores 1 "));
+  pass(R"(sim --cpu none -- shim_guest helper_prints_its_place | grep "cores $(nproc) ")");
+}
+
+TEST_F(Programs, ARunThatIsNotReproducibleSaysWhy) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"sim -- shim_guest flawed_spin_that_counts", "was parked by force"},
+      {"sim -- shim_guest flawed_unwrapped_lock", "a call that the shim does not wrap"},
+      {"(await ready out; sleep 0.2; echo) | sim -- shim_guest helper_awaits_input >out",
+       "input from outside the run"},
+      {"sim -- shim_guest tcp_server $PORT : sh -c 'sleep 1; shim_guest tcp_client $PORT'",
+       "joined late"}};
+  for (const auto& [command, reason] : cases) {
+    const Finished result = pass(command);
+    EXPECT_EQ(field(result.report, "reproducible"), "false") << command;
+    EXPECT_THAT(result.report, HasSubstr(reason)) << command;
+  }
+}
+
+TEST_F(Programs, AStopFromOutsideChangesNothing) {
+  const std::string command =
+      "sim -- shim_guest tcp_client $PORT : shim_guest helper_slow_server $PORT";
+  const Finished stopped = pass_reproducibly(command + R"( >out 2>err &
+    await pid err; program=$(cut -d' ' -f2 err)
+    kill -STOP $program; sleep 0.3; kill -CONT $program; wait $! && cat out)",
+                                             1);
+  EXPECT_EQ(stopped.result(), pass(command).result());
+}
+
+TEST_F(Programs, PythonThreadsAndSubprocessesUseSimulatedTime) {
+  scratch_.write("script", R"(
+import os, subprocess, threading, time
+os.open("/dev/accel/accel_controlD0", os.O_RDWR)
+start = time.monotonic()
+threads = [threading.Thread(target=time.sleep, args=(1000 * n,)) for n in range(4)]
+for thread in threads: thread.start()
+print(subprocess.check_output(["ls", "/dev/infiniband"], text=True).split())
+for thread in threads: thread.join()
+print(round(time.monotonic() - start))
+)");
+  EXPECT_EQ(pass_reproducibly("sim -- /usr/bin/python3 script").out,
+            "['uverbs0', 'uverbs1']\n3000\n");
+}
+
+TEST_F(Programs, AStaticProgramGetsAMessage) {
+  EXPECT_THAT(pass("sim -- static_guest").err, HasSubstr("is statically linked"));
+}
+
+using Ports = Programs;
+
+TEST_F(Ports, AConnectWaitsForItsListener) {
+  pass_reproducibly("sim -- shim_guest tcp_client $PORT : shim_guest tcp_slow_server $PORT");
+  pass_reproducibly(
+      "sim -- sh -c 'shim_guest tcp_client $PORT & shim_guest tcp_server $PORT; wait $!'");
+}
+
+TEST_F(Ports, ProgramsThatTakeNoTurnsShareThem) {
+  pass("sim -- shim_guest free_tcp_client $PORT : shim_guest tcp_slow_server $PORT");
+  pass("sim -- shim_guest tcp_client $PORT : sh -c 'sleep 0.2; shim_guest free_tcp_server $PORT'");
+  pass(
+      "sim -- shim_guest free_tcp_client $PORT : sh -c 'sleep 0.2; shim_guest free_tcp_server "
+      "$PORT'");
+}
+
+TEST_F(Ports, AConnectIsRefusedOnceNoOtherProgramCanMove) {
+  const Finished result = pass_reproducibly("sim -- shim_guest tcp_refused $PORT");
+  EXPECT_LT(std::stod(field(result.report, "sim_time_ns")), 1e6);
+  pass("sim -- shim_guest free_tcp_refused $PORT");
+}
+
+TEST_F(Ports, AnotherRunCannotReachThem) {
+  pass(R"(
+    hblsim run --log=process -- shim_guest tcp_server $PORT : shim_guest helper_waits >out 2>err &
+    await pid out
+    sim -- shim_guest tcp_refused $PORT &&
+      sim -- shim_guest tcp_server $PORT : shim_guest tcp_client $PORT && ! grep exited err
+    status=$?; kill $!; wait; exit $status)");
+}
+
+TEST_F(Ports, OneListenerServesIpv4AndIpv6) {
+  const Finished result = script("sim -- shim_guest tcp_both_families $PORT");
+  if (result.status == 77) GTEST_SKIP() << "this kernel has no IPv6";
+  EXPECT_EQ(result.status, 0) << result.err;
+}
+
+using Endings = Programs;
+
+TEST_F(Endings, AFailureStopsProgramsThatWouldWaitForEver) {
+  for (const std::string other : {"shim_guest helper_waits", "shim_guest helper_waits polling",
+                                  "shim_guest helper_waits deaf", "shim_guest tcp_server $PORT"}) {
+    const Finished result = script("sim -- " + other + " : shim_guest helper_sleeps_and_exits");
+    EXPECT_EQ(result.status, 7) << other;
+    EXPECT_THAT(result.err, HasSubstr("rank 1 (shim_guest) exited with status 7; stopping"))
+        << other;
+  }
+}
+
+TEST_F(Endings, AWaitThatNothingCanEndTimesOut) {
+  const Finished result = script("sim --timeout 100s -- shim_guest tcp_server $PORT");
+  EXPECT_EQ(result.status, 124);
+  EXPECT_THAT(result.err, HasSubstr("rank 0 (shim_guest) waits in accept"));
+}
+
+TEST_F(Endings, AStuckRunSaysWhatEachThreadWaitsFor) {
+  const Finished result = script(R"(
+    hblsim run --set host.stuck_after=300ms -- shim_guest tcp_server $PORT : shim_guest helper_waits 2>err &
+    await 'waits in pause' err; kill $!; wait; cat err)");
+  EXPECT_THAT(result.out, HasSubstr("nothing has moved"));
+  EXPECT_THAT(result.out, HasSubstr("rank 0 (shim_guest) waits in accept"));
+}
+
+TEST_F(Endings, NothingIsLeftHoweverARunEnds) {
+  struct Ending {
+    std::string mode;
+    std::string action;
+    int status;
+  };
+  for (const Ending& ending :
+       std::vector<Ending>{{"", "kill -TERM $simulator", 128 + SIGTERM},
+                           {"handling", "kill -TERM $simulator", 42},
+                           {"deaf", "kill -TERM $simulator", 128 + SIGTERM},
+                           {"polling", "kill -KILL $simulator", 128 + SIGKILL},
+                           {"", "kill -KILL $program", 128 + SIGKILL}}) {
+    const Finished result = script(R"(
+      rm -f out; mkdir -p tmp
+      TMPDIR=$PWD/tmp hblsim run -- sh -c 'setsid sleep 1000 & echo stray $!; exec shim_guest helper_waits )" +
+                                       ending.mode + R"(' >out &
+      simulator=$!; await pid out; program=$(awk '/pid/ {print $2}' out)
+      )" + ending.action + R"(
+      wait $simulator; status=$?
+      for pid in $(cut -d' ' -f2 out); do while [ -d /proc/$pid ]; do sleep 0.02; done; done
+      until rmdir tmp 2>/dev/null; do sleep 0.02; done
+      exit $status)",
+                                   30);
+    EXPECT_EQ(result.status, ending.status) << ending.mode << ending.action << result.err;
+  }
+}
+
+TEST_F(Endings, AShellHasBackgroundJobsAndCtrlC) {
+  const Finished result = pass(R"(
+    { echo 'shim_guest tcp_server $PORT &'; echo 'sleep 0.2; shim_guest tcp_client $PORT; wait'
+      await 'tcp_client took' out
+      echo 'shim_guest helper_waits polling'; await 'pid [0-9]' out
+      printf '\003'; await '\^C' out; sleep 0.2
+      echo 'echo "status" $?; exit 3'
+    } | script -qefc 'hblsim run -- bash --norc -i' /dev/null >out
+    echo "shell $?"; cat out)");
+  EXPECT_THAT(result.out, HasSubstr("tcp_server took"));
+  EXPECT_THAT(result.out, HasSubstr("status 130"));
+  EXPECT_THAT(result.out, HasSubstr("shell 3"));
+}
+
+TEST_F(Endings, CtrlCEndsARun) {
+  EXPECT_EQ(script(R"({ await pid out; printf '\003'; await done out; } |
+      script -qefc 'trap : INT; hblsim run -n 2 -- shim_guest helper_waits polling; s=$?; echo done; exit $s' /dev/null >out)")
+                .status,
+            128 + SIGINT);
+}
+
+using Traffic = Programs;
+
+TEST_F(Traffic, FourThreadsGiveOneTraceInTenRunsSomeBesideACpuHog) {
+  const Finished calm = pass_reproducibly("sim -- verbs_guest four_threads", 6);
+  EXPECT_EQ(field(calm.report, "data_packets"), "400");  // 4 x 20 writes of 5 packets
+  const Finished loaded = pass_reproducibly(R"(
+    core=$(taskset -cp $$ | grep -o '[0-9]*$')
+    taskset -c $core sh -c 'while :; do :; done' & trap 'kill $!' EXIT
+    sim --cpu $core -- verbs_guest four_threads)",
+                                            4);
+  EXPECT_EQ(loaded.result(), calm.result());
+}
+
+TEST_F(Traffic, APeerKilledInMidTransferGivesAnErrorAndFreesItsCard) {
+  EXPECT_THAT(pass_reproducibly("sim -- verbs_guest peer_is_killed").out,
+              HasSubstr("the write ended with"));
+}
+
+TEST_F(Traffic, TheLogNamesTheLibrariesThatLoaded) {
+  const Finished result = pass("sim --log=ioctl -- verbs_guest one_thread");
+  EXPECT_THAT(result.err, HasSubstr((build_dir() / "lib/libhbl.so").string()));
+  EXPECT_THAT(result.err, HasSubstr("/libibverbs.so.1"));
+}
+
+std::string perftest(const std::string& command) {
+  return "sim -- " + command + " -p $PORT -d hbl_0 : " + command + " -p $PORT -d hbl_1 127.0.0.1" +
+         " | grep -v 'address:'";  // their PSNs are random
+}
+
+TEST_F(Traffic, PerftestPrintsTheSameFiguresInEveryRun) {
+  EXPECT_THAT(pass_reproducibly(perftest("ib_write_bw -n 200")).out, HasSubstr(" 65536      200 "));
+  EXPECT_THAT(pass_reproducibly(perftest("ib_write_lat -n 200")).out, HasSubstr(" 2       200 "));
+}
+
+TEST_F(Traffic, PerftestRunsEverySize) {
+  EXPECT_THAT(pass_reproducibly(perftest("ib_write_bw -a -n 5"), 1).out,
+              HasSubstr(" 8388608    5 "));
+  EXPECT_THAT(pass_reproducibly(perftest("ib_write_lat -a -n 5"), 1).out, HasSubstr(" 8388608 5 "));
+}
+
+using LongTraffic = Programs;
+
+TEST_F(LongTraffic, PerftestRunsForAGivenTime) {
+  EXPECT_THAT(pass_reproducibly(perftest("ib_write_bw -D 1"), 2, 900).out, HasSubstr(" 65536 "));
+  EXPECT_THAT(pass_reproducibly(perftest("ib_write_lat -D 1"), 2, 900).out,
+              HasSubstr("tps average"));
+}
+
+using Debuggers = Programs;
+
+TEST_F(Debuggers, SimulatedTimeStandsStillAtABreakpoint) {
+  const Finished plain = pass("sim -- verbs_guest one_thread");
+  const Finished debugged = pass(
+      "sim -- gdb -nx -batch -ex 'tbreak await_completion' -ex run -ex 'shell sleep 0.5' -ex "
+      "continue "
+      "--args verbs_guest one_thread");
+  EXPECT_THAT(debugged.out, HasSubstr("Temporary breakpoint 1, await_completion"));
+  EXPECT_THAT(debugged.out, HasSubstr(plain.out));
+  EXPECT_EQ(field(debugged.report, "trace_hash"), field(plain.report, "trace_hash"));
+}
+
+TEST_F(Debuggers, GdbStopsAtTheProgramsOwnFault) {
+  EXPECT_THAT(script("sim -- gdb -nx -batch -ex run -ex bt --args verbs_guest crash").out,
+              testing::ContainsRegex("#0 [^\n]*crash \\(\\)"));
+}
+
+TEST_F(Debuggers, ASpinnerGoesOnUnderGdb) {
+  EXPECT_THAT(pass("sim -- gdb -nx -batch -ex run --args verbs_guest one_spinning_thread").out,
+              HasSubstr("one_spinning_thread took"));
+}
+
+TEST_F(Debuggers, AddressSanitizerRunsAndFindsBugs) {
+  EXPECT_EQ(pass("sim -- verbs_guest_asan four_threads").out,
+            pass("sim -- verbs_guest four_threads").out);
+  EXPECT_THAT(script("sim -- verbs_guest_asan overflow").err,
+              HasSubstr("ERROR: AddressSanitizer: heap-"));
+  EXPECT_THAT(script("sim -- verbs_guest_asan crash").err, HasSubstr("AddressSanitizer: SEGV"));
+}
+
+TEST_F(Debuggers, ValgrindRunsWithNoFalseReport) {
+  const Finished plain = pass("sim -- verbs_guest one_thread");
+  const Finished checked = pass("sim -- valgrind -q --error-exitcode=9 verbs_guest one_thread");
+  EXPECT_EQ(checked.out, plain.out);
+  EXPECT_THAT(checked.err, Not(HasSubstr("==")));
+}
+
+}  // namespace
+}  // namespace hblsim::test
