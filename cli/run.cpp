@@ -14,6 +14,7 @@
 #include "cli/temp_dir.h"
 #include "cli/workload.h"
 #include "driver_shim/kernel/kernel.h"
+#include "sim/card.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 
@@ -75,6 +76,13 @@ class Programs : public Workload {
 
     host::Launch staged = launch;
     staged.temporary_folder = tree.path().parent_path();
+    staged.describe_model = [&cluster] {
+      std::vector<std::string> lines;
+      for (const Site& site : cluster.sites()) {
+        for (const std::string& line : cluster.card(site.card).waiting_qps()) lines.push_back(line);
+      }
+      return lines;
+    };
     host::Result result = host::Host(kernel, settings.host, log).run(staged);
     stage.calls = kernel.calls();
     return result;

@@ -293,6 +293,12 @@ TEST_F(Traffic, APeerKilledInMidTransferGivesAnErrorAndFreesItsCard) {
               HasSubstr("the write ended with"));
 }
 
+TEST_F(Traffic, ATimeoutSaysWhatHoldsEachQp) {
+  const Finished result = script("sim --fault link.drop=1 --timeout 5ms -- verbs_guest one_thread");
+  EXPECT_EQ(result.status, 124);
+  EXPECT_THAT(result.err, testing::ContainsRegex("qp [0-9]+ [^\n]* waits for"));
+}
+
 TEST_F(Traffic, TheLogNamesTheLibrariesThatLoaded) {
   const Finished result = pass("sim --log=ioctl -- verbs_guest one_thread");
   EXPECT_THAT(result.err, HasSubstr((build_dir() / "lib/libhbl.so").string()));
