@@ -70,6 +70,7 @@ class Unchecked : public TrafficWorkload {
           i + 1 < phases.size() && phases[i + 1].cqs.empty() && phases[i + 1].remaps.empty();
       if (player.play(phases[i], plain ? Ending::kRetired : Ending::kQuiet, launch.timeout))
         continue;
+      if (i + 1 == phases.size() && player.unfinished() == 0) break;  // only timers are left
       fmt::print(stderr, "hblsim: the time limit is reached\n");
       return {.status = host::kTimedOut};
     }

@@ -10,6 +10,7 @@ namespace {
 
 std::uint64_t rings = 0;
 std::uint64_t settings = 0;
+bool paused = false;
 
 struct {
   bool sealed = false;
@@ -146,10 +147,16 @@ bool simulate_until_idle(Time deadline) {
     sc_core::sc_start();
     return true;
   }
-  sc_core::sc_start(to_sc(std::max(deadline - now(), Time{0})), sc_core::SC_EXIT_ON_STARVATION);
-  return now() < deadline || !sc_core::sc_pending_activity();
+  // The clock stays short of the deadline if the next event lies beyond it.
+  paused = false;
+  if (now() + Time{sc_core::sc_time_to_pending_activity().value()} > deadline) return false;
+  sc_core::sc_start(to_sc(deadline - now()), sc_core::SC_EXIT_ON_STARVATION);
+  return paused || !sc_core::sc_pending_activity();
 }
 
-void pause_simulation() { sc_core::sc_pause(); }
+void pause_simulation() {
+  paused = true;
+  sc_core::sc_pause();
+}
 
 }  // namespace hblsim
