@@ -130,7 +130,10 @@ std::string filled(const std::string& word, const std::map<std::string, std::str
 
 Grid Grid::plan(const SweepOptions& options) {
   Grid grid{.run_words = options.run_words, .command = options.command};
-  if (grid.command.empty()) throw std::invalid_argument("a sweep needs '-- PROGRAM [ARG...]'");
+  const auto is_traffic = [](const std::string& word) { return word.starts_with("--traffic"); };
+  if (grid.command.empty() && std::ranges::none_of(grid.run_words, is_traffic)) {
+    throw std::invalid_argument("a sweep needs '-- PROGRAM [ARG...]' or --traffic FILE");
+  }
   const Settings defaults({});
   for (const std::string& text : options.axes) {
     Axis axis = blame("--vary " + text, [&] { return parse_axis(text, grid, defaults.table); });
