@@ -108,7 +108,7 @@ class Describer {
   }
 
   void describe_port(nic::PortCore& port) {
-    if (port.setup.open == 0) return;
+    if (port.setup.open == 0 || !port.peek_responder) return;
     const std::size_t start = text_.size();
     for (std::uint32_t qpn = 0; qpn < std::min<std::uint64_t>(port.setup.qp_count, regs::kQps);
          ++qpn) {
