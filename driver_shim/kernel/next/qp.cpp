@@ -134,13 +134,17 @@ void QueuePair::write_setup() const {
   device_.registers().write(regs::kQpSetup, setup);
 }
 
-void QueuePair::modify(const ib_uverbs_modify_qp& given) {
+void QueuePair::modify(ib_uverbs_modify_qp given) {
+  // As the core does, so that a program may treat both ends of XRC like RC.
+  const auto type = static_cast<regs::QpType>(fixed_.type);
+  if (type == regs::QpType::kXrcSend) given.attr_mask &= ~kResponderAttributes;
+  if (type == regs::QpType::kXrcReceive) given.attr_mask &= ~kRequesterAttributes;
+
   const auto has = [&](std::uint32_t bit) { return (given.attr_mask & bit) != 0; };
   const regs::QpStatus before = status();
   const auto from = static_cast<QpState>(before.state);
   const auto to = has(qp_attr::kState) ? static_cast<QpState>(given.qp_state) : from;
-  check_transition(name(), from, to, given.attr_mask,
-                   transitions_of(static_cast<regs::QpType>(fixed_.type)));
+  check_transition(name(), from, to, given.attr_mask, transitions_of(type));
   if (has(qp_attr::kCurrentState) && given.cur_qp_state != before.state) {
     refuse(EINVAL, "{}: cur_qp_state must be {}, the state that it is in", name(), name_of(from));
   }

@@ -15,6 +15,11 @@ Destination resolve_address(const Device& device, const ib_uverbs_qp_dest& addre
 // As an ibv_mtu. The port is the hardware's.
 unsigned port_mtu(const Board& board, unsigned port);
 
+inline constexpr std::uint32_t kRequesterAttributes =
+    mask_of({"RETRY_CNT", "RNR_RETRY", "MAX_QP_RD_ATOMIC"});
+inline constexpr std::uint32_t kResponderAttributes =
+    mask_of({"MAX_DEST_RD_ATOMIC", "MIN_RNR_TIMER"});
+
 // The transitions of a type, besides those to RESET and ERR.
 std::vector<Transition> transitions_of(regs::QpType type);
 
@@ -43,7 +48,7 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
   abi::CreateQpReply describe() const;
 
   // A refusal changes nothing.
-  void modify(const ib_uverbs_modify_qp& given);
+  void modify(ib_uverbs_modify_qp given);
   ib_uverbs_query_qp_resp query() const;
 
   // Every handle hears every event.
@@ -60,7 +65,7 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
   Ring send_ring_;
   std::optional<ReceiveQueue> own_receive_queue_;
   ib_uverbs_qp_cap capacities_{};
-  regs::QpSetup fixed_{};  // the fields that creation decides
+  regs::QpSetup fixed_{};             // the fields that creation decides
   ib_uverbs_modify_qp attributes_{};  // all that were given since RESET
   Destination destination_{};
   bool tell_when_drained_ = false;

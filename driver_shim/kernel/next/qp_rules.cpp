@@ -38,9 +38,8 @@ std::vector<Transition> transitions_of(regs::QpType type) {
 
   const bool requests = type != regs::QpType::kXrcReceive;
   const bool responds = type != regs::QpType::kXrcSend;
-  const std::uint32_t requester =
-      requests ? mask_of({"RETRY_CNT", "RNR_RETRY", "MAX_QP_RD_ATOMIC"}) : 0;
-  const std::uint32_t responder = responds ? mask_of({"MAX_DEST_RD_ATOMIC", "MIN_RNR_TIMER"}) : 0;
+  const std::uint32_t requester = requests ? kRequesterAttributes : 0;
+  const std::uint32_t responder = responds ? kResponderAttributes : 0;
   const std::uint32_t to_rts =
       mask_of({"CUR_STATE", "ACCESS_FLAGS"}) | (responds ? mask_of({"MIN_RNR_TIMER"}) : 0);
   constexpr std::uint32_t kToInit = mask_of({"PKEY_INDEX", "PORT", "ACCESS_FLAGS"});
