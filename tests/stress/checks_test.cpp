@@ -1,6 +1,8 @@
 // The parser, the reference, and that each check can fail.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "sim/card.h"
 #include "sim/fabric/cluster.h"
 #include "sim/nic/cq_writer.h"
@@ -114,7 +116,10 @@ TEST(Shrink, KeepsOnlyWhatTheFailureNeeds) {
   };
   const std::string text =
       generate(kGaudi2, 1) + "qp z wide mtu=1024\nwrite z size=7777 ack remote-cqe count=9 tag=5\n";
-  EXPECT_EQ(shrink(text, fails).find("hblsim-traffic 1\nchip gaudi2\nqp "), 0U);
+  // The first two lines, a QP, the work, and at most its two buffers.
+  const std::string small = shrink(text, fails);
+  EXPECT_TRUE(fails(small));
+  EXPECT_LE(std::ranges::count(small, '\n'), 6) << small;
   EXPECT_EQ(shrink("hblsim-traffic 1\nqp y\nqp z wide\nnop y\nwrite z size=7777 ack remote-cqe "
                    "count=9\nwait\n",
                    fails),
@@ -161,7 +166,7 @@ const Sabotage kSabotages[] = {
      "buffer b card=1 access=none zeros\nbuffer c zeros\nqp a\nwrite a from=c to=b+64\n",
      "buffer b card=1 zeros\nbuffer c zeros\nqp a\nwrite a from=c to=b+64\n"},
     {"mmu", "should not be one", "buffer c zeros\n" + kPlain + "write a from=c\n",
-     "buffer c access=none\n" + kPlain + "write a from=c\n"},
+     "buffer c zeros access=none\n" + kPlain + "write a from=c\n"},
     {"syndrome", "0x42, and should not have", kPlain, "buffer b card=1\nqp a secured\n"},
     {"syndrome", "did not fail with syndrome 0x42", "buffer b card=1\nqp a secured cq=3\n",
      "buffer b card=1\nqp a cq=3\n"},
