@@ -1,6 +1,8 @@
-# Left out: the tests that hold the model's engines to their parameters, which RTL does not follow.
+# Left out: the tests that hold the model's engines to their parameters, which RTL does not follow,
+# and one whose bound on a saturated PCIe link leaves no room for another order of the ports' DMA.
 hblsim_add_test(rtl_card_test SOURCES rtl_engines.cpp LIBRARIES hblsim_card_tests hblsim_rtl
-                PREFIX Rtl EXCLUDE *every_parameter_moves* *sum_of_its_parameters* *tlb_has_its_knee*)
+                PREFIX Rtl EXCLUDE *every_parameter_moves* *sum_of_its_parameters* *tlb_has_its_knee*
+                *bound_by_pcie*)
 
 hblsim_add_test(rtl_blocks_test
                 SOURCES agreement_test.cpp random_test.cpp blocks_rig.cpp ../sim/rig.cpp

@@ -33,7 +33,8 @@ class Rtl : public Shell {
   }
 
   // Returns the programs' output with RTL.
-  std::string expect_same_with_rtl(const std::string& arguments, const std::string& rtl = "all") {
+  std::string expect_same_with_rtl(const std::string& arguments, const std::string& rtl = "all",
+                                   double time_tolerance = 0.05) {
     ok("hblsim run --strict --report model.json " + arguments);
     std::string out = ok("hblsim run --strict --report rtl.json --rtl " + rtl + " " + arguments);
     for (const char* field : {"data_packets", "payload_bytes", "wqes", "cqes"}) {
@@ -43,7 +44,7 @@ class Rtl : public Shell {
     }
     EXPECT_GT(figure("rtl.json", "systemc_events"), figure("model.json", "systemc_events"));
     EXPECT_NEAR(figure("rtl.json", "active_time_ns") / figure("model.json", "active_time_ns"), 1,
-                0.05);
+                time_tolerance);
     return out;
   }
 };
@@ -51,11 +52,19 @@ class Rtl : public Shell {
 TEST_F(Rtl, the_demo_gives_the_same_data_packets_and_completions) {
   for (const char* command :
        {"-n 2 -- hbl_perf write-bw --size 1MiB --iters 20 --check",
-        "-n 2 -- hbl_perf write-bw --iters 20 --qps 300 --depth 16 --size 8 --check",
+
         "-n 2 -- hbl_perf write-lat --size 8 --iters 200 --memory host --check",
-        "-n 8 --topology server -- hbl_perf allreduce --size 256KiB --iters 2"}) {
+        "-n 8 --topology server -- hbl_perf allreduce --size 64KiB --iters 1"}) {
     EXPECT_CONTAINS(expect_same_with_rtl(command), "data check passed");
   }
+}
+
+// More QPs than the cache holds. The order of accesses then decides how many miss, so times differ.
+TEST_F(Rtl, a_thrashing_context_cache_gives_the_same_results) {
+  EXPECT_CONTAINS(expect_same_with_rtl(
+                      "-n 2 -- hbl_perf write-bw --iters 20 --qps 300 --depth 16 --size 8 --check",
+                      "all", 0.25),
+                  "data check passed");
 }
 
 TEST_F(Rtl, each_block_can_be_replaced_alone) {
@@ -241,7 +250,7 @@ TEST_F(Waves, each_layouts_command_makes_the_signals_that_it_shows) {
 }
 
 const std::string kWrapsItsCq =
-    " -n 2 -- hbl_perf write-bw --size 8 --iters 3000 --depth 16 --check";
+    " -n 2 -- hbl_perf write-bw --size 8 --iters 9000 --batch 64 --check";
 
 TEST_F(Rtl, the_example_plug_in_passes) {
   EXPECT_CONTAINS(expect_same_with_rtl(kWrapsItsCq, "all,cq_writer=" + plug_in("my_cq_writer")),

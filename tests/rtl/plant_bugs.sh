@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Plants each bug of bugs.txt in a copy of the RTL, builds it as a plug-in, and fails unless
 # `hblsim stress` catches it. The RTL as it is must pass the same seeds.
-# usage: plant_bugs.sh BUILD_FOLDER [SEEDS]
+# usage: plant_bugs.sh BUILD_FOLDER [SEEDS [BUGS_FILE]]
 set -euo pipefail
 build=$(realpath "$1")
 seeds=${2-1-200}
 here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
+bugs=$(realpath "${3-$here/bugs.txt}")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -24,7 +25,7 @@ while read -r block file title && read -r _ old && read -r _ new; do
   printf '%s\n' "${text/"$old"/"$new"}" >"$bug/$file"
   echo "hblsim_add_rtl_plugin($bug TOP $block SOURCES $bug/$block.sv INCLUDE_DIRS $bug)" >>CMakeLists.txt
   blocks+=("$block") titles+=("$title")
-done < <(grep -v -e '^#' -e '^$' "$here/bugs.txt")
+done < <(grep -v -e '^#' -e '^$' "$bugs")
 
 # Shows the command's output only if it fails.
 quietly() {
