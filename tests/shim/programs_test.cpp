@@ -94,13 +94,17 @@ INSTANTIATE_TEST_SUITE_P(AsOnLinux, Case, testing::ValuesIn(cases_named("alike_"
 INSTANTIATE_TEST_SUITE_P(Simulated, Case, testing::ValuesIn(cases_named("simulated_")), case_name);
 
 TEST_F(Programs, NoCaseIsLost) {
-  EXPECT_EQ(cases_named("alike_").size(), 45U);
+  EXPECT_EQ(cases_named("alike_").size(), 44U);
   EXPECT_EQ(cases_named("simulated_").size(), 8U);
 }
 
 TEST_F(Programs, AProcessMayJoinLate) {
   pass("sim -- shim_guest free_clocks_do_not_run_backwards_on_joining");
   pass("sim -- shim_guest free_thread_is_older_than_joining");
+}
+
+TEST_F(Programs, AnAlarmOutlivesExec) {
+  pass("shim_guest real_alarm_outlives_exec && sim -- shim_guest real_alarm_outlives_exec");
 }
 
 TEST_F(Programs, ChildrenSeeTheCards) {
@@ -306,8 +310,8 @@ TEST_F(Traffic, TheLogNamesTheLibrariesThatLoaded) {
 }
 
 std::string perftest(const std::string& command) {
-  return "sim -- " + command + " -p $PORT -d hbl_0 : " + command + " -p $PORT -d hbl_1 127.0.0.1" +
-         " | grep -v 'address:'";  // their PSNs are random
+  return "set -o pipefail; sim -- " + command + " -p $PORT -d hbl_0 : " + command +
+         " -p $PORT -d hbl_1 127.0.0.1" + " | grep -v 'address:'";  // their PSNs are random
 }
 
 TEST_F(Traffic, PerftestPrintsTheSameFiguresInEveryRun) {
@@ -319,6 +323,15 @@ TEST_F(Traffic, PerftestRunsEverySize) {
   EXPECT_THAT(pass_reproducibly(perftest("ib_write_bw -a -n 5"), 1).out,
               HasSubstr(" 8388608    5 "));
   EXPECT_THAT(pass_reproducibly(perftest("ib_write_lat -a -n 5"), 1).out, HasSubstr(" 8388608 5 "));
+}
+
+// A slow host keeps the number of messages in a simulated second small.
+TEST_F(Traffic, PerftestStopsAtItsAlarm) {
+  const std::string slow =
+      R"(sim() { hblsim run --quiet --report report.json --set host.store=2ms "$@"; }; )";
+  EXPECT_THAT(pass_reproducibly(slow + perftest("ib_write_bw -D 1")).out, HasSubstr(" 65536 "));
+  EXPECT_THAT(pass_reproducibly(slow + perftest("ib_write_lat -D 1")).out,
+              HasSubstr("tps average"));
 }
 
 using LongTraffic = Programs;

@@ -62,7 +62,7 @@ CASE(alike_alarm_ends_a_spin) {
   CHECK(now_ns() - start >= 6 * kMs);
 }
 
-CASE(alike_alarm_outlives_exec) {
+CASE(real_alarm_outlives_exec) {
   const pid_t child = fork();
   if (child == 0) {
     ualarm(20000, 0);
