@@ -157,8 +157,8 @@ HOOK(int, ioctl, (int fd, unsigned long request, ...)) {
       call(Op::kIoctl, file->inode, request, reinterpret_cast<std::uint64_t>(argument)).result));
 }
 
-HOOK(void*, mmap,
-     (void* address, std::size_t bytes, int protection, int flags, int fd, off_t offset)) {
+void* map_memory(void* address, std::size_t bytes, int protection, int flags, int fd,
+                 off_t offset) {
   if ((flags & MAP_FIXED) != 0) untrap_range(reinterpret_cast<std::uintptr_t>(address), bytes);
   const FakeFile* file = (flags & MAP_ANONYMOUS) != 0 ? nullptr : fake_file(fd);
   if (file != nullptr) {
@@ -173,9 +173,8 @@ HOOK(void*, mmap,
   return reinterpret_cast<void*>(
       libc_result(sys(SYS_mmap, address, bytes, protection, flags, fd, offset)));
 }
-HOOK_ALIAS(mmap64, mmap);
 
-HOOK(int, munmap, (void* address, std::size_t bytes)) {
+int unmap_memory(void* address, std::size_t bytes) {
   const auto start = reinterpret_cast<std::uintptr_t>(address);
   const bool of_note =
       in_lockstep() && (address == MAP_FAILED || look_for_device_pages(start, bytes, false));
@@ -186,6 +185,15 @@ HOOK(int, munmap, (void* address, std::size_t bytes)) {
     notify(Op::kUnmapped, start, bytes, was_mapped);
   return static_cast<int>(libc_result(result));
 }
+
+// UCX overwrites these two with jumps to its own, which then come back through syscall().
+HOOK(void*, mmap,
+     (void* address, std::size_t bytes, int protection, int flags, int fd, off_t offset)) {
+  return map_memory(address, bytes, protection, flags, fd, offset);
+}
+HOOK_ALIAS(mmap64, mmap);
+
+HOOK(int, munmap, (void* address, std::size_t bytes)) { return unmap_memory(address, bytes); }
 
 HOOK(int, close, (int fd)) {
   return close_and_tell(closing(fd), [&] { return REAL(close)(fd); });

@@ -18,4 +18,8 @@ const channel::FakeFile* fake_file_with_inode(std::uint64_t inode);
 int open_device(const char* path, int flags);
 ssize_t read_fake_file(int fd, const channel::FakeFile& file, void* into, std::size_t bytes);
 
+// mmap and munmap.
+void* map_memory(void* address, std::size_t bytes, int protection, int flags, int fd, off_t offset);
+int unmap_memory(void* address, std::size_t bytes);
+
 }  // namespace hblsim::preload

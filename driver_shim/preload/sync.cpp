@@ -5,6 +5,7 @@
 #include <new>
 
 #include "driver_shim/preload/clocks.h"
+#include "driver_shim/preload/devices.h"
 #include "driver_shim/preload/hook.h"
 
 namespace hblsim::preload {
@@ -143,6 +144,11 @@ HOOK(long, syscall, (long number, ...)) {
     return clock_gettime(static_cast<clockid_t>(a), reinterpret_cast<timespec*>(b));
   }
   if (in_lockstep() && number == SYS_sched_yield) return sched_yield();
+  if (number == SYS_mmap) {
+    return reinterpret_cast<long>(map_memory(reinterpret_cast<void*>(a), b, static_cast<int>(c),
+                                             static_cast<int>(d), static_cast<int>(e), f));
+  }
+  if (number == SYS_munmap) return unmap_memory(reinterpret_cast<void*>(a), b);
   return libc_result(sys(number, a, b, c, d, e, f));
 }
 
