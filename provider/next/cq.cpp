@@ -27,6 +27,13 @@ void check_creation(const ibv_cq_init_attr_ex& attr) {
   }
 }
 
+// RoCE has no service level. In its place ConnectX gives a datagram's kind, and UCX drops any that
+// does not say UDP over IPv4 there.
+std::uint8_t service_level(const hw::Cqe& entry) {
+  constexpr std::uint8_t kUdpOverIpv4 = 0b1010;
+  return (entry.flags & hw::cqe_flag::kGrh) != 0 ? kUdpOverIpv4 : 0;
+}
+
 ibv_wc to_verbs(const hw::Cqe& entry) {
   ibv_wc completion{.wr_id = entry.wr_id,
                     .status = static_cast<ibv_wc_status>(entry.status),
@@ -34,7 +41,8 @@ ibv_wc to_verbs(const hw::Cqe& entry) {
                     .byte_len = entry.bytes,
                     .qp_num = entry.qpn,
                     .src_qp = entry.source_qpn,
-                    .wc_flags = entry.flags};
+                    .wc_flags = entry.flags,
+                    .sl = service_level(entry)};
   completion.imm_data = entry.immediate;
   return completion;
 }
@@ -159,7 +167,8 @@ void Cq::install_extended_calls() {
     *info = {of(cq).current_.tag, of(cq).current_.app_context};
   };
   read_vendor_err = read_slid = [](ibv_cq_ex*) { return std::uint32_t{0}; };
-  read_sl = read_dlid_path_bits = [](ibv_cq_ex*) { return std::uint8_t{0}; };
+  read_sl = [](ibv_cq_ex* cq) { return service_level(of(cq).current_); };
+  read_dlid_path_bits = [](ibv_cq_ex*) { return std::uint8_t{0}; };
 }
 
 }  // namespace hblsim::provider::next

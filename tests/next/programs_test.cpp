@@ -111,12 +111,12 @@ TEST(NextPyverbs, NoneFails) {
   for (const auto& [name, test] : suite.tests) EXPECT_NE(test.result, "fail") << suite.out;
 
   const std::map<std::string, int> passes{
-      {"*", 0},
+      {"*", 81},
       {"test_tag_matching.*", 4},
       {"test_atomic.*", 9},
       {"test_cq_events.*", 2},
       {"test_cqex.*traffic*", 3},
-      {"test_qpex.*", 0},
+      {"test_qpex.*", 18},  // all but bind_mw and atomic_write
   };
   for (const auto& [pattern, expected] : passes) {
     int count = 0;
@@ -227,11 +227,12 @@ TEST(LongNextMpi, FourRanksAllReduceOverUcx) {
   const std::string program = scratch / "all_reduce";
   const Outcome built = run("mpicc -o " + program + " " + scratch.write("main.c", kAllReduce));
   ASSERT_EQ(built.status, 0) << built.err;
-  const std::string rank_on = " -np 2 -x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_NET_DEVICES=";
   const Simulation result = on_next(
       "-- mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
-      "--mca btl self --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any" +
-          rank_on + "hbl_0:1 " + program + " :" + rank_on + "hbl_1:1 " + program,
+      "--mca btl self --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -np 4 "
+      "-x UCX_TLS=rc_verbs,ud_verbs,self "
+      "sh -c 'UCX_NET_DEVICES=hbl_$((OMPI_COMM_WORLD_RANK % 2)):1 exec " +
+          program + "'",
       1000);
   EXPECT_EQ(occurrences(result.out, "4 ranks, 0 wrong"), 4) << result.out << result.err;
   // No algorithm moves less than 2 * (ranks - 1) vectors.

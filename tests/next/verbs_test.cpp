@@ -162,9 +162,9 @@ TEST(Datagrams, AQpWhoseSendFailedCanReturnToRts) {
   a.words[0] = 9;
   receive(qp, 0, a.region.part(8, 48));
   qp.post(request, a.word(0));
-  a.next_success();
-  a.next_success();
-  EXPECT_EQ(a.words[6], 9);  // after the 40 bytes for a GRH
+  EXPECT_EQ(a.next_success().opcode, IBV_WC_SEND);
+  EXPECT_EQ(a.next_success().sl & 7, 2);  // IPv4, as UCX reads it
+  EXPECT_EQ(a.words[6], 9);               // after the 40 bytes for a GRH
 }
 
 TEST_F(Connected, RingsWrapManyTimes) {
