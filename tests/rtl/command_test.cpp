@@ -258,8 +258,9 @@ TEST_F(Rtl, the_example_plug_in_passes) {
 }
 
 TEST_F(Waves, a_mismatch_stops_the_run_and_its_command_shows_it) {
-  const Outcome first = sh("hblsim run --waves=old.fst --report r.json --rtl cq_writer=" +
-                           plug_in("my_buggy_cq_writer") + kWrapsItsCq);
+  const Outcome first =
+      sh("hblsim run --waves=old.fst --waves-blocks cq_writer --report r.json --rtl cq_writer=" +
+         plug_in("my_buggy_cq_writer") + kWrapsItsCq);
   EXPECT_EQ(first.status, 125);
   EXPECT_EQ(figure("r.json", "exit_status"), 125);
   EXPECT_CONTAINS(first.err, "ns in cq_writer of hbl_");
