@@ -40,12 +40,18 @@ bool is_readable(Process& process, AddressRange range) {
   return true;
 }
 
+// Each PD starts a page further on, or the first regions of all would contend for one TLB set.
+AddressRange addresses_of(const Machine& machine, unsigned asid) {
+  const std::uint64_t skipped = asid * machine.params.host_page_bytes;
+  return {machine.facts.host_range.base + skipped, machine.facts.host_range.bytes - skipped};
+}
+
 }  // namespace
 
 Pd::Pd(Device& device)
     : device_(device),
       asid_(device.asids.take(*this)),
-      addresses_(device.machine().facts.host_range),
+      addresses_(addresses_of(device.machine(), asid())),
       tables_(device.board(),
               device.machine().params.host_page_bytes == 4096 ? formats::kHostTables4K
                                                               : formats::kHostTables64K,
