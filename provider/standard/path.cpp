@@ -14,6 +14,10 @@ formats::abi::DoorbellFifo& StandardPath::doorbell(std::uint8_t port) {
   return doorbells_.try_emplace(port, context_, generation_, port).first->second.writer;
 }
 
+void StandardPath::close_doorbells() {
+  for (auto& entry : doorbells_) guard("close_device", [&] { entry.second.fifo.destroy(); });
+}
+
 std::uint32_t StandardPath::take_qp_num(std::uint32_t hardware_number) {
   constexpr std::uint32_t kQpNumLimit = 1U << 24;
   for (std::uint32_t number = hardware_number; number < kQpNumLimit;

@@ -28,7 +28,8 @@ class StandardPath {
 
   // The port's FIFO, made on first use.
   formats::abi::DoorbellFifo& doorbell(std::uint8_t port);
-  void close_doorbells() { doorbells_.clear(); }
+  // Destroys them in the kernel; their pages stay mapped until this object goes.
+  void close_doorbells();
 
   // Hardware numbers are proposed in rotation, so that a destroyed QP's has time to drain.
   std::uint32_t propose_hardware_number() { return proposals_++ % kQpsPerPort + 1; }

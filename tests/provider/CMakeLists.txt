@@ -15,5 +15,5 @@ add_future_libibverbs(new_private_version 18 70)
 add_future_libibverbs(new_public_version 19 65)
 
 hblsim_add_test(programs_test SOURCES programs_test.cpp
-                NEEDS hblsim hbl_perf new_private_version new_public_version)
+                NEEDS hblsim hbl_perf provider_test new_private_version new_public_version)
 target_compile_definitions(programs_test PRIVATE TEST_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -41,6 +41,14 @@ TEST(Loading, RefusesAnUnknownLibibverbsByName) {
   }
 }
 
+TEST(StandardPath, ClosesCleanlyWhenItsFifoCannotBeDestroyed) {
+  const Simulation result = simulate_cleanly(
+      "--strict --fault verb.destroy_usr_fifo,nth=1 -- provider_test "
+      "--gtest_filter=Standard.AFullQueueIsSentWithoutAnyPoll");
+  EXPECT_CONTAINS(result.out, "PASSED  ] 1 test");
+  EXPECT_CONTAINS(result.err, "injected");
+}
+
 std::string server_and_client(const std::string& command) {
   return " -- " + command + " -d hbl_0 : " + command + " -d hbl_1 127.0.0.1";
 }
