@@ -70,6 +70,14 @@ TEST(NextStockXrc, ServesTwoClients) {
   EXPECT_EQ(result.total("payload_bytes"), 4 * 50 * 1024);
 }
 
+TEST(NextStockLoss, PingpongChecksItsDataThroughALossyLink) {
+  const Simulation result =
+      on_next("--fault link.drop=0.01 " + pair_of("ibv_rc_pingpong -g 0 -c -n 100"));
+  EXPECT_EQ(occurrences(result.out, "100 iters in"), 2);
+  EXPECT_THAT(result.out, testing::Not(HasSubstr("invalid data")));
+  EXPECT_GT(result.total("retransmitted_packets"), 0);
+}
+
 TEST(NextStockDevinfo, SaysThatTheChipIsImagined) {
   const Simulation result = on_next("-- ibv_devinfo -v -d hbl_1");
   EXPECT_THAT(after(result.out, "board_id:"), HasSubstr("imagined"));

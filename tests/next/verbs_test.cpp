@@ -176,6 +176,24 @@ TEST_F(Connected, RingsWrapManyTimes) {
   }
 }
 
+TEST_F(Connected, AnOverrunCqLosesNothing) {
+  constexpr unsigned kWrites = 1024;
+  const auto cq = hbl::own(ibv_create_cq(a.context.get(), 1, nullptr, nullptr, 0), ibv_destroy_cq,
+                           "ibv_create_cq");
+  ibv_qp_init_attr_ex attributes = Qp::defaults(a, IBV_QPT_RC, kWrites);
+  attributes.send_cq = cq.get();
+  const Qp sender(a, attributes), receiver(b);
+  connect(sender, receiver);
+  ibv_send_wr write = rdma(IBV_WR_RDMA_WRITE, b.region.address(), b.region.rkey());
+  for (; write.wr_id < kWrites; ++write.wr_id) sender.post(write, a.word(0));
+  EXPECT_EQ(next_event(a), IBV_EVENT_CQ_ERR);
+  for (unsigned i = 0; i < kWrites; ++i) {
+    ibv_wc done{};
+    while (ibv_poll_cq(cq.get(), 1, &done) == 0) usleep(1);
+    ASSERT_EQ(std::tuple(done.wr_id, done.status), std::tuple(i, IBV_WC_SUCCESS));
+  }
+}
+
 TEST_F(Connected, AnSrqTellsOfItsLimitAndOfAQpsLastWqe) {
   const auto srq = make_srq(b, 4);
   const Qp sender(a), receiver(b, with_srq(b, srq.get()));

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "tests/examples/simulation.h"
+#include "tests/provider/pyverbs.h"
 #include "tests/support/refusal.h"
 
 namespace hblsim::test {
@@ -157,33 +158,13 @@ std::string expected_outcome(const std::string& test) {
   return "pass";
 }
 
-// The suite asks iproute2 about devices, which only the real kernel could answer.
-std::string path_with_stub_rdma(const Scratch& scratch) {
-  std::filesystem::permissions(scratch.write("rdma", "#!/bin/sh\necho []\n"),
-                               std::filesystem::perms::owner_all);
-  return "PATH=" + scratch / "" + ":$PATH ";
-}
-
 TEST(Pyverbs, PassesAllButTheListedTests) {
-  const Scratch scratch;
-  const Outcome outcome = run(
-      "cd " + scratch / "" + " && cp -r /usr/share/doc/rdma-core/tests . && gunzip tests/*.gz && " +
-      path_with_stub_rdma(scratch) +
-      "hblsim run -- sh -c 'exec /usr/bin/python3 tests/run_tests.py --dev hbl_0 -v 2>&1'");
-  ASSERT_TRUE(contains(outcome.out, "\nRan 273 tests")) << outcome.err;
-
-  const std::string log = outcome.out.substr(0, outcome.out.find("\n======"));
-  const std::string opening = " (tests.";
+  const PyverbsRun suite = run_pyverbs("");
+  ASSERT_EQ(suite.tests.size(), 273) << suite.err;
   int passes = 0;
-  for (std::size_t at = log.find(opening); at != std::string::npos;) {
-    const std::size_t next = log.find(opening, at + 1);
-    const std::string entry = log.substr(at + opening.size(), next - at - opening.size()) + '\n';
-    const std::string test = entry.substr(0, entry.find(')'));
-    const bool passed = contains(entry, " ... ok\n") || contains(entry, "\nok\n");
-    const std::string result = passed ? "pass" : contains(entry, " ... skipped") ? "skip" : "fail";
-    EXPECT_EQ(result, expected_outcome(test)) << entry;
-    passes += passed ? 1 : 0;
-    at = next;
+  for (const auto& [name, test] : suite.tests) {
+    EXPECT_EQ(test.result, expected_outcome(name)) << test.log;
+    passes += test.result == "pass" ? 1 : 0;
   }
   EXPECT_EQ(passes, geteuid() == 0 ? 42 : 39);
 }
