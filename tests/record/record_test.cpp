@@ -29,7 +29,8 @@ class Replay : public Shell {
   std::string bench_for(const std::string& block) {
     const std::string folder = "v/" + block + ".card0.port0";
     const std::string rtl = "'" + kSource + "/rtl_model/";
-    ok("verilator --binary --assert -MAKEFLAGS 'OPT_FAST=-O0 OPT_GLOBAL=-O0' --Mdir obj -I" +
+    ok("verilator --binary --assert -fno-reloop -MAKEFLAGS 'OPT_FAST=-O0 OPT_GLOBAL=-O0' --Mdir "
+       "obj -I" +
            folder + " -I'" + (build_dir() / "include/rtl").string() + "' -y " + rtl + "rtl' " +
            rtl + "vectors/vector_bench.sv'",
        280);
