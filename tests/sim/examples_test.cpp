@@ -1,4 +1,4 @@
-// Worked examples, byte for byte. Their bytes were computed by hand from the published bit layouts.
+// Worked examples, byte for byte. Their bytes follow from the published bit layouts.
 // QP 1 writes to QP 2 on port 8, with 16-entry rings.
 #include <cstring>
 
