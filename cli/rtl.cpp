@@ -32,8 +32,8 @@ std::string coverage_folder(const RtlOptions& options) {
 }
 
 std::string for_shell(const std::string& word) {
-  const auto plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
+  const auto plain = [](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
            std::string_view("-_./=,:+@%").find(letter) != std::string_view::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, plain)) return word;
