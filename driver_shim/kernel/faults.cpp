@@ -59,12 +59,12 @@ CallFault CallFault::parse(std::string_view spec) {
     if (items[0].find('=') != std::string_view::npos) {
       throw std::invalid_argument("a system call takes no rate; write ,nth=N or ,errno=NAME");
     }
-    std::array<bool, 2> seen{};
+    std::array<bool, 2> given{};
     for (const std::string_view item : std::span(items).subspan(1)) {
       const std::vector<std::string_view> parts = split(item, '=');
       const std::size_t key = choose("qualifier", parts[0], {"nth", "errno"});
       if (parts.size() != 2) throw std::invalid_argument(fmt::format("write {}=VALUE", parts[0]));
-      if (std::exchange(seen.at(key), true)) {
+      if (std::exchange(given.at(key), true)) {
         throw std::invalid_argument(fmt::format("{} is given twice", parts[0]));
       }
       if (key == 0) fault.nth = parse_whole(parts[1]);

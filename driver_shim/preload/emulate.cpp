@@ -100,7 +100,8 @@ void write_stub(const Site& site, const ZydisDecodedInstruction& instruction) {
     emit_distance(stubs->guard.data(), 0);
   } else {
     const std::uintptr_t resume = site.address + site.length;
-    emit("\xff\x25\0\0\0\0", 6);  // jmp [rip]
+    constexpr std::array<std::uint8_t, 6> kJump{0xff, 0x25};  // jmp [rip]
+    emit(kJump.data(), kJump.size());
     emit(&resume, sizeof resume);
   }
   if (sys(SYS_mprotect, &stubs->code, sizeof stubs->code, PROT_READ | PROT_EXEC) != 0) {
@@ -214,7 +215,7 @@ void finish_stub(greg_t* registers) {
   std::array<std::uint8_t, 64> stored;
   std::memcpy(stored.data(), stubs->scratch.data(), site.bytes);
   store(pending.address, stored.data(), site.bytes);
-  registers[REG_RIP] = static_cast<greg_t>(site.address + site.length);
+  registers[REG_RIP] = static_cast<greg_t>(site.address) + static_cast<greg_t>(site.length);
   std::launder(reinterpret_cast<Turn*>(pending.turn.data()))->~Turn();
 }
 

@@ -1,3 +1,4 @@
+#include <array>
 #include <set>
 
 #include "tests/examples/simulation.h"
@@ -55,6 +56,33 @@ TEST(WriteBandwidth, BatchAndIntervalSetTheDoorbellsAndCompletions) {
   EXPECT_EQ(result.total("data_packets"), 300);
   EXPECT_EQ(result.total("doorbells"), 13);
   EXPECT_EQ(result.total("cqes"), 4);
+}
+
+// The card's own parameters are tested on the bench.
+TEST(HblPerf, EachTimeOutsideTheCardMovesAFigure) {
+  const std::string ping = "write-lat --memory host --iters 20";
+  const std::string external = ping + " --first-port 9";
+  const std::string slow = "write-bw --memory host --size 1MiB --iters 1";
+  const std::array<std::array<std::string, 3>, 13> levers{{
+      {"link.internal_latency=1us", ping, "active_time_ns"},
+      {"link.external_latency=1us", external, "active_time_ns"},
+      {"switch.latency=1us", external, "active_time_ns"},
+      {"host.store=1us", ping, "active_time_ns"},
+      {"host.load=1us", ping, "active_time_ns"},
+      {"host.clock_read=1us", ping, "active_time_ns"},
+      {"host.wake_interval=50us", ping, "active_time_ns"},
+      {"host.syscall=50us", ping, "sim_time_ns"},
+      {"host.socket_send=50us", ping, "sim_time_ns"},
+      {"driver.qp_drain=6s", ping, "sim_time_ns"},
+      // These are the simulator's own, and should move only its cost.
+      {"host.quantum=0", ping, "systemc_events"},
+      {"host.poll_deadline_min=100ns", slow, "systemc_events"},
+      {"host.poll_deadline_max=2us", slow, "systemc_events"},
+  }};
+  for (const auto& [setting, work, figure] : levers) {
+    EXPECT_GT(perf("-n 2 --set " + setting, work).total(figure), perf("-n 2", work).total(figure))
+        << setting;
+  }
 }
 
 TEST(HblPerf, ChecksItsDataInEveryShape) {

@@ -160,6 +160,8 @@ double random_traffic(Chip chip, RigOptions options, unsigned seed) {
     simulate();
     for (const Flow& flow : flows) flow.check();
     EXPECT_EQ(rig.total(&Counters::qp_errors) + rig.total(&Counters::mmu_faults), 0U) << rig.logged;
+    for (const FaultCount& count : rig.bench.cluster().fault_counts())
+      EXPECT_GT(count.strikes, 0U) << count.spec;
     return static_cast<double>(rig.total(&Counters::retransmitted_packets));
   });
 }

@@ -142,8 +142,8 @@ void open_qp(const Request& request) {
   }
   const Listener listener{request.context().async_events, given.user_handle};
   request.add(std::make_unique<Qp>(pair->shared_from_this(), &xrcd, listener),
-              [&](std::uint32_t handle) {
-                request.reply(std::array{handle, given.qpn});
+              [&, qpn = given.qpn](std::uint32_t handle) {
+                request.reply(std::array{handle, qpn});
               });
 }
 

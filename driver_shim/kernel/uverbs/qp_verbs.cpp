@@ -159,19 +159,19 @@ void write_create_qp(const Request& request) {
   if (given.is_srq != 0) refuse(EINVAL, "the device has no SRQ, so is_srq must be 0");
   check_type(request, given.qp_type, 0);
   const bool receives = given.qp_type != IB_UVERBS_QPT_XRC_INI;
-  make_qp(
-      request,
-      {request.find<Pd>("pd", given.pd_handle),
-       request.find<Cq>("send_cq", given.send_cq_handle),
-       receives ? &request.find<Cq>("recv_cq", given.recv_cq_handle) : nullptr,
-       {given.max_send_wr, given.max_recv_wr, given.max_send_sge, given.max_recv_sge,
-        given.max_inline_data},
-       request.context().async_events,
-       given.user_handle},
-      [&](std::uint32_t handle, std::uint32_t number) {
-        request.reply(std::array{handle, number, given.max_send_wr, given.max_recv_wr,
-                                 given.max_send_sge, given.max_recv_sge, given.max_inline_data});
-      });
+  const std::array caps{given.max_send_wr, given.max_recv_wr, given.max_send_sge,
+                        given.max_recv_sge, given.max_inline_data};
+  make_qp(request,
+          {request.find<Pd>("pd", given.pd_handle),
+           request.find<Cq>("send_cq", given.send_cq_handle),
+           receives ? &request.find<Cq>("recv_cq", given.recv_cq_handle) : nullptr,
+           {given.max_send_wr, given.max_recv_wr, given.max_send_sge, given.max_recv_sge,
+            given.max_inline_data},
+           request.context().async_events,
+           given.user_handle},
+          [&](std::uint32_t handle, std::uint32_t number) {
+            request.reply(std::array{handle, number, caps[0], caps[1], caps[2], caps[3], caps[4]});
+          });
 }
 
 void write_modify_qp(const Request& request) { modify(request, qp_attr::kStandard); }

@@ -38,9 +38,10 @@ void serve_method(Call& call, std::uint64_t argument,
   if (header.driver_id != formats::abi::hbl::kDriverId) {
     refuse(EINVAL, "driver_id {} must be {}", header.driver_id, formats::abi::hbl::kDriverId);
   }
-  const auto method = std::ranges::find_if(methods(), [&](const Method& one) {
-    return one.object == header.object_id && one.method == header.method_id;
-  });
+  const auto method = std::ranges::find_if(
+      methods(), [object = header.object_id, id = header.method_id](const Method& one) {
+        return one.object == object && one.method == id;
+      });
   if (method == methods().end()) {
     refuse(EPROTONOSUPPORT,
            "object {:#x} has no method {:#x}; the driver has contexts, PDs, CQs, QPs, FIFOs and "
