@@ -23,6 +23,7 @@ Qp::Qp(Port& its_port, AddressSpace& its_space, std::uint32_t its_qpn, const QpO
   requester.last_index = options.entries - 1;
   requester.mtu = static_cast<std::uint8_t>(std::countr_zero(options.mtu_bytes) - 10);
   requester.timer_granularity = options.timeout;
+  requester.scheduler_queue = 53;
   requester.burst = 16;
   requester.ack_request_frequency = 8;
   requester.cc_mode = options.window != 0 ? formats::cc_mode::kFixedWindow : formats::cc_mode::kOff;

@@ -132,7 +132,8 @@ class Gaudi3Rules final : public GaudiRules {
     }
     // An erratum leaves only the two odd slots working.
     const auto slot = get<std::uint8_t>(entry, rwqe::kResultSlot);
-    if (work.verb == Verb::kFetchAdd && slot % 2 == 1) work.result_address = slot / 2;
+    if (work.verb == Verb::kFetchAdd && slot != 0)
+      work.result_address = slot % 2 == 1 ? slot / 2 : 2;
   }
 };
 

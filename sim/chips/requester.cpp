@@ -125,6 +125,7 @@ AckResult take_ack(RequesterContext& qp, const PacketHeader& ack, RetryLimits li
 
   if (ack.consumer_index && count_before(qp.remote_ci, *ack.consumer_index)) {
     qp.remote_ci = *ack.consumer_index;
+    qp.timeout_retries = 0;
     qp.awaiting_peer_room = false;
   }
   qp.marked_acks = psn::add(qp.marked_acks, ack.ecn_count);
@@ -176,7 +177,8 @@ std::string_view waits_for(const RequesterContext& qp, const RingShape& ring) {
   if (!qp.valid || (!unsent && !unmatched && qp.ci == qp.execution_index)) return {};
   if (qp.error) return "nothing: it is in error";
   if (qp.cc_mode != formats::cc_mode::kOff && qp.window == 0) return "its window, which is 0";
-  if (qp.timeout_retries != 0) return "an acknowledgement, and is resending after timeouts";
+  if (qp.timeout_retries != 0 && !qp.awaiting_peer_room)
+    return "an acknowledgement, and is resending after timeouts";
   if (awaits_ack(qp)) return "an acknowledgement";
   if (qp.awaiting_peer_room) return "room in its peer's rendezvous ring";
   if (unsent && !qp.fenced) return "the transmitter";

@@ -88,6 +88,13 @@ void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {
   const auto state = static_cast<QpState>(setup.state);
   if (qpn >= core().setup.qp_count) return;
   if (state == QpState::kReset) {
+    // A shared queue's entry goes back to software, even in the middle of a message.
+    if (qp.state != QpState::kReset) {
+      if (std::optional<Landing> landing = qps_.live(qpn).landing) {
+        landing->cqe.status = hw::Status::kFlushed;
+        qps_.complete(qpn, landing->cq, landing->cqe, at);
+      }
+    }
     qp = {};
     requester_.timer().stop(qpn);
     return qps_.forget(qpn);

@@ -65,7 +65,6 @@ void Congestion::apply(RequesterContext& qp, std::uint32_t qpn,
   }
   if (get<bool>(message, field::kApplyQueue)) {
     qp.scheduler_queue = get<std::uint8_t>(message, field::kSchedulerQueue);
-    qp.route.priority = qp.scheduler_queue % 4;
   }
   port_.wake(qp, qpn, at);
 }

@@ -72,6 +72,12 @@ void DoorbellFifo::ring(Time at) {
   const auto qpn = get<std::uint32_t>(current_.message, formats::doorbell::kQpn);
   const auto pi = get<std::uint32_t>(current_.message, formats::doorbell::kPi);
   const auto asid = static_cast<std::uint32_t>(fifos_[current_.fifo].setup.user_asid);
+  if (port_.params.chip->chip == Chip::kGaudi3 &&
+      get(current_.message, formats::doorbell::kPort) != port_.id.port) {
+    port_.card.log.note("doorbell port",
+                        "a doorbell's port byte is not its zero-based hardware port; hblsim "
+                        "ignores the byte, but a Gaudi3 may not");
+  }
   const auto visit = [this, qpn, pi](RequesterContext& qp, QpError error, Time when) {
     if (error != QpError::kNone) {
       port_.fail(qp, qpn, error, when, fmt::format("producer index {}", pi));

@@ -85,8 +85,18 @@ void Retire::complete(const RequesterContext& qp, std::uint32_t qpn, std::uint32
   port_.card.probes.tell(&Probe::retired, port_.id, qpn, index, at);
   const std::uint32_t result = work.verb == Verb::kFetchAdd ? qp.fetched_value : 0;
   if (work.result_address) {
-    const std::uint64_t address = port_.fetch_add_results.addresses[*work.result_address];
-    port_.write_sync_object({static_cast<std::uint32_t>(address), result}, at);
+    const auto& addresses = port_.fetch_add_results.addresses;
+    const std::uint64_t address =
+        *work.result_address < addresses.size() ? addresses[*work.result_address] : 0;
+    if (address != 0) {
+      port_.write_sync_object({static_cast<std::uint32_t>(address), result}, at);
+    } else {
+      port_.card.log.warn(
+          "fetch-add result slot",
+          fmt::format("{} qp {}: a fetch-add's result slot (sob_fifo) has no address, "
+                      "and the hbl driver cannot set one; read the result from the CQE",
+                      port_.name(), qpn));
+    }
   }
   completions_.signal(work.signal, qp.cq, {qpn, true, index, work.signal.tag, result}, at);
   if (qp.wq_type != formats::wq_type::kWrite) on_filled_entry_retired(qpn, qp.remote_ci, at);

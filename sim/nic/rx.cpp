@@ -128,6 +128,13 @@ bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
     case Verdict::kDuplicate:
       ++port_.counters.duplicate_psns;
       reply(psn::previous(qp.expected_psn), kAckSyndrome);
+      // An empty rendezvous asks how far this end has got.
+      if (packet.kind == PacketKind::kWriteRendezvous && packet.payload_bytes == 0) {
+        port_.visit_requester(qp.peer_qpn, at,
+                              [this, qpn = current.qpn](RequesterContext& fed, Time when) {
+                                if (fed.valid) report_ci(qpn, fed.remote_ci, when);
+                              });
+      }
       break;
     case Verdict::kSequenceGap:
       reply(qp.expected_psn, kSequenceNak);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "sim/chips/psn.h"
 #include "sim/chips/stride.h"
 #include "sim/memory/reduction.h"
 
@@ -41,6 +42,15 @@ Tx::Tx(PortCore& port, Mac& mac, Retransmit& retransmit, Retire& retire, Congest
       resume_([this] { issue(); }) {
   port.seams.tx.bind(*this);
   port.meter("tx_builder", builder_);
+  // The question is an empty rendezvous with a PSN that the peer has already had.
+  retransmit.ask_for_room = [this, &mac](const RequesterContext& qp, std::uint32_t qpn, Time at) {
+    PacketPtr question = make_packet();
+    port_.address(*question, qp.route, qpn);
+    question->kind = PacketKind::kWriteRendezvous;
+    question->psn = psn::previous(qp.oldest_unacked_psn);
+    question->key = qp.remote_key;
+    mac.send_ack(std::move(question), at);
+  };
   buffer_.on_sent = [this](std::uint32_t qpn, bool /*request*/) {
     retransmit_.on_sent(qpn);
     issue();
@@ -63,7 +73,8 @@ void Tx::begin_turn(RequesterContext& qp, std::uint32_t qpn, Time at) {
 
 void Tx::end_turn(RequesterContext& qp, std::uint32_t qpn, Time at) {
   if (qp.pacing_cycles != 0 && requester::can_send(qp, port_.rules.ring(qp))) {
-    scheduler_.accept_later({qpn, qp.route.priority}, at + port_.params.cycles(qp.pacing_cycles));
+    scheduler_.accept_later({qpn, static_cast<std::uint8_t>(qp.scheduler_queue % 4)},
+                            at + port_.params.cycles(qp.pacing_cycles));
   } else {
     qp.in_work = false;
     port_.wake(qp, qpn, at);
@@ -137,6 +148,8 @@ void Tx::step(RequesterContext& qp, Time at) {
     } else if (next.kind == Step::Kind::kPassed) {
       ++turn.next_entry;
       retire_.poke(qp, qpn, at);
+    } else {
+      retransmit_.await_peer_room(qp, qpn);
     }
   }
   if (turn_goes_on(qp, turn)) return;
@@ -179,6 +192,11 @@ void Tx::read_payload(PacketPtr packet, std::uint32_t asid, const SendWork& work
   } else {
     const std::uint32_t scale = work.down_converts() ? 2 : 1;
     const StrideShape* shape = work.local_stride ? &*work.local_stride : nullptr;
+    if (shape != nullptr) {
+      port_.card.log.note("strides",
+                          "the order and units of a stride write are inferred, not published: "
+                          "hblsim counts bytes, first index fastest");
+    }
     walk(work.local_address, shape, step.offset * scale, step.bytes * scale,
          [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
            buffer_.read(slice, {asid, address}, into.subspan(done, bytes), at);

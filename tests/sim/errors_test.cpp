@@ -325,7 +325,7 @@ TEST_P(Errors, the_65th_waiting_doorbell_overruns_the_fifo) {
 }
 
 TEST_P(Errors, a_transfer_outlives_a_link_that_goes_down_and_up) {
-  Rig rig(GetParam());
+  Rig rig(GetParam(), {.faults = {"stall.event_queue=1,for=3us"}});
   const auto [a, b] = rig.connect({.timeout = 5});
   const Buffer source(rig.a, Memory::kDevice, 1 << 20);
   const Buffer target(rig.b, Memory::kDevice, 1 << 20, 2);

@@ -176,7 +176,7 @@ TEST_P(Transport, random_work_survives_loss_duplication_reordering_and_corruptio
 
 TEST_P(Transport, random_stalls_on_each_seam_change_no_result) {
   for (const char* engine : {"doorbell_fifo", "qp_context", "scheduler", "wqe_fetch", "tx", "rx",
-                             "mmu", "cq_writer", "event_queue", "all"}) {
+                             "mmu", "cq_writer", "all"}) {
     SCOPED_TRACE(engine);
     random_traffic(GetParam(), {.faults = {std::string("stall.") + engine + "=20%,for=700ns"}}, 5);
   }
@@ -218,6 +218,39 @@ TEST_P(Transport, a_lost_ack_costs_one_timeout_of_2_to_the_t_plus_2_microseconds
   ASSERT_EQ(stream.qp.requester_cqes.size(), 1U);
   EXPECT_NEAR(to_ns(stream.qp.requester_cqes[0].at) / 1e3, 4096 + 10, 10);
   EXPECT_EQ(rig.total(&Counters::duplicate_psns), 1U);
+}
+
+TEST_P(Transport, a_rendezvous_recovers_when_every_report_of_room_is_lost) {
+  Rig rig(GetParam(), {.faults = {"link.drop=1,at=100us,for=50us,card=0,frames=acks"}});
+  const auto [sender, receiver] =
+      rig.connect({.wq_type = wq_type::kRendezvous}, {.entries = 4, .timeout = 5});
+  const Buffer source(rig.a, Memory::kDevice, 64);
+  const Buffer target(rig.b, Memory::kDevice, 64);
+  for (int i = 0; i < 50; ++i)
+    receiver.post({.opcode = opcode::kWriteRendezvous, .remote = target.address, .size = 16});
+  receiver.flush();
+  simulate(100us);
+  for (int i = 0; i < 50; ++i) sender.post({.local = source.address, .size = 64});
+  sender.flush();
+  simulate();
+  EXPECT_GE(rig.bench.cluster().fault_counts().at(0).strikes, 15U);
+  EXPECT_EQ(sender.requester_cqes.size(), 50U);
+  EXPECT_EQ(receiver.requester_cqes.size(), 50U);
+}
+
+TEST_P(Transport, the_lower_priority_number_goes_first) {
+  Rig rig(GetParam(), {.settings = {"scheduler.turns=1"}});
+  const Buffer source(rig.a, Memory::kDevice, 1 << 20);
+  const Buffer target(rig.b, Memory::kDevice, 1 << 20);
+  Qp& slow = rig.connect().a;
+  Qp& urgent = rig.connect().a;
+  slow.write_requester_field(formats::requester::kSchedulerQueue, 52 + 3);
+  for (Qp* qp : {&slow, &urgent}) {
+    qp->post({.local = source.address, .remote = target.address, .size = 1 << 20});
+    qp->flush();
+  }
+  simulate();
+  EXPECT_LT(to_ns(urgent.requester_cqes.at(0).at), 0.65 * to_ns(slow.requester_cqes.at(0).at));
 }
 
 TEST_P(Transport, an_ack_is_asked_for_every_eight_packets) {
