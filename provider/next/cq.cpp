@@ -129,7 +129,12 @@ void Cq::discard_entries_of(std::uint32_t qpn) {
   for (std::uint32_t index = consumed_; index != produced_; ++index) {
     hw::Cqe& entry = entry_at(index);
     if (entry.qpn != qpn || entry.reserved == kDiscarded) continue;
-    retire(context_, entry);
+    const bool unexpected =
+        entry.opcode == hw::Completed::kTagReceive && entry.source == hw::Source::kReceiveRing;
+    if (retire(context_, entry) && unexpected) {
+      auto& tags = context_.receive_rings.at(entry.receive_queue)->tags;
+      if (tags) tags->hide_unexpected();
+    }
     entry.reserved = kDiscarded;
   }
 }

@@ -31,7 +31,7 @@ void TagList::post_one(ibv_ops_wr& request) {
   hw::TagOp op{.opcode = static_cast<hw::TagOp::Opcode>(request.opcode),
                .flags = static_cast<std::uint8_t>(request.flags),
                .wr_id = request.wr_id,
-               .unexpected_count = request.tm.unexpected_cnt};
+               .unexpected_count = request.tm.unexpected_cnt + hidden_};
   if (request.opcode == IBV_WR_TAG_ADD) {
     if (live_.size() == max_tags_) {
       throw Error{ENOMEM, "the list has its " + std::to_string(max_tags_) + " tags"};

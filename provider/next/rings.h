@@ -86,12 +86,15 @@ class TagList : public WorkRing<hw::TagOp, hw::doorbell::Kind::kTagOps> {
   void post(ibv_ops_wr*& request);
   // The card has used up the entry.
   void release(std::uint32_t handle) { live_.erase(handle); }
+  // The card counted an unexpected message that the program will never see.
+  void hide_unexpected() { ++hidden_; }
 
  private:
   void post_one(ibv_ops_wr& request);
 
   std::uint32_t max_tags_;
   std::uint32_t next_handle_ = 0;
+  std::uint32_t hidden_ = 0;
   std::unordered_set<std::uint32_t> live_;
 };
 

@@ -45,7 +45,7 @@ Connection::Connection(Context& context, ibv_qp& qp, KernelQp& kernel_qp, const 
       completions_(*Cq::of(qp.send_cq).completions()),
       attr_{.cap = cap},
       send_queue_(qp, cap, signal_all, path_.regions(), completions_,
-                  [this] { qp_.state = IBV_QPS_ERR; }) {
+                  [this] { stop(IBV_WC_WR_FLUSH_ERR, 0); }) {
   qp.qp_num = path_.take_qp_num(path_.propose_hardware_number());
 }
 
@@ -74,7 +74,6 @@ void Connection::modify(const ibv_qp_attr& attr, int mask, const hbl::ModifyQpRe
     allow_only(0);
     completions_.harvest();
     stop(IBV_WC_WR_FLUSH_ERR, 0);
-    kernel_qp_.reset();
   } else if (to == IBV_QPS_RTS && from == to) {
     allow_only(IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER);
   } else if (to == IBV_QPS_INIT && from == to) {
@@ -168,6 +167,8 @@ void Connection::check_health() {
 void Connection::stop(ibv_wc_status status, std::uint32_t syndrome) {
   detach();
   send_queue_.fail(status, syndrome);
+  // Only a reset turns the responder off.
+  guard("reset of a failed QP", [this] { kernel_qp_.reset(); });
   qp_.state = IBV_QPS_ERR;
 }
 

@@ -139,7 +139,7 @@ TEST(NextCapabilities, EachCanBeSwitchedOff) {
   const std::string program = " -- next_verbs_test --gtest_filter=Capabilities.*";
   EXPECT_EQ(occurrences(on_next(program).out, " is off"), 0);
   for (const std::string name : {"rdma_write", "rdma_read", "atomics", "xrc", "tag_matching"}) {
-    const Simulation result = on_next("--set next." + name + "=false" + program);
+    const Simulation result = on_next(("--set next." + name + "=false").append(program));
     EXPECT_EQ(occurrences(result.out, " is off"), 1);
     EXPECT_THAT(result.out, HasSubstr(name + " is off"));
     EXPECT_THAT(after(result.err, "EOPNOTSUPP: "), HasSubstr("the " + name + " capability"));

@@ -194,6 +194,21 @@ TEST_F(Vendor, HbldvTestsPassOnBothProviders) {
   }
 }
 
+TEST_F(Vendor, OurProviderPassesThePyverbsTestsThatTheirsDoes) {
+  // Only their provider is taken, since Debian's pyverbs needs Debian's libibverbs.
+  const Scratch folder;
+  std::filesystem::copy_file(build_ + "/lib/libhbl.so.1", folder / "libhbl.so.1");
+  std::filesystem::create_symlink("libhbl.so.1", folder / "libhbl-rdmav34.so");
+  const PyverbsRun ours = run_pyverbs("");
+  int passes = 0;
+  for (const auto& [name, test] : run_pyverbs("--provider " + folder / "").tests) {
+    if (test.result != "pass") continue;
+    ++passes;
+    EXPECT_EQ(ours.tests.at(name).result, "pass") << name;
+  }
+  EXPECT_GE(passes, 39);
+}
+
 TEST_F(Vendor, HblPerfGivesTheSameResultsOnTheirProvider) {
   for (const std::string command : {" -n 2 -- hbl_perf write-bw --size 1MiB --iters 20 --check",
                                     " -n 2 --chip gaudi3 -- hbl_perf write-lat --iters 100 --check",

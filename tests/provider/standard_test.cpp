@@ -257,6 +257,20 @@ TEST_F(Standard, TheBuilderCallsPostAllOrNothing) {
   EXPECT_TRUE(same(target_.first(200), source_.first(200)));
 }
 
+TEST_F(Standard, AQpThatFailedTakesNoWritesOnceItHasDrained) {
+  ibv_sge from = entry(0, 8);
+  from.lkey += 1000;
+  ASSERT_EQ(post(peer_, request(1, {&from, 1}, target_.data())), 0);
+  ibv_wc completion{};
+  while (ibv_poll_cq(far_.cq.get(), 1, &completion) == 0) continue;
+  EXPECT_EQ(completion.status, IBV_WC_LOC_PROT_ERR);
+
+  std::this_thread::sleep_for(std::chrono::seconds(6));
+  ASSERT_EQ(post_write(qp_, 2, target_.first(kPage)), 0);
+  expect_no_completion();
+  EXPECT_TRUE(blank(target_));
+}
+
 TEST_F(Standard, ABadRequestFailsInItsTurnAndFlushesTheRest) {
   struct Case {
     std::uint32_t lkey_error, extra_bytes, rkey_error;

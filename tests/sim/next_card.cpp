@@ -96,6 +96,7 @@ class Node {
                    .mask = ~0ULL,
                    .sges = {{{offset, bytes, kKey}}}});
   }
+  void reset(std::uint32_t qpn) { host_.write(regs::kQpSetup, {.qpn = qpn}); }
   void revoke_key() { host_.write(regs::kKeySetup, {kKey}); }
 
   const unsigned card;
@@ -232,6 +233,7 @@ void match_tags(unsigned seed) {
   }
   EXPECT_EQ(matched, expected) << rig.logged;
   EXPECT_EQ(valid, 60U);
+  EXPECT_GT(rig.total(&Counters::retransmitted_packets), 5U);
   EXPECT_TRUE(b.region.now() == b.region.data);
 }
 
@@ -250,6 +252,22 @@ TEST(NextCard, every_operation_survives_a_lossy_network_and_an_atomic_executes_o
 }
 
 TEST(NextCard, tags_match_in_order_on_a_lossy_network) { for_seeds(match_tags); }
+
+TEST(NextCard, a_shared_queue_gets_its_entry_back_when_a_qp_is_reset_in_mid_message) {
+  Rig rig(Chip::kNext, {.faults = {"link.drop,nth=2,frames=requests"}});
+  Node a(rig.a, 0);
+  Node b(rig.b, 1);
+  a.connect(2, b);
+  b.connect(2, a);
+  b.receive(7, 0, 4096);
+  a.send(2, {.opcode = Opcode::kSend}, 0, 2048);
+  simulate(100us);
+  b.reset(2);
+  simulate();
+  ASSERT_EQ(b.cqes.size(), 1U);
+  EXPECT_EQ(b.cqes[0].wr_id, 7U);
+  EXPECT_EQ(b.cqes[0].status, Status::kFlushed);
+}
 
 TEST(NextCard, a_bad_key_changes_no_byte_and_flushes_what_follows) {
   Rig rig(Chip::kNext);

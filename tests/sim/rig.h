@@ -98,9 +98,11 @@ std::string chip_name(const testing::TestParamInfo<Chip>& info);
 // chips_under_test(), less all but `chip`.
 std::vector<Chip> only(Chip chip);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a type's name cannot be bracketed
 #define HBLSIM_SUITE(Suite, chips)                      \
   using Suite = OnEachChip;                             \
   GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Suite); \
   INSTANTIATE_TEST_SUITE_P(Card, Suite, testing::ValuesIn(chips), chip_name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace hblsim::test

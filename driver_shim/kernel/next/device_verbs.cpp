@@ -71,8 +71,9 @@ void query_device_ex(const Request& request) {
   reply.hca_core_clock = 1'000'000;  // in kHz: timestamps count nanoseconds
   if (request.device.has(abi::capability::kTagMatching)) {
     constexpr std::uint32_t kOnRc = 1;
-    reply.tm_caps = {hw::kMaxRendezvousHeaderBytes, kMaxTags, kOnRc, kMaxWorkRequests,
-                     hw::kMaxSges};
+    const bool rendezvous = request.device.has(abi::capability::kRdmaRead);
+    reply.tm_caps = {rendezvous ? hw::kMaxRendezvousHeaderBytes : 0, kMaxTags, kOnRc,
+                     kMaxWorkRequests, hw::kMaxSges};
   }
   reply.response_length = static_cast<std::uint32_t>(
       std::min(sizeof reply, request.attributes.length(UVERBS_ATTR_CORE_OUT)));
