@@ -75,9 +75,9 @@ TEST(HblPerf, EachTimeOutsideTheCardMovesAFigure) {
       {"host.socket_send=50us", ping, "sim_time_ns"},
       {"driver.qp_drain=6s", ping, "sim_time_ns"},
       // These are the simulator's own, and should move only its cost.
-      {"host.quantum=0", ping, "systemc_events"},
-      {"host.poll_deadline_min=100ns", slow, "systemc_events"},
-      {"host.poll_deadline_max=2us", slow, "systemc_events"},
+      {"host.quantum=0", ping, "turns"},
+      {"host.poll_deadline_min=100ns", slow, "turns"},
+      {"host.poll_deadline_max=2us", slow, "turns"},
   }};
   for (const auto& [setting, work, figure] : levers) {
     EXPECT_GT(perf("-n 2 --set " + setting, work).total(figure), perf("-n 2", work).total(figure))

@@ -297,7 +297,9 @@ void Endpoint::post(u64 remote, u64 bytes, const Fields& swqe, const Fields& rwq
 }
 
 void Endpoint::ring() {
-  os.store(fifo_registers, qpn << 32 | (options.gaudi3 ? pi : pi % options.entries), 8);
+  os.store(fifo_registers,
+           u64{options.port - 1} << 56 | qpn << 32 | (options.gaudi3 ? pi : pi % options.entries),
+           8);
 }
 
 u64 Endpoint::produced() const { return *reinterpret_cast<volatile std::uint32_t*>(cq_index); }

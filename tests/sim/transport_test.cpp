@@ -221,7 +221,11 @@ TEST_P(Transport, a_lost_ack_costs_one_timeout_of_2_to_the_t_plus_2_microseconds
 }
 
 TEST_P(Transport, a_rendezvous_recovers_when_every_report_of_room_is_lost) {
-  Rig rig(GetParam(), {.faults = {"link.drop=1,at=100us,for=50us,card=0,frames=acks"}});
+  RigOptions options;
+  for (int nth = 1; nth <= 17; ++nth) {
+    options.faults.push_back(fmt::format("link.drop,nth={},at=100us,card=0,frames=acks", nth));
+  }
+  Rig rig(GetParam(), options);
   const auto [sender, receiver] =
       rig.connect({.wq_type = wq_type::kRendezvous}, {.entries = 4, .timeout = 5});
   const Buffer source(rig.a, Memory::kDevice, 64);
@@ -233,7 +237,7 @@ TEST_P(Transport, a_rendezvous_recovers_when_every_report_of_room_is_lost) {
   for (int i = 0; i < 50; ++i) sender.post({.local = source.address, .size = 64});
   sender.flush();
   simulate();
-  EXPECT_GE(rig.bench.cluster().fault_counts().at(0).strikes, 15U);
+  EXPECT_GE(rig.total(&Counters::duplicate_psns), 1U);
   EXPECT_EQ(sender.requester_cqes.size(), 50U);
   EXPECT_EQ(receiver.requester_cqes.size(), 50U);
 }
