@@ -77,8 +77,7 @@ void Generator::write_settings() {
 }
 
 void Generator::write_faults() {
-  lossy_ = random_.percent(50);
-  if (lossy_) {
+  if (random_.percent(50)) {
     for (const char* kind : {"drop", "corrupt", "duplicate", "reorder"}) {
       if (!random_.percent(45)) continue;
       const char* const frames = random_.pick({"", "", ",frames=requests", ",frames=acks"});
@@ -220,10 +219,9 @@ void Generator::write_connections() {
     words += maybe(20, fmt::format("window={}", random_.pick({1, 2, 7, 24})));
     words += maybe(50, fmt::format("key={:#x}", random_.next() >> 32));
     if (qp.serves != Serves::kNothing) {
-      // A rendezvous waits for ever if a whole ring's reports of free entries are lost.
       words += fmt::format(" peer-type={} peer-entries={}",
                            qp.serves == Serves::kReads ? "read-endpoint" : "sender",
-                           std::max(random_.pick({4, 8, 16, 64}), lossy_ ? 16 : 4));
+                           random_.pick({4, 8, 16, 64}));
     }
     line("qp {} card={} port={} asid={} peer-asid={} entries={} mtu={}{}{}", qp.name, qp.card,
          port.number, qp.asids[0], qp.asids[1], qp.entries, qp.mtu_bytes, qp.wide ? " wide" : "",

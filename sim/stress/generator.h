@@ -90,7 +90,6 @@ class Generator {
   Random& random_;
   std::string text_;
   bool pages_64k_ = false;
-  bool lossy_ = false;
   bool crowded_ = false;
   unsigned numbers_taken_ = 0;
   unsigned victims_ = 0;
