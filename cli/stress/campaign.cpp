@@ -103,6 +103,7 @@ std::string Campaign::other_options() const {
   for (const std::string& config : run.model.configs) words += " --config " + config;
   for (const std::string& spec : run.rtl.specs) words += " --rtl " + spec;
   if (run.model.chip && !options_.files.empty()) words += " --chip " + *run.model.chip;
+  if (run.seed_given) words += " --seed " + run.seed;
   if (run.strict) words += " --strict";
   if (run.topology) words += " --topology " + *run.topology;
   if (run.servers) words += " --servers " + *run.servers;

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <fstream>
 #include <stdexcept>
 
 #include "cli/about.h"
@@ -46,6 +47,11 @@ int run_points(const SweepFolder& folder, Shard shard, unsigned width) {
   run_jobs(pending.size(), width, job, [&](std::size_t i, int status) {
     constexpr std::size_t kMaxShown = 5;
     if (status != 0) failures[pending[i]] = status;
+    // A run that was refused wrote no report, and still gets its row.
+    if (status != 0 && !folder.result(pending[i])) {
+      std::ofstream(folder.stem(pending[i]).string() + ".json")
+          << "{\"exit_status\": " << status << "}\n";
+    }
     if (status != 0 && failures.size() <= kMaxShown) {
       progress.erase();
       const std::filesystem::path stem = folder.stem(pending[i]);

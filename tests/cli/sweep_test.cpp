@@ -51,6 +51,14 @@ TEST_F(Sweep, ResumesAfterFailuresAndInterruptions) {
   EXPECT_EQ(read_file(scratch / "ran"), "1\n2\n3\n2\n3\n4\n");
 }
 
+TEST_F(Sweep, APointThatIsRefusedHasItsRow) {
+  EXPECT_EQ(sh("hblsim sweep --topology loopback --vary card=0,5 --fault "
+               "'link.drop=0.1,card={card}' -- true")
+                .status,
+            125);
+  EXPECT_EQ(ok("cut -d, -f1 sweep/results.csv | wc -l"), "3\n");
+}
+
 TEST_F(Sweep, SeedsFiguresAndOddTextReachTheTable) {
   const Outcome outcome =
       sh(R"(hblsim sweep --vary "word==a'\`b\`,\"q" --seeds 7-8 --figure 'twice=is ([0-9]+)' )"

@@ -43,8 +43,9 @@ caught=0
 for i in "${!blocks[@]}"; do
   verdict=MISSED
   rm -rf out
-  # A refusal to run would fail too, so it takes a failed case.
-  if ! stress "${blocks[i]}=build/bug$i.so" >log 2>&1 && grep -qs '<failure' out/junit.xml; then
+  # A refusal to run would fail too, so it takes a failed case; and a broken plug-in would crash.
+  if ! stress "${blocks[i]}=build/bug$i.so" >log 2>&1 &&
+    grep -s '<failure' out/junit.xml | grep -v 'type="crash"' >failures; then
     verdict=caught
     ((++caught))
   fi
