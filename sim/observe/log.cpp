@@ -25,6 +25,11 @@ std::uint32_t topics_named(std::string_view name) {
   return index == kTopicNames.size() ? kAllTopics : 1U << index;
 }
 
+// Some kinds recur with every packet, and emplace() allocates even for one that is there.
+bool first_of_its_kind(std::set<std::string, std::less<>>& shown, std::string_view kind) {
+  return !shown.contains(kind) && shown.emplace(kind).second;
+}
+
 }  // namespace
 
 Log::Log(Sink sink) : sink_(std::move(sink)) {
@@ -44,11 +49,11 @@ void Log::enable(std::string_view filter) {
 
 void Log::warn(std::string_view kind, std::string_view message) {
   ++warnings_;
-  if (shown_.emplace(kind).second) emit(now(), "warning", message);
+  if (first_of_its_kind(shown_, kind)) emit(now(), "warning", message);
 }
 
 void Log::note(std::string_view kind, std::string_view message) {
-  if (shown_.emplace(kind).second) emit(now(), "note", message);
+  if (first_of_its_kind(shown_, kind)) emit(now(), "note", message);
 }
 
 void Log::print_at(Time at, Topic topic, std::string_view message) {
