@@ -23,6 +23,8 @@ struct RequesterContext {
   Raw encode() const;
 
   std::uint32_t mtu_bytes() const { return 1024U << mtu; }
+  // Not route.priority, which only marks its packets.
+  std::uint8_t scheduling_priority() const { return scheduler_queue % 4; }
 
   Route route;
   std::uint32_t remote_key = 0;

@@ -29,7 +29,7 @@ void PortCore::report(Dma::Mishap mishap, VirtualAddress where) {
 void PortCore::wake(RequesterContext& qp, std::uint32_t qpn, Time at) {
   if (qp.in_work || !requester::can_send(qp, rules.ring(qp))) return;
   qp.in_work = true;
-  seams.scheduler.send({qpn, static_cast<std::uint8_t>(qp.scheduler_queue % 4)}, at);
+  seams.scheduler.send({qpn, qp.scheduling_priority()}, at);
 }
 
 void PortCore::fail(RequesterContext& qp, std::uint32_t qpn, QpError error, Time at,

@@ -73,7 +73,7 @@ void Tx::begin_turn(RequesterContext& qp, std::uint32_t qpn, Time at) {
 
 void Tx::end_turn(RequesterContext& qp, std::uint32_t qpn, Time at) {
   if (qp.pacing_cycles != 0 && requester::can_send(qp, port_.rules.ring(qp))) {
-    scheduler_.accept_later({qpn, static_cast<std::uint8_t>(qp.scheduler_queue % 4)},
+    scheduler_.accept_later({qpn, qp.scheduling_priority()},
                             at + port_.params.cycles(qp.pacing_cycles));
   } else {
     qp.in_work = false;
