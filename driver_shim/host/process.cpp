@@ -19,6 +19,7 @@ struct Region {
   std::uint64_t start;
   std::uint64_t end;
   bool writable;
+  bool is_private;  // a private file mapping is not: it shows the file until it is written
   std::string path;
   bool huge;
 };
@@ -32,20 +33,31 @@ std::vector<Region> read_regions(pid_t pid, const char* file = "maps") {
     const std::string line = text.substr(start, end - start);
     Region region{};
     char write = '-';
+    char sharing = 's';
     if (line.starts_with("VmFlags:") && !regions.empty()) {
       // MAP_HUGETLB, or MADV_HUGEPAGE.
       regions.back().huge =
           line.find(" ht") != std::string::npos || line.find(" hg") != std::string::npos;
     }
-    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*c%c", &region.start, &region.end,
-                    &write) != 3) {
+    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*c%c%*c%c", &region.start, &region.end,
+                    &write, &sharing) != 4) {
       continue;
     }
     region.writable = write == 'w';
     region.path = line.substr(std::min(line.find('/'), line.size()));
+    region.is_private = sharing == 'p' && region.path.empty();
     regions.push_back(std::move(region));
   }
   return regions;
+}
+
+bool all_are(bool Region::*quality, const std::vector<Region>& regions, std::uint64_t address,
+             std::uint64_t bytes) {
+  const std::uint64_t end = address + bytes;
+  for (const Region& region : regions) {
+    if (region.*quality && region.start <= address && address < region.end) address = region.end;
+  }
+  return address >= end;
 }
 
 }  // namespace
@@ -117,22 +129,18 @@ bool Process::write(std::uint64_t address, std::span<const std::uint8_t> from) {
 }
 
 bool Process::writable(std::uint64_t address, std::uint64_t bytes) {
-  const std::uint64_t end = address + bytes;
-  if (!reachable() || end < address) return false;
+  if (!reachable() || address + bytes < address) return false;
   const std::vector<Region> regions = read_regions(pid_);
   if (regions.empty()) return errand(Errand::kCheckMapped, address, bytes) == 0;
-  for (const Region& region : regions) {
-    if (region.writable && region.start <= address && address < region.end) address = region.end;
-  }
-  return address >= end;
+  return all_are(&Region::writable, regions, address, bytes);
 }
 
 bool Process::on_huge_pages(std::uint64_t address, std::uint64_t bytes) {
-  const std::uint64_t end = address + bytes;
-  for (const Region& region : read_regions(pid_, "smaps")) {
-    if (region.huge && region.start <= address && address < region.end) address = region.end;
-  }
-  return address >= end;
+  return all_are(&Region::huge, read_regions(pid_, "smaps"), address, bytes);
+}
+
+bool Process::is_private(std::uint64_t address, std::uint64_t bytes) {
+  return reachable() && all_are(&Region::is_private, read_regions(pid_), address, bytes);
 }
 
 std::vector<std::uint8_t> Process::read_watched(const std::vector<channel::Watch>& watches) {

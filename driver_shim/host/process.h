@@ -31,6 +31,7 @@ class Process final : public kernel::Process {
   bool write(std::uint64_t address, std::span<const std::uint8_t> from) override;
   bool writable(std::uint64_t address, std::uint64_t bytes) override;
   bool on_huge_pages(std::uint64_t address, std::uint64_t bytes) override;
+  bool is_private(std::uint64_t address, std::uint64_t bytes) override;
   std::shared_ptr<kernel::File> file(int fd) override;
   std::optional<kernel::Inode> inode(int fd) override;
   int install(std::shared_ptr<kernel::File> file) override;

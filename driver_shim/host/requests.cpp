@@ -47,7 +47,7 @@ bool Scheduler::execute(Thread& thread) {
         add_flaw(fmt::format("{} was parked by force in {}", thread.name,
                              slot.request.wait.what.data()));
       }
-      table_.park(thread);
+      table_.park(thread, params_.wake_interval);
       return false;
     case Op::kWake:
       slot.reply.result = table_.wake_key(thread, args[0], args[1]);

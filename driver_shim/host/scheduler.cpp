@@ -41,7 +41,7 @@ Scheduler::Scheduler(kernel::System& system, const Params& params, Log& log,
       surroundings_(keeper, channel, table_, attend) {
   system_.on_memory_written = [this](std::uint64_t offset, std::uint64_t bytes) {
     ++progress_;
-    table_.wake_watchers(Space::kDriverMemory, offset, bytes, params_.wake_interval);
+    table_.wake_watchers(Space::kDriverMemory, offset, bytes);
     table_.wake_spinners(nullptr, now());
   };
   system_.on_pinned_memory_written = [this](kernel::Process& owner) {
@@ -49,7 +49,7 @@ Scheduler::Scheduler(kernel::System& system, const Params& params, Log& log,
     table_.wake_for_dma(owner);
   };
   system_.on_registers_changed = [this] {
-    table_.wake_watchers(Space::kRegisters, 0, ~std::uint64_t{0}, params_.wake_interval);
+    table_.wake_watchers(Space::kRegisters, 0, ~std::uint64_t{0});
   };
 }
 
@@ -196,6 +196,16 @@ bool Scheduler::awaits_outside() const {
          });
 }
 
+void Scheduler::run_model(Time limit) {
+  const bool looks_at_memory = std::ranges::any_of(table_.threads(), [](const auto& thread) {
+    return thread->state == State::kOutside ||
+           (thread->state == State::kParked && (thread->wait.on_dma || !thread->own_memory.empty()));
+  });
+  if (!looks_at_memory) system_.begin_dma_batch();
+  model_.run(limit);
+  system_.end_dma_batch();
+}
+
 // While something outside is awaited, simulated time runs no faster than wall time; if it did,
 // every timeout would expire at once. Gives whether `next` may be reached now.
 bool Scheduler::keep_pace(Time next) {
@@ -210,7 +220,7 @@ bool Scheduler::keep_pace(Time next) {
       std::chrono::ceil<std::chrono::microseconds>(std::min<Time>(next - pace_limit_, kIdleWait)));
   update();
   ++moves_;
-  if (pace_limit_ > now()) model_.run(std::min(pace_limit_, next));
+  if (pace_limit_ > now()) run_model(std::min(pace_limit_, next));
   if (!surroundings_.has_news() && now() < next) retest(true);
   return false;
 }
@@ -218,7 +228,7 @@ bool Scheduler::keep_pace(Time next) {
 bool Scheduler::advance(Time next, Time limit) {
   if (!has_threads() && !releasing()) {
     if (next != kNever && next - now() <= kLull) {
-      model_.run(std::min(limit, next + kLull));
+      run_model(std::min(limit, next + kLull));
     } else {
       surroundings_.await_news(5 * kIdleWait);
     }
@@ -238,7 +248,7 @@ bool Scheduler::advance(Time next, Time limit) {
   }
   if (outside && paced_ && !releasing() && !keep_pace(std::min(next, limit))) return true;
   ++moves_;
-  model_.run(limit);
+  run_model(limit);
   return true;
 }
 

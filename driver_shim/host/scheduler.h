@@ -62,6 +62,7 @@ class Scheduler {
   bool retest(bool by_wall_time);
   bool give_up_connects();
   bool awaits_outside() const;
+  void run_model(Time limit);
   bool advance(Time next, Time limit);
   bool keep_pace(Time next);
 

@@ -37,7 +37,7 @@ struct Thread {
   std::uint64_t ticket = 0;  // among threads that are due together, the lowest goes first
 
   channel::Wait wait;
-  Time parked_at{0};
+  Time not_before{0};  // a change to what it watches wakes it no sooner
   std::vector<channel::Watch> watches;
   std::vector<std::uint8_t> own_memory;  // as it was when the wait began
   unsigned releases_awaited = 0;

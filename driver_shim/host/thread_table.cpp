@@ -160,7 +160,7 @@ void ThreadTable::enqueue(Thread& thread, State state) {
   on_wake_();
 }
 
-void ThreadTable::park(Thread& thread) {
+void ThreadTable::park(Thread& thread, Time least_poll) {
   Slot& slot = *thread.slot;
   thread.wait = slot.request.wait;
   if (thread.wait.unlocked != 0) wake_key(thread, thread.wait.unlocked, ~0U);
@@ -168,9 +168,10 @@ void ThreadTable::park(Thread& thread) {
   thread.watches.assign(slot.watches.begin(), slot.watches.begin() + watch_count);
   thread.own_memory = thread.process->read_watched(thread.watches);
   thread.state = State::kParked;
-  thread.parked_at = thread.clock();
+  const bool polls = !thread.watches.empty() && thread.own_memory.empty();
+  thread.not_before = thread.clock() + (polls ? least_poll : Time{0});
   const bool ends = thread.wait.deadline < channel::kEndOfTime;
-  thread.due = ends ? std::max({Time{thread.wait.deadline}, thread.clock(), now()}) : kNever;
+  thread.due = ends ? std::max({Time{thread.wait.deadline}, thread.not_before, now()}) : kNever;
   if (!thread.wait.again) thread.ticket = ++tickets_;
   slot.reply.result = static_cast<std::int64_t>(Woke::kDeadline);
   if (slot.signalled) wake(thread, Woke::kSignal, now());
@@ -200,15 +201,14 @@ void ThreadTable::wake_io() {
   }
 }
 
-void ThreadTable::wake_watchers(Space space, std::uint64_t address, std::uint64_t bytes,
-                                Time least_wait) {
+void ThreadTable::wake_watchers(Space space, std::uint64_t address, std::uint64_t bytes) {
   const auto overlaps = [&](const channel::Watch& watch) {
     return watch.space == space && watch.address < address + bytes &&
            address < watch.address + watch.bytes;
   };
   for (const auto& thread : threads_) {
     if (thread->state == State::kParked && std::ranges::any_of(thread->watches, overlaps)) {
-      wake(*thread, Woke::kEvent, thread->parked_at + least_wait);
+      wake(*thread, Woke::kEvent, thread->not_before);
     }
   }
 }

@@ -40,14 +40,14 @@ class ThreadTable {
   // Puts it behind the others that are due at its own clock's time.
   void enqueue(Thread& thread, Thread::State state);
   // Begins the wait that its slot asks for.
-  void park(Thread& thread);
+  // A poller of indices or registers stays parked for `least_poll` at least.
+  void park(Thread& thread, Time least_poll);
 
   // These end waits, at `at` or at the waiter's own clock, whichever is later.
   void wake(Thread& thread, channel::Woke why, Time at);
   unsigned wake_key(const Thread& waker, channel::Key key, std::uint64_t most);
   void wake_io();
-  void wake_watchers(channel::Watch::Space space, std::uint64_t address, std::uint64_t bytes,
-                     Time least_wait);
+  void wake_watchers(channel::Watch::Space space, std::uint64_t address, std::uint64_t bytes);
   // Wakes the spinners whose memory has changed: those of `owner`, or all.
   void wake_spinners(const kernel::Process* owner, Time at);
   void wake_for_dma(const kernel::Process& owner);

@@ -132,6 +132,10 @@ int Kernel::open(Process& caller, std::string_view path, int flags, std::shared_
 
 int Kernel::memory_fd() const { return parts_->machine.memory.fd(); }
 
+void Kernel::begin_dma_batch() { parts_->machine.memory.pinned_dma().begin_batch(); }
+
+void Kernel::end_dma_batch() { parts_->machine.memory.pinned_dma().end_batch(); }
+
 void Kernel::store(std::uint64_t address, std::span<const std::uint8_t> from, Time at) {
   parts_->link_at(address).store(on_card(address), from, std::max(at - now(), Time{0}));
 }

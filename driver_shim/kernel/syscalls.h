@@ -43,6 +43,8 @@ class Process : public std::enable_shared_from_this<Process> {
   // Whether the program asked for huge pages there. Those that the host gives unasked do not count,
   // since they differ from run to run.
   virtual bool on_huge_pages(std::uint64_t /*address*/, std::uint64_t /*bytes*/) { return false; }
+  // Whether the range's pages can be reached by no other address, in this process or another.
+  virtual bool is_private(std::uint64_t /*address*/, std::uint64_t /*bytes*/) { return false; }
 
   // These may be called only during one of this process's system calls.
   // The fake file behind a descriptor; null if it is closed or real.
@@ -115,6 +117,11 @@ class System {
   // Register access by system address. A store of 4 or 8 bytes is posted, leaving the CPU at `at`.
   virtual void store(std::uint64_t address, std::span<const std::uint8_t> from, Time at) = 0;
   virtual void load(std::uint64_t address, std::span<std::uint8_t> into) = 0;
+
+  // Between these two, the host promises that only the cards touch the programs' memory. Their
+  // writes to it may then be held back until the end.
+  virtual void begin_dma_batch() {}
+  virtual void end_dma_batch() {}
 
   // Set by the host, to wake parked threads. Each is called after the change.
   std::function<void(std::uint64_t offset, std::uint64_t bytes)> on_memory_written;  // in memory_fd

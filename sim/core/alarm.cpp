@@ -24,7 +24,7 @@ sc_core::sc_time to_sc(Time span) { return sc_core::sc_time::from_value(span.cou
 
 }  // namespace
 
-Time now() { return Time{sc_core::sc_time_stamp().value()}; }
+Time now() { return Time{sc_core::sc_get_curr_simcontext()->time_stamp().value()}; }
 
 // SystemC cannot delete a process, so those of destroyed alarms wait here for new owners.
 struct Alarm::Process {

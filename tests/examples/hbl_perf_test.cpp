@@ -85,6 +85,17 @@ TEST(HblPerf, EachTimeOutsideTheCardMovesAFigure) {
   }
 }
 
+TEST(HblPerf, AWakeIntervalHoldsForAPollersDeadlinesToo) {
+  const auto run = [](const std::string& iterations) {
+    return perf("-n 2 --set host.wake_interval=40us", "write-bw --size 1MiB --iters " + iterations);
+  };
+  const auto brief = run("2");
+  const auto longer = run("42");
+  const auto more = [&](const char* figure) { return longer.total(figure) - brief.total(figure); };
+  // Posting takes a few turns as well.
+  EXPECT_LE(more("turns"), 1.25 * more("active_time_ns") / 40'000);
+}
+
 TEST(HblPerf, ChecksItsDataInEveryShape) {
   const std::vector<std::pair<std::string, std::string>> shapes{
       {"-n 2", "--size 1 --iters 300 --depth 16 --batch 15 --cq-interval 15"},

@@ -83,8 +83,10 @@ Pin HostMemory::pin(Process& owner, AddressRange pages,
   const std::uint64_t span = round_up(pages.bytes, kSpacing) + kSpacing;
   if (!kPins.contains(next_pin_ + span)) refuse(ENOMEM, "the run has used up its bus addresses");
   const std::uint64_t bus_address = std::exchange(next_pin_, next_pin_ + span);
-  pins_.emplace(bus_address, Pinned{owner.shared_from_this(), pages, std::move(on_gone)});
-  return {bus_address, Cleanup([this, bus_address] { pins_.erase(bus_address); })};
+  pins_.emplace(bus_address, PinnedPages{owner.shared_from_this(), pages, std::move(on_gone)});
+  return {bus_address, Cleanup([this, bus_address] {
+ pinned_dma_.flush();
+ pins_.erase(bus_address); })};
 }
 
 bool HostMemory::transfer(bool write, std::uint64_t bus_address, std::span<std::uint8_t> data) {
@@ -103,15 +105,13 @@ bool HostMemory::transfer(bool write, std::uint64_t bus_address, std::span<std::
   if (found == pins_.begin()) return false;
   --found;
   const std::uint64_t offset = bus_address - found->first;
-  const Pinned& pin = found->second;
+  PinnedPages& pin = found->second;
   if (offset + data.size() > pin.pages.bytes) return false;
 
   const std::uint64_t address = pin.pages.base + offset;
-  if (!(write ? pin.owner->write(address, data) : pin.owner->read(address, data))) {
-    // The program has let go of the pages. A board would still have them, seen by nobody.
-    if (!write) std::ranges::fill(data, 0);
-    pin.on_gone(address);
-  } else if (write && system_.on_pinned_memory_written) {
+  if (!write) {
+    pinned_dma_.read(pin, address, data);
+  } else if (pinned_dma_.write(pin, address, data) && system_.on_pinned_memory_written) {
     system_.on_pinned_memory_written(*pin.owner);
   }
   return true;

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "driver_shim/kernel/base/cleanup.h"
+#include "driver_shim/kernel/base/pinned_dma.h"
 #include "driver_shim/kernel/base/range_allocator.h"
 #include "driver_shim/kernel/params.h"
 #include "driver_shim/kernel/syscalls.h"
@@ -43,14 +44,9 @@ class HostMemory {
 
   // A card's DMA. False if nothing is there.
   bool transfer(bool write, std::uint64_t bus_address, std::span<std::uint8_t> data);
+  PinnedDma& pinned_dma() { return pinned_dma_; }
 
  private:
-  struct Pinned {
-    std::shared_ptr<Process> owner;
-    AddressRange pages;
-    std::function<void(std::uint64_t)> on_gone;
-  };
-
   void zero(AddressRange range) const;
 
   const Params& params_;
@@ -61,7 +57,8 @@ class HostMemory {
   RangeAllocator fresh_;
   RangeAllocator resting_{{}};
   std::uint64_t allocated_bytes_ = 0;
-  std::map<std::uint64_t, Pinned> pins_;
+  std::map<std::uint64_t, PinnedPages> pins_;
+  PinnedDma pinned_dma_;
   std::uint64_t next_pin_;  // never reused, so that a stale DMA finds nothing
 };
 

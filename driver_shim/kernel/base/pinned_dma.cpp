@@ -1,0 +1,126 @@
+#include "driver_shim/kernel/base/pinned_dma.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace hblsim::kernel {
+namespace {
+
+// Smaller accesses are descriptors and flags, which would only break up the streams.
+constexpr std::uint64_t kLeastStreamedBytes = 1024;
+// It stays in the CPU's cache.
+constexpr std::uint64_t kMostHeldBytes = 128 << 10;
+
+bool overlap(AddressRange a, AddressRange b) { return a.base < b.end() && b.base < a.end(); }
+
+bool write_through(PinnedPages& pin, std::uint64_t address, std::span<const std::uint8_t> from) {
+  const bool written = pin.owner->write(address, from);
+  if (!written) pin.on_gone(address);
+  return written;
+}
+
+}  // namespace
+
+PinnedDma::Streams* PinnedDma::streams_for(PinnedPages& pin, AddressRange access, bool write) {
+  if (!batching_) return nullptr;
+  const bool large = access.bytes >= kLeastStreamedBytes;
+  // Shared pages may be reached by another address, where a late write would be missed.
+  if (large && !pin.is_private) {
+    pin.is_private = pin.owner->is_private(pin.pages.base, pin.pages.bytes);
+  }
+  const bool streamed = large && *pin.is_private;
+
+  const auto used = std::span(streams_).first(streams_used_);
+  const auto found = std::ranges::find(used, pin.owner.get(), &Streams::owner);
+  if (found != used.end()) {
+    if (overlap(access, found->held)) found->flush();
+    if (write && overlap(access, found->ahead)) found->ahead = {};
+    return streamed ? &*found : nullptr;
+  }
+  if (!streamed) return nullptr;
+  if (streams_used_ == streams_.size()) streams_.emplace_back();
+  Streams& fresh = streams_[streams_used_++];
+  fresh.owner = pin.owner.get();
+  return &fresh;
+}
+
+void PinnedDma::read(PinnedPages& pin, std::uint64_t address, std::span<std::uint8_t> into) {
+  const AddressRange wanted{address, into.size()};
+  Streams* const streams = streams_for(pin, wanted, false);
+  if (streams != nullptr && streams->read_ahead(pin, wanted)) {
+    std::memcpy(into.data(), &streams->ahead_bytes[address - streams->ahead.base], into.size());
+  } else if (!pin.owner->read(address, into)) {
+    std::ranges::fill(into, 0);
+    pin.on_gone(address);
+  }
+}
+
+// Gives whether `ahead` now holds what is wanted.
+bool PinnedDma::Streams::read_ahead(PinnedPages& pin, AddressRange wanted) {
+  if (wanted.base != streak.end()) {
+    if (streak.bytes != 0) last_streak_bytes = streak.bytes;
+    streak = {wanted.base, 0};
+  }
+  streak.bytes += wanted.bytes;
+  if (ahead.contains(wanted.base) && wanted.end() <= ahead.end()) return true;
+
+  // A stream is likely to last as long as the last one, or else as long again as it has.
+  const std::uint64_t likely = last_streak_bytes >= streak.bytes
+                                   ? last_streak_bytes - streak.bytes + wanted.bytes
+                                   : streak.bytes;
+  const AddressRange window{wanted.base,
+                            std::min({likely, kMostHeldBytes, pin.pages.end() - wanted.base})};
+  if (window.bytes <= wanted.bytes) return false;
+  if (overlap(window, held)) flush();
+  ahead_bytes.resize(kMostHeldBytes);
+  const bool found = pin.owner->read(window.base, std::span(ahead_bytes).first(window.bytes));
+  ahead = found ? window : AddressRange{};
+  return found;
+}
+
+bool PinnedDma::write(PinnedPages& pin, std::uint64_t address, std::span<const std::uint8_t> from) {
+  Streams* const streams = streams_for(pin, {address, from.size()}, true);
+  if (streams == nullptr) return write_through(pin, address, from);
+  if (streams->held_for != &pin || address != streams->held.end() ||
+      streams->held.bytes + from.size() > kMostHeldBytes) {
+    streams->flush();
+    streams->held_for = &pin;
+    streams->held.base = address;
+  }
+  streams->held.bytes += from.size();
+  streams->held_bytes.insert(streams->held_bytes.end(), from.begin(), from.end());
+  streams->held_sizes.push_back(from.size());
+  return true;
+}
+
+void PinnedDma::Streams::flush() {
+  if (held_for == nullptr) return;
+  PinnedPages& pin = *std::exchange(held_for, nullptr);
+  const std::uint64_t base = std::exchange(held, {}).base;
+  if (!pin.owner->write(base, held_bytes)) {
+    // The writes beyond a hole must still land, and a warning must name the one that did not.
+    std::size_t done = 0;
+    for (const std::size_t bytes : held_sizes) {
+      write_through(pin, base + done, std::span(held_bytes).subspan(done, bytes));
+      done += bytes;
+    }
+  }
+  held_bytes.clear();
+  held_sizes.clear();
+}
+
+void PinnedDma::flush() {
+  for (Streams& streams : std::span(streams_).first(std::exchange(streams_used_, 0))) {
+    streams.flush();
+    if (streams.streak.bytes != 0) streams.last_streak_bytes = streams.streak.bytes;
+    streams.streak = streams.ahead = {};
+  }
+}
+
+void PinnedDma::end_batch() {
+  flush();
+  batching_ = false;
+}
+
+}  // namespace hblsim::kernel

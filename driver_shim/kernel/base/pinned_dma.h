@@ -1,0 +1,66 @@
+// The cards' accesses to programs' pinned pages.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "driver_shim/kernel/syscalls.h"
+#include "sim/config/chip.h"
+
+namespace hblsim::kernel {
+
+struct PinnedPages {
+  std::shared_ptr<Process> owner;
+  AddressRange pages;
+  std::function<void(std::uint64_t address)> on_gone;
+  std::optional<bool> is_private;  // asked at the first large access
+};
+
+// Reaching into another process costs a system call, which is more than copying a packet does. So
+// within a batch, streams are read ahead and written late, which the cards cannot tell.
+class PinnedDma {
+ public:
+  // Pages that the program has let go of read as zeros. A board would still have them, seen by
+  // nobody.
+  void read(PinnedPages& pin, std::uint64_t address, std::span<std::uint8_t> into);
+  // False if the pages are known to be gone.
+  bool write(PinnedPages& pin, std::uint64_t address, std::span<const std::uint8_t> from);
+
+  // Between these two, nothing else may touch the programs' memory.
+  void begin_batch() { batching_ = true; }
+  void end_batch();
+  // Call it before a pin is destroyed.
+  void flush();
+
+ private:
+  // One stream each way for a process.
+  struct Streams {
+    const Process* owner = nullptr;
+
+    AddressRange streak{};  // reads in this batch, each of which began where the last one ended
+    std::uint64_t last_streak_bytes = 0;
+    AddressRange ahead{};
+    std::vector<std::uint8_t> ahead_bytes;
+
+    PinnedPages* held_for = nullptr;
+    AddressRange held{};
+    std::vector<std::uint8_t> held_bytes;
+    std::vector<std::size_t> held_sizes;
+
+    bool read_ahead(PinnedPages& pin, AddressRange wanted);
+    void flush();
+  };
+
+  // Null if the access is best made directly; whatever it overlaps has then been written.
+  Streams* streams_for(PinnedPages& pin, AddressRange access, bool write);
+
+  bool batching_ = false;
+  std::vector<Streams> streams_;
+  std::size_t streams_used_ = 0;
+};
+
+}  // namespace hblsim::kernel
