@@ -96,6 +96,7 @@ void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {
       }
     }
     qp = {};
+    buffer_.abort(qpn);
     requester_.timer().stop(qpn);
     return qps_.forget(qpn);
   }

@@ -65,8 +65,16 @@ void GaudiPort::write_context(const regs::ContextWrite& write) {
     return core_.visit_responder(qpn, now(),
                                  [write](ResponderContext& qp, Time) { merge(qp, write); });
   }
-  core_.visit_requester(qpn, now(), [this, qpn, write](RequesterContext& qp, Time at) {
+  // The visit may have to wait, and a payload could arrive meanwhile.
+  RequesterContext after;
+  after.valid = true;
+  merge(after, write);
+  const bool stops =
+      !after.valid || (after.cc_mode == formats::cc_mode::kFixedWindow && after.window == 0);
+  if (stops) tx_.abort(qpn);
+  core_.visit_requester(qpn, now(), [this, qpn, write, stops](RequesterContext& qp, Time at) {
     merge(qp, write);
+    if (stops) tx_.abort(qpn);
     if (qp.valid) {
       valid_requesters_.insert(qpn);
     } else {

@@ -18,6 +18,7 @@ class Tx : public Callee<Turn> {
   Tx(PortCore& port, Mac& mac, Retransmit& retransmit, Retire& retire, Congestion& congestion);
 
   void accept(Turn turn, Time at) override;
+  void abort(std::uint32_t qpn) { buffer_.abort(qpn); }
 
  private:
   struct QueuedTurn {

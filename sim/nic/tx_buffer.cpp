@@ -49,6 +49,12 @@ void TxBuffer::read(SliceId slice, VirtualAddress from, std::span<std::uint8_t> 
   port_.dma.read(from, into, at, std::move(done), &open.packet->journey.read);
 }
 
+void TxBuffer::abort(std::uint32_t qpn) {
+  for (std::size_t i = 0; i < filling_.size(); ++i) {
+    if (filling_[i].packet->source_qpn == qpn) filling_[i].packet->corrupted = true;
+  }
+}
+
 void TxBuffer::settle(SliceId slice, Time at) {
   Slice& settled = filling_[slice - filled_];
   settled.ready = std::max(settled.ready, at);

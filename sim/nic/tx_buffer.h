@@ -34,6 +34,9 @@ class TxBuffer {
             Done also = {});
   // All its reads are issued.
   void close(SliceId slice, Time at) { settle(slice, at); }
+  // Spoils the FCS of the QP's packets that still wait for payload. The QP has been taken down,
+  // perhaps with its program, and then there is no memory left to read the payload from.
+  void abort(std::uint32_t qpn);
 
   // Called as each packet starts onto the wire, leaving room for another.
   std::function<void(std::uint32_t qpn, bool request)> on_sent;

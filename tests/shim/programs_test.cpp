@@ -297,6 +297,12 @@ TEST_F(Traffic, APeerKilledInMidTransferGivesAnErrorAndFreesItsCard) {
               HasSubstr("the write ended with"));
 }
 
+TEST_F(Traffic, ASenderKilledInMidTransferDeliversNoWrongByte) {
+  for (const std::string chip : {"gaudi2", "gaudi3", "next"}) {
+    pass("sim --chip " + chip + " -- verbs_guest sender_is_killed");
+  }
+}
+
 TEST_F(Traffic, ATimeoutSaysWhatHoldsEachQp) {
   const Finished result = script("sim --fault link.drop=1 --timeout 5ms -- verbs_guest one_thread");
   EXPECT_EQ(result.status, 124);

@@ -20,6 +20,7 @@ struct Address {
   uint32_t qpns[kQps];
   uint32_t key;
   uint64_t buffers;
+  union ibv_gid gid;
 };
 
 static struct End near;
@@ -39,6 +40,7 @@ static struct Address open_end(struct End* end, const char* name) {
                            IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
   CHECK(end->region);
   struct Address address = {.key = end->region->rkey, .buffers = (uintptr_t)end->buffers};
+  CHECK(ibv_query_gid(end->context, 1, 0, &address.gid) == 0);
   for (int i = 0; i < kQps; ++i) {
     end->cqs[i] = ibv_create_cq(end->context, 16, NULL, NULL, 0);
     struct ibv_qp_init_attr wanted = {.send_cq = end->cqs[i],
@@ -64,7 +66,7 @@ static void connect_end(struct End* end, const struct Address* peer) {
                                      .ah_attr = {.is_global = 1, .port_num = 1},
                                      .timeout = 10,
                                      .retry_cnt = 7};
-    CHECK(ibv_query_gid(end->context, 1, 0, &attributes.ah_attr.grh.dgid) == 0);
+    attributes.ah_attr.grh.dgid = peer->gid;
     CHECK(ibv_modify_qp(end->qps[i], &attributes,
                         IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                             IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER) == 0);
@@ -163,4 +165,38 @@ CASE(peer_is_killed) {
   }
   printf("the write ended with: %s\n", ibv_wc_status_str(status));
   open_end(&far, "hbl_1");
+}
+
+// A board would keep the dead program's pages. What must not arrive is anything else.
+CASE(sender_is_killed) {
+  enum { kOld = 0xA5, kNew = 7 };
+  int partial = 0;
+  for (int delay_us = 0; delay_us < 10; ++delay_us) {
+    int up[2];
+    int down[2];
+    CHECK(pipe(up) == 0 && pipe(down) == 0);
+    const pid_t sender = fork();
+    memset((void*)near.buffers, kOld, sizeof near.buffers);
+    struct Address own = open_end(&near, sender == 0 ? "hbl_1" : "hbl_0");
+    CHECK(write(sender == 0 ? up[1] : down[1], &own, sizeof own) == sizeof own);
+    CHECK(read(sender == 0 ? down[0] : up[0], &target, sizeof target) == sizeof target);
+    connect_end(&near, &target);
+    if (sender == 0) {
+      usleep(1000);
+      for (int qp = 0; qp < kQps; ++qp) post_write(qp, kNew);
+      usleep((useconds_t)delay_us);
+      raise(SIGKILL);
+    }
+    CHECK(finish_process(sender) == 128 + SIGKILL);
+    sleep(1);
+    int arrived = 0;
+    for (int i = 0; i < kQps * kBytes; ++i) {
+      const uint8_t byte = near.buffers[i / kBytes][i % kBytes];
+      CHECK(byte == kOld || byte == kNew);
+      arrived += byte == kNew;
+    }
+    partial += arrived > 0 && arrived < kQps * kBytes;
+    CHECK(ibv_close_device(near.context) == 0);
+  }
+  CHECK(partial > 0);
 }
