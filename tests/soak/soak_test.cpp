@@ -1,0 +1,70 @@
+#include <iostream>
+#include <sstream>
+#include <vector>
+
+#include "tests/examples/simulation.h"
+
+namespace hblsim::test {
+namespace {
+
+struct Sample {
+  int round;
+  int resident_kib;
+  int descriptors;
+  int mappings;
+};
+
+std::vector<Sample> samples_in(const std::string& text) {
+  std::vector<Sample> samples;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    if (word != "sample") continue;
+    Sample& sample = samples.emplace_back();
+    words >> sample.round >> sample.resident_kib >> sample.descriptors >> sample.mappings;
+  }
+  return samples;
+}
+
+// From halfway, when every port has been used and the pools have reached their size.
+void expect_flat(const std::vector<Sample>& samples, int allowed_kib) {
+  ASSERT_GE(samples.size(), 10U);
+  const Sample& halfway = samples[samples.size() / 2];
+  EXPECT_GT(halfway.resident_kib, 0);
+  for (const Sample& sample : samples) {
+    EXPECT_EQ(sample.descriptors, halfway.descriptors) << "after round " << sample.round;
+#ifndef __SANITIZE_ADDRESS__  // which keeps what is freed
+    EXPECT_LE(sample.mappings, halfway.mappings + 4) << "after round " << sample.round;
+    EXPECT_LE(sample.resident_kib, halfway.resident_kib + allowed_kib)
+        << "after round " << sample.round;
+#endif
+  }
+}
+
+void soak(const std::string& chip, int rounds, int wqes, int allowed_kib) {
+  const Scratch scratch;
+  const std::string report = scratch / "report.json";
+  const Outcome outcome =
+      run("exec hblsim run --chip " + chip + " --report " + report +
+              " --fault link.drop=0.05% --fault link.corrupt=0.02% --fault link.duplicate=0.05%"
+              " --fault link.reorder=0.02% --fault link.down=0.005%,for=30us -- soak_guest $$ 1 " +
+              std::to_string(rounds) + " " + std::to_string(wqes),
+          3000);
+  std::cout << outcome.out << outcome.err;
+  ASSERT_EQ(outcome.status, 0);
+  const Simulation result{outcome, read_file(report)};
+  EXPECT_GE(result.figure("whole rounds "), rounds);
+  EXPECT_GE(result.figure("verified wqes "), wqes);
+  for (const char* label : {"killed opening ", "killed writing ", "killed closing "}) {
+    EXPECT_GE(result.figure(label), rounds / 40) << label;
+  }
+  EXPECT_EQ(run("jq -c '[.reproducible, [.faults[].strikes > 0]]' " + report).out,
+            "[true,[true,true,true,true,true]]\n");
+  expect_flat(samples_in(outcome.out), allowed_kib);
+}
+
+TEST(Soak, InMiniatureOnGaudi2) { soak("gaudi2", 60, 60'000, 4096); }
+TEST(Soak, InMiniatureOnGaudi3) { soak("gaudi3", 60, 60'000, 4096); }
+TEST(LongSoak, TenMillionWqesInTwoThousandRounds) { soak("gaudi2", 2000, 10'000'000, 1024); }
+
+}  // namespace
+}  // namespace hblsim::test
