@@ -262,6 +262,37 @@ TEST_F(Connected, ATagListHasItsSizeAndAMatchBeatsADelete) {
   }
 }
 
+// Software counts only the unexpected messages that it polls. If the card's count kept one that
+// went with its QP, every later tag would be held for ever.
+TEST_F(Connected, AnUnexpectedMessageDiscardedWithItsQpHoldsNoTagBack) {
+  const auto srq = make_tag_srq(b, 1);
+  const ibv_tmh header{IBV_TMH_EAGER, {}, 0, htobe64(7)};
+  std::memcpy(a.words.data(), &header, sizeof header);
+  const auto send_tag = [&](const Qp& sender) {
+    post_receive(srq.get(), 1, b.region.part(64, 24));
+    sender.post({.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED}, a.region.part(0, 24));
+    a.next_success();
+  };
+  {
+    const Qp sender(a), receiver(b, with_srq(b, srq.get()));
+    connect(sender, receiver);
+    send_tag(sender);
+  }
+  ASSERT_EQ(b.words[9], htobe64(7));
+  ASSERT_TRUE(b.has_no_completion());
+
+  ibv_sge buffer = b.word(0);
+  ibv_ops_wr add{0, nullptr, IBV_WR_TAG_ADD, IBV_OPS_SIGNALED | IBV_OPS_TM_SYNC}, *bad = nullptr;
+  add.tm = {.unexpected_cnt = 0, .add = {2, &buffer, 1, 7, ~std::uint64_t{0}}};
+  ASSERT_EQ(ibv_post_srq_ops(srq.get(), &add, &bad), 0);
+  EXPECT_EQ(b.next_success().wc_flags & IBV_WC_TM_SYNC_REQ, 0);
+
+  const Qp sender(a), receiver(b, with_srq(b, srq.get()));
+  connect(sender, receiver);
+  send_tag(sender);
+  EXPECT_EQ(b.next_success().wr_id, 2);
+}
+
 TEST_F(Connected, ARegionMayBeReadOnlyOrHaveAnotherAddress) {
   static const std::uint64_t kConstant = 77;
   void* constant = const_cast<std::uint64_t*>(&kConstant);
@@ -346,6 +377,9 @@ TEST(Capabilities, EachGatesItsVerbs) {
   const int tags = expected("tag_matching", HBLDV_NEXT_CAP_TAG_MATCHING);
   EXPECT_EQ(error_of([&] { make_tag_srq(a, 1); }), tags);
   EXPECT_EQ(standard.tm_caps.max_num_tags != 0, tags == 0);
+  // The card fetches a rendezvous with a read.
+  const bool reads = (direct.caps & HBLDV_NEXT_CAP_RDMA_READ) != 0;
+  EXPECT_EQ(standard.tm_caps.max_rndv_hdr_size != 0, tags == 0 && reads);
 }
 
 }  // namespace
