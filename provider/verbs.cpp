@@ -13,18 +13,9 @@
 namespace hblsim::provider {
 namespace {
 
-template <class Body>
-auto locked(const char* verb, ibv_context* verbs_context, Body body) {
-  return guard(verb, [&] {
-    Context& context = Context::of(verbs_context);
-    const std::lock_guard lock(context.mutex);
-    return body(context);
-  });
-}
-
 int query_device_ex(ibv_context* verbs_context, const ibv_query_device_ex_input* input,
                     ibv_device_attr_ex* attr, std::size_t bytes) {
-  return locked("query_device", verbs_context, [&](Context& context) {
+  return Context::locked("query_device", verbs_context, [&](Context& context) {
     ibv_device_attr_ex all = query_device(context.kernel());
     if (context.standard() != nullptr) Regions::advertise(all.orig_attr);
     give_attributes(all, input, attr, bytes);
@@ -36,12 +27,12 @@ int query_verbs_port(ibv_context* context, std::uint8_t port, ibv_port_attr* att
 }
 
 ibv_pd* alloc_pd(ibv_context* verbs_context) {
-  return locked("alloc_pd", verbs_context,
-                [](Context& context) -> ibv_pd* { return context.pds.make(context); });
+  return Context::locked("alloc_pd", verbs_context,
+                         [](Context& context) -> ibv_pd* { return context.pds.make(context); });
 }
 
 int dealloc_pd(ibv_pd* verbs_pd) {
-  return locked("dealloc_pd", verbs_pd->context, [&](Context& context) {
+  return Context::locked("dealloc_pd", verbs_pd->context, [&](Context& context) {
     if (context.standard() != nullptr && !context.standard()->regions().empty()) {
       throw Error{EBUSY, "the PD still has memory regions"};
     }
@@ -52,7 +43,7 @@ int dealloc_pd(ibv_pd* verbs_pd) {
 }
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t bytes, std::uint64_t iova, int access) {
-  return locked("reg_mr", pd->context, [&](Context& context) {
+  return Context::locked("reg_mr", pd->context, [&](Context& context) {
     if (context.standard() == nullptr) {
       throw Error{EOPNOTSUPP, "after hbldv_open_device, map memory through the accel device"};
     }
@@ -61,12 +52,13 @@ ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t bytes, std::uint64_t iova,
 }
 
 int dereg_mr(VerbsMr* region) {
-  return locked("dereg_mr", region->mr.context,
-                [&](Context& context) { context.standard()->regions().remove(region->mr); });
+  return Context::locked("dereg_mr", region->mr.context, [&](Context& context) {
+    context.standard()->regions().remove(region->mr);
+  });
 }
 
 ibv_cq* create_cq(ibv_context* verbs_context, int entries, ibv_comp_channel* channel, int vector) {
-  return locked("create_cq", verbs_context, [&](Context& context) -> ibv_cq* {
+  return Context::locked("create_cq", verbs_context, [&](Context& context) -> ibv_cq* {
     return context.cqs.make(context, entries, channel, vector, nullptr);
   });
 }
@@ -74,7 +66,7 @@ ibv_cq* create_cq(ibv_context* verbs_context, int entries, ibv_comp_channel* cha
 int destroy_cq(ibv_cq* cq) {
   std::unique_ptr<Cq> dying;
   KernelObject::Events events;
-  const int error = locked("destroy_cq", cq->context, [&](Context& context) {
+  const int error = Context::locked("destroy_cq", cq->context, [&](Context& context) {
     events = Cq::of(cq).destroy();
     dying = context.cqs.release(&Cq::of(cq));
   });
@@ -88,7 +80,7 @@ int destroy_cq(ibv_cq* cq) {
 
 int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
   int count = 0;
-  const int error = locked("poll_cq", cq->context, [&](Context&) {
+  const int error = Context::locked("poll_cq", cq->context, [&](Context&) {
     Completions* queue = Cq::of(cq).completions();
     if (queue == nullptr) throw Error{EOPNOTSUPP, "the program reads a direct CQ's ring itself"};
     count = queue->poll({completions, static_cast<std::size_t>(std::max(most, 0))});
@@ -97,8 +89,9 @@ int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
 }
 
 ibv_qp* create_qp_ex(ibv_context* verbs_context, ibv_qp_init_attr_ex* attr) {
-  return locked("create_qp", verbs_context,
-                [&](Context& context) { return &context.qps.make(context, *attr)->qp_base; });
+  return Context::locked("create_qp", verbs_context, [&](Context& context) {
+    return &context.qps.make(context, *attr)->qp_base;
+  });
 }
 
 ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) {
@@ -109,12 +102,13 @@ ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) {
 }
 
 int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
-  return locked("modify_qp", qp->context,
-                [&](Context&) { Qp::of(qp).modify(required(attr, "attr"), mask, nullptr); });
+  return Context::locked("modify_qp", qp->context, [&](Context&) {
+    Qp::of(qp).modify(required(attr, "attr"), mask, nullptr);
+  });
 }
 
 int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init_attr) {
-  return locked("query_qp", qp->context, [&](Context&) {
+  return Context::locked("query_qp", qp->context, [&](Context&) {
     Qp::of(qp).query(required(attr, "attr"), required(init_attr, "init_attr"));
   });
 }
@@ -122,7 +116,7 @@ int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init
 int destroy_qp(ibv_qp* qp) {
   std::unique_ptr<Qp> dying;
   KernelObject::Events events;
-  const int error = locked("destroy_qp", qp->context, [&](Context& context) {
+  const int error = Context::locked("destroy_qp", qp->context, [&](Context& context) {
     events = Qp::of(qp).destroy();
     dying = context.qps.release(&Qp::of(qp));
   });
@@ -132,8 +126,8 @@ int destroy_qp(ibv_qp* qp) {
 }
 
 int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
-  const int error = locked("post_send", qp->context,
-                           [&](Context&) { Qp::of(qp).send_queue().post_list(request); });
+  const int error = Context::locked("post_send", qp->context,
+                                    [&](Context&) { Qp::of(qp).send_queue().post_list(request); });
   if (error != 0) *refused = request;
   return error;
 }
@@ -146,7 +140,8 @@ int post_recv(ibv_qp* /*qp*/, ibv_recv_wr* request, ibv_recv_wr** refused) {
 
 void on_async_event(ibv_context* context, ibv_async_event* event) {
   if (event->event_type != IBV_EVENT_QP_FATAL && event->event_type != IBV_EVENT_QP_REQ_ERR) return;
-  locked("async_event", context, [&](Context&) { Qp::of(event->element.qp).on_error_event(); });
+  Context::locked("async_event", context,
+                  [&](Context&) { Qp::of(event->element.qp).on_error_event(); });
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "provider/next/context.h"
 
 #include <infiniband/hbldv_next.h>
-#include <rdma/ib_user_ioctl_cmds.h>
 
 #include <atomic>
 
@@ -58,22 +57,13 @@ hbldv_device_attr describe(ibv_context* context) {
 }
 
 Context::Context(VerbsDevice& device, int command_fd, bool direct)
-    : verbs_(library::new_context(&device.device, command_fd, next::verbs()),
-             library::delete_context),
-      kernel_{command_fd} {
-  library::provider_data(verbs_.get()) = this;
-  Command(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT)
-      .out(UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, verbs_->num_comp_vectors)
-      .out(UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, device.core_support)
-      .in(UVERBS_ATTR_UHW_IN, abi::GetContextRequest{direct})
-      .out(UVERBS_ATTR_UHW_OUT, grant_)
-      .run(command_fd);
-  doorbell_ = Mapping(kernel_, grant_.doorbell_handle);
+    : BasicContext(device, command_fd, next::verbs()) {
+  get_context(device, abi::GetContextRequest{direct}, grant_);
+  doorbell_ = Mapping(kernel(), grant_.doorbell_handle);
 }
 
 Context::~Context() {
-  // What the program left behind is only unmapped; the kernel frees it when the descriptor closes.
-  kernel_.closing = true;
+  begin_closing();
   qps.clear();
   srqs.clear();
   cqs.clear();

@@ -9,7 +9,7 @@ namespace {
 
 template <class T, class... Arguments>
 T* make(const char* verb, ibv_context* context, Owned<T> Context::*all, Arguments&&... arguments) {
-  return locked(verb, context, [&](Context& self) {
+  return Context::locked(verb, context, [&](Context& self) {
     return (self.*all).make(self, std::forward<Arguments>(arguments)...);
   });
 }
@@ -19,10 +19,10 @@ template <class T, class Wait>
 int destroy(const char* verb, ibv_context* context, Owned<T> Context::*all, T& object,
             Wait acknowledged) {
   KernelObject::Events events;
-  const int error = locked(verb, context, [&](Context&) { events = object.destroy(); });
+  const int error = Context::locked(verb, context, [&](Context&) { events = object.destroy(); });
   if (error != 0) return error;
   acknowledged(events);
-  return locked(verb, context, [&](Context& self) { (self.*all).release(&object); });
+  return Context::locked(verb, context, [&](Context& self) { (self.*all).release(&object); });
 }
 
 template <class T>
@@ -32,7 +32,7 @@ int destroy(const char* verb, ibv_context* context, Owned<T> Context::*all, T& o
 
 template <class Request, class Post>
 int post(const char* verb, ibv_context* context, Request* request, Request** refused, Post body) {
-  const int error = locked(verb, context, [&](Context&) { body(request); });
+  const int error = Context::locked(verb, context, [&](Context&) { body(request); });
   if (error != 0 && refused != nullptr) *refused = request;
   return error;
 }
@@ -106,8 +106,8 @@ int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
 }
 
 int req_notify_cq(ibv_cq* cq, int solicited_only) {
-  return locked("req_notify_cq", cq->context,
-                [&](Context&) { Cq::of(cq).arm(solicited_only != 0); });
+  return Context::locked("req_notify_cq", cq->context,
+                         [&](Context&) { Cq::of(cq).arm(solicited_only != 0); });
 }
 
 ibv_srq* create_srq_ex(ibv_context* context, ibv_srq_init_attr_ex* attr) {
@@ -175,8 +175,8 @@ ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attr) {
 }
 
 int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
-  return locked("modify_qp", qp->context,
-                [&](Context&) { Qp::of(qp).modify(required(attr, "attr"), mask); });
+  return Context::locked("modify_qp", qp->context,
+                         [&](Context&) { Qp::of(qp).modify(required(attr, "attr"), mask); });
 }
 
 int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init_attr) {
