@@ -19,6 +19,9 @@ inline constexpr Field kSolicited{29, 1};
 inline constexpr Field kSyncAddress{224, 27};
 inline constexpr Field kSyncData{251, 2};
 inline constexpr Field kSyncCommand{253, 1};
+
+inline constexpr reduction::Fields kReductionFields{kReductionEnable, kReductionType,
+                                                    kReductionOperation, kReductionRounding};
 }  // namespace swqe
 
 namespace rwqe {

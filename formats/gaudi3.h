@@ -30,6 +30,9 @@ inline constexpr Field kWriteRemotePi{64, 22};
 // A fetch-add's operand, in place of the tag.
 inline constexpr Field kAddend{192, 8};
 inline constexpr Field kCounterBits{200, 6};
+
+inline constexpr reduction::Fields kReductionFields{kReductionEnable, kReductionType,
+                                                    kReductionOperation, kReductionRounding};
 }  // namespace swqe
 
 namespace rwqe {

@@ -221,6 +221,23 @@ constexpr std::uint64_t cq_slot(unsigned cq) {
   return kUserPages + (cq / 2 - 1) * kUserPageBytes + (2 + cq % 2) * kUserSlotBytes;
 }
 
+// What an offset in the user pages names: the inverse of the two above.
+struct UserSlot {
+  enum class Kind : std::uint8_t { kDoorbell, kCqIndex, kNothing };
+  Kind kind;
+  unsigned number;  // of the FIFO or the CQ
+  unsigned within;
+};
+constexpr UserSlot user_slot(std::uint64_t offset) {
+  using enum UserSlot::Kind;
+  const std::uint64_t page = (offset - kUserPages) / kUserPageBytes;
+  const std::uint64_t slot = offset % kUserPageBytes / kUserSlotBytes;
+  if (page >= kUserPageCount || slot >= 4) return {kNothing, 0, 0};
+  return {slot < 2 ? kDoorbell : kCqIndex, static_cast<unsigned>(2 * page + slot),
+          static_cast<unsigned>(offset % kUserSlotBytes)};
+}
+static_assert(user_slot(fifo_slot(5)).number == 5 && user_slot(cq_slot(5) + 4).number == 5);
+
 // ---- The sync managers, by offset from the chip's register base. Any size may be read.
 inline constexpr std::uint64_t kSyncWindow = std::uint64_t{1} << 32;
 

@@ -20,6 +20,9 @@ inline constexpr std::uint32_t kIcrcBytes = 4;
 inline constexpr std::uint32_t kFcsBytes = 4;
 inline constexpr std::uint32_t kMinFrameBytes = 64;
 
+// Where IEEE 802.1Qbb sends a pause frame.
+inline constexpr std::uint64_t kPauseMac = 0x0180'C200'0001;
+
 // Gaudi's own.
 inline constexpr std::uint32_t kSignalHeaderBytes = 8;
 inline constexpr std::uint32_t kStrideHeaderBytes = 40;

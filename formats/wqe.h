@@ -81,6 +81,11 @@ enum class Type : std::uint8_t {
 enum class Operation : std::uint8_t { kAdd = 0, kSubtract = 1, kMin = 2, kMax = 3, kConvert = 7 };
 enum class Rounding : std::uint8_t { kNearestEven = 0, kTowardZero = 1, kUp = 2, kDown = 3 };
 enum class DownConvert : std::uint8_t { kNone = 0, kToFp16 = 2, kToBf16 = 3 };
+
+// Where a chip's send entries hold the first three.
+struct Fields {
+  Field enable, type, operation, rounding;
+};
 }  // namespace reduction
 
 }  // namespace hblsim::formats

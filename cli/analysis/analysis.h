@@ -6,12 +6,12 @@
 #include <string>
 
 #include "cli/settings.h"
+#include "sim/budget/bottleneck.h"
+#include "sim/budget/throughput.h"
+#include "sim/budget/timeline.h"
+#include "sim/budget/wqe_csv.h"
+#include "sim/budget/wqe_tracker.h"
 #include "sim/observe/active_time.h"
-#include "sim/observe/budget/bottleneck.h"
-#include "sim/observe/budget/throughput.h"
-#include "sim/observe/budget/timeline.h"
-#include "sim/observe/budget/wqe_csv.h"
-#include "sim/observe/budget/wqe_tracker.h"
 
 namespace hblsim::cli {
 

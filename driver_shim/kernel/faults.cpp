@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver_shim/kernel/hbl/file.h"
 #include "driver_shim/kernel/next/file.h"
 #include "driver_shim/kernel/uverbs/methods.h"
 #include "sim/config/quantity.h"
@@ -33,7 +34,7 @@ std::vector<std::string_view> verb_names() {
   std::vector<std::string_view> names(kMemoryVerbs.begin(), kMemoryVerbs.end());
   names.push_back(kInfoVerb);
   for (const Method& method : methods()) names.push_back(method.verb);
-  for (const WriteCommand& command : write_commands()) names.push_back(command.verb);
+  for (const std::string_view name : command_names()) names.push_back(name);
   for (const std::string_view name : next::command_names()) names.push_back(name);
   std::erase(names, kInvokeWrite);
   std::ranges::sort(names);

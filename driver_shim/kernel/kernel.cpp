@@ -4,8 +4,8 @@
 #include <stdexcept>
 
 #include "driver_shim/kernel/check/work_checker.h"
+#include "driver_shim/kernel/hbl/file.h"
 #include "driver_shim/kernel/next/file.h"
-#include "driver_shim/kernel/uverbs/uverbs_file.h"
 
 namespace hblsim::kernel {
 namespace {
@@ -27,7 +27,7 @@ struct Slot {
 
   std::shared_ptr<File> open_uverbs() {
     if (next_nic) return next::open_uverbs(*next_nic, nodes.uverbs);
-    return std::make_shared<UverbsFile>(nic, nodes.uverbs);
+    return kernel::open_uverbs(nic, nodes.uverbs);
   }
 
   void interrupt(unsigned vector) {

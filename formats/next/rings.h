@@ -61,9 +61,8 @@ inline constexpr std::uint8_t kFence = 1;
 inline constexpr std::uint8_t kSignaled = 2;
 inline constexpr std::uint8_t kSolicited = 4;
 inline constexpr std::uint8_t kInline = 8;
-// The NIC's own, in the two entries that it makes for a tagged rendezvous.
+// The NIC's own, in the read that it makes for a tagged rendezvous.
 inline constexpr std::uint8_t kRendezvousRead = 0x80;
-inline constexpr std::uint8_t kRendezvousFin = 0x40;
 }  // namespace send_flag
 
 struct SendWqe {

@@ -21,16 +21,19 @@ unsigned completion_type(bool cqe, std::optional<unsigned> sync) {
   return (cqe ? formats::completion::kCqe : 0) | (sync ? formats::completion::kSyncObject : 0);
 }
 
+void encode_reduction(const Reduction& reduction, const formats::reduction::Fields& fields,
+                      Entries& entries) {
+  set(entries.send, fields.enable, 1);
+  set(entries.send, fields.type, code(reduction.type));
+  set(entries.send, fields.operation, code(reduction.operation));
+  set(entries.send, fields.rounding, code(reduction.rounding));
+}
+
 void encode_gaudi2(const WorkRequest& request, std::uint32_t slot, Entries& entries) {
   namespace send = formats::gaudi2::swqe;
   namespace receive = formats::gaudi2::rwqe;
   set(entries.send, send::kIndex, slot);
-  if (request.reduction) {
-    set(entries.send, send::kReductionEnable, 1);
-    set(entries.send, send::kReductionType, code(request.reduction->type));
-    set(entries.send, send::kReductionOperation, code(request.reduction->operation));
-    set(entries.send, send::kReductionRounding, code(request.reduction->rounding));
-  }
+  if (request.reduction) encode_reduction(*request.reduction, send::kReductionFields, entries);
   if (request.remote_sync) {
     set(entries.send, send::kSyncAddress, sync_object_address(Chip::kGaudi2, *request.remote_sync));
     set(entries.send, send::kSyncData, 1);
@@ -48,12 +51,7 @@ void encode_gaudi3(const WorkRequest& request, std::uint32_t rendezvous_number, 
   namespace send = formats::gaudi3::swqe;
   namespace receive = formats::gaudi3::rwqe;
   set(entries.send, send::kDownConvert, code(request.down_convert));
-  if (request.reduction) {
-    set(entries.send, send::kReductionEnable, 1);
-    set(entries.send, send::kReductionType, code(request.reduction->type));
-    set(entries.send, send::kReductionOperation, code(request.reduction->operation));
-    set(entries.send, send::kReductionRounding, code(request.reduction->rounding));
-  }
+  if (request.reduction) encode_reduction(*request.reduction, send::kReductionFields, entries);
   if (request.remote_sync) {
     set(entries.send, send::kSyncManager, kSyncManager);
     set(entries.send, send::kSyncId, *request.remote_sync);

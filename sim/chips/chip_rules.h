@@ -35,6 +35,9 @@ class ChipRules {
   virtual std::optional<CqConsumed> cq_consumed(std::uint32_t slot_cq, std::uint32_t word0,
                                                 std::uint32_t word1, unsigned end_offset) const = 0;
 
+  // Whether software must put the hardware port in each doorbell.
+  virtual bool doorbell_names_port() const = 0;
+
   // Checks a doorbell from a FIFO of `asid`, and if it is good takes its producer index.
   virtual QpError ring_doorbell(RequesterContext& qp, std::uint32_t pi,
                                 std::uint32_t asid) const = 0;

@@ -8,7 +8,6 @@ namespace {
 using formats::get;
 namespace swqe = formats::gaudi2::swqe;
 namespace rwqe = formats::gaudi2::rwqe;
-namespace reduction = formats::reduction;
 
 // Command 1 adds the entry's small data field; command 0 writes the tag as it is.
 SyncWrite sync_write(std::uint64_t address, std::uint64_t command, std::uint64_t data,
@@ -35,6 +34,8 @@ class Gaudi2Rules final : public GaudiRules {
     if (end_offset != 8) return std::nullopt;
     return CqConsumed{word0, word1};
   }
+
+  bool doorbell_names_port() const override { return false; }
 
   std::uint32_t peer_entry(std::uint32_t filled, std::uint32_t peer_entries) const override {
     return filled % peer_entries;
@@ -67,13 +68,9 @@ class Gaudi2Rules final : public GaudiRules {
     errors.fail_if(get<bool>(work.raw, swqe::kReserved), QpError::kReservedBit);
     errors.fail_if(get<bool>(work.raw, swqe::kSolicited), QpError::kSolicited);
 
-    if (get<bool>(work.raw, swqe::kReductionEnable)) {
-      work.reduction = {get<reduction::Type>(work.raw, swqe::kReductionType),
-                        get<reduction::Operation>(work.raw, swqe::kReductionOperation),
-                        get<reduction::Rounding>(work.raw, swqe::kReductionRounding)};
-    } else {
-      errors.fail_if(get(work.raw, swqe::kReduction) != 0, QpError::kReductionNotEnabled);
-    }
+    work.reduction = reduction_in(work.raw, swqe::kReductionFields);
+    errors.fail_if(!work.reduction && get(work.raw, swqe::kReduction) != 0,
+                   QpError::kReductionNotEnabled);
   }
 
   void decode_own_receive(Raw entry, RetireWork& work) const override {

@@ -45,13 +45,12 @@ SyncWrite sync_write(ChipRules::Raw entry, const SyncFields& fields, std::uint32
 }
 
 void decode_arithmetic(SendWork& work, ErrorPicker& errors) {
-  if (get<bool>(work.raw, swqe::kReductionEnable)) {
-    const auto operation = get<reduction::Operation>(work.raw, swqe::kReductionOperation);
+  work.reduction = reduction_in(work.raw, swqe::kReductionFields);
+  if (work.reduction) {
+    const reduction::Operation operation = work.reduction->operation;
     errors.fail_if(
         operation > reduction::Operation::kMax && operation != reduction::Operation::kConvert,
         QpError::kReductionUndefined);
-    work.reduction = {get<reduction::Type>(work.raw, swqe::kReductionType), operation,
-                      get<reduction::Rounding>(work.raw, swqe::kReductionRounding)};
   }
   work.down_convert = get<reduction::DownConvert>(work.raw, swqe::kDownConvert);
   if (!work.down_converts()) return;
@@ -76,6 +75,8 @@ class Gaudi3Rules final : public GaudiRules {
                                         unsigned /*end_offset*/) const override {
     return CqConsumed{slot_cq, word0};
   }
+
+  bool doorbell_names_port() const override { return true; }
 
   std::uint32_t peer_entry(std::uint32_t filled, std::uint32_t /*peer_entries*/) const override {
     return filled;

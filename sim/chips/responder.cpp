@@ -27,6 +27,16 @@ Admission admit(ResponderContext& qp, const PacketHeader& request) {
   return {Verdict::kSequenceGap};
 }
 
+QpError check_rendezvous(const RequesterContext& fed, const PacketHeader& request,
+                         const RingShape& ring, bool advanced_port) {
+  const unsigned wanted = request.kind == PacketKind::kReadRendezvous
+                              ? formats::wq_type::kRead
+                              : formats::wq_type::kRendezvous;
+  if (!fed.valid || !advanced_port) return QpError::kRendezvousInvalidQp;
+  if (fed.wq_type != wanted) return QpError::kRendezvousWrongType;
+  return request.address >= ring.modulus ? QpError::kRendezvousIndex : QpError::kNone;
+}
+
 std::uint32_t fetch_add(std::uint32_t word, std::uint32_t operand) {
   namespace swqe = formats::gaudi3::swqe;
   formats::Bytes<formats::swqe::kBytes> entry{};

@@ -5,7 +5,7 @@
 
 #include "sim/chips/contexts.h"
 #include "sim/chips/qp_error.h"
-#include "sim/core/packet.h"
+#include "sim/chips/work.h"
 
 namespace hblsim::responder {
 
@@ -25,6 +25,10 @@ struct Admission {
 
 // Checks a request's state, key and PSN, and moves the context on.
 Admission admit(ResponderContext& qp, const PacketHeader& request);
+
+// Checks an admitted rendezvous against `fed`, the requester whose send ring it would fill.
+QpError check_rendezvous(const RequesterContext& fed, const PacketHeader& request,
+                         const RingShape& ring, bool advanced_port);
 
 // The word after a fetch-add: the operand gives an addend, and how many low bits form the counter.
 std::uint32_t fetch_add(std::uint32_t word, std::uint32_t operand);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "formats/wqe.h"
 #include "sim/chips/qp_error.h"
@@ -41,6 +42,20 @@ enum class Verb : std::uint8_t { kNop, kWrite, kWriteRendezvous, kReadRendezvous
 
 constexpr bool is_rendezvous(Verb verb) {
   return verb == Verb::kWriteRendezvous || verb == Verb::kReadRendezvous;
+}
+
+constexpr bool is_rendezvous(PacketKind kind) {
+  return kind == PacketKind::kWriteRendezvous || kind == PacketKind::kReadRendezvous;
+}
+
+// The reduction that a send entry asks for, unchecked.
+inline std::optional<Reduction> reduction_in(std::span<const std::uint8_t> entry,
+                                             const formats::reduction::Fields& fields) {
+  using namespace formats::reduction;
+  using formats::get;
+  if (!get<bool>(entry, fields.enable)) return std::nullopt;
+  return Reduction{get<Type>(entry, fields.type), get<Operation>(entry, fields.operation),
+                   get<Rounding>(entry, fields.rounding)};
 }
 
 // The PSNs that a message takes.

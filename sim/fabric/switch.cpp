@@ -46,10 +46,12 @@ class Switch::Port : public FrameSink {
     const auto found = owner_.ports_.find(packet.destination_mac);
     if (found != owner_.ports_.end()) return found->second.get();
     ++counters_.unknown_address_drops;
-    owner_.log_.warn("switch.unknown_address",
-                     fmt::format("the switch drops frames from {:012x} to {:012x}: no port on it "
-                                 "has that MAC address; check the destination GID",
-                                 packet.source_mac, packet.destination_mac));
+    owner_.log_.warn("switch.unknown_address", [&] {
+      return fmt::format(
+          "the switch drops frames from {:012x} to {:012x}: no port on it "
+          "has that MAC address; check the destination GID",
+          packet.source_mac, packet.destination_mac);
+    });
     return nullptr;
   }
 

@@ -137,10 +137,9 @@ Responder::Outcome Responder::rendezvous(Request& request, Landing landing) {
   read.sges = landing.buffers.sges;
   for (hw::Sge& sge : read.sges) bytes -= sge.bytes = std::min(sge.bytes, bytes);
 
-  hw::SendWqe fin{
-      .opcode = hw::Opcode::kSend,
-      .flags = hw::send_flag::kRendezvousFin | hw::send_flag::kFence | hw::send_flag::kInline,
-      .inline_bytes = tag_header::kWithRendezvousBytes};
+  hw::SendWqe fin{.opcode = hw::Opcode::kSend,
+                  .flags = hw::send_flag::kFence | hw::send_flag::kInline,
+                  .inline_bytes = tag_header::kWithRendezvousBytes};
   formats::Bytes<hw::kMaxInlineBytes> headers{};
   std::copy_n(packet.buffer.begin(), fin.inline_bytes, headers.begin());
   headers[tag_header::kOpcode.offset] = static_cast<std::uint8_t>(tag_header::Opcode::kFin);

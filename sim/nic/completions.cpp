@@ -29,10 +29,10 @@ void Completions::store(std::uint32_t slot_cq, unsigned offset,
                               formats::get<std::uint32_t>(registers, {32, 32}), end);
   if (!consumed) return;
   if (consumed->cq >= queues_.size()) {
-    return port_.card.log.warn(
-        "CQ number", fmt::format("{}: a consumer-index store names CQ {}, and is dropped; the CQ "
-                                 "number goes in the low word and the index in the high one",
-                                 port_.name(), consumed->cq));
+    return port_.warn("CQ number",
+                      "a consumer-index store names CQ {}, and is dropped; the CQ number goes in "
+                      "the low word and the index in the high one",
+                      consumed->cq);
   }
   make_room(consumed->cq, *consumed);
 }

@@ -50,12 +50,12 @@ void Congestion::apply(RequesterContext& qp, std::uint32_t qpn,
   namespace field = formats::cc_message;
   if (!qp.valid) return port_.report(qpn, QpError::kCongestionInvalidQp, at);
   if (const auto type = get<unsigned>(message, field::kType); type != field::kTypeBbr) {
-    return port_.card.log.warn(
-        "congestion message type",
-        fmt::format(
-            "{} qp {}: congestion message of type {} dropped: hblsim supports type 0 (BBR), "
-            "and not type 1 (Swift)",
-            port_.name(), qpn, type));
+    return port_.card.log.warn("congestion message type", [&] {
+      return fmt::format(
+          "{} qp {}: congestion message of type {} dropped: hblsim supports type 0 (BBR), "
+          "and not type 1 (Swift)",
+          port_.name(), qpn, type);
+    });
   }
   if (get<bool>(message, field::kApplyBurst)) qp.burst = get<std::uint32_t>(message, field::kBurst);
   if (get<bool>(message, field::kApplyWindow))

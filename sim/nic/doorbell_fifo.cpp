@@ -22,11 +22,9 @@ void DoorbellFifo::configure(unsigned fifo, const formats::regs::Fifo& setup) {
 void DoorbellFifo::store(unsigned fifo, unsigned offset, std::span<const std::uint8_t> data) {
   State& state = fifos_[fifo];
   if (state.setup.enabled == 0) {
-    return port_.card.log.warn(
+    return port_.warn(
         "store to a closed FIFO",
-        fmt::format(
-            "{}: a store to FIFO {}, which is not set up, is dropped; regs_offset counts bytes",
-            port_.name(), fifo + 1));
+        "a store to FIFO {}, which is not set up, is dropped; regs_offset counts bytes", fifo + 1);
   }
   offset %= state.message_bytes();
   std::ranges::copy(data, state.gathered.begin() + offset);
@@ -40,10 +38,10 @@ void DoorbellFifo::push(unsigned fifo) {
                          now());
   ++port_.counters.doorbells;
   if (state.used_bytes + bytes > kCapacityBytes) {
-    port_.card.log.warn("FIFO overrun",
-                        fmt::format("{}: FIFO {} overran its {} bytes, and a message is lost; wait "
-                                    "for its consumer index before each store",
-                                    port_.name(), fifo + 1, kCapacityBytes));
+    port_.warn("FIFO overrun",
+               "FIFO {} overran its {} bytes, and a message is lost; wait for its consumer index "
+               "before each store",
+               fifo + 1, kCapacityBytes);
     return port_.seams.event_queue.send({formats::eqe::Type::kFifoOverrun, fifo, 0}, now());
   }
   state.used_bytes += bytes;
@@ -72,7 +70,7 @@ void DoorbellFifo::ring(Time at) {
   const auto qpn = get<std::uint32_t>(current_.message, formats::doorbell::kQpn);
   const auto pi = get<std::uint32_t>(current_.message, formats::doorbell::kPi);
   const auto asid = static_cast<std::uint32_t>(fifos_[current_.fifo].setup.user_asid);
-  if (port_.params.chip->chip == Chip::kGaudi3 &&
+  if (port_.rules.doorbell_names_port() &&
       get(current_.message, formats::doorbell::kPort) != port_.id.port) {
     port_.card.log.note("doorbell port",
                         "a doorbell's port byte is not its zero-based hardware port; hblsim "

@@ -90,16 +90,14 @@ void GaudiPort::write_context(const regs::ContextWrite& write) {
 }
 
 void GaudiPort::store(std::uint64_t offset, std::span<const std::uint8_t> data) {
-  const auto page = static_cast<unsigned>((offset - regs::kUserPages) / regs::kUserPageBytes);
-  const auto slot = static_cast<unsigned>(offset % regs::kUserPageBytes / regs::kUserSlotBytes);
-  const auto within = static_cast<unsigned>(offset % regs::kUserSlotBytes);
-  if (slot < 2) return fifos_.store(2 * page + slot, within, data);
-  if (slot < 4) return completions_.store(2 * page + slot, within, data);
-  core_.card.log.warn(
-      "store outside the registers",
-      fmt::format("{}: a store at offset {:#x} of a register page hits no register, "
-                  "and is dropped; regs_offset counts bytes",
-                  core_.name(), offset % regs::kUserPageBytes));
+  using Kind = regs::UserSlot::Kind;
+  const regs::UserSlot slot = regs::user_slot(offset);
+  if (slot.kind == Kind::kDoorbell) return fifos_.store(slot.number, slot.within, data);
+  if (slot.kind == Kind::kCqIndex) return completions_.store(slot.number, slot.within, data);
+  core_.warn("store outside the registers",
+             "a store at offset {:#x} of a register page hits no register, and is dropped; "
+             "regs_offset counts bytes",
+             offset % regs::kUserPageBytes);
 }
 
 void GaudiPort::describe_waits(std::vector<std::string>& lines) const {

@@ -10,7 +10,6 @@ namespace hblsim::nic {
 namespace {
 
 constexpr std::uint32_t kCellBytes = 128;
-constexpr std::uint64_t kPauseMac = 0x0180'C200'0001;
 
 std::uint32_t cells_of(const PacketHeader& packet) {
   return (packet.frame_bytes() + kCellBytes - 1) / kCellBytes;
@@ -74,7 +73,7 @@ void Mac::transmit() {
   if (wants_pause_ != peer_paused_) {
     PacketPtr pause = make_packet();
     pause->kind = PacketKind::kPause;
-    pause->destination_mac = kPauseMac;
+    pause->destination_mac = formats::roce::kPauseMac;
     pause->source_mac = port_.setup.mac;
     pause->pause_on = peer_paused_ = wants_pause_;
     put_on_wire(std::move(pause));

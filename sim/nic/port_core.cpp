@@ -12,17 +12,16 @@ PortCore::PortCore(PortId port_id, const CardServices& services)
 
 void PortCore::report(Dma::Mishap mishap, VirtualAddress where) {
   if (mishap == Dma::Mishap::kReductionOnHost) {
-    return card.log.warn("reduction into host memory",
-                         fmt::format("{}: only device memory can reduce, so the data for host "
-                                     "address {:#x} is written as it is",
-                                     name(), where.address));
+    return warn("reduction into host memory",
+                "only device memory can reduce, so the data for host address {:#x} is written as "
+                "it is",
+                where.address);
   }
   ++counters.mmu_faults;
-  card.log.warn("mmu fault", fmt::format("{}: MMU fault: address {:#x} of ASID {} is not mapped{}",
-                                         name(), where.address, where.asid,
-                                         mishap == Dma::Mishap::kReadFault
-                                             ? ", so it reads as zeros"
-                                             : " for writing, so the write is dropped"));
+  warn("mmu fault", "MMU fault: address {:#x} of ASID {} is not mapped{}", where.address,
+       where.asid,
+       mishap == Dma::Mishap::kReadFault ? ", so it reads as zeros"
+                                         : " for writing, so the write is dropped");
   card.record_fault(where);
 }
 
@@ -49,10 +48,10 @@ void PortCore::report(std::uint32_t qpn, QpError error, Time at, std::string_vie
 
 void PortCore::write_sync_object(SyncWrite write, Time at) {
   if (card.sync_objects.contains(write.address)) return card.sync_objects.write(write, at);
-  card.log.warn("sync object address",
-                fmt::format("{}: register offset {:#x} is not a sync object, and hblsim supports "
-                            "no other target for a signal; the write is dropped",
-                            name(), write.address));
+  warn("sync object address",
+       "register offset {:#x} is not a sync object, and hblsim supports no other target for a "
+       "signal; the write is dropped",
+       write.address);
 }
 
 void PortCore::address(PacketHeader& packet, const Route& route, std::uint32_t qpn) const {

@@ -54,6 +54,13 @@ struct PortCore {
   void report(std::uint32_t qpn, QpError error, Time at, std::string_view detail = {});
   void report(Dma::Mishap mishap, VirtualAddress where);
 
+  // Warns in this port's name. The message is formatted only if it is shown.
+  template <class... Args>
+  void warn(std::string_view kind, fmt::format_string<Args...> format, Args&&... args) const {
+    card.log.warn(kind,
+                  [&] { return name() + ": " + fmt::format(format, std::forward<Args>(args)...); });
+  }
+
   void write_sync_object(SyncWrite write, Time at);
 
   // Fills in the addresses of a packet from QP `qpn`.

@@ -91,11 +91,12 @@ void Retire::complete(const RequesterContext& qp, std::uint32_t qpn, std::uint32
     if (address != 0) {
       port_.write_sync_object({static_cast<std::uint32_t>(address), result}, at);
     } else {
-      port_.card.log.warn(
-          "fetch-add result slot",
-          fmt::format("{} qp {}: a fetch-add's result slot (sob_fifo) has no address, "
-                      "and the hbl driver cannot set one; read the result from the CQE",
-                      port_.name(), qpn));
+      port_.card.log.warn("fetch-add result slot", [&] {
+        return fmt::format(
+            "{} qp {}: a fetch-add's result slot (sob_fifo) has no address, "
+            "and the hbl driver cannot set one; read the result from the CQE",
+            port_.name(), qpn);
+      });
     }
   }
   completions_.signal(work.signal, qp.cq, {qpn, true, index, work.signal.tag, result}, at);

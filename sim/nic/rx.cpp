@@ -49,9 +49,7 @@ void Rx::accept(PacketPtr packet, Time at) {
 void Rx::look_up_responders(Time at) {
   while (!unadmitted_.empty() && !judging_rendezvous_) {
     const std::uint64_t number = unadmitted_.pop();
-    const PacketKind kind = slice(number).packet->kind;
-    const bool rendezvous =
-        kind == PacketKind::kWriteRendezvous || kind == PacketKind::kReadRendezvous;
+    const bool rendezvous = is_rendezvous(slice(number).packet->kind);
     judging_rendezvous_ = rendezvous;
     port_.visit_responder(slice(number).qpn, at,
                           [this, number, rendezvous](ResponderContext& qp, Time when) {

@@ -6,19 +6,6 @@
 #include "sim/nic/rx.h"
 
 namespace hblsim::nic {
-namespace {
-
-QpError check_rendezvous(const RequesterContext& fed, const PacketHeader& request,
-                         const RingShape& ring, bool advanced_port) {
-  const unsigned wanted = request.kind == PacketKind::kReadRendezvous
-                              ? formats::wq_type::kRead
-                              : formats::wq_type::kRendezvous;
-  if (!fed.valid || !advanced_port) return QpError::kRendezvousInvalidQp;
-  if (fed.wq_type != wanted) return QpError::kRendezvousWrongType;
-  return request.address >= ring.modulus ? QpError::kRendezvousIndex : QpError::kNone;
-}
-
-}  // namespace
 
 void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
   Packet& packet = *slice(number).packet;
@@ -53,7 +40,8 @@ void Rx::fill_entry(RequesterContext& fed, std::uint64_t number, Time at) {
   Slice& current = slice(number);
   Packet& packet = *current.packet;
   const QueueFacts queue = port_.queue_facts(fed);
-  const QpError error = check_rendezvous(fed, packet, queue.ring, port_.setup.advanced != 0);
+  const QpError error =
+      responder::check_rendezvous(fed, packet, queue.ring, port_.setup.advanced != 0);
   if (error != QpError::kNone) {
     current.executed = false;
     current.reply.reset();
@@ -82,7 +70,7 @@ void Rx::conclude(const Slice& ended) {
     atomic_results_.erase(ended.qpn);
   }
 
-  if (packet.kind == PacketKind::kWriteRendezvous || packet.kind == PacketKind::kReadRendezvous) {
+  if (is_rendezvous(packet.kind)) {
     const std::uint32_t qpn = ended.fed_qpn;
     const auto entry = static_cast<std::uint32_t>(packet.address);
     port_.visit_requester(qpn, now(), [this, qpn, entry](RequesterContext& fed, Time at) {

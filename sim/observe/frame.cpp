@@ -14,7 +14,6 @@ namespace roce = formats::roce;
 
 constexpr std::uint16_t kIpv4EtherType = 0x0800;
 constexpr std::uint16_t kMacControlEtherType = 0x8808;
-constexpr std::uint64_t kPauseMac = 0x0180'C200'0001;
 constexpr std::uint8_t kUdpProtocol = 17;
 constexpr std::uint16_t kRocePort = 4791;
 
@@ -62,7 +61,7 @@ class Encoder {
 
   // IEEE 802.1Qbb, for all eight classes.
   void pause() {
-    ethernet(kPauseMac, kMacControlEtherType);
+    ethernet(roce::kPauseMac, kMacControlEtherType);
     put(0x0101, 2);
     put(0x00FF, 2);
     for (int i = 0; i < 8; ++i) put(packet_.pause_on ? 0xFFFF : 0, 2);

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -53,6 +54,10 @@ class Log {
 
   // Something that a board would punish silently. Shown once for each `kind`, always counted.
   void warn(std::string_view kind, std::string_view message);
+  // The same for one that can recur with every packet: `describe` runs only if it is shown.
+  void warn(std::string_view kind, const std::invocable auto& describe) {
+    warn(kind, shown_.contains(kind) ? std::string() : describe());
+  }
   // Something worth knowing that is nobody's mistake. Shown once for each `kind`.
   void note(std::string_view kind, std::string_view message);
   std::uint64_t warnings() const { return warnings_; }

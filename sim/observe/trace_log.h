@@ -3,13 +3,14 @@
 #include "sim/config/chip.h"
 #include "sim/observe/log.h"
 #include "sim/observe/probe.h"
+#include "sim/observe/wording.h"
 
 namespace hblsim {
 
 // Puts what crosses the cards' edges on the log, decoded.
 class TraceLog : public Probe {
  public:
-  TraceLog(const ChipFacts& chip, Log& log) : chip_(chip.chip), log_(log) {}
+  TraceLog(const ChipFacts& chip, Log& log);
 
   // Whether the log shows any of its topics.
   bool wanted() const;
@@ -27,8 +28,9 @@ class TraceLog : public Probe {
   // `describe` runs only if the topic is shown.
   template <class Describe>
   void show(Topic topic, PortId where, Time at, const Describe& describe);
+  std::string describe_frame(const Packet& packet) const;
 
-  Chip chip_;
+  const Wording& wording_;
   Log& log_;
 };
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <random>
 
-#include "sim/observe/budget/histogram.h"
-#include "sim/observe/budget/wqe_tracker.h"
+#include "sim/budget/histogram.h"
+#include "sim/budget/wqe_tracker.h"
 #include "tests/sim/rig.h"
 
 namespace hblsim::test {

@@ -136,10 +136,12 @@ std::uint64_t ComputeContext::map_host(Call& call, AddressRange memory, std::uin
   made.pin =
       machine.memory.pin(call.caller(), pages, [this, origin = made.origin](std::uint64_t pointer) {
         if (!origin.is_running()) return;
-        board_.machine.log.warn(
-            "freed in flight", fmt::format("accel{}: the NIC is using {:#x}, which the program has "
-                                           "since freed or unmapped; mapped for the device by {}",
-                                           board_.site.card, pointer, origin.describe()));
+        board_.machine.log.warn("freed in flight", [&] {
+          return fmt::format(
+              "accel{}: the NIC is using {:#x}, which the program has "
+              "since freed or unmapped; mapped for the device by {}",
+              board_.site.card, pointer, origin.describe());
+        });
       });
   const bool huge = (pages.base | pages.bytes | made.addresses.range.base) % huge_page == 0 &&
                     call.caller().on_huge_pages(pages.base, pages.bytes);

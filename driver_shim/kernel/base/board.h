@@ -1,10 +1,26 @@
 // One card in its slot, as both of its drivers see it.
 #pragma once
 
+#include <algorithm>
+#include <bit>
+
 #include "driver_shim/kernel/base/card_link.h"
 #include "driver_shim/kernel/base/machine.h"
+#include "driver_shim/kernel/base/refusal.h"
 
 namespace hblsim::kernel {
+
+// The largest of the standard's MTU codes.
+inline constexpr unsigned kMtu4096 = 5;
+
+// Refuses a number that is not an IB port's. Returns the hardware's number for it.
+inline unsigned check_port(std::string_view field, std::uint64_t ib_port) {
+  using formats::regs::kPorts;
+  if (ib_port < 1 || ib_port > kPorts) {
+    refuse(EINVAL, "{} {} is no port; they are 1 to {}", field, ib_port, kPorts);
+  }
+  return static_cast<unsigned>(ib_port - 1);
+}
 
 // Ports are the hardware's here, counted from 0.
 struct Board {
@@ -17,6 +33,11 @@ struct Board {
   }
   bool link_is_up(unsigned port) {
     return is_open(port) && link.port(port).read(formats::regs::kPortStatus).link_up != 0;
+  }
+  // As ibv_query_port gives it.
+  unsigned active_mtu(unsigned port) const {
+    if (!site.external(port)) return kMtu4096;
+    return std::min<unsigned>(std::bit_width(machine.params.netdev_mtu_bytes) - 8, kMtu4096);
   }
 
   // The drivers' part of HBM holds the QP contexts, then device page tables, then work queues.

@@ -5,7 +5,7 @@
 
 #include "driver_shim/kernel/base/driver_facts.h"
 #include "driver_shim/kernel/base/host_memory.h"
-#include "driver_shim/kernel/check/ledger.h"
+#include "driver_shim/kernel/base/ledger.h"
 #include "driver_shim/kernel/faults.h"
 #include "driver_shim/kernel/params.h"
 #include "sim/config/site.h"

@@ -68,24 +68,23 @@ void WorkChecker::warn(PortId where, HardwareQp& qp, const Origin& doorbell, std
 
 void WorkChecker::store(const Origin& origin, unsigned card, std::uint64_t address, Raw data) {
   const std::uint64_t in_ports = address - regs::port_window(0);
-  const std::uint64_t in_pages = in_ports % regs::kPortWindowBytes - regs::kUserPages;
-  const std::uint64_t page = in_pages / regs::kUserPageBytes;
-  const std::uint64_t slot = in_pages % regs::kUserPageBytes / regs::kUserSlotBytes;
-  const auto end = static_cast<unsigned>(in_pages % regs::kUserSlotBytes + data.size());
-  if (in_ports >= regs::kPorts * regs::kPortWindowBytes || page >= regs::kUserPageCount ||
-      slot >= 4 || end > 8) {
+  const regs::UserSlot slot = regs::user_slot(in_ports % regs::kPortWindowBytes);
+  const auto end = static_cast<unsigned>(slot.within + data.size());
+  if (in_ports >= regs::kPorts * regs::kPortWindowBytes ||
+      slot.kind == regs::UserSlot::Kind::kNothing || end > 8) {
     return;
   }
   const PortId where{card, static_cast<unsigned>(in_ports / regs::kPortWindowBytes)};
   const Port* port = port_at(where);
   if (port == nullptr) return;
 
-  formats::Bytes<8>& words = cards_[card].slots[where.port][4 * page + slot];
-  std::ranges::copy(data, words.begin() + (end - data.size()));
-  const auto number = static_cast<unsigned>(2 * page + slot);  // of the FIFO, or of the CQ
-  if (slot < 2) {
-    if (end == 8 && port->doorbell_fifos[number]) rung(origin, where, words);
-  } else if (const auto report = rules_.cq_consumed(number, get<std::uint32_t>(words, {0, 32}),
+  const bool fifo = slot.kind == regs::UserSlot::Kind::kDoorbell;
+  formats::Bytes<8>& words =
+      (fifo ? cards_[card].fifo_slots : cards_[card].cq_slots)[where.port][slot.number];
+  std::ranges::copy(data, words.begin() + slot.within);
+  if (fifo) {
+    if (end == 8 && port->doorbell_fifos[slot.number]) rung(origin, where, words);
+  } else if (const auto report = rules_.cq_consumed(slot.number, get<std::uint32_t>(words, {0, 32}),
                                                     get<std::uint32_t>(words, {32, 32}), end)) {
     consumed(origin, where, *report);
   }

@@ -26,12 +26,14 @@ class WorkChecker : public Probe {
   void cqe(PortId where, unsigned cq, Raw entry, Time at) override;
 
  private:
-  static constexpr unsigned kSlots = formats::regs::kUserPageCount * 4;
+  // The first two words of each slot of the user pages, by port and number.
+  using Slots =
+      std::array<std::array<formats::Bytes<8>, formats::regs::kCqs>, formats::regs::kPorts>;
 
   struct Watched {
     NicDevice* device;
-    // The first two words of each slot of the user pages.
-    std::array<std::array<formats::Bytes<8>, kSlots>, formats::regs::kPorts> slots{};
+    Slots fifo_slots{};
+    Slots cq_slots{};
   };
 
   Port* port_at(PortId where) const;

@@ -47,13 +47,6 @@ void check_back_pressure(PortConfig& config, const DriverFacts& facts) {
 
 }  // namespace
 
-unsigned check_port(std::string_view field, std::uint64_t ib_port) {
-  if (ib_port < 1 || ib_port > kPorts) {
-    refuse(EINVAL, "{} {} is no port; they are 1 to {}", field, ib_port, kPorts);
-  }
-  return static_cast<unsigned>(ib_port - 1);
-}
-
 Context::Context(NicDevice& device, Call& call, const hbl::GetContextRequest& request)
     : device_(device),
       ports_mask_(request.ports_mask == 0 ? kAllIbPorts : request.ports_mask & kAllIbPorts),

@@ -10,9 +10,6 @@ namespace hblsim::kernel {
 
 inline constexpr std::uint64_t kAllIbPorts = ((std::uint64_t{1} << formats::regs::kPorts) - 1) << 1;
 
-// Refuses a number that is not an IB port's. Returns the hardware's number for it.
-unsigned check_port(std::string_view field, std::uint64_t ib_port);
-
 // Ports are IB ports here, counted from 1.
 class Context {
  public:

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "driver_shim/kernel/base/gids.h"
-#include "driver_shim/kernel/check/posted_work.h"
+#include "driver_shim/kernel/hbl/posted_work.h"
 #include "driver_shim/kernel/hbl/wq_array.h"
 #include "driver_shim/kernel/uverbs/event_file.h"
 #include "sim/core/alarm.h"

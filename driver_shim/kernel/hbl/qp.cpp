@@ -11,7 +11,6 @@ namespace {
 namespace hbl = formats::abi::hbl;
 
 constexpr unsigned kMtu1024 = 3;
-constexpr unsigned kMtu4096 = 5;
 constexpr std::uint32_t kMaxWindow = 1 << 23;
 
 unsigned hardware_wq_type(hbl::WqType type) {
@@ -30,11 +29,6 @@ unsigned hardware_wq_type(hbl::WqType type) {
 }
 
 }  // namespace
-
-unsigned active_mtu(const Board& board, unsigned hardware_port) {
-  if (!board.site.external(hardware_port)) return kMtu4096;
-  return std::min<unsigned>(std::bit_width(board.machine.params.netdev_mtu_bytes) - 8, kMtu4096);
-}
 
 Qp::Qp(Context& context, const Creation& creation)
     : context_(context),
@@ -151,7 +145,7 @@ void Qp::to_rtr(Call& call, const Change& change) {
       {destination_qpn_, destination_, change.driver.local_key, encap, std::move(cq)});
 
   if ((context_.ports_queried >> port_number_ & 1) != 0 &&
-      path_mtu_ == active_mtu(context_.device().board(), port().index())) {
+      path_mtu_ == context_.device().board().active_mtu(port().index())) {
     call.note("D1",
               "D1: if path_mtu came from ibv_query_port, this fails on a board, whose driver gives "
               "an active_mtu of 256 once a context is open");

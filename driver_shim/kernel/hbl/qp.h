@@ -77,7 +77,4 @@ class Qp : public Object {
   Cleanup remembered_as_reset_;
 };
 
-// What ibv_query_port gives as active_mtu.
-unsigned active_mtu(const Board& board, unsigned hardware_port);
-
 }  // namespace hblsim::kernel

@@ -87,7 +87,6 @@ void query_port(const Request& request) {
   check_range("port_num", ib_port, 1, formats::regs::kPorts);
   const auto port = static_cast<unsigned>(ib_port - 1);
   ib_uverbs_query_port_resp reply = describe_port(board, port);
-  reply.active_mtu = static_cast<std::uint8_t>(port_mtu(board, port));
   reply.port_cap_flags = IB_UVERBS_PCF_IP_BASED_GIDS;
   reply.flags = IB_UVERBS_QPF_GRH_REQUIRED;
   reply.max_vl_num = 1;

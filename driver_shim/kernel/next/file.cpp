@@ -3,23 +3,10 @@
 #include <algorithm>
 
 #include "driver_shim/kernel/next/verbs.h"
-#include "driver_shim/kernel/uverbs/methods.h"
+#include "driver_shim/kernel/uverbs/dispatch.h"
 
 namespace hblsim::kernel::next {
 namespace {
-
-using Command = WriteCommandOf<Request>;
-constexpr std::uint32_t kExtended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
-
-template <class In, class Out = void>
-constexpr Command command(std::uint32_t number, std::string_view verb,
-                          void (*serve)(const Request&)) {
-  if constexpr (std::is_void_v<Out>) {
-    return {number, verb, serve, sizeof(In), 0};
-  } else {
-    return {number, verb, serve, sizeof(In), sizeof(Out)};
-  }
-}
 
 constexpr std::array kCommands{
     command<ib_uverbs_query_device, ib_uverbs_query_device_resp>(
@@ -58,10 +45,7 @@ void invoke_write(const Request& request) {
 }
 
 // The core's methods that have a meaning here, by their names in methods().
-struct Route {
-  std::string_view verb;
-  void (*serve)(const Request&);
-};
+using Route = RouteOf<Request>;
 constexpr std::array kRoutes{
     Route{kInvokeWrite, invoke_write},
     Route{"get_context", verbs::get_context},
@@ -114,10 +98,6 @@ std::shared_ptr<File> open_uverbs(Device& device, const std::string& path) {
   return std::make_shared<UverbsFile>(device, path);
 }
 
-std::vector<std::string_view> command_names() {
-  std::vector<std::string_view> names(kCommands.size());
-  std::ranges::transform(kCommands, names.begin(), &Command::verb);
-  return names;
-}
+std::vector<std::string_view> command_names() { return names_of(kCommands); }
 
 }  // namespace hblsim::kernel::next

@@ -104,11 +104,12 @@ Mr::Mr(Call& call, Device& device, Pd& pd, AddressRange range, std::uint64_t iov
   }
   pin_ = machine.memory.pin(call.caller(), pages, [this, origin = call.origin()](std::uint64_t at) {
     if (!origin.is_running()) return;
-    device_.machine().log.warn(
-        "freed in flight",
-        fmt::format("{}: the NIC is using {:#x}, which the program has since freed or unmapped; "
-                    "{} was registered by {}",
-                    device_.name(), at, name(), origin.describe()));
+    device_.machine().log.warn("freed in flight", [&] {
+      return fmt::format(
+          "{}: the NIC is using {:#x}, which the program has since freed or unmapped; "
+          "{} was registered by {}",
+          device_.name(), at, name(), origin.describe());
+    });
   });
   window_ = pd.map(pin_.bus_address, pages.bytes);
 

@@ -1,12 +1,9 @@
 #include "driver_shim/kernel/next/qp.h"
 
-#include "driver_shim/kernel/hbl/qp.h"
-
 namespace hblsim::kernel::next {
 namespace {
 
 constexpr std::uint32_t kPsnMask = 0xFF'FFFF;
-constexpr unsigned kMtu4096 = 5;
 
 // The attributes that the mask names, over those that the QP has.
 ib_uverbs_modify_qp merged(ib_uverbs_modify_qp to, const ib_uverbs_modify_qp& from) {
@@ -40,10 +37,6 @@ ib_uverbs_modify_qp merged(ib_uverbs_modify_qp to, const ib_uverbs_modify_qp& fr
 }
 
 }  // namespace
-
-unsigned port_mtu(const Board& board, unsigned port) {
-  return std::min<unsigned>(active_mtu(board, port), kMtu4096);
-}
 
 QueuePair::QueuePair(Context& context, const Creation& creation)
     : device_(context.device()), number_(device_.qps.take(*this)) {
@@ -123,7 +116,7 @@ void QueuePair::write_setup() const {
   setup.destination_mac = destination_.mac;
   setup.destination_ipv4 = destination_.ipv4;
   setup.mtu_bytes =
-      128U << (from.path_mtu != 0 ? from.path_mtu : port_mtu(device_.board(), from.port_num - 1));
+      128U << (from.path_mtu != 0 ? from.path_mtu : device_.board().active_mtu(from.port_num - 1));
   setup.send_psn = from.sq_psn;
   setup.receive_psn = from.rq_psn;
   setup.timeout = from.timeout;

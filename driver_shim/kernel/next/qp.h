@@ -12,9 +12,6 @@ namespace hblsim::kernel::next {
 // Checks an address as the RDMA core does for RoCE, and finds the neighbour.
 Destination resolve_address(const Device& device, const ib_uverbs_qp_dest& address);
 
-// As an ibv_mtu. The port is the hardware's.
-unsigned port_mtu(const Board& board, unsigned port);
-
 inline constexpr std::uint32_t kRequesterAttributes =
     mask_of({"RETRY_CNT", "RNR_RETRY", "MAX_QP_RD_ATOMIC"});
 inline constexpr std::uint32_t kResponderAttributes =

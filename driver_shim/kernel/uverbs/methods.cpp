@@ -2,7 +2,7 @@
 
 #include <rdma/ib_user_ioctl_verbs.h>
 
-#include <algorithm>
+#include "formats/abi/hbl.h"
 
 namespace hblsim::kernel {
 namespace {
@@ -44,49 +44,7 @@ constexpr AttributeSpec kDriverIn{UVERBS_ATTR_UHW_IN, "UHW_IN", Kind::kIn, false
 constexpr AttributeSpec kDriverOut{UVERBS_ATTR_UHW_OUT, "UHW_OUT", Kind::kOut, false, 0,
                                    kAnyLength};
 
-constexpr std::uint32_t kExtended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
-
-constexpr std::array kWriteCommands{
-    WriteCommand{IB_USER_VERBS_CMD_GET_CONTEXT, "get_context", verbs::write_get_context,
-                 sizeof(ib_uverbs_get_context), sizeof(ib_uverbs_get_context_resp)},
-    WriteCommand{IB_USER_VERBS_CMD_QUERY_DEVICE, "query_device", verbs::write_query_device,
-                 sizeof(ib_uverbs_query_device), sizeof(ib_uverbs_query_device_resp)},
-    WriteCommand{kExtended | IB_USER_VERBS_EX_CMD_QUERY_DEVICE, "query_device",
-                 verbs::write_query_device_ex, sizeof(ib_uverbs_ex_query_device),
-                 offsetof(ib_uverbs_ex_query_device_resp, odp_caps)},
-    WriteCommand{IB_USER_VERBS_CMD_QUERY_PORT, "query_port", verbs::write_query_port,
-                 sizeof(ib_uverbs_query_port), sizeof(ib_uverbs_query_port_resp)},
-    WriteCommand{IB_USER_VERBS_CMD_ALLOC_PD, "alloc_pd", verbs::write_alloc_pd,
-                 sizeof(ib_uverbs_alloc_pd), sizeof(ib_uverbs_alloc_pd_resp)},
-    WriteCommand{IB_USER_VERBS_CMD_DEALLOC_PD, "dealloc_pd", verbs::write_dealloc_pd,
-                 sizeof(ib_uverbs_dealloc_pd), 0},
-    WriteCommand{IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, "create_comp_channel",
-                 verbs::write_create_comp_channel, sizeof(ib_uverbs_create_comp_channel),
-                 sizeof(ib_uverbs_create_comp_channel_resp)},
-    WriteCommand{IB_USER_VERBS_CMD_CREATE_CQ, "create_cq", verbs::write_create_cq,
-                 sizeof(ib_uverbs_create_cq), sizeof(ib_uverbs_create_cq_resp)},
-    WriteCommand{IB_USER_VERBS_CMD_DESTROY_CQ, "destroy_cq", verbs::write_destroy_cq,
-                 sizeof(ib_uverbs_destroy_cq), sizeof(ib_uverbs_destroy_cq_resp)},
-    WriteCommand{IB_USER_VERBS_CMD_CREATE_QP, "create_qp", verbs::write_create_qp,
-                 sizeof(ib_uverbs_create_qp), sizeof(ib_uverbs_create_qp_resp)},
-    WriteCommand{IB_USER_VERBS_CMD_QUERY_QP, "query_qp", verbs::write_query_qp,
-                 sizeof(ib_uverbs_query_qp), sizeof(ib_uverbs_query_qp_resp)},
-    WriteCommand{IB_USER_VERBS_CMD_MODIFY_QP, "modify_qp", verbs::write_modify_qp,
-                 sizeof(ib_uverbs_modify_qp), 0},
-    WriteCommand{kExtended | IB_USER_VERBS_EX_CMD_MODIFY_QP, "modify_qp", verbs::write_modify_qp_ex,
-                 sizeof(ib_uverbs_modify_qp), 0},
-    WriteCommand{IB_USER_VERBS_CMD_DESTROY_QP, "destroy_qp", verbs::write_destroy_qp,
-                 sizeof(ib_uverbs_destroy_qp), sizeof(ib_uverbs_destroy_qp_resp)},
-};
-
-void invoke_write(const Request& request) {
-  invoke_write_command<Request>(request, kWriteCommands,
-                                "the driver has only contexts, PDs, CQs and QPs");
-}
-
 }  // namespace
-
-std::span<const WriteCommand> write_commands() { return kWriteCommands; }
 
 const std::vector<Method>& methods() {
   using std::uint32_t, std::uint64_t;
@@ -94,7 +52,6 @@ const std::vector<Method>& methods() {
       {UVERBS_OBJECT_DEVICE,
        UVERBS_METHOD_INVOKE_WRITE,
        kInvokeWrite,
-       invoke_write,
        {constant(UVERBS_ATTR_WRITE_CMD, "WRITE_CMD"),
         {UVERBS_ATTR_CORE_IN, "CORE_IN", Kind::kIn, false, 4, kAnyLength},
         {UVERBS_ATTR_CORE_OUT, "CORE_OUT", Kind::kOut, false, 0, kAnyLength},
@@ -103,25 +60,21 @@ const std::vector<Method>& methods() {
       {UVERBS_OBJECT_DEVICE,
        UVERBS_METHOD_GET_CONTEXT,
        "get_context",
-       verbs::get_context,
        {optional(out<uint32_t>(UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, "NUM_COMP_VECTORS")),
         optional(out<uint64_t>(UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, "CORE_SUPPORT")), kDriverIn,
         kDriverOut}},
       {UVERBS_OBJECT_ASYNC_EVENT,
        UVERBS_METHOD_ASYNC_EVENT_ALLOC,
        "alloc_async_event",
-       verbs::alloc_async_event,
        {handle(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, "FD")}},
       {UVERBS_OBJECT_DEVICE,
        UVERBS_METHOD_QUERY_PORT,
        "query_port",
-       verbs::query_port,
        {constant(UVERBS_ATTR_QUERY_PORT_PORT_NUM, "PORT_NUM"),
         struct_out<ib_uverbs_query_port_resp_ex>(UVERBS_ATTR_QUERY_PORT_RESP, "RESP")}},
       {UVERBS_OBJECT_DEVICE,
        UVERBS_METHOD_QUERY_GID_ENTRY,
        "query_gid",
-       verbs::query_gid,
        {constant(UVERBS_ATTR_QUERY_GID_ENTRY_PORT, "PORT"),
         constant(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX, "GID_INDEX"),
         flags(UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS),
@@ -129,7 +82,6 @@ const std::vector<Method>& methods() {
       {UVERBS_OBJECT_DEVICE,
        UVERBS_METHOD_QUERY_GID_TABLE,
        "query_gid_table",
-       verbs::query_gid_table,
        {constant(UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE, "ENTRY_SIZE"),
         flags(UVERBS_ATTR_QUERY_GID_TABLE_FLAGS),
         {UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, "RESP_ENTRIES", Kind::kOut, true, 0, kAnyLength},
@@ -137,12 +89,10 @@ const std::vector<Method>& methods() {
       {UVERBS_OBJECT_PD,
        UVERBS_METHOD_PD_DESTROY,
        "dealloc_pd",
-       verbs::dealloc_pd,
        {handle(UVERBS_ATTR_DESTROY_PD_HANDLE)}},
       {UVERBS_OBJECT_CQ,
        UVERBS_METHOD_CQ_CREATE,
        "create_cq",
-       verbs::create_cq,
        {handle(UVERBS_ATTR_CREATE_CQ_HANDLE), in<uint32_t>(UVERBS_ATTR_CREATE_CQ_CQE, "CQE"),
         in<uint64_t>(UVERBS_ATTR_CREATE_CQ_USER_HANDLE, "USER_HANDLE"),
         optional(handle(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, "COMP_CHANNEL")),
@@ -153,13 +103,11 @@ const std::vector<Method>& methods() {
       {UVERBS_OBJECT_CQ,
        UVERBS_METHOD_CQ_DESTROY,
        "destroy_cq",
-       verbs::destroy_cq,
        {handle(UVERBS_ATTR_DESTROY_CQ_HANDLE),
         out<ib_uverbs_destroy_cq_resp>(UVERBS_ATTR_DESTROY_CQ_RESP, "RESP")}},
       {UVERBS_OBJECT_QP,
        UVERBS_METHOD_QP_CREATE,
        "create_qp",
-       verbs::create_qp,
        {handle(UVERBS_ATTR_CREATE_QP_HANDLE),
         optional(handle(UVERBS_ATTR_CREATE_QP_XRCD_HANDLE, "XRCD_HANDLE")),
         optional(handle(UVERBS_ATTR_CREATE_QP_PD_HANDLE, "PD_HANDLE")),
@@ -177,44 +125,37 @@ const std::vector<Method>& methods() {
       {UVERBS_OBJECT_QP,
        UVERBS_METHOD_QP_DESTROY,
        "destroy_qp",
-       verbs::destroy_qp,
        {handle(UVERBS_ATTR_DESTROY_QP_HANDLE),
         out<ib_uverbs_destroy_qp_resp>(UVERBS_ATTR_DESTROY_QP_RESP, "RESP")}},
 
       {hbl::object::kSetPortEx,
        hbl::method::kSetPortEx,
        "set_port_ex",
-       verbs::set_port_ex,
        {struct_in<hbl::SetPortExRequest>(hbl::attribute::kIn, "IN")}},
       {hbl::object::kQueryPort,
        hbl::method::kQueryPort,
        "query_port_ex",
-       verbs::query_port_ex,
        {struct_in<hbl::QueryPortRequest>(hbl::attribute::kIn, "IN"),
         struct_out<hbl::QueryPortReply>(hbl::attribute::kOut, "OUT")}},
       {hbl::object::kUserFifo,
        hbl::method::kCreate,
        "create_usr_fifo",
-       verbs::create_usr_fifo,
        {struct_in<hbl::CreateFifoRequest>(hbl::attribute::kIn, "IN"),
         struct_out<hbl::CreateFifoReply>(hbl::attribute::kOut, "OUT"),
         handle(hbl::attribute::kNewHandle)}},
       {hbl::object::kUserFifo,
        hbl::method::kDestroy,
        "destroy_usr_fifo",
-       verbs::destroy_usr_fifo,
        {handle(hbl::attribute::kDestroyHandle)}},
       {hbl::object::kEncap,
        hbl::method::kCreate,
        "create_encap",
-       verbs::create_encap,
        {struct_in<hbl::CreateEncapRequest>(hbl::attribute::kIn, "IN"),
         struct_out<hbl::CreateEncapReply>(hbl::attribute::kOut, "OUT"),
         handle(hbl::attribute::kNewHandle)}},
       {hbl::object::kEncap,
        hbl::method::kDestroy,
        "destroy_encap",
-       verbs::destroy_encap,
        {handle(hbl::attribute::kDestroyHandle)}},
   };
   return table;

@@ -1,8 +1,9 @@
 // What the RDMA core says about a port and its GIDs.
+#include <rdma/ib_user_ioctl_verbs.h>
+
 #include <bit>
 
 #include "driver_shim/kernel/base/gids.h"
-#include "driver_shim/kernel/hbl/qp.h"
 #include "driver_shim/kernel/uverbs/request.h"
 
 namespace hblsim::kernel {
@@ -31,12 +32,12 @@ void require_no_flags(const CoreRequest& request, std::uint16_t attribute) {
 
 ib_uverbs_query_port_resp describe_port(Board& board, unsigned port) {
   constexpr std::uint8_t kDown = 1, kActive = 4, kDisabled = 3, kLinkUp = 5;
-  constexpr std::uint8_t kMtu4096 = 5, kTwoLanes = 16, kEthernet = 2;
+  constexpr std::uint8_t kTwoLanes = 16, kEthernet = 2;
   ib_uverbs_query_port_resp reply{};
   reply.state = board.is_open(port) ? kActive : kDown;
   reply.phys_state = board.link_is_up(port) ? kLinkUp : kDisabled;
   reply.max_mtu = kMtu4096;
-  reply.active_mtu = static_cast<std::uint8_t>(active_mtu(board, port));
+  reply.active_mtu = static_cast<std::uint8_t>(board.active_mtu(port));
   reply.max_msg_sz = 1 << 30;
   reply.active_speed = board.machine.facts.link_speed;
   reply.active_width = kTwoLanes;

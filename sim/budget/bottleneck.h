@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "sim/observe/budget/budget.h"
-#include "sim/observe/budget/utilisation.h"
+#include "sim/budget/budget.h"
+#include "sim/budget/utilisation.h"
 
 namespace hblsim {
 

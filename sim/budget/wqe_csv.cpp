@@ -1,4 +1,4 @@
-#include "sim/observe/budget/wqe_csv.h"
+#include "sim/budget/wqe_csv.h"
 
 #include <fmt/core.h>
 

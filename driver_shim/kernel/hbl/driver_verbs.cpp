@@ -1,6 +1,6 @@
 // The methods that the hbl driver adds.
 #include "driver_shim/kernel/hbl/small_objects.h"
-#include "driver_shim/kernel/uverbs/verbs.h"
+#include "driver_shim/kernel/hbl/verbs.h"
 
 namespace hblsim::kernel::verbs {
 namespace {

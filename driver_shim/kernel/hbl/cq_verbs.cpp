@@ -1,7 +1,7 @@
 // Protection domains, completion channels and completion queues.
 #include "driver_shim/kernel/hbl/cq.h"
 #include "driver_shim/kernel/hbl/small_objects.h"
-#include "driver_shim/kernel/uverbs/verbs.h"
+#include "driver_shim/kernel/hbl/verbs.h"
 
 namespace hblsim::kernel::verbs {
 namespace {

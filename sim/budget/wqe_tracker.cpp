@@ -1,4 +1,4 @@
-#include "sim/observe/budget/wqe_tracker.h"
+#include "sim/budget/wqe_tracker.h"
 
 #include <algorithm>
 #include <utility>

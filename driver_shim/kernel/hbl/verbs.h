@@ -1,5 +1,5 @@
-// The verbs that a command file serves. Each decodes its request, checks what the RDMA core
-// checks, and calls the driver. methods.cpp lists them.
+// The verbs that the hbl driver serves. Each decodes its request, checks what the RDMA core
+// checks, and calls the driver. file.cpp lists them.
 #pragma once
 
 #include "driver_shim/kernel/hbl/nic_device.h"

@@ -9,9 +9,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "sim/budget/idle_times.h"
+#include "sim/budget/wqe_record.h"
 #include "sim/core/fifo.h"
-#include "sim/observe/budget/idle_times.h"
-#include "sim/observe/budget/wqe_record.h"
 #include "sim/observe/probe.h"
 
 namespace hblsim {

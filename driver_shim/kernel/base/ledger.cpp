@@ -1,4 +1,4 @@
-#include "driver_shim/kernel/check/ledger.h"
+#include "driver_shim/kernel/base/ledger.h"
 
 #include <sys/mman.h>
 

@@ -1,13 +1,17 @@
-#include "sim/next/describe.h"
-
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cstring>
 #include <initializer_list>
 
-#include "sim/next/qp.h"
+#include "formats/next/rings.h"
+#include "sim/observe/wording.h"
 
-namespace hblsim::next {
+namespace hblsim {
 namespace {
+
+namespace hw = formats::next;
+namespace roce = formats::roce;
 
 template <class Code>
 std::string name_of(Code code, std::initializer_list<const char*> names) {
@@ -44,8 +48,6 @@ const char* name_of(roce::Operation operation) {
   }
   return "unknown";
 }
-
-}  // namespace
 
 std::string describe_doorbell(unsigned user, std::span<const std::uint8_t> doorbell) {
   return fmt::format(
@@ -86,7 +88,7 @@ std::string describe_cqe(unsigned cq, std::span<const std::uint8_t> entry) {
       cqe.qpn, cqe.wr_id, static_cast<unsigned>(cqe.status), cqe.bytes, cqe.flags);
 }
 
-std::string describe(const PacketHeader& packet) {
+std::string describe_packet(const PacketHeader& packet) {
   const roce::Opcode& opcode = packet.standard.opcode;
   std::string text =
       fmt::format("{} opcode={:#04x} dest_qp={} psn={} bytes={}", name_of(opcode.operation),
@@ -101,4 +103,8 @@ std::string describe(const PacketHeader& packet) {
   return text + (packet.ack_request ? " ackreq" : "") + (packet.corrupted ? " corrupted" : "");
 }
 
-}  // namespace hblsim::next
+}  // namespace
+
+const Wording kNextWording{describe_doorbell, describe_wqe, describe_cqe, describe_packet};
+
+}  // namespace hblsim

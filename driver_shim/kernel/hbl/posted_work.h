@@ -1,6 +1,6 @@
 #pragma once
 
-#include "driver_shim/kernel/check/ledger.h"
+#include "driver_shim/kernel/base/ledger.h"
 #include "formats/wqe.h"
 #include "sim/config/chip.h"
 #include "sim/core/fifo.h"

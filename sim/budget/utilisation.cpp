@@ -1,4 +1,4 @@
-#include "sim/observe/budget/utilisation.h"
+#include "sim/budget/utilisation.h"
 
 #include <algorithm>
 #include <functional>

@@ -1,6 +1,6 @@
 // Opening a context, and the queries.
 #include "driver_shim/kernel/hbl/qp.h"
-#include "driver_shim/kernel/uverbs/verbs.h"
+#include "driver_shim/kernel/hbl/verbs.h"
 
 namespace hblsim::kernel::verbs {
 namespace {

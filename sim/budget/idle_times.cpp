@@ -1,4 +1,4 @@
-#include "sim/observe/budget/idle_times.h"
+#include "sim/budget/idle_times.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "sim/observe/budget/timeline.h"
+#include "sim/budget/timeline.h"
 
 #include <fmt/core.h>
 

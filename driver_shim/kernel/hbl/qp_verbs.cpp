@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "driver_shim/kernel/hbl/qp.h"
-#include "driver_shim/kernel/uverbs/verbs.h"
+#include "driver_shim/kernel/hbl/verbs.h"
 
 namespace hblsim::kernel::verbs {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdint>
 
-#include "sim/observe/budget/histogram.h"
-#include "sim/observe/budget/wqe_record.h"
+#include "sim/budget/histogram.h"
+#include "sim/budget/wqe_record.h"
 
 namespace hblsim {
 

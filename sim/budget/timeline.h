@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "sim/observe/budget/wqe_record.h"
+#include "sim/budget/wqe_record.h"
 #include "sim/observe/output_file.h"
 
 namespace hblsim {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "sim/observe/budget/wqe_record.h"
+#include "sim/budget/wqe_record.h"
 #include "sim/observe/output_file.h"
 
 namespace hblsim {

@@ -1,4 +1,4 @@
-#include "sim/observe/budget/bottleneck.h"
+#include "sim/budget/bottleneck.h"
 
 #include <fmt/core.h>
 
