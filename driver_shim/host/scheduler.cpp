@@ -199,7 +199,8 @@ bool Scheduler::awaits_outside() const {
 void Scheduler::run_model(Time limit) {
   const bool looks_at_memory = std::ranges::any_of(table_.threads(), [](const auto& thread) {
     return thread->state == State::kOutside ||
-           (thread->state == State::kParked && (thread->wait.on_dma || !thread->own_memory.empty()));
+           (thread->state == State::kParked &&
+            (thread->wait.on_dma || !thread->own_memory.empty()));
   });
   if (!looks_at_memory) system_.begin_dma_batch();
   model_.run(limit);
