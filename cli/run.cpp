@@ -75,6 +75,7 @@ class Programs : public Workload {
     kernel.boot();
 
     host::Launch staged = launch;
+    staged.cpu.model_may_start_programs = !options_.rtl.specs.empty();
     staged.temporary_folder = tree.path().parent_path();
     staged.describe_model = [&cluster] {
       std::vector<std::string> lines;

@@ -85,16 +85,14 @@ bool Scheduler::admit(bool expected) {
 void Scheduler::set_epochs() {
   const std::int64_t elapsed_ns = now().count() / 1000;
   for (clockid_t clock = 0; clock < channel::kClockIds; ++clock) {
-    timespec real{};
-    if (clock_gettime(clock, &real) != 0) continue;
-    const std::int64_t start_ns = real.tv_sec * 1'000'000'000 + real.tv_nsec - elapsed_ns;
+    const std::int64_t start_ns = read_clock(clock).count() - elapsed_ns;
     channel_.epoch_s[clock] = std::max(channel_.epoch_s[clock], start_ns / 1'000'000'000 + 1);
   }
 }
 
 // Nobody rings the bell for a process that is killed.
 void Scheduler::look_around() {
-  const auto start = WallClock::now();
+  const auto start = WallClock::exactly_now();
   if (has_threads() || channel_.free_connectors > 0 || files_.any_closed()) {
     const std::uint32_t attention = channel_.attention;
     const bool rang = surroundings_.has_news();
@@ -105,8 +103,8 @@ void Scheduler::look_around() {
       settle(false);
     }
   }
-  next_look_ = WallClock::now() +
-               std::clamp<WallClock::duration>(100 * (WallClock::now() - start), 20ms, 500ms);
+  const auto end = WallClock::exactly_now();
+  next_look_ = end + std::clamp<WallClock::duration>(100 * (end - start), 20ms, 500ms);
 }
 
 // With no `closer`, the files' process has gone.

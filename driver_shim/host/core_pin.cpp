@@ -17,6 +17,12 @@ void CorePin::add(pid_t tid) {
   if (channel_.pinned) sched_setaffinity(tid, sizeof core_, &core_);
 }
 
+void CorePin::prepare_hand_off() {
+  if (channel_.pinned && channel_.settings.trap_rdtsc && !wanted_.model_may_start_programs) {
+    tsc_mode_.match();
+  }
+}
+
 // A lock on the core's sysfs folder is seen by every user's runs, and leaves nothing behind.
 bool CorePin::claim(unsigned core) {
   const std::string folder = fmt::format("/sys/devices/system/cpu/cpu{}", core);

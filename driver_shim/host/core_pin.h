@@ -3,6 +3,7 @@
 #include "driver_shim/channel/channel.h"
 #include "driver_shim/host/host.h"
 #include "driver_shim/host/posix.h"
+#include "driver_shim/host/tsc_mode.h"
 
 namespace hblsim::host {
 
@@ -16,6 +17,7 @@ class CorePin {
   CorePin& operator=(const CorePin&) = delete;
 
   void add(pid_t tid);
+  void prepare_hand_off();
 
  private:
   void choose();
@@ -26,6 +28,7 @@ class CorePin {
   bool chosen_ = false;
   cpu_set_t core_{};
   Fd claim_;
+  TscMode tsc_mode_;
 };
 
 }  // namespace hblsim::host

@@ -5,13 +5,24 @@
 
 #include <cerrno>
 #include <chrono>
+#include <ctime>
 #include <string>
 #include <system_error>
 #include <utility>
 
 namespace hblsim::host {
 
-using WallClock = std::chrono::steady_clock;
+// Asks the kernel. The vDSO would use rdtsc, which faults here: see TscMode.
+std::chrono::nanoseconds read_clock(clockid_t clock);
+
+// It moves with the kernel's tick, a few milliseconds at a time, and costs next to nothing.
+struct WallClock {
+  using duration = std::chrono::nanoseconds;
+  using time_point = std::chrono::time_point<WallClock, duration>;
+
+  static time_point now();
+  static time_point exactly_now() { return time_point(read_clock(CLOCK_MONOTONIC)); }
+};
 
 class Fd {
  public:

@@ -96,6 +96,7 @@ bool Scheduler::run_turn(Thread& thread) {
   const bool from_outside =
       woken && std::exchange(thread.wait.outside, false) && now().count() < thread.wait.deadline;
   slot.model_now = now().count();
+  pin_.prepare_hand_off();
   Baton::Outcome outcome = baton_.pass(thread);
   while (outcome == Baton::Outcome::kReturned && take_notice(thread)) outcome = baton_.pass(thread);
   post_stores(thread);
@@ -211,7 +212,7 @@ void Scheduler::run_model(Time limit) {
 // every timeout would expire at once. Gives whether `next` may be reached now.
 bool Scheduler::keep_pace(Time next) {
   const auto update = [&] {
-    const auto wall = WallClock::now();
+    const auto wall = WallClock::exactly_now();
     const Time passed = std::min<WallClock::duration>(wall - std::exchange(paced_at_, wall), 1s);
     pace_limit_ = std::clamp<Time>(pace_limit_ + passed, now() - 2ms, now() + 2 * kIdleWait);
   };
