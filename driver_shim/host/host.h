@@ -44,7 +44,7 @@ struct Program {
 struct Cpu {
   enum class Mode : std::uint8_t { kAuto, kFixed, kNone };
   Mode mode = Mode::kAuto;
-  unsigned number = 0;  // for kFixed
+  unsigned number = 0;                    // for kFixed
   bool model_may_start_programs = false;  // as RTL can, with $system
 
   // Takes "auto", "none" or a number. Throws std::invalid_argument.
