@@ -108,7 +108,7 @@ void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {
   if (qp.state < QpState::kRtr) narrow(qp.expected_psn, setup.receive_psn & psn::kMask);
   if (qp.state < QpState::kRts) {
     narrow(qp.next_psn, setup.send_psn & psn::kMask);
-    qp.first_unsent_psn = qp.oldest_unacked_psn = qp.next_psn;
+    qp.start_psn = qp.first_unsent_psn = qp.oldest_unacked_psn = qp.next_psn;
   }
   qp.draining = state == QpState::kSqDrain && (qp.draining || qp.state == QpState::kRts);
   qp.state = state;

@@ -70,6 +70,7 @@ struct Qp {
   std::uint32_t pi;
   std::uint32_t execution_index;
   std::uint32_t ci;
+  std::uint32_t start_psn;
   std::uint32_t next_psn;
   std::uint32_t first_unsent_psn;
   std::uint32_t oldest_unacked_psn;

@@ -166,8 +166,9 @@ void Sender::send_packet(Qp& qp, Turn& turn, Flight& flight, Time at) {
     ++turn.next;
     turn.index = qp.execution_index = index_after(qp.execution_index);
   }
-  packet.ack_request =
-      !datagram && (last || qp.next_psn % kAckEveryPackets == 0 || !turn_goes_on(qp, turn));
+  // Counted from the start, because programs choose their PSNs at random.
+  const bool ack_due = psn::distance(qp.start_psn, qp.next_psn) % kAckEveryPackets == 0;
+  packet.ack_request = !datagram && (last || ack_due || !turn_goes_on(qp, turn));
   requester_.timer().set_period(turn.qpn, datagram || qp.timeout == 0
                                               ? kNever
                                               : kTimeoutUnit * (std::int64_t{1} << qp.timeout));

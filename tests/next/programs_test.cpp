@@ -70,6 +70,19 @@ TEST(NextStockXrc, ServesTwoClients) {
   EXPECT_EQ(result.total("payload_bytes"), 4 * 50 * 1024);
 }
 
+// The program seeds its first PSN with its process id.
+TEST(NextStockPsn, ARandomFirstPsnChangesNothing) {
+  std::set<std::string> psns, hashes;
+  for (int run = 0; run < 4; ++run) {
+    const Simulation result = on_next(pair_of("ibv_rc_pingpong -g 0 -n 5"));
+    psns.insert(after(result.out, "PSN "));
+    hashes.insert(after(result.report, "trace_hash"));
+  }
+  EXPECT_GT(psns.size(), 1);
+  ASSERT_EQ(hashes.size(), 1);
+  EXPECT_NE(*hashes.begin(), "");
+}
+
 TEST(NextStockLoss, PingpongChecksItsDataThroughALossyLink) {
   const Simulation result =
       on_next("--fault link.drop=0.01 " + pair_of("ibv_rc_pingpong -g 0 -c -n 100"));
