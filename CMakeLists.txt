@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(hblsim VERSION 0.1.0 LANGUAGES C CXX)
+project(hblsim VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "simulator that runs RDMA programs for Intel Gaudi without a board")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -24,6 +25,9 @@ endforeach()
 foreach(target hblsim_sim hblsim_kernel hblsim_host hblsim_rtl hblsim_cli)
   hblsim_precompile(${target} fmt/format.h)
 endforeach()
+
+include(cmake/install.cmake)
+include(cmake/deb.cmake)
 
 option(BUILD_TESTING "Build the tests" ON)
 if(BUILD_TESTING)

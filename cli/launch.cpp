@@ -87,6 +87,12 @@ void add_provider(host::Launch& launch, const fs::path& folder) {
 
 fs::path own_path() { return fs::read_symlink("/proc/self/exe"); }
 
+fs::path own_libraries() {
+  // Installed, they are in a folder that the loader never searches by itself.
+  const fs::path lib = own_path().parent_path().parent_path() / "lib";
+  return fs::is_directory(lib / "hblsim") ? lib / "hblsim" : lib;
+}
+
 Time time_limit(const RunOptions& options) {
   const Time limit =
       blame("--timeout", [&] { return parse_duration(options.timeout.value_or("0")); });
@@ -94,7 +100,7 @@ Time time_limit(const RunOptions& options) {
 }
 
 host::Launch plan_launch(const RunOptions& options) {
-  const fs::path libraries = own_path().parent_path().parent_path() / "lib";
+  const fs::path libraries = own_libraries();
   host::Launch launch{.programs = split_programs(options),
                       .preload = libraries / "libhblsim_preload.so",
                       .cpu = host::Cpu::parse(lower_case(options.cpu))};

@@ -10,6 +10,9 @@ namespace hblsim::cli {
 // The running hblsim. Its libraries and other programs are found from here, so the tree can move.
 std::filesystem::path own_path();
 
+// The folder of the preload, the builtin provider and the coverage builds of the RTL.
+std::filesystem::path own_libraries();
+
 // The value of --timeout, or kNever.
 Time time_limit(const RunOptions& options);
 

@@ -28,7 +28,7 @@ rtl::WaveFilter parse_filter(const RtlOptions& options, std::size_t cards) {
 }
 
 std::string coverage_folder(const RtlOptions& options) {
-  return options.coverage ? (own_path().parent_path().parent_path() / "lib").string() : "";
+  return options.coverage ? own_libraries().string() : "";
 }
 
 std::string for_shell(const std::string& word) {

@@ -18,6 +18,12 @@ add_executable(hbl_perf perf/all_reduce.cpp perf/main.cpp perf/mesh.cpp perf/opt
                         perf/ranks.cpp perf/staging.cpp perf/writes.cpp)
 target_link_libraries(hbl_perf PRIVATE hbl_raw CLI11::CLI11)
 # It runs once, and optimising it would take longer than all the rest.
-set_source_files_properties(perf/options.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(perf/options.cpp PROPERTIES COMPILE_OPTIONS -O0
+                            COMPILE_DEFINITIONS HBLSIM_VERSION="${PROJECT_VERSION}")
+
+add_executable(hbl_perf_launcher perf/launcher.cpp)
+set_target_properties(hbl_perf_launcher PROPERTIES OUTPUT_NAME hbl_perf
+                                                   RUNTIME_OUTPUT_DIRECTORY launcher)
+add_dependencies(hbl_perf hbl_perf_launcher)
 
 add_subdirectory(next)

@@ -23,7 +23,8 @@ set_target_properties(hbl PROPERTIES SOVERSION 1 LINK_DEPENDS ${map})
 
 # libibverbs looks for a plug-in under a name that holds its private version.
 foreach(version 34 57 59 64 65)
+  set(link $<TARGET_FILE_DIR:hbl>/libhbl-rdmav${version}.so)
   add_custom_command(TARGET hbl POST_BUILD
-    COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:hbl>
-            $<TARGET_FILE_DIR:hbl>/libhbl-rdmav${version}.so)
+    COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:hbl> ${link})
+  set_property(TARGET hbl APPEND PROPERTY HBLSIM_PLUGIN_LINKS ${link})
 endforeach()

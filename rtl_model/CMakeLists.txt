@@ -2,8 +2,6 @@ set(generated ${PROJECT_BINARY_DIR}/include/rtl)
 file(MAKE_DIRECTORY ${generated})
 set(HBLSIM_RTL_PATH ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/rtl CACHE INTERNAL "")
 include(plugin/HblsimRtl.cmake)
-configure_file(plugin/HblsimRtlConfig.cmake.in
-               ${PROJECT_BINARY_DIR}/lib/cmake/HblsimRtl/HblsimRtlConfig.cmake @ONLY)
 
 # It takes the one source that it needs, so that Verilator need not wait for the whole model.
 add_executable(generate_formats tools/generate_formats.cpp ../sim/chips/qp_error.cpp)

@@ -1,6 +1,7 @@
 #include "sim/card.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "sim/card_parts.h"
@@ -10,6 +11,10 @@ namespace hblsim {
 Card::Card(const sc_core::sc_module_name& name, unsigned index, const CardParams& params, Log& log,
            Probes& probes)
     : sc_module(name) {
+  if (sc_core::sc_get_time_resolution().to_string() != "1 ps") {
+    throw std::invalid_argument("a card needs SystemC's default time resolution of 1 ps, not " +
+                                sc_core::sc_get_time_resolution().to_string());
+  }
   const auto host = [this, index, &probes](bool write, std::uint64_t address,
                                            std::span<std::uint8_t> data) {
     const Time added = access_host(write, address, data);

@@ -94,6 +94,7 @@ void validate(const Options& options) {
 std::variant<Options, int> parse_options(int argc, char** argv) {
   CLI::App app("Measures RDMA on Gaudi NICs with raw WQEs. Start one process for each card.",
                "hbl_perf");
+  app.set_version_flag("--version", "hbl_perf " HBLSIM_VERSION);
   app.option_defaults()->always_capture_default();
   app.require_subcommand(1);
 

@@ -25,7 +25,7 @@ file(CONFIGURE OUTPUT ${unity} CONTENT [[
 #include <verilated_threads.cpp>
 #include <verilated_vcd_c.cpp>
 ]])
-add_library(hblsim_verilated STATIC ${unity} ${CMAKE_CURRENT_LIST_DIR}/runtime.cpp)
+add_library(hblsim_verilated STATIC EXCLUDE_FROM_ALL ${unity} ${CMAKE_CURRENT_LIST_DIR}/runtime.cpp)
 set_source_files_properties(${unity} PROPERTIES COMPILE_OPTIONS "-O1;-w")
 target_include_directories(hblsim_verilated PUBLIC ${CMAKE_CURRENT_LIST_DIR})
 target_include_directories(hblsim_verilated SYSTEM PUBLIC ${HBLSIM_VERILATOR_INCLUDE})

@@ -1,0 +1,70 @@
+# The installed tree; docs/install.md describes it. Its parts find each other by relative paths, so
+# the folders' names are fixed.
+set(CMAKE_INSTALL_MESSAGE LAZY)
+set(private lib/hblsim)
+set(headers include/hblsim)
+set(data share/hblsim)
+set(manual share/doc/hblsim)
+
+# ---- Programs, and what they load.
+install(TARGETS hblsim hbl_perf_launcher DESTINATION bin)
+install(TARGETS hbl_perf hbl hblsim_preload hblsim_sim DESTINATION ${private})
+get_target_property(links hbl HBLSIM_PLUGIN_LINKS)
+install(FILES ${links} DESTINATION ${private})
+# Only if they have been built, which takes a while.
+get_target_property(counting rtl_coverage MANUALLY_ADDED_DEPENDENCIES)
+foreach(plugin IN LISTS counting)
+  install(TARGETS ${plugin} DESTINATION ${private} OPTIONAL)
+endforeach()
+
+# ---- For other projects.
+install(DIRECTORY formats sim provider/include/ DESTINATION ${headers} FILES_MATCHING PATTERN *.h)
+install(DIRECTORY rtl_model/plugin rtl_model/rtl DESTINATION ${data})
+install(FILES ${PROJECT_BINARY_DIR}/include/rtl/hbl.svh rtl_model/vectors/vector_bench.sv
+        DESTINATION ${data}/rtl)
+
+include(CMakePackageConfigHelpers)
+# Writes the files for find_package and pkg-config under `root`. The other arguments say where
+# things are, from there.
+function(hblsim_write_package root)
+  set(lib ${root}/lib)
+  cmake_parse_arguments(arg "" "LIBRARIES;CARD;PROVIDER_HEADERS;RTL_KIT" "CARD_HEADERS;RTL" ${ARGN})
+  get_target_property(systemc_definitions PkgConfig::SystemC INTERFACE_COMPILE_DEFINITIONS)
+  configure_file(cmake/package/hblsimConfig.cmake.in ${lib}/cmake/hblsim/hblsimConfig.cmake @ONLY)
+  configure_file(cmake/package/run_test.cmake ${lib}/cmake/hblsim/run_test.cmake COPYONLY)
+  write_basic_package_version_file(${lib}/cmake/hblsim/hblsimConfigVersion.cmake
+                                   COMPATIBILITY SameMinorVersion)
+  configure_file(cmake/package/HblsimRtlConfig.cmake ${lib}/cmake/HblsimRtl/HblsimRtlConfig.cmake
+                 COPYONLY)
+  configure_file(cmake/package/hblsim-provider.pc.in ${root}/share/pkgconfig/hblsim-provider.pc
+                 @ONLY)
+endfunction()
+
+hblsim_write_package(${PROJECT_BINARY_DIR} LIBRARIES lib CARD sim PROVIDER_HEADERS include
+                     CARD_HEADERS layers/hblsim_sim layers/hblsim_formats
+                     RTL_KIT ${PROJECT_SOURCE_DIR}/rtl_model/plugin RTL ${HBLSIM_RTL_PATH})
+hblsim_write_package(${PROJECT_BINARY_DIR}/to_install LIBRARIES ${private} CARD ${private}
+                     PROVIDER_HEADERS ${headers} CARD_HEADERS ${headers}
+                     RTL_KIT ${data}/plugin RTL ${data}/rtl)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/to_install/ DESTINATION .)
+
+# ---- To read. Man pages and completion both come from --help.
+set(man ${PROJECT_BINARY_DIR}/share/man)
+set(make_pages ${PROJECT_SOURCE_DIR}/cmake/manuals/man_pages.sh)
+add_custom_command(OUTPUT ${man}/man1/hblsim.1.gz
+  COMMAND ${make_pages} ${man}/man1 $<TARGET_FILE:hblsim> $<TARGET_FILE:hbl_perf>
+  DEPENDS hblsim hbl_perf ${make_pages} cmake/manuals/help_to_man.awk cmake/manuals/hblsim.man
+          cmake/manuals/hbl_perf.man
+  COMMENT "Writing the man pages" VERBATIM)
+install(DIRECTORY ${man} DESTINATION share)
+foreach(program hblsim hbl_perf)
+  install(FILES cmake/manuals/completion.bash DESTINATION share/bash-completion/completions
+          RENAME ${program})
+endforeach()
+install(FILES README.md LICENSE NOTICE DESTINATION ${manual})
+install(DIRECTORY docs waves DESTINATION ${manual})
+install(DIRECTORY examples/embed examples/traffic DESTINATION ${manual}/examples)
+install(DIRECTORY rtl_model/example/ DESTINATION ${manual}/examples/rtl)
+
+# All that `cmake --install` needs.
+add_custom_target(product ALL DEPENDS ${man}/man1/hblsim.1.gz)
