@@ -1,7 +1,5 @@
 #include "driver_shim/kernel/hbl/file.h"
 
-#include <algorithm>
-
 #include "driver_shim/kernel/hbl/verbs.h"
 #include "driver_shim/kernel/uverbs/dispatch.h"
 
@@ -66,38 +64,21 @@ constexpr std::array kRoutes{
     Route{"destroy_encap", verbs::destroy_encap},
 };
 
-class UverbsFile : public BasicFile {
+class UverbsFile : public CommandFile<Request, NicDevice, Context*> {
  public:
-  UverbsFile(NicDevice& device, const std::string& path)
-      : BasicFile(device.machine(), path, device.name()), device_(device) {}
+  using CommandFile::CommandFile;
 
  private:
-  void serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument) override {
-    if (request != RDMA_VERBS_IOCTL) return BasicFile::serve_ioctl(call, request, argument);
-    serve_method(call, argument, [&](const Method& method, const Attributes& attributes) {
-      const auto* route = std::ranges::find(kRoutes, method.verb, &Route::verb);
-      if (route == kRoutes.end()) refuse(EOPNOTSUPP, "the hbl driver has no such verb");
-      route->serve({{call, attributes}, device_, context_});
-    });
-  }
-
-  Grant serve_mmap(Call& /*call*/, std::uint64_t offset, std::uint64_t bytes) override {
-    return require_context(context_).mmaps().map(offset, bytes);
-  }
-
   void close(const std::function<void()>& done) override {
-    if (std::exchange(context_, nullptr) == nullptr) return done();
-    device_.close_context(done);
+    if (take_context() == nullptr) return done();
+    device().close_context(done);
   }
-
-  NicDevice& device_;
-  Context* context_ = nullptr;
 };
 
 }  // namespace
 
 std::shared_ptr<File> open_uverbs(NicDevice& device, const std::string& path) {
-  return std::make_shared<UverbsFile>(device, path);
+  return std::make_shared<UverbsFile>(device, path, kRoutes);
 }
 
 std::vector<std::string_view> command_names() { return names_of(kCommands); }

@@ -1,4 +1,4 @@
-// The command descriptor of a Gaudi: an open of /dev/infiniband/uverbsN, with at most one context.
+// The command descriptor of a Gaudi.
 #pragma once
 
 #include "driver_shim/kernel/hbl/nic_device.h"

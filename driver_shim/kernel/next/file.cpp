@@ -1,7 +1,5 @@
 #include "driver_shim/kernel/next/file.h"
 
-#include <algorithm>
-
 #include "driver_shim/kernel/next/verbs.h"
 #include "driver_shim/kernel/uverbs/dispatch.h"
 
@@ -60,42 +58,24 @@ constexpr std::array kRoutes{
     Route{"destroy_qp", verbs::destroy_qp},
 };
 
-class UverbsFile : public BasicFile {
+class UverbsFile : public CommandFile<Request, Device, std::unique_ptr<Context>> {
  public:
-  UverbsFile(Device& device, const std::string& path)
-      : BasicFile(device.machine(), path, device.name()), device_(device) {}
+  using CommandFile::CommandFile;
 
  private:
-  void serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument) override {
-    if (request != RDMA_VERBS_IOCTL) return BasicFile::serve_ioctl(call, request, argument);
-    serve_method(call, argument, [&](const Method& method, const Attributes& attributes) {
-      const auto* route = std::ranges::find(kRoutes, method.verb, &Route::verb);
-      if (route == kRoutes.end()) refuse(EOPNOTSUPP, "only Gaudi has this verb; next has not");
-      route->serve({{{call, attributes}, device_, context_}});
-    });
-  }
-
-  Grant serve_mmap(Call& /*call*/, std::uint64_t offset, std::uint64_t bytes) override {
-    return require_context(context_).mmaps().map(offset, bytes);
-  }
-
   void close(const std::function<void()>& done) override {
-    if (Ledger& ledger = machine().ledger; context_ && !ledger.objects_excused()) {
-      ledger.report_leaks("objects", "never destroyed on " + device_.name(),
-                          context_->objects().list());
+    if (const auto context = take_context(); context && !machine().ledger.objects_excused()) {
+      machine().ledger.report_leaks("objects", "never destroyed on " + device().name(),
+                                    context->objects().list());
     }
-    context_.reset();
     done();
   }
-
-  Device& device_;
-  std::unique_ptr<Context> context_;
 };
 
 }  // namespace
 
 std::shared_ptr<File> open_uverbs(Device& device, const std::string& path) {
-  return std::make_shared<UverbsFile>(device, path);
+  return std::make_shared<UverbsFile>(device, path, kRoutes);
 }
 
 std::vector<std::string_view> command_names() { return names_of(kCommands); }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <type_traits>
+#include <utility>
 
 #include "driver_shim/kernel/uverbs/methods.h"
 
@@ -47,6 +48,39 @@ std::vector<std::string_view> names_of(const auto& commands) {
 // Decodes the ioctl, and checks its attributes against its method's.
 void serve_method(Call& call, std::uint64_t argument,
                   const std::function<void(const Method&, const Attributes&)>& serve);
+
+// An open of /dev/infiniband/uverbsN: the command descriptor of at most one context.
+template <class DriverRequest, class Device, class ContextPointer>
+class CommandFile : public BasicFile {
+ public:
+  CommandFile(Device& device, const std::string& path,
+              std::span<const RouteOf<DriverRequest>> routes)
+      : BasicFile(device.machine(), path, device.name()), device_(device), routes_(routes) {}
+
+ protected:
+  Device& device() const { return device_; }
+  ContextPointer take_context() { return std::exchange(context_, nullptr); }
+
+ private:
+  void serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument) override {
+    if (request != RDMA_VERBS_IOCTL) return BasicFile::serve_ioctl(call, request, argument);
+    serve_method(call, argument, [&](const Method& method, const Attributes& attributes) {
+      const auto route = std::ranges::find(routes_, method.verb, &RouteOf<DriverRequest>::verb);
+      if (route == routes_.end()) {
+        refuse(EOPNOTSUPP, "the driver of {} has no such verb", machine().chip.name);
+      }
+      route->serve({RequestTo<Device, ContextPointer>{{call, attributes}, device_, context_}});
+    });
+  }
+
+  Grant serve_mmap(Call& /*call*/, std::uint64_t offset, std::uint64_t bytes) override {
+    return require_context(context_).mmaps().map(offset, bytes);
+  }
+
+  Device& device_;
+  std::span<const RouteOf<DriverRequest>> routes_;
+  ContextPointer context_{};
+};
 
 // `scope` tells a program that sends some other command what there is.
 template <class DriverRequest>
