@@ -315,8 +315,8 @@ TEST_F(Traffic, TheLogNamesTheLibrariesThatLoaded) {
   EXPECT_THAT(result.err, HasSubstr("/libibverbs.so.1"));
 }
 
-std::string perftest(const std::string& command) {
-  return "set -o pipefail; sim -- " + command + " -p $PORT -d hbl_0 : " + command +
+std::string perftest(const std::string& command, const std::string& options = "") {
+  return "set -o pipefail; sim " + options + " -- " + command + " -p $PORT -d hbl_0 : " + command +
          " -p $PORT -d hbl_1 127.0.0.1" + " | grep -v 'address:'";  // their PSNs are random
 }
 
@@ -343,8 +343,11 @@ TEST_F(Traffic, PerftestStopsAtItsAlarm) {
 using LongTraffic = Programs;
 
 TEST_F(LongTraffic, PerftestRunsForAGivenTime) {
-  EXPECT_THAT(pass_reproducibly(perftest("ib_write_bw -D 1"), 2, 900).out, HasSubstr(" 65536 "));
-  EXPECT_THAT(pass_reproducibly(perftest("ib_write_lat -D 1"), 2, 900).out,
+  // The alarms are what is tested here, and a long cable leaves less to simulate between them.
+  const std::string slow = "--set link.internal_latency=100us";
+  EXPECT_THAT(pass_reproducibly(perftest("ib_write_bw -D 1 -t 2 -Q 1", slow), 2, 900).out,
+              HasSubstr(" 65536 "));
+  EXPECT_THAT(pass_reproducibly(perftest("ib_write_lat -D 1", slow), 2, 900).out,
               HasSubstr("tps average"));
 }
 
