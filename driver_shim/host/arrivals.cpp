@@ -113,26 +113,32 @@ void Scheduler::release_closed(Thread* closer) {
   for (const auto& thread : table_.threads()) {
     if (thread.get() == closer) waiter = thread;
   }
-  const bool orphaned = closer == nullptr;
   for (const std::shared_ptr<kernel::File>& file : files_.take_closed()) {
     ++releases_;
-    ++(orphaned ? orphan_releases_ : closer->releases_awaited);
+    if (closer != nullptr) ++closer->releases_awaited;
     released_.push_back(file);
-    file->release([alive = std::weak_ptr(self_), waiter, orphaned] {
+    file->release([alive = std::weak_ptr(self_), waiter] {
       const auto scheduler = alive.lock();
-      if (scheduler) (*scheduler)->finish_release(waiter.lock().get(), orphaned);
+      if (scheduler) (*scheduler)->finish_release(waiter.lock().get());
     });
   }
 }
 
-void Scheduler::finish_release(Thread* closer, bool orphaned) {
+// Those of a process that had gone, or of a thread that was killed in close().
+bool Scheduler::releasing_orphans() const {
+  unsigned awaited = 0;
+  for (const auto& thread : table_.threads()) awaited += thread->releases_awaited;
+  return releases_ > awaited;
+}
+
+void Scheduler::finish_release(Thread* closer) {
   --releases_;
   ++progress_;
   model_.interrupt();
   if (closer != nullptr && --closer->releases_awaited == 0 && closer->state == State::kHeld) {
     table_.enqueue(*closer, State::kReady);
   }
-  if (!orphaned || --orphan_releases_ > 0) return;
+  if (releasing_orphans()) return;
   for (const auto& thread : table_.threads()) {
     if (thread->state == State::kHeld && thread->releases_awaited == 0) {
       table_.enqueue(*thread, State::kRequesting);

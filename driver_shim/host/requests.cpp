@@ -114,7 +114,7 @@ bool Scheduler::call_driver(Thread& thread) {
   channel::Slot& slot = *thread.slot;
   const channel::Request& request = slot.request;
   // A real exit lasts until its files are released, so the next program never finds a card busy.
-  if (request.op == Op::kOpen && orphan_releases_ > 0) {
+  if (request.op == Op::kOpen && releasing_orphans()) {
     thread.state = State::kHeld;
     return false;
   }

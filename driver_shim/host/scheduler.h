@@ -72,7 +72,8 @@ class Scheduler {
   void set_epochs();
   void look_around();
   void release_closed(Thread* closer);
-  void finish_release(Thread* closer, bool orphaned);
+  void finish_release(Thread* closer);
+  bool releasing_orphans() const;
 
   // requests.cpp: each gives whether the thread goes on at once.
   bool execute(Thread& thread);
@@ -103,8 +104,7 @@ class Scheduler {
   bool ever_joined_ = false;
   std::vector<std::shared_ptr<kernel::File>> released_;  // kept until no release is under way
   unsigned releases_ = 0;
-  unsigned orphan_releases_ = 0;  // of files whose process has gone
-  std::uint64_t moves_ = 0;       // turns that did something, and runs of the model
+  std::uint64_t moves_ = 0;  // turns that did something, and runs of the model
   std::uint64_t progress_ = 0;
   std::uint64_t traps_ = 0;
 

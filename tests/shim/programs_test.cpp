@@ -303,6 +303,10 @@ TEST_F(Traffic, ASenderKilledInMidTransferDeliversNoWrongByte) {
   }
 }
 
+TEST_F(Traffic, ACardIsFreeAfterItsProgramIsKilledInClose) {
+  pass("sim -- verbs_guest killed_while_closing");
+}
+
 TEST_F(Traffic, ATimeoutSaysWhatHoldsEachQp) {
   const Finished result = script("sim --fault link.drop=1 --timeout 5ms -- verbs_guest one_thread");
   EXPECT_EQ(result.status, 124);

@@ -200,3 +200,16 @@ CASE(sender_is_killed) {
   }
   CHECK(partial > 0);
 }
+
+CASE(killed_while_closing) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const struct Address own = open_end(&near, "hbl_0");
+    connect_end(&near, &own);
+    ibv_close_device(near.context);  // which waits seconds for its QPs to drain
+    _exit(0);
+  }
+  sleep(1);
+  CHECK(kill(child, SIGKILL) == 0 && finish_process(child) == 128 + SIGKILL);
+  open_end(&near, "hbl_0");
+}
