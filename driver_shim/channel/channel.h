@@ -16,7 +16,6 @@ namespace hblsim::channel {
 // "PID:FD:TOKEN" in hexadecimal. Its width is fixed, because the size of the environment moves
 // the stack, and addresses on the stack can reach the cards.
 inline constexpr const char* kVariable = "HBLSIM_CHANNEL";
-inline constexpr std::uint32_t kVersion = 1;
 
 inline constexpr std::uint32_t kSimulatorsTurn = 0;
 inline constexpr std::uint32_t kThreadsTurn = 1;

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <map>
 
+#include "driver_shim/channel/version.h"
 #include "driver_shim/host/posix.h"
 
 namespace hblsim::host {
@@ -26,6 +27,14 @@ void prepend(std::string& list, const std::string& item, char separator) {
   list = list.empty() ? item : item + separator + list;
 }
 
+void check_preloadable(const std::string& path) {
+  if (path.find_first_of(" :") == std::string::npos) return;
+  throw CannotRun(
+      kSimulatorFailed,
+      fmt::format("cannot preload '{}': the loader takes no space or colon in such a path; move it",
+                  path));
+}
+
 Environment environment_for(const Launch& launch, const std::string& channel_variable) {
   Environment environment;
   for (char** entry = environ; *entry != nullptr; ++entry) assign(environment, *entry);
@@ -34,16 +43,8 @@ Environment environment_for(const Launch& launch, const std::string& channel_var
 
   std::vector<std::string> preloads{std::filesystem::absolute(launch.preload)};
   preloads.insert(preloads.end(), launch.extra_preloads.begin(), launch.extra_preloads.end());
-  if (access(preloads[0].c_str(), R_OK) != 0) {
-    throw CannotRun(kSimulatorFailed, fmt::format("the shim, {}, is missing", preloads[0]));
-  }
-  for (const std::string& preload : preloads) {
-    if (preload.find_first_of(" :") == std::string::npos) continue;
-    throw CannotRun(kSimulatorFailed,
-                    fmt::format("cannot preload '{}': the loader takes no space or colon in such a "
-                                "path; move it",
-                                preload));
-  }
+  check_shim(preloads[0]);
+  for (const std::string& preload : launch.extra_preloads) check_preloadable(preload);
   prepend(environment["LD_PRELOAD"], fmt::format("{}", fmt::join(preloads, ":")), ':');
   // AddressSanitizer wants to be the first library, and valgrind is lazy with registers at a fault.
   prepend(environment["ASAN_OPTIONS"], "verify_asan_link_order=0", ':');
@@ -102,6 +103,26 @@ const char* why_out_of_reach(const std::string& path) {
 }
 
 }  // namespace
+
+void check_shim(const std::filesystem::path& shim) {
+  const std::string bytes = read_text(shim);
+  if (bytes.empty()) {
+    throw CannotRun(kSimulatorFailed, fmt::format("the shim, {}, is missing", shim.string()));
+  }
+  if (bytes.find(channel::kStamp.data()) == std::string::npos) {
+    throw CannotRun(kSimulatorFailed,
+                    fmt::format("the shim, {}, is from another build of hblsim; build or install "
+                                "the two together",
+                                shim.string()));
+  }
+  check_preloadable(shim);
+}
+
+std::string find_program(const std::string& name) {
+  Environment environment;
+  if (const char* folders = std::getenv("PATH")) environment["PATH"] = folders;
+  return find_program(name, environment);
+}
 
 std::vector<Command> plan_commands(const Launch& launch, const std::string& channel_variable,
                                    Log& log) {

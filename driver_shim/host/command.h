@@ -21,6 +21,12 @@ struct CannotRun : std::runtime_error {
   int status;
 };
 
+// Throws CannotRun unless it can be preloaded, and speaks this build's channel.
+void check_shim(const std::filesystem::path& shim);
+
+// As a shell finds it. Throws CannotRun.
+std::string find_program(const std::string& name);
+
 // One for each rank. Throws CannotRun.
 std::vector<Command> plan_commands(const Launch& launch, const std::string& channel_variable,
                                    Log& log);

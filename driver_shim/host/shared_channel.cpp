@@ -7,6 +7,8 @@
 
 #include <stdexcept>
 
+#include "driver_shim/channel/version.h"
+
 namespace hblsim::host {
 
 SharedChannel::SharedChannel(const kernel::System& system, const Params& params)

@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "driver_shim/channel/version.h"
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/signals.h"
@@ -24,6 +25,8 @@ namespace hblsim::preload {
 constinit Session session;
 
 namespace {
+
+[[gnu::used, gnu::retain]] constexpr auto kOwnStamp = channel::kStamp;
 
 void become_new_image() {
   session.image = ++session.channel->images;
@@ -104,7 +107,7 @@ channel::Channel* attach() {
   if (session.channel == nullptr) {
     dprintf(STDERR_FILENO,
             "hblsim: %s will see no cards: it cannot reach the simulator through /proc/%d/fd. "
-            "That takes the same user, namespaces and release of hblsim.\n",
+            "That takes the same user, namespaces and build of hblsim.\n",
             program_invocation_short_name, session.simulator_pid);
   }
   if (const char* rank = std::getenv("HBLSIM_RANK")) session.rank = std::atoi(rank);
