@@ -121,10 +121,10 @@ Parser::Place Parser::read_place(Statement& line, std::string_view key, const En
 
   // A kind of memory stands for a buffer that grows to fit all the lines that use it.
   const Statement::Names kinds{"host", "huge", "device"};
-  const auto kind = std::ranges::find(kinds, parts[0]);
   std::string name(parts[0]);
+  const auto kind = std::ranges::find(kinds, buffers_.contains(name) ? name : lower_case(name));
   if (kind != kinds.end()) {
-    name = fmt::format("{}={} on card {}, ASID {}", key, name, owner.card, owner.options.asid);
+    name = fmt::format("{}={} on card {}, ASID {}", key, *kind, owner.card, owner.options.asid);
     if (!buffers_.contains(name)) {
       const auto memory = static_cast<Memory>(kind - kinds.begin());
       add_buffer({.name = name,

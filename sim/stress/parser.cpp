@@ -92,7 +92,7 @@ void Parser::take(Statement& line) {
                          "doorbell", "wait", "invalidate", "host-pages", "back-pressure"};
     all.insert(all.end(), kWorkVerbs.begin(), kWorkVerbs.end());
     all.insert(all.end(), kPreambleVerbs.begin(), kPreambleVerbs.end());
-    require(false, "did you mean '{}'?", all[choose("statement", verb, all)]);
+    choose("statement", verb, all);  // throws
   }
 }
 

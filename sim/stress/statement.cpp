@@ -14,10 +14,14 @@ namespace {
 
 std::string_view key_of(std::string_view word) { return word.substr(0, word.find('=')); }
 
+bool same_letters(std::string_view word, std::string_view lower) {
+  return word.size() == lower.size() && lower_case(word) == lower;
+}
+
 void check_first_line(const std::vector<std::string_view>& words) {
   const std::vector<std::string_view> wanted = words_of(kFirstLine);
-  if (words == wanted) return;
-  if (words.size() == 2 && words[0] == wanted[0]) {
+  if (words.size() == 2 && lower_case(words[0]) == wanted[0]) {
+    if (words[1] == wanted[1]) return;
     throw std::invalid_argument(fmt::format(
         "the file has version {}, and this hblsim reads version {}", words[1], wanted[1]));
   }
@@ -50,7 +54,7 @@ void Statement::for_each(std::string_view text, std::string_view name,
       if (!std::exchange(begun, true)) return check_first_line(words);
       Statement statement;
       statement.line_ = number;
-      statement.verb_ = words[0];
+      statement.verb_ = lower_case(words[0]);
       statement.words_.assign(words.begin() + 1, words.end());
       take(statement);
       statement.refuse_rest();
@@ -70,7 +74,7 @@ std::optional<std::string_view> Statement::text(std::string_view key) {
   asked_.emplace_back(key);
   std::optional<std::string_view> value;
   std::erase_if(words_, [&](std::string_view word) {
-    if (key_of(word) != key) return false;
+    if (!same_letters(key_of(word), key)) return false;
     value = word.substr(std::min(word.size(), key.size() + 1));
     return true;
   });
@@ -108,8 +112,9 @@ std::optional<std::size_t> Statement::choice(std::string_view key, const Names& 
 Statement::Names Statement::take_starting(std::string_view prefix) {
   Names taken;
   std::erase_if(words_, [&](std::string_view word) {
-    if (word.starts_with(prefix)) taken.push_back(word);
-    return word.starts_with(prefix);
+    const bool starts = same_letters(word.substr(0, prefix.size()), prefix);
+    if (starts) taken.push_back(word);
+    return starts;
   });
   return taken;
 }

@@ -54,7 +54,7 @@ class Statement {
   void refuse_rest() const;
 
   unsigned line_ = 0;
-  std::string_view verb_;
+  std::string verb_;
   Names words_;
   std::vector<std::string> asked_;
 };
