@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "cli/commands.h"
+#include "cli/files.h"
 #include "cli/jobs.h"
 #include "cli/progress.h"
 #include "cli/temp_dir.h"
@@ -129,8 +130,9 @@ int execute(const FailpointsOptions& options) {
     return ours;
   };
   const RunOptions given = std::get<RunOptions>(parse_command_line(arguments({})));
-  if (given.report || given.pcap) {
-    throw std::invalid_argument("failpoints makes many runs, so it takes no --report or --pcap");
+  for (const Output& output : outputs_of(given)) {
+    if (output.kind == Output::Kind::kShared) continue;
+    throw std::invalid_argument("failpoints makes many runs, so it takes no " + output.role);
   }
   check(given);
 

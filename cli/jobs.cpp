@@ -50,10 +50,13 @@ class Pool {
     for (std::string& word : job.arguments) argv.push_back(word.data());
     argv.push_back(nullptr);
 
+    const pid_t parent = getpid();
     const pid_t child = fork();
     if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a run");
     if (child == 0) {
       prctl(PR_SET_PDEATHSIG, SIGTERM);
+      if (getppid() != parent) _exit(host::kSimulatorFailed);
+      alarm(job.wall_limit_s);
       sigprocmask(SIG_SETMASK, &old_mask_, nullptr);
       dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
       dup2(fileno(out.stream()), STDOUT_FILENO);

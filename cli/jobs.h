@@ -16,6 +16,7 @@ struct Job {
   Words arguments;              // of hblsim
   std::filesystem::path stem;   // its output goes to STEM.out and STEM.err
   std::function<int()> action;  // if set, a copy of this process does this instead
+  unsigned wall_limit_s = 0;    // if set, SIGALRM ends it then
 };
 
 // Thrown once the jobs that were running have ended.

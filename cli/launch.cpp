@@ -62,8 +62,8 @@ fs::path provider_folder(const fs::path& given) {
   throw std::invalid_argument(fmt::format(
       fmt::runtime(fs::is_directory(given)
                        ? "no provider in {0}: libhbl.so.1 is neither there nor in {0}/lib"
-                       : "no provider in {0}: it is not a folder"),
-      given.string()));
+                       : "no provider in {0}: it is not a folder{1}"),
+      given.string(), did_you_mean(given.string(), {"builtin"})));
 }
 
 std::string prepended(const char* variable, const std::string& item) {

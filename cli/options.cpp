@@ -34,7 +34,7 @@ CLI::Option* add(CLI::App& app, const char* name, const char* value, Words& targ
 }
 
 void add_model_options(CLI::App& app, ModelOptions& o) {
-  add(app, "--chip", "NAME", o.chip, "gaudi2 (the default) or gaudi3");
+  add(app, "--chip", "NAME", o.chip, "gaudi2 (the default), gaudi3 or next");
   add(app, "--config", "FILE.toml", o.configs, "Read parameters from a file; repeatable");
   add(app, "--set", "KEY=VALUE", o.sets, "Set a parameter, over any file; repeatable");
 }
@@ -195,11 +195,22 @@ CLI::App* add_failpoints(CLI::App& parent, FailpointsOptions& o) {
   return &app;
 }
 
-void refuse_if_option(const CLI::App& app, const std::string& word) {
+CLI::App* add_doctor(CLI::App& parent, DoctorOptions& o) {
+  CLI::App& app = *parent.add_subcommand("doctor", "Check what a run needs of this machine");
+  add(app, "--provider", "builtin|DIR", o.provider, "Try another libhbl");
+  return &app;
+}
+
+// `also` is a command to which `app` passes options on.
+void refuse_if_option(const CLI::App& app, const std::string& word,
+                      const CLI::App* also = nullptr) {
   if (!word.starts_with('-')) return;
   Words names;
-  for (const CLI::Option* option : app.get_options()) {
-    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  for (const CLI::App* each : {&app, also}) {
+    if (each == nullptr) continue;
+    for (const CLI::Option* option : each->get_options()) {
+      for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+    }
   }
   const std::string hint =
       did_you_mean(word.substr(0, word.find('=')), {names.begin(), names.end()});
@@ -225,14 +236,15 @@ Words programs(const CLI::App& app, const Words& after_dashes) {
   throw std::invalid_argument(fmt::format("unexpected '{}' before '--'{}", first, hint));
 }
 
-// What sweep does not know it passes to each run.
-void finish_sweep(SweepOptions& sweep, const CLI::App& app, const CLI::App& run_app) {
-  sweep.run_words = app.remaining();
-  for (const std::string& word : sweep.run_words) {
+// What `app` does not know it passes to each run.
+Words words_for_runs(const CLI::App& app, const CLI::App& run_app) {
+  Words words = app.remaining();
+  for (const std::string& word : words) {
     const std::string name = word.substr(0, word.find('='));
     const bool of_run = !name.starts_with("--") || run_app.get_option_no_throw(name) != nullptr;
-    if (sweep.merge || !of_run) refuse_if_option(app, word);
+    if (!of_run) refuse_if_option(app, word, &run_app);
   }
+  return words;
 }
 
 }  // namespace
@@ -250,6 +262,7 @@ Options parse_command_line(const Words& arguments) {
   StressOptions stress;
   FailpointsOptions failpoints;
   ReplayOptions replay;
+  DoctorOptions doctor;
   const CLI::App* run_app = add_run(app, run);
   const CLI::App* replay_app = add_replay(app, replay);
   const CLI::App* stress_app = add_stress(app, stress);
@@ -260,6 +273,7 @@ Options parse_command_line(const Words& arguments) {
   const CLI::App* sweep_app = add_sweep(app, sweep);
   const CLI::App* calibrate_app = add_calibrate(app, calibrate);
   const CLI::App* failpoints_app = add_failpoints(app, failpoints);
+  const CLI::App* doctor_app = add_doctor(app, doctor);
 
   const auto dashes = std::ranges::find(arguments, "--");
   const Words after_dashes(dashes + (dashes == arguments.end() ? 0 : 1), arguments.end());
@@ -301,15 +315,19 @@ Options parse_command_line(const Words& arguments) {
     return calibrate;
   }
   if (*sweep_app) {
-    finish_sweep(sweep, *sweep_app, *run_app);
+    sweep.run_words = sweep.merge ? operands(*sweep_app, {}) : words_for_runs(*sweep_app, *run_app);
     sweep.command = after_dashes;
     return sweep;
   }
   if (*failpoints_app) {
     if (after_dashes.empty()) throw std::invalid_argument("failpoints needs -- and then a program");
-    failpoints.run_words = failpoints_app->remaining();
+    failpoints.run_words = words_for_runs(*failpoints_app, *run_app);
     failpoints.command = after_dashes;
     return failpoints;
+  }
+  if (*doctor_app) {
+    if (operands(*doctor_app, after_dashes).empty()) return doctor;
+    throw std::invalid_argument("doctor takes only options; for a provider, write --provider DIR");
   }
   throw std::invalid_argument("a command is needed\n" + app.help());
 }

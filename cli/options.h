@@ -118,11 +118,16 @@ struct CompareOptions {
   Words reports;
 };
 
+struct DoctorOptions {
+  std::string provider = "builtin";
+};
+
 // Help or the version has been printed.
 struct NothingToDo {};
 
-using Options = std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions, CalibrateOptions,
-                             StressOptions, FailpointsOptions, ReplayOptions, CompareOptions>;
+using Options =
+    std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions, CalibrateOptions,
+                 StressOptions, FailpointsOptions, ReplayOptions, CompareOptions, DoctorOptions>;
 
 // `arguments` starts after the program's name. Throws std::invalid_argument.
 Options parse_command_line(const Words& arguments);

@@ -64,8 +64,14 @@ int execute(const ParamsOptions& options) {
     }
   }
   if (params.empty()) {
-    throw std::invalid_argument(
-        fmt::format("no parameter's key contains '{}'", fmt::join(options.filters, "' or '")));
+    std::vector<std::string_view> names;
+    for (const Param& param : settings.table.params()) {
+      names.push_back(param.key);
+      std::ranges::copy(split(param.key, '.'), std::back_inserter(names));
+    }
+    throw std::invalid_argument(fmt::format("no parameter's key contains '{}'{}",
+                                            fmt::join(options.filters, "' or '"),
+                                            did_you_mean(options.filters.front(), names)));
   }
   constexpr std::array kPrinters{print_text, print_toml, print_csv};
   kPrinters[choose("format", options.format, {"text", "toml", "csv"})](settings, params);

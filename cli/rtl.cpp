@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "cli/launch.h"
+#include "rtl_model/waves/wave_file.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 
@@ -74,9 +75,10 @@ RtlRun::RtlRun(const RtlOptions& options, const CardParams& params, Log& log, Cl
       harness_(blame("--rtl", [&] {
         return rtl::Harness(options.specs, params, log, coverage_folder(options));
       })) {
+  if (options.waves) blame("--waves", [&] { rtl::WaveFile::check_name(*options.waves); });
   if (options.coverage) {
     if (options.specs.empty()) throw std::invalid_argument("--rtl-coverage needs --rtl");
-    blame("--rtl-coverage", [&] { coverage_.add_to(*options.coverage); });
+    blame("--rtl-coverage", [&] { rtl::Coverage().add(*options.coverage); });
     coverage_.watch(harness_);
   }
   for (const Site& site : cluster.sites()) harness_.install(cluster.card(site.card));

@@ -7,12 +7,14 @@
 #include "cli/analysis/html.h"
 #include "cli/commands.h"
 #include "cli/debug_aids.h"
+#include "cli/files.h"
 #include "cli/launch.h"
 #include "cli/report.h"
 #include "cli/rtl.h"
 #include "cli/stress/traffic_run.h"
 #include "cli/temp_dir.h"
 #include "cli/workload.h"
+#include "driver_shim/host/command.h"
 #include "driver_shim/kernel/kernel.h"
 #include "sim/card.h"
 #include "sim/config/quantity.h"
@@ -50,8 +52,13 @@ Faults parse_faults(const Words& specs) {
   for (const std::string& spec : specs) {
     if (kernel::CallFault::recognises(spec)) {
       faults.of_calls.push_back(kernel::CallFault::parse(spec));
-    } else {
+      continue;
+    }
+    try {
       faults.of_model.push_back(Fault::parse(spec));
+    } catch (const std::invalid_argument& error) {
+      const std::string kind = spec.substr(0, spec.find_first_of(",=."));
+      throw std::invalid_argument(error.what() + did_you_mean(kind, {"ioctl", "mmap", "verb"}));
     }
   }
   return faults;
@@ -61,14 +68,19 @@ class Programs : public Workload {
  public:
   explicit Programs(const RunOptions& options) : options_(options) {}
 
-  host::Launch plan(const Settings& /*settings*/) override { return plan_launch(options_); }
+  host::Launch plan(const Settings& /*settings*/) override {
+    host::Launch launch = plan_launch(options_);
+    host::check_shim(launch.preload);
+    tree_ = std::make_unique<TempDir>();
+    return launch;
+  }
 
   host::Result drive(const Stage& stage, const host::Launch& launch) override {
     const Settings& settings = stage.settings;
     Cluster& cluster = stage.cluster;
     Log& log = stage.log;
-    const TempDir tree;
-    kernel::Kernel kernel(settings.chip(), settings.kernel, log, tree.path());
+    const std::unique_ptr<TempDir> tree = std::move(tree_);
+    kernel::Kernel kernel(settings.chip(), settings.kernel, log, tree->path());
     for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
     for (const kernel::CallFault& fault : stage.calls.faults) kernel.add_fault(fault);
     stage.probes.add(kernel.checker());
@@ -76,7 +88,7 @@ class Programs : public Workload {
 
     host::Launch staged = launch;
     staged.cpu.model_may_start_programs = !options_.rtl.specs.empty();
-    staged.temporary_folder = tree.path().parent_path();
+    staged.temporary_folder = tree->path().parent_path();
     staged.describe_model = [&cluster] {
       std::vector<std::string> lines;
       for (const Site& site : cluster.sites()) {
@@ -91,7 +103,16 @@ class Programs : public Workload {
 
  private:
   const RunOptions& options_;
+  std::unique_ptr<TempDir> tree_;
 };
+
+void check_files(const RunOptions& options, const host::Launch& launch) {
+  std::vector<Input> inputs = inputs_of(options);
+  for (const host::Program& program : launch.programs) {
+    inputs.push_back({"the program", host::find_program(program.argv[0])});
+  }
+  check_outputs(outputs_of(options), inputs);
+}
 
 }  // namespace
 
@@ -104,7 +125,12 @@ host::Launch check(const RunOptions& options) {
 int execute(const RunOptions& options) {
   if (options.traffic) return run_traffic(options);
   Programs programs(options);
-  return run(options, programs);
+  try {
+    return run(options, programs);
+  } catch (const host::CannotRun& error) {
+    fmt::print(stderr, "hblsim: {}\n", error.what());
+    return error.status;
+  }
 }
 
 int run(const RunOptions& options, Workload& workload) {
@@ -121,10 +147,11 @@ int run(const RunOptions& options, Workload& workload) {
   Cluster cluster(workload.topology().value_or(chosen_topology(options, settings.chip())),
                   settings.card, settings.fabric, log, probes, faults.of_model, seed);
   ModelRings::seal();
+  check_files(options, launch);
   RtlRun rtl(options.rtl, settings.card, log, cluster);
   const Stage stage{settings, cluster, log, probes, rtl.harness(), seed, calls};
   DebugAids aids(options, stage);
-  // Last of the checks, so that a refused command leaves earlier outputs as they were.
+  // Whatever can be refused has been by now: these empty the outputs.
   Observers observers(options, settings, cluster, log, probes);
   rtl.open_waves(probes);
   aids.open();

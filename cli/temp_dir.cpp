@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <ctime>
 #include <string>
 #include <system_error>
 
@@ -18,6 +19,7 @@ namespace fs = std::filesystem;
 constexpr const char* kPrefix = "hblsim-run-";
 // Made once the root is locked. So a root that has it and is not locked is ours, and abandoned.
 constexpr const char* kContents = "hblsim-tree";
+constexpr std::time_t kLongestEmptyS = 3600;
 
 // The sysfs trees are thousands of tiny files, which memory holds faster than a disk does.
 fs::path parent_folder() {
@@ -37,9 +39,12 @@ void remove_abandoned(const fs::path& parent) {
     const int folder = open_folder(entry.path());
     if (folder < 0) continue;
     struct stat status {};
-    if (fstat(folder, &status) == 0 && status.st_uid == geteuid() &&
-        faccessat(folder, kContents, F_OK, 0) == 0 && flock(folder, LOCK_EX | LOCK_NB) == 0) {
-      fs::remove_all(entry.path(), ignored);
+    if (fstat(folder, &status) == 0 && status.st_uid == geteuid()) {
+      if (faccessat(folder, kContents, F_OK, 0) == 0) {
+        if (flock(folder, LOCK_EX | LOCK_NB) == 0) fs::remove_all(entry.path(), ignored);
+      } else if (std::time(nullptr) - status.st_mtime > kLongestEmptyS) {
+        rmdir(entry.path().c_str());  // its owner was killed while making or removing it
+      }
     }
     close(folder);
   }

@@ -74,10 +74,15 @@ void Coverage::add_to(const fs::path& file) const {
   Coverage sum = *this;
   sum.add(file);
   if (counts_.empty()) return;
+  std::string text = fmt::format("{}\n", kHeader);
+  for (const auto& item : sum.counts_) text += fmt::format("C '{}' {}\n", item.first, item.second);
+  // A full disk must not cost the counts of earlier runs.
+  if (fallocate(lock.number, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(text.size())) != 0 &&
+      (errno == ENOSPC || errno == EDQUOT)) {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + file.string());
+  }
   OutputFile out(file);
-  out.write(fmt::format("{}\n", kHeader));
-  for (const auto& item : sum.counts_)
-    out.write(fmt::format("C '{}' {}\n", item.first, item.second));
+  out.write(text);
   out.close();
 }
 

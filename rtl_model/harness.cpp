@@ -89,7 +89,7 @@ Harness::Harness(const std::vector<std::string>& specs, const CardParams& params
   };
   for (const std::string& spec : specs) {
     for (const std::string_view item : split(spec, ',')) {
-      if (item == "all") {
+      if (lower_case(item) == "all") {
         for (std::size_t i = 0; i < kTypes.size(); ++i) plugins_[i] = built_in(i);
         continue;
       }

@@ -1,19 +1,20 @@
 // hblsim compare: what differs between two reports.
 #include <fmt/format.h>
 
-#include <cerrno>
 #include <cmath>
-#include <cstring>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
 #include "cli/commands.h"
+#include "cli/json_input.h"
+#include "sim/config/text.h"
 
 namespace hblsim::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+constexpr std::size_t kMaxReportBytes = 64 << 20;
 
 struct Section {
   const char* title;
@@ -21,11 +22,7 @@ struct Section {
 };
 
 Json read_report(const std::string& path) {
-  std::ifstream file(path);
-  if (file.peek(); !file) {
-    throw std::runtime_error(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
-  }
-  Json report = Json::parse(file, nullptr, false);
+  Json report = parse_json(read_text_file(path, kMaxReportBytes), path);
   if (!report.contains("schema") || !report.contains("trace_hash")) {
     throw std::invalid_argument(fmt::format("{} is not a file from hblsim run --report", path));
   }

@@ -1,6 +1,5 @@
 // hblsim calibrate
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +10,7 @@
 
 #include "cli/calibrate/predictor.h"
 #include "cli/commands.h"
+#include "cli/files.h"
 #include "cli/jobs.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
@@ -112,20 +112,12 @@ std::string config_text(const Settings& settings, const std::vector<Knob>& knobs
   return text;
 }
 
-// Finds out now whether the file can be replaced, and leaves it as it is until the end.
 void check_output(const CalibrateOptions& options) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  if (fs::exists(options.out) && !fs::is_regular_file(options.out)) {
-    throw std::invalid_argument(fmt::format("--out {} is not a regular file", options.out));
-  }
-  for (const std::string& file : options.files) {
-    if (!fs::equivalent(file, options.out, ignored)) continue;
-    throw std::invalid_argument(fmt::format("--out would overwrite the measurements in {}", file));
-  }
-  if (access(fs::absolute(options.out).parent_path().c_str(), W_OK) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot write " + options.out);
-  }
+  // A config is no input here: a fit may go on from the last one, and replace it.
+  std::vector<Input> inputs;
+  inputs.reserve(options.files.size());
+  for (const std::string& file : options.files) inputs.push_back({"the measurements", file});
+  check_outputs({{"--out", options.out, Output::Kind::kReplaced}}, inputs);
 }
 
 }  // namespace

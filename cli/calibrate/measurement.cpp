@@ -31,7 +31,7 @@ struct Columns {
     return std::nullopt;
   }
 
-  std::optional<Measurement> parse(std::string_view line) const {
+  std::optional<Measurement> parse(std::string_view line) {
     Words fields = csv_fields(line, separator);
     while (!fields.empty() && fields.back().empty()) fields.pop_back();
     if (fields.empty() || line.starts_with('#') || find(line)) return std::nullopt;
@@ -40,9 +40,22 @@ struct Columns {
           fmt::format("{} fields under a header of {}; write 1.5, not 1,5", fields.size(), count));
     }
     fields.resize(count + 1);  // a unit column that is not there is empty
-    // Spreadsheets that separate with semicolons do so because the comma is their decimal mark.
-    if (separator == ';') std::ranges::replace(fields[value], ',', '.');
+    if (separator == ';') use_decimal_point(fields[value]);
     return Measurement(split_words(fields[command]), fields[value] + " " + fields[unit]);
+  }
+
+  // Spreadsheets that separate with semicolons do so because the comma is their decimal mark.
+  // Their point then groups thousands.
+  void use_decimal_point(std::string& number) {
+    for (char& letter : number) {
+      if (letter != ',' && letter != '.') continue;
+      if (mark != 0 && mark != letter) {
+        throw std::invalid_argument(
+            "the values have both ',' and '.', so one may group thousands; write 1234,5 or 1234.5 "
+            "throughout");
+      }
+      mark = std::exchange(letter, '.');
+    }
   }
 
   char separator;
@@ -50,6 +63,7 @@ struct Columns {
   std::size_t command;
   std::size_t value;
   std::size_t unit;
+  char mark = 0;  // the decimal mark so far
 };
 
 }  // namespace

@@ -7,10 +7,10 @@
 #include <chrono>
 #include <csignal>
 #include <cstring>
-#include <fstream>
 #include <stdexcept>
 
 #include "cli/about.h"
+#include "cli/files.h"
 #include "cli/progress.h"
 #include "cli/settings.h"
 #include "cli/stress/traffic_run.h"
@@ -32,6 +32,8 @@ constexpr std::size_t kMaxShrunk = 3;
 constexpr std::chrono::seconds kShrinkTime{120};
 // Not a check: the case or the options were refused.
 constexpr const char* kRefused = "refused";
+
+constexpr int kNoRoomForResult = 99;  // an exit status
 
 struct Enough {};
 
@@ -122,7 +124,22 @@ std::string Campaign::describe() const {
   for (const std::string& fault : run.faults) words += " --fault " + fault;
   words += other_options();
   for (const std::string& file : options_.files) words += ' ' + file;
-  return words;
+
+  Words prints;
+  for (std::size_t i = 0; i < file_texts_.size(); ++i) {
+    prints.push_back(options_.files[i] + '=' + fingerprint(file_texts_[i]));
+  }
+  for (const Input& input : inputs_of(run)) {
+    prints.push_back(input.path.string() + '=' + fingerprint_of_file(input.path));
+  }
+  if (prints.empty()) return words;
+  return fmt::format("{}{}{}", words, Results::kFingerprints, fmt::join(prints, ", "));
+}
+
+std::vector<Input> Campaign::inputs() const {
+  std::vector<Input> all = inputs_of(options_.run);
+  for (const std::string& file : options_.files) all.push_back({"the traffic file", file});
+  return all;
 }
 
 Job Campaign::job(std::size_t slot, const std::function<std::string()>& text,
@@ -136,8 +153,13 @@ Job Campaign::job(std::size_t slot, const std::function<std::string()>& text,
     const rlimit no_core{0, 0};
     if (cpu_limit_s_ != 0) setrlimit(RLIMIT_CPU, &cpu);
     setrlimit(RLIMIT_CORE, &no_core);
-    std::ofstream(stem.string() + ".result") << check_in_child(options_.run, text(), name).line();
-    return 0;
+    const std::string line = check_in_child(options_.run, text(), name).line();
+    try {
+      replace_file(stem.string() + ".result", line);
+      return 0;
+    } catch (const std::runtime_error&) {
+      return kNoRoomForResult;
+    }
   };
   return {{}, stem, action};
 }
@@ -147,6 +169,9 @@ CaseResult Campaign::collect(std::size_t slot, int status) const {
   CaseResult result{.check = "crash", .message = std::string(trim(last_errors(stem)))};
   if (status == 0) {
     result = CaseResult::parse(read_text_file(stem.string() + ".result"));
+  } else if (status == kNoRoomForResult) {
+    throw std::runtime_error(
+        fmt::format("cannot write in {}; is the disk full?", scratch_.path().string()));
   } else if (status == 128 + SIGXCPU) {
     result = {.check = "hang",
               .message = fmt::format("it was still running after {} s of CPU time", cpu_limit_s_)};
@@ -213,6 +238,17 @@ std::string Campaign::shrunk(const std::string& text, const std::string& check) 
 }
 
 void Campaign::explain_failures(const Results& results, const fs::path& folder) {
+  // A case that an earlier campaign saved may have been edited, and be an input now.
+  const auto save = [&](std::string& path, const std::string& contents) {
+    const auto names_it = [&](const std::string& file) {
+      std::error_code ignored;
+      return fs::equivalent(file, path, ignored);
+    };
+    while (std::ranges::any_of(options_.files, names_it)) {
+      path = fs::path(path).replace_extension(".new.traffic");
+    }
+    replace_file(path, contents);
+  };
   std::size_t failures = 0;
   for (const auto& [number, result] : results.cases) {
     if (result.passed() || ++failures > kMaxShown) continue;
@@ -220,12 +256,12 @@ void Campaign::explain_failures(const Results& results, const fs::path& folder) 
     const std::string stem =
         folder / (is_file ? fs::path(result.name).stem().string() : result.name);
     std::string path = is_file ? result.name : stem + ".traffic";
-    if (!is_file) replace_file(path, text(number));
+    if (!is_file) save(path, text(number));
     if (options_.shrink && failures <= kMaxShrunk) {
       const std::string small = shrunk(text(number), result.check);
       path = stem + ".shrunk.traffic";
       const std::string message = try_case(small, path).message;
-      replace_file(path, fmt::format("{}# {}\n", small, message));
+      save(path, fmt::format("{}# {}\n", small, message));
       fmt::print(stderr, "hblsim: {} shrinks to {} lines, where {}\n", result.name,
                  std::ranges::count(small, '\n'), message);
     }

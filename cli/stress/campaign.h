@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/files.h"
 #include "cli/jobs.h"
 #include "cli/stress/results.h"
 #include "cli/temp_dir.h"
@@ -20,6 +21,7 @@ class Campaign {
   std::size_t size() const { return options_.files.size() + seeds_.size(); }
   // The case as a file that runs alone: it takes in the command line's --set and --fault.
   std::string text(std::size_t number) const;
+  std::vector<Input> inputs() const;
 
   Results run(Shard shard);
   // Writes the failed cases into `folder`, the first few shrunk, and says how to run them again.

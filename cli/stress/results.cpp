@@ -43,6 +43,21 @@ std::vector<fs::path> parts_in(const fs::path& folder) {
   return parts;
 }
 
+void check_same_campaign(std::string_view first, std::string_view other) {
+  if (other == first) return;
+  const std::size_t at = first.find(Results::kFingerprints);
+  const std::size_t prints = at + Results::kFingerprints.size();
+  if (at != std::string_view::npos && other.starts_with(first.substr(0, prints))) {
+    for (const std::string_view input : split(first.substr(prints), ',')) {
+      if (other.find(input, prints) != std::string_view::npos) continue;
+      throw std::invalid_argument(fmt::format("{} has changed between the parts; run them again",
+                                              input.substr(0, input.rfind('='))));
+    }
+  }
+  throw std::invalid_argument(
+      fmt::format("it is of another campaign: '{}', not '{}'", other, first));
+}
+
 struct Tally {
   std::string_view chip;
   stress::PlanPoint point;
@@ -110,10 +125,7 @@ void Results::merge(const fs::path& folder) {
       if (lines.size() < 4 || lines[0] != kFirstLine) {
         throw std::invalid_argument(fmt::format("it does not start with '{}'", kFirstLine));
       }
-      if (!campaign.empty() && campaign != lines[1]) {
-        throw std::invalid_argument(
-            fmt::format("it is of another campaign: '{}', not '{}'", lines[1], campaign));
-      }
+      if (!campaign.empty()) check_same_campaign(campaign, lines[1]);
       campaign = lines[1];
       total = parse_whole(lines[2]);
       for (std::size_t i = 3; i < lines.size(); ++i) {

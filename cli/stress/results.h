@@ -25,6 +25,9 @@ struct CaseResult {
 };
 
 struct Results {
+  // In `campaign`, it comes between the command and the fingerprints of its inputs.
+  static constexpr std::string_view kFingerprints = "; inputs: ";
+
   // Adds the parts in `folder`. Throws std::invalid_argument if one is of another campaign.
   void merge(const std::filesystem::path& folder);
   void write_part(const std::filesystem::path& folder, std::size_t index, std::size_t count) const;

@@ -35,13 +35,18 @@ int check_alone(const StressOptions& options) {
   return outcome.status;
 }
 
-fs::path make_folder(const StressOptions& options) {
+fs::path make_folder(const StressOptions& options, const std::vector<Input>& inputs = {}) {
   fs::path folder = options.out.value_or("stress");
   std::error_code error;
   fs::create_directories(folder, error);
   if (error)
     throw std::invalid_argument(
         fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
+  std::vector<Output> outputs = outputs_of(options.run);
+  for (const char* name : {"junit.xml", "coverage.csv"}) {
+    outputs.push_back({"--out", folder / name, Output::Kind::kReplaced});
+  }
+  check_outputs(outputs, inputs);
   return folder;
 }
 
@@ -101,7 +106,7 @@ int execute(const StressOptions& options) {
     return 0;
   }
 
-  const fs::path folder = make_folder(options);
+  const fs::path folder = make_folder(options, campaign.inputs());
   const Results results = campaign.run(shard);
   if (!options.shard) Results::remove_parts(folder);
   results.write_part(folder, shard.index, shard.count);

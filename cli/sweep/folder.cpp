@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "cli/files.h"
+#include "cli/json_input.h"
 #include "sim/config/text.h"
 #include "sim/observe/output_file.h"
 
@@ -19,7 +21,8 @@ constexpr const char* kManifest = "sweep.json";
 
 Grid read_manifest(const fs::path& path) {
   try {
-    const Json json = Json::parse(read_text_file(path));
+    const Json json = parse_json(read_text_file(path), path);
+    if (json.is_discarded()) throw std::invalid_argument(path.string() + " is damaged: not JSON");
     if (json.at("schema") != 1)
       throw std::invalid_argument(path.string() + ": its schema is not 1");
     Grid grid;
@@ -64,6 +67,8 @@ SweepFolder::SweepFolder(fs::path path, const Grid& grid) : path_(std::move(path
   std::error_code error;
   fs::create_directories(path_ / "points", error);
   if (error) throw std::system_error(error, "cannot write in " + path_.string());
+  check_outputs({{"--out", path_ / "points", Output::Kind::kFolder},
+                 {"--out", path_ / "results.csv", Output::Kind::kReplaced}});
   if (!fs::exists(path_ / kManifest)) replace_file(path_ / kManifest, manifest(grid));
   grid_ = read_manifest(path_ / kManifest);
   check_same(grid);

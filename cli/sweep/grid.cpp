@@ -3,15 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
 #include <set>
-#include <sstream>
 #include <stdexcept>
 
 #include "cli/about.h"
 #include "cli/commands.h"
 #include "cli/figure.h"
+#include "cli/files.h"
 #include "cli/settings.h"
+#include "driver_shim/host/command.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 
@@ -76,19 +76,9 @@ Axis parse_axis(const std::string& text, const Grid& grid, const ParamTable& tab
   return axis;
 }
 
-// Finds a program as the shell does; any other file where it is named.
-void note_input(Grid& grid, const std::string& name, bool program) {
+void note_input(Grid& grid, const std::string& name, const std::filesystem::path& path) {
   if (grid.inputs.contains(name)) return;
-  const char* search = program && name.find('/') == std::string::npos ? std::getenv("PATH") : "";
-  for (const std::string_view folder : split(search != nullptr ? search : "", ':')) {
-    const std::filesystem::path path = std::filesystem::path(folder) / name;
-    std::error_code ignored;
-    if (!std::filesystem::is_regular_file(path, ignored)) continue;
-    std::ostringstream bytes;
-    bytes << std::ifstream(path).rdbuf();
-    grid.inputs[name] = fmt::format("{:016x}", std::hash<std::string_view>{}(bytes.view()));
-    return;
-  }
+  if (std::string print = fingerprint_of_file(path); !print.empty()) grid.inputs[name] = print;
 }
 
 void check_point(Grid& grid, std::size_t point, std::set<std::string>& outputs) {
@@ -98,15 +88,19 @@ void check_point(Grid& grid, std::size_t point, std::set<std::string>& outputs) 
   if (run.report) {
     throw std::invalid_argument("a sweep takes no --report: it keeps one for each point");
   }
-  for (const auto& output : {run.pcap, run.rtl.waves, run.record, run.vectors}) {
-    if (!output || outputs.insert(*output).second) continue;
-    throw std::invalid_argument(
-        fmt::format("several points would write {}; put {{point}} in the name", *output));
+  for (const Output& output : outputs_of(run)) {
+    if (output.kind == Output::Kind::kShared || outputs.insert(output.path).second) continue;
+    throw std::invalid_argument(fmt::format(
+        "several points would write {}; put {{point}} in the name", output.path.string()));
   }
-  for (const std::string& config : run.model.configs) note_input(grid, config, false);
-  if (run.traffic) note_input(grid, *run.traffic, false);
-  if (run.topology) note_input(grid, *run.topology, false);
-  for (const host::Program& program : launch.programs) note_input(grid, program.argv[0], true);
+  for (const Input& input : inputs_of(run)) note_input(grid, input.path, input.path);
+  for (const host::Program& program : launch.programs) {
+    try {
+      note_input(grid, program.argv[0], host::find_program(program.argv[0]));
+    } catch (const host::CannotRun&) {
+      continue;  // the point will say so, and have its row
+    }
+  }
 }
 
 std::string filled(const std::string& word, const std::map<std::string, std::string>& values) {

@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
 #include <stdexcept>
 
 #include "cli/about.h"
@@ -49,8 +48,8 @@ int run_points(const SweepFolder& folder, Shard shard, unsigned width) {
     if (status != 0) failures[pending[i]] = status;
     // A run that was refused wrote no report, and still gets its row.
     if (status != 0 && !folder.result(pending[i])) {
-      std::ofstream(folder.stem(pending[i]).string() + ".json")
-          << "{\"exit_status\": " << status << "}\n";
+      replace_file(folder.stem(pending[i]).string() + ".json",
+                   fmt::format("{{\"exit_status\": {}}}\n", status));
     }
     if (status != 0 && failures.size() <= kMaxShown) {
       progress.erase();

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "driver_shim/host/host.h"
+#include "sim/config/text.h"
 
 namespace hblsim::host {
 
@@ -47,7 +48,8 @@ Cpu Cpu::parse(std::string_view text) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc{} || end != text.data() + text.size()) {
     throw std::invalid_argument(
-        fmt::format("--cpu takes auto, none or the number of a core, not '{}'", text));
+        fmt::format("--cpu takes auto, none or the number of a core, not '{}'{}", text,
+                    did_you_mean(text, {"auto", "none"})));
   }
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET(number, &allowed)) {

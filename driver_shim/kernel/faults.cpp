@@ -18,14 +18,17 @@ std::string target_word(std::string_view spec) {
 }
 
 int parse_errno(std::string_view text) {
+  std::vector<std::string> names;
   for (int error = 1; error <= EHWPOISON; ++error) {
+    names.emplace_back(errno_name(error));
     if (lower_case(text) == lower_case(errno_name(error)) || text == std::to_string(error)) {
       return error;
     }
   }
   if (lower_case(text) == "enotsup") return EOPNOTSUPP;
   throw std::invalid_argument(
-      fmt::format("'{}' is no errno; write a name such as ENOMEM, or its number", text));
+      fmt::format("'{}' is no errno; write a name such as ENOMEM, or its number{}", text,
+                  did_you_mean(text, {names.begin(), names.end()})));
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <gtkwave/fstapi.h>
 
+#include <csetjmp>
+#include <csignal>
 #include <memory>
 #include <stdexcept>
 #include <utility>
@@ -19,20 +21,48 @@ namespace fs = std::filesystem;
 // be given its first value from the start, and is not drawn as unknown.
 constexpr std::size_t kKeptChanges = 1 << 16;
 
+std::string ending_of(const fs::path& path) { return lower_case(path.extension().string()); }
+
+// The library maps a file that it has written, unchecked. If the disk was full, that ends in
+// SIGBUS.
+bool close_writer(void* writer) {
+  static sigjmp_buf way_out;
+  struct sigaction escape {};
+  struct sigaction usual {};
+  escape.sa_handler = [](int) { siglongjmp(way_out, 1); };
+  sigaction(SIGBUS, &escape, &usual);
+  volatile bool closed = false;
+  if (sigsetjmp(way_out, 1) == 0) {
+    fstWriterClose(writer);
+    closed = true;
+  }
+  sigaction(SIGBUS, &usual, nullptr);
+  return closed;
+}
+
 }  // namespace
 
-WaveFile::WaveFile(const fs::path& path) : path_(path), fst_path_(path) {
-  const std::string ending = lower_case(path.extension().string());
-  if (ending != ".fst" && ending != ".vcd") {
-    throw std::invalid_argument(fmt::format("{} must end in .fst or .vcd", path.string()));
-  }
+void WaveFile::check_name(const fs::path& path) {
+  if (ending_of(path) == ".fst" || ending_of(path) == ".vcd") return;
+  throw std::invalid_argument(fmt::format("{} must end in .fst or .vcd", path.string()));
+}
+
+WaveFile::WaveFile(const fs::path& path) : path_(path) {
+  check_name(path);
   if (std::error_code unknown; fs::is_other(path, unknown)) {
     throw std::invalid_argument(fmt::format("{} is not a regular file", path.string()));
   }
   OutputFile(path).close();
-  if (ending == ".vcd") fst_path_ += ".part.fst";
-  writer_ = fstWriterCreate(fst_path_.c_str(), 1);
-  if (writer_ == nullptr) {
+  const bool vcd = ending_of(path) == ".vcd";
+  const std::string fst = path.string() + (vcd ? ".part.fst" : "");
+  writer_ = fstWriterCreate(fst.c_str(), 1);
+  // The temporary files are open now. With no name, they go however the run ends.
+  std::remove((fst + ".hier").c_str());
+  if (vcd) {
+    draft_.reset(std::fopen(fst.c_str(), "re"));
+    std::remove(fst.c_str());
+  }
+  if (writer_ == nullptr || (vcd && !draft_)) {
     throw std::runtime_error(
         fmt::format("cannot write {}, or its temporary files beside it", path.string()));
   }
@@ -85,16 +115,17 @@ void WaveFile::close(Time end) {
   if (changes_ == 0) change(declare("nothing_happened", 1), Time{0}, "1");
   while (!waiting_.empty() && waiting_.top().at <= end) write_first();
   if (end != kNever && end > written_) fstWriterEmitTimeChange(writer_, end.count());
-  fstWriterClose(std::exchange(writer_, nullptr));
+  const bool closed = close_writer(std::exchange(writer_, nullptr));
 
   // The writer reports no errors, so a full disk shows only on reading.
-  const std::unique_ptr<void, void (*)(void*)> reader(fstReaderOpen(fst_path_.c_str()),
+  const std::string fst =
+      draft_ ? fmt::format("/proc/self/fd/{}", fileno(draft_.get())) : path_.string();
+  const std::unique_ptr<void, void (*)(void*)> reader(closed ? fstReaderOpen(fst.c_str()) : nullptr,
                                                       fstReaderClose);
-  if (std::error_code ignored; fst_path_ != path_) fs::remove(fst_path_, ignored);
   if (!reader) {
     throw std::runtime_error(fmt::format("cannot finish {}; is the disk full?", path_.string()));
   }
-  if (fst_path_ != path_) convert_to_vcd(reader.get());
+  if (draft_) convert_to_vcd(reader.get());
 }
 
 void WaveFile::convert_to_vcd(void* reader) const {

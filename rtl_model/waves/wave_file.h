@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <queue>
 #include <string>
 #include <string_view>
@@ -17,7 +19,10 @@ class WaveFile {
  public:
   using Signal = std::uint32_t;
 
-  // Throws std::invalid_argument for another ending, and std::runtime_error if it cannot write.
+  // Throws std::invalid_argument for another ending.
+  static void check_name(const std::filesystem::path& path);
+
+  // Also throws std::runtime_error if it cannot write.
   explicit WaveFile(const std::filesystem::path& path);
   ~WaveFile();
   WaveFile(const WaveFile&) = delete;
@@ -50,7 +55,8 @@ class WaveFile {
   void convert_to_vcd(void* reader) const;
 
   std::filesystem::path path_;
-  std::filesystem::path fst_path_;  // for VCD, whose header must come first, a temporary file
+  // For VCD, whose header must come first: the FST that it is made from, which has no name.
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> draft_{nullptr, std::fclose};
   void* writer_ = nullptr;
   std::priority_queue<Change> waiting_;
   std::uint64_t changes_ = 0;

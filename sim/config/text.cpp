@@ -67,7 +67,7 @@ std::string did_you_mean(std::string_view word, const std::vector<std::string_vi
   std::string_view best;
   std::size_t best_distance = std::max<std::size_t>(2, wanted.size() / 3) + 1;
   for (const std::string_view name : names) {
-    std::size_t distance = edit_distance(wanted, name);
+    std::size_t distance = edit_distance(wanted, lower_case(name));
     if (wanted.size() > 3 && name.find(wanted) != std::string_view::npos) {
       distance = std::min<std::size_t>(distance, 2);
     }

@@ -5,15 +5,14 @@
 
 #include <array>
 #include <cerrno>
-#include <cstring>
-#include <stdexcept>
+#include <system_error>
 #include <utility>
 
 namespace hblsim {
 namespace {
 
 [[noreturn]] void fail(const std::filesystem::path& path, int error) {
-  throw std::runtime_error(fmt::format("cannot write {}: {}", path.string(), std::strerror(error)));
+  throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
 }
 
 }  // namespace
@@ -52,9 +51,9 @@ void replace_file(const std::filesystem::path& path, std::string_view bytes) {
     file.write(bytes);
     file.close();
     if (std::rename(draft.c_str(), path.c_str()) != 0) fail(path, errno);
-  } catch (const std::runtime_error&) {
+  } catch (const std::system_error& error) {
     std::remove(draft.c_str());
-    throw;
+    fail(path, error.code().value());
   }
 }
 

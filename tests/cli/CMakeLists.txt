@@ -1,2 +1,6 @@
-hblsim_add_test(cli_test SOURCES run_test.cpp sweep_test.cpp calibrate_test.cpp
-                LIBRARIES hblsim_cli NEEDS hblsim hbl_perf)
+add_executable(refusing refusing.c)
+target_compile_definitions(refusing PRIVATE _GNU_SOURCE)
+
+hblsim_add_test(cli_test SOURCES run_test.cpp sweep_test.cpp calibrate_test.cpp doctor_test.cpp
+                                 input_test.cpp output_test.cpp endings_test.cpp
+                LIBRARIES hblsim_cli NEEDS hblsim hbl_perf refusing new_private_version)

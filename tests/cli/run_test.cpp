@@ -172,11 +172,16 @@ TEST_F(Cli, NoTemporaryFolderStaysForGood) {
     return sh("rm -f up; TMPDIR=tmp hblsim run -- sh -c 'touch up; exec tail -f /dev/null' & "
               "until [ -e up ]; do sleep 0.05; done; TMPDIR=tmp hblsim run -- true; "
               "ls tmp | wc -l; kill -" +
-              signal + " $!; wait $!; ls tmp | wc -l")
+              signal +
+              " $!; wait $!; "
+              "[ " +
+              signal +
+              " = TERM ] || while [ $(ls tmp | wc -l) = 2 ]; do sleep 0.02; done; "
+              "ls tmp | wc -l")
         .out;
   };
   EXPECT_EQ(signalled("TERM"), "2\n1\n");
-  EXPECT_EQ(signalled("KILL"), "2\n2\n");
+  EXPECT_EQ(signalled("KILL"), "2\n1\n");
   EXPECT_EQ(ok("TMPDIR=tmp hblsim run -- true; ls tmp"), "hblsim-run-mine\n");
 }
 

@@ -33,7 +33,8 @@ HostMemory::HostMemory(const Params& params, System& system)
     const int error = errno;
     close(fd_);
     throw std::system_error(error, std::generic_category(),
-                            "cannot reserve 256 GiB of address space for the drivers' memory");
+                            "cannot reserve 256 GiB of address space for the drivers' memory; "
+                            "raise `ulimit -v`");
   }
   // A core dump would otherwise touch every page.
   madvise(arena, kArena.bytes, MADV_DONTDUMP);
