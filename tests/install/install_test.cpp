@@ -55,11 +55,10 @@ TEST_F(Installed, RunsForAnyUserThroughLinks) {
       geteuid() == 0 ? "setpriv --reuid 65534 --regid 65534 --clear-groups " : "";
   use("mkdir links && ln -s ../prefix/bin/hblsim ../prefix/bin/hbl_perf links && chmod a+rx links");
   EXPECT_CONTAINS(use(as_user + "links/hblsim run -- ibv_devinfo"), "hca_id:\thbl_1");
-  for (const std::string options : {"", "--rtl all"}) {
-    EXPECT_CONTAINS(use(as_user + "links/hblsim run -n 2 " + options +
-                        " -- links/hbl_perf write-bw --iters 20 --check"),
-                    "Gb/s");
-  }
+  const std::string run = as_user + "links/hblsim run -n 2";
+  const std::string transfer = " -- links/hbl_perf write-bw --iters 20 --check";
+  EXPECT_CONTAINS(use(run + transfer), "data check passed");
+  EXPECT_CONTAINS(use(run + " --rtl all" + transfer), "data check passed");
   EXPECT_EQ(use("hblsim --version; hbl_perf --version"),
             "hblsim " HBLSIM_VERSION "\nhbl_perf " HBLSIM_VERSION "\n");
 }
@@ -195,7 +194,7 @@ TEST_F(LongInstalled, TheDebianPackageIsCleanAndRuns) {
   EXPECT_EQ(use("dpkg-deb -x *.deb root && ls root"), "usr\n");
   EXPECT_CONTAINS(use("root/usr/bin/hblsim run -n 2 --rtl all -- "
                       "root/usr/bin/hbl_perf write-bw --iters 20 --check"),
-                  "Gb/s");
+                  "data check passed");
 }
 
 }  // namespace
