@@ -43,7 +43,7 @@ Sample rate_ratio(const std::string& command, const std::string& yardstick) {
 }
 
 std::function<Sample()> against_ns3(const std::string& command) {
-  return [command] { return rate_ratio(command, "ns3_stream 100000"); };
+  return [command] { return rate_ratio(command, "ns3_stream 200000"); };
 }
 
 Sample ping_pong() {
@@ -136,8 +136,9 @@ void run(const Row& row, unsigned rounds) {
   std::vector<Sample> samples(rounds);
   std::ranges::generate(samples, row.sample);
   std::ranges::sort(samples, {}, &Sample::figure);
-  const Sample& median = samples[rounds / 2];
   const bool at_least = row.goal == Row::Goal::kAtLeast;
+  // Of two middle samples, the worse.
+  const Sample& median = samples[(at_least ? rounds - 1 : rounds) / 2];
   const bool met = at_least ? median.figure >= row.target : median.figure <= row.target;
   fmt::print("{:<13}{:>8.2f} {:<10}{:<17}{} {:<6}{:<8}{}\n", row.name, median.figure, row.unit,
              fmt::format("{:.2f}-{:.2f}", samples.front().figure, samples.back().figure),

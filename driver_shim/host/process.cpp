@@ -6,59 +6,16 @@
 #include <sys/uio.h>
 
 #include <algorithm>
-#include <cinttypes>
 #include <cstring>
 #include <set>
+
+#include "driver_shim/host/memory_map.h"
 
 namespace hblsim::host {
 namespace {
 
 using Errand = channel::Errand::Kind;
-
-struct Region {
-  std::uint64_t start;
-  std::uint64_t end;
-  bool writable;
-  bool is_private;  // a private file mapping is not: it shows the file until it is written
-  std::string path;
-  bool huge;
-};
-
-// Only the slower "smaps" tells of huge pages.
-std::vector<Region> read_regions(pid_t pid, const char* file = "maps") {
-  std::vector<Region> regions;
-  const std::string text = read_text(fmt::format("/proc/{}/{}", pid, file));
-  for (std::size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
-       start = end + 1) {
-    const std::string line = text.substr(start, end - start);
-    Region region{};
-    char write = '-';
-    char sharing = 's';
-    if (line.starts_with("VmFlags:") && !regions.empty()) {
-      // MAP_HUGETLB, or MADV_HUGEPAGE.
-      regions.back().huge =
-          line.find(" ht") != std::string::npos || line.find(" hg") != std::string::npos;
-    }
-    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*c%c%*c%c", &region.start, &region.end,
-                    &write, &sharing) != 4) {
-      continue;
-    }
-    region.writable = write == 'w';
-    region.path = line.substr(std::min(line.find('/'), line.size()));
-    region.is_private = sharing == 'p' && region.path.empty();
-    regions.push_back(std::move(region));
-  }
-  return regions;
-}
-
-bool all_are(bool Region::*quality, const std::vector<Region>& regions, std::uint64_t address,
-             std::uint64_t bytes) {
-  const std::uint64_t end = address + bytes;
-  for (const Region& region : regions) {
-    if (region.*quality && region.start <= address && address < region.end) address = region.end;
-  }
-  return address >= end;
-}
+using Region = MemoryMap::Region;
 
 }  // namespace
 
@@ -130,17 +87,17 @@ bool Process::write(std::uint64_t address, std::span<const std::uint8_t> from) {
 
 bool Process::writable(std::uint64_t address, std::uint64_t bytes) {
   if (!reachable() || address + bytes < address) return false;
-  const std::vector<Region> regions = read_regions(pid_);
-  if (regions.empty()) return errand(Errand::kCheckMapped, address, bytes) == 0;
-  return all_are(&Region::writable, regions, address, bytes);
+  const MemoryMap map(pid_);
+  if (map.regions().empty()) return errand(Errand::kCheckMapped, address, bytes) == 0;
+  return map.all_are(&Region::writable, address, bytes);
 }
 
 bool Process::on_huge_pages(std::uint64_t address, std::uint64_t bytes) {
-  return all_are(&Region::huge, read_regions(pid_, "smaps"), address, bytes);
+  return MemoryMap(pid_, MemoryMap::Detail::kFull).all_are(&Region::huge, address, bytes);
 }
 
 bool Process::is_private(std::uint64_t address, std::uint64_t bytes) {
-  return reachable() && all_are(&Region::is_private, read_regions(pid_), address, bytes);
+  return reachable() && MemoryMap(pid_).all_are(&Region::is_private, address, bytes);
 }
 
 std::vector<std::uint8_t> Process::read_watched(const std::vector<channel::Watch>& watches) {
@@ -193,7 +150,8 @@ void Process::log_libraries() {
   const Topic topic = log.enabled(Topic::kProcess) ? Topic::kProcess : Topic::kIoctl;
   if (!log.enabled(topic) || libraries_logged_) return;
   std::set<std::string> paths;
-  for (const Region& region : read_regions(pid_)) {
+  const MemoryMap map(pid_);
+  for (const Region& region : map.regions()) {
     const std::string file = region.path.substr(region.path.rfind('/') + 1);
     if (file.starts_with("libhbl.") || file.starts_with("libhbl-") ||
         file.starts_with("libibverbs.")) {

@@ -179,12 +179,13 @@ std::int64_t Scheduler::use_timer(Thread& thread) {
     const auto file = std::dynamic_pointer_cast<TimerFile>(files_.find(request.args[0]));
     return file ? exchange(*file) : -EINVAL;
   }
-  const auto on_signal_sent = [this] {
+  const auto before_signal = [this] {
+    system_.end_dma_batch();  // the signal may be fatal
     expect_changes();
     model_.interrupt();
   };
-  return exchange(thread.process->timers.try_emplace(request.args[0], thread.pid, on_signal_sent)
-                      .first->second);
+  return exchange(
+      thread.process->timers.try_emplace(request.args[0], thread.pid, before_signal).first->second);
 }
 
 }  // namespace hblsim::host

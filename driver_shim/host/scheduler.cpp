@@ -203,7 +203,7 @@ void Scheduler::run_model(Time limit) {
            (thread->state == State::kParked &&
             (thread->wait.on_dma || !thread->own_memory.empty()));
   });
-  if (!looks_at_memory) system_.begin_dma_batch();
+  if (!looks_at_memory && !surroundings_.restless()) system_.begin_dma_batch();
   model_.run(limit);
   system_.end_dma_batch();
 }

@@ -17,8 +17,8 @@ channel::TimerSetting after(channel::TimerSetting setting, std::int64_t expiries
 
 }  // namespace
 
-SignalTimer::SignalTimer(pid_t pid, std::function<void()> on_signal_sent)
-    : pid_(pid), on_signal_sent_(std::move(on_signal_sent)) {}
+SignalTimer::SignalTimer(pid_t pid, std::function<void()> before_signal)
+    : pid_(pid), before_signal_(std::move(before_signal)) {}
 
 void SignalTimer::set(const channel::TimerSetting& setting) {
   setting_ = setting;
@@ -31,6 +31,7 @@ void SignalTimer::expire() {
   setting_ = after(setting_, 1);
   alarm_.ring_by(Time{setting_.due});
   if (setting_.signal == 0) return;
+  before_signal_();
   siginfo_t info{};
   info.si_signo = setting_.signal;
   info.si_code = SI_TIMER;
@@ -40,7 +41,6 @@ void SignalTimer::expire() {
   } else {
     channel::sys(SYS_rt_sigqueueinfo, pid_, info.si_signo, &info);
   }
-  on_signal_sent_();
 }
 
 std::int64_t TimerFile::expiries() const {

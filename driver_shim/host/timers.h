@@ -14,7 +14,7 @@ namespace hblsim::host {
 // An alarm or a POSIX timer.
 class SignalTimer {
  public:
-  SignalTimer(pid_t pid, std::function<void()> on_signal_sent);
+  SignalTimer(pid_t pid, std::function<void()> before_signal);
 
   const channel::TimerSetting& setting() const { return setting_; }
   void set(const channel::TimerSetting& setting);
@@ -23,7 +23,7 @@ class SignalTimer {
   void expire();
 
   pid_t pid_;
-  std::function<void()> on_signal_sent_;
+  std::function<void()> before_signal_;
   channel::TimerSetting setting_;
   Alarm alarm_{[this] { expire(); }};
 };

@@ -129,5 +129,15 @@ TEST_F(PinnedDmaTest, AHoleLosesOnlyItsOwnPacketAndIsNamed) {
   EXPECT_THAT(gone, testing::ElementsAre(process->hole.base, process->hole.base));
 }
 
+TEST_F(PinnedDmaTest, ABufferThatIsGoneIsNamedAtOnce) {
+  process->hole = {0, kMemoryBytes};
+  kernel::PinnedPages pages = pin(process);
+  dma.begin_batch();
+  for (std::uint64_t n = 0; n < 3; ++n) {
+    EXPECT_FALSE(dma.write(pages, n * kPacketBytes, Bytes(kPacketBytes)));
+    EXPECT_EQ(gone.size(), n + 1);
+  }
+}
+
 }  // namespace
 }  // namespace hblsim::test

@@ -307,6 +307,11 @@ TEST_F(Traffic, ACardIsFreeAfterItsProgramIsKilledInClose) {
   pass("sim -- verbs_guest killed_while_closing");
 }
 
+TEST_F(Traffic, WhatArrivedBeforeAFatalAlarmDrawsNoWarning) {
+  EXPECT_THAT(pass("sim -- verbs_guest receiver_dies_of_an_alarm").err,
+              Not(HasSubstr("freed or unmapped")));
+}
+
 TEST_F(Traffic, ATimeoutSaysWhatHoldsEachQp) {
   const Finished result = script("sim --fault link.drop=1 --timeout 5ms -- verbs_guest one_thread");
   EXPECT_EQ(result.status, 124);

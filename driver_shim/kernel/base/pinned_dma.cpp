@@ -82,8 +82,15 @@ bool PinnedDma::Streams::read_ahead(PinnedPages& pin, AddressRange wanted) {
 bool PinnedDma::write(PinnedPages& pin, std::uint64_t address, std::span<const std::uint8_t> from) {
   Streams* const streams = streams_for(pin, {address, from.size()}, true);
   if (streams == nullptr) return write_through(pin, address, from);
-  if (streams->held_for != &pin || address != streams->held.end() ||
-      streams->held.bytes + from.size() > kMostHeldBytes) {
+  // A stream's first write is not held, so that a buffer that is gone draws its warning on time.
+  if (streams->held_for != &pin || address != streams->held.end()) {
+    streams->flush();
+    if (!write_through(pin, address, from)) return false;
+    streams->held_for = &pin;
+    streams->held = {address + from.size(), 0};
+    return true;
+  }
+  if (streams->held.bytes + from.size() > kMostHeldBytes) {
     streams->flush();
     streams->held_for = &pin;
     streams->held.base = address;
@@ -98,7 +105,7 @@ void PinnedDma::Streams::flush() {
   if (held_for == nullptr) return;
   PinnedPages& pin = *std::exchange(held_for, nullptr);
   const std::uint64_t base = std::exchange(held, {}).base;
-  if (!pin.owner->write(base, held_bytes)) {
+  if (!held_bytes.empty() && !pin.owner->write(base, held_bytes)) {
     // The writes beyond a hole must still land, and a warning must name the one that did not.
     std::size_t done = 0;
     for (const std::size_t bytes : held_sizes) {

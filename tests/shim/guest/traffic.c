@@ -167,20 +167,41 @@ CASE(peer_is_killed) {
   open_end(&far, "hbl_1");
 }
 
+// The child has the second card. Returns what fork did.
+static pid_t fork_connected(uint8_t fill) {
+  int up[2];
+  int down[2];
+  CHECK(pipe(up) == 0 && pipe(down) == 0);
+  const pid_t child = fork();
+  memset((void*)near.buffers, fill, sizeof near.buffers);
+  struct Address own = open_end(&near, child == 0 ? "hbl_1" : "hbl_0");
+  CHECK(write(child == 0 ? up[1] : down[1], &own, sizeof own) == sizeof own);
+  CHECK(read(child == 0 ? down[0] : up[0], &target, sizeof target) == sizeof target);
+  connect_end(&near, &target);
+  return child;
+}
+
+CASE(receiver_dies_of_an_alarm) {
+  for (int delay_us = 1000; delay_us < 1020; ++delay_us) {
+    const pid_t receiver = fork_connected(0);
+    if (receiver == 0) {
+      ualarm((useconds_t)delay_us, 0);
+      pause();
+    }
+    usleep(1000);
+    for (int qp = 0; qp < kQps; ++qp) post_write(qp, 1);
+    sleep(1);
+    CHECK(finish_process(receiver) == 128 + SIGALRM);
+    CHECK(ibv_close_device(near.context) == 0);
+  }
+}
+
 // A board would keep the dead program's pages. What must not arrive is anything else.
 CASE(sender_is_killed) {
   enum { kOld = 0xA5, kNew = 7 };
   int partial = 0;
   for (int delay_us = 0; delay_us < 10; ++delay_us) {
-    int up[2];
-    int down[2];
-    CHECK(pipe(up) == 0 && pipe(down) == 0);
-    const pid_t sender = fork();
-    memset((void*)near.buffers, kOld, sizeof near.buffers);
-    struct Address own = open_end(&near, sender == 0 ? "hbl_1" : "hbl_0");
-    CHECK(write(sender == 0 ? up[1] : down[1], &own, sizeof own) == sizeof own);
-    CHECK(read(sender == 0 ? down[0] : up[0], &target, sizeof target) == sizeof target);
-    connect_end(&near, &target);
+    const pid_t sender = fork_connected(kOld);
     if (sender == 0) {
       usleep(1000);
       for (int qp = 0; qp < kQps; ++qp) post_write(qp, kNew);
