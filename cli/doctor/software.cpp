@@ -31,11 +31,11 @@ struct Trial {
   explicit Trial(const std::string& provider) {
     constexpr unsigned kWallLimitS = 60;
     const TempDir folder;
-    const Job job{.arguments = {"run", "--quiet", "--log=process", "--provider", provider, "-n",
-                                "2", "--", own_path().replace_filename("hbl_perf"), "write-bw",
-                                "--memory", "host", "--size", "64KiB", "--iters", "4", "--check"},
-                  .stem = folder.path() / "trial",
-                  .wall_limit_s = kWallLimitS};
+    Job job{.arguments = {"run", "--quiet", "--log=process", "--provider", provider, "-n", "2",
+                          "--", own_path().replace_filename("hbl_perf"), "write-bw", "--memory",
+                          "host", "--size", "64KiB", "--iters", "4", "--check"},
+            .stem = folder.path() / "trial",
+            .wall_limit_s = kWallLimitS};
     run_jobs(
         1, 1, [&](std::size_t) { return job; }, [&](std::size_t, int ended) { status = ended; });
     const std::string errors = host::read_text(job.stem.string() + ".err");

@@ -17,7 +17,8 @@ Dumper::Dumper(const std::vector<std::string>& moments, Cluster& cluster, Probes
     if (lower_case(moment) == "error") {
       awaits_error_ = true;
     } else if (const std::string hint = did_you_mean(moment, {"error"}); !hint.empty()) {
-      throw std::invalid_argument("--dump-at takes 'error' or a time, not " + moment + hint);
+      throw std::invalid_argument(
+          fmt::format("--dump-at takes 'error' or a time, not '{}'{}", moment, hint));
     } else {
       due_.emplace(
           blame("--dump-at takes 'error' or a time", [&] { return parse_duration(moment); }), "");

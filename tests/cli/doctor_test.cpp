@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "tests/cli/shell.h"
@@ -99,7 +100,7 @@ TEST_F(Seccomp, RefusedDirectAccessGivesTheSameVerifiedRun) {
     const std::string direct = ok(run);
     EXPECT_THAT(direct, HasSubstr("data check passed"));
     for (const std::string calls : {"process_vm_readv,process_vm_writev", "process_vm_writev"}) {
-      const Outcome slow = sh("refusing " + calls + " " + run);
+      const Outcome slow = sh(fmt::format("refusing {} {}", calls, run));
       EXPECT_EQ(slow.status, 0) << slow.err;
       EXPECT_THAT(slow.err, HasSubstr("refuses direct access"));
       EXPECT_EQ(slow.out, direct) << calls;

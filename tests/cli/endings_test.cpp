@@ -1,5 +1,6 @@
 // What a command leaves behind, and what it can reach of another's. tests/shim has a run's own
 // endings.
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -29,21 +30,15 @@ TEST_F(Cleanup, NoProcessOrTemporaryFileOutlivesACommand) {
   for (const auto& [command, started] : commands) {
     for (const auto& [kill, signal] : endings) {
       // Each descendant inherits the lock, so it is free once they have all gone.
-      const Outcome outcome =
-          sh("mkdir -p tmp waves; export TMPDIR=$PWD/tmp; set -m\n"
-             "exec 9> lock; flock 9; hblsim " +
-                 command +
-                 " & exec 9>&-\n"
-                 "until " +
-                 started +
-                 "; do sleep 0.02; done\n"
-                 "kill " +
-                 kill +
-                 "; wait $!; status=$?\n"
-                 "flock lock hblsim run -- true\n"
-                 "until rmdir tmp 2> /dev/null; do sleep 0.02; done\n"
-                 "rm -f waves/w.vcd; ls -A waves; exit $status",
-             60);
+      constexpr std::string_view kScript = R"(
+        mkdir -p tmp waves; export TMPDIR=$PWD/tmp; set -m
+        exec 9> lock; flock 9; hblsim {} & exec 9>&-
+        until {}; do sleep 0.02; done
+        kill {}; wait $!; status=$?
+        flock lock hblsim run -- true
+        until rmdir tmp 2> /dev/null; do sleep 0.02; done
+        rm -f waves/w.vcd; ls -A waves; exit $status)";
+      const Outcome outcome = sh(fmt::format(kScript, command, started, kill), 60);
       EXPECT_EQ(outcome.status, 128 + signal) << command << ", " << kill << '\n' << outcome.err;
       EXPECT_EQ(outcome.out, "") << command << ", " << kill;
     }

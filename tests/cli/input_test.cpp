@@ -1,4 +1,6 @@
 // Input as people write it, through every command that reads it.
+#include <fmt/core.h>
+
 #include "tests/cli/shell.h"
 
 namespace hblsim::test {
@@ -134,8 +136,8 @@ TEST_F(Input, AMergeNoticesAFileThatChangedBetweenShards) {
     scratch.write("t.toml", "cards = 2\ncables = ['0:0 = 1:0']\n");
     const std::string shard =
         "hblsim stress --config c.toml --topology t.toml a.traffic a.traffic --shard ";
-    ok(shard + "1/2 && " + shard + "2/2 && hblsim stress --merge");
-    ok("echo '# edited' >> " + edited + " && " + shard + "2/2");
+    ok(fmt::format("{0}1/2 && {0}2/2 && hblsim stress --merge", shard));
+    ok(fmt::format("echo '# edited' >> {} && {}2/2", edited, shard));
     expect_refusal("hblsim stress --merge", edited + " has changed between the parts");
   }
 }

@@ -1,4 +1,6 @@
 // Every output of every command: refused in time, with nothing lost.
+#include <fmt/core.h>
+
 #include "tests/cli/shell.h"
 
 namespace hblsim::test {
@@ -20,7 +22,7 @@ class Output : public Shell {
     for (const auto& [option, name] : kOutputs) {
       if (option == "--vectors" || option == "--rtl-coverage") continue;
       scratch.write("old." + name, "precious");
-      all_outputs += " " + option + " old." + name;
+      all_outputs += fmt::format(" {} old.{}", option, name);
     }
   }
 
@@ -42,7 +44,7 @@ class Output : public Shell {
 TEST_F(Output, OneThatCannotBeWrittenStopsEveryKindOfRun) {
   ok("hblsim run --traffic t --record r");
   for (const auto& [option, name] : kOutputs) {
-    const std::string outputs = all_outputs + " --rtl mmu " + option + " t/" + name;
+    const std::string outputs = fmt::format("{} --rtl mmu {} t/{}", all_outputs, option, name);
     for (const std::string& words : {"run" + outputs + " -- echo ran", "run --traffic t" + outputs,
                                      "replay r" + outputs, "stress t" + outputs}) {
       expect_harmless_refusal(words, "cannot write t/" + name + ": Not a directory");
@@ -108,7 +110,7 @@ TEST_F(Output, CommandsOfManyRunsCheckTheirsFirst) {
   for (const auto& [words, cause] : cases) expect_harmless_refusal(words, cause);
   for (const auto& [option, name] : kOutputs) {
     if (option == "--rtl-coverage") continue;  // which is made for many runs
-    const std::string output = " " + option + " old." + name;
+    const std::string output = fmt::format(" {} old.{}", option, name);
     expect_harmless_refusal("stress" + output, option + " needs one case that runs alone");
     expect_harmless_refusal("failpoints" + output + " -- touch ran", "takes no " + option);
     expect_harmless_refusal("sweep --seeds 1-2" + output + " -- touch ran",
