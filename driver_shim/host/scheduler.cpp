@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "driver_shim/host/slot_repair.h"
+
 namespace hblsim::host {
 namespace {
 
@@ -97,8 +99,16 @@ bool Scheduler::run_turn(Thread& thread) {
       woken && std::exchange(thread.wait.outside, false) && now().count() < thread.wait.deadline;
   slot.model_now = now().count();
   pin_.prepare_hand_off();
-  Baton::Outcome outcome = baton_.pass(thread);
-  while (outcome == Baton::Outcome::kReturned && take_notice(thread)) outcome = baton_.pass(thread);
+  Baton::Outcome outcome{};
+  do {
+    outcome = baton_.pass(thread);
+    if (const char* field = repair(slot)) {
+      log_.warn("damaged channel",
+                fmt::format("{} sent an impossible {}: the program has written over the shim's "
+                            "memory, so look for a stray pointer",
+                            thread.name, field));
+    }
+  } while (outcome == Baton::Outcome::kReturned && take_notice(thread));
   post_stores(thread);
   const bool in_vain = outcome == Baton::Outcome::kReturned && slot.request.op == Op::kWait &&
                        slot.request.wait.again;

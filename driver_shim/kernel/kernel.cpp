@@ -1,5 +1,6 @@
 #include "driver_shim/kernel/kernel.h"
 
+#include <algorithm>
 #include <deque>
 #include <stdexcept>
 
@@ -56,8 +57,10 @@ struct Kernel::Parts {
         std::filesystem::path tree)
       : machine{chip, driver_facts(chip.chip), params, log, kernel}, sysfs(std::move(tree)) {}
 
-  CardLink& link_at(std::uint64_t system_address) {
-    return slots.at(system_address >> kCardAddressBits).board.link;
+  // Null if there is no such card: the address comes from a program.
+  CardLink* link_at(std::uint64_t system_address) {
+    const std::uint64_t card = system_address >> kCardAddressBits;
+    return card < slots.size() ? &slots[card].board.link : nullptr;
   }
 
   Machine machine;
@@ -137,11 +140,13 @@ void Kernel::begin_dma_batch() { parts_->machine.memory.pinned_dma().begin_batch
 void Kernel::end_dma_batch() { parts_->machine.memory.pinned_dma().end_batch(); }
 
 void Kernel::store(std::uint64_t address, std::span<const std::uint8_t> from, Time at) {
-  parts_->link_at(address).store(on_card(address), from, std::max(at - now(), Time{0}));
+  if (CardLink* link = parts_->link_at(address))
+    link->store(on_card(address), from, std::max(at - now(), Time{0}));
 }
 
 void Kernel::load(std::uint64_t address, std::span<std::uint8_t> into) {
-  parts_->link_at(address).load(on_card(address), into);
+  std::ranges::fill(into, 0);
+  if (CardLink* link = parts_->link_at(address)) link->load(on_card(address), into);
 }
 
 void Kernel::mapped(Process& caller, std::uint64_t address) {
@@ -155,6 +160,7 @@ void Kernel::unmapped(Process& caller, std::uint64_t address, std::uint64_t byte
 
 void Kernel::inspect_store(Process& caller, const CallStack& stack, std::uint64_t address,
                            std::span<const std::uint8_t> from) {
+  if (parts_->link_at(address) == nullptr) return;
   parts_->checker.store(parts_->machine.ledger.origin(caller, stack),
                         static_cast<unsigned>(address >> kCardAddressBits), on_card(address), from);
 }
