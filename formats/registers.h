@@ -90,7 +90,7 @@ struct PortSetup {
   // Bus addresses of the context tables in HBM, indexed by QPN.
   std::uint64_t requester_contexts;
   std::uint64_t responder_contexts;
-  std::uint64_t qp_count;  // entries in each table
+  std::uint64_t qp_count;  // entries in each table; at most kQps count
 };
 
 // A QP's ring starts at base + QPN * stride, under the ASID in its context.

@@ -1,6 +1,6 @@
 // The registers that `next` adds to formats/registers.h. Of a port's blocks there it keeps
-// PortSetup (whose requester table holds whole QP contexts, and whose retry limits it ignores), the
-// event queue, the status and the counters.
+// PortSetup (whose context tables and retry limits it ignores), the event queue, the status and
+// the counters.
 //
 // QPs, keys, CQs and receive queues are numbered across the card. Rings are given by bus address.
 // A protection domain is an ASID.
@@ -92,7 +92,9 @@ struct ReceiveQueueLimit {
 
 // All of a QP's settings. Each write replaces them, and kReset forgets everything else too, after
 // which the QP may move to another port. The PSNs are taken only on the way into kRtr and from
-// there into kRts. A QP that the card has put in kError stays there until kReset. kError flushes.
+// there into kRts. From kRtr on, the type, the MTU, the send ring's size and the receive queue are
+// fixed. A write that asks for kSqError, or goes back to kInit or kRtr, is ignored. A QP that the
+// card has put in kError stays there until kReset. kError flushes.
 struct QpSetup {
   std::uint64_t qpn;
   std::uint64_t port;

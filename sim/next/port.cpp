@@ -20,23 +20,32 @@ void narrow(T& into, std::uint64_t value) {
   into = static_cast<T>(value);
 }
 
+// Work in progress leans on what was settled on the way up, so only a reset leads back.
+bool may_move(QpState from, std::uint64_t to) {
+  const auto number = [](QpState state) { return static_cast<std::uint64_t>(state); };
+  return to >= number(std::min(from, QpState::kRts)) && to <= number(QpState::kError) &&
+         to != number(QpState::kSqError);
+}
+
 void take_settings(Qp& qp, const hw::regs::QpSetup& setup) {
-  narrow(qp.type, setup.type);
+  if (qp.state < QpState::kRtr) {
+    narrow(qp.type, setup.type);
+    narrow(qp.send_entries, std::clamp<std::uint64_t>(setup.send_entries, 1, hw::kIndexMask));
+    narrow(qp.receive_queue, setup.receive_queue);
+    narrow(qp.mtu_bytes, std::clamp<std::uint64_t>(setup.mtu_bytes, 256, 4096));
+  }
   narrow(qp.user, setup.user);
   narrow(qp.asid, setup.asid);
   narrow(qp.send_address, setup.send_address);
-  narrow(qp.send_entries, setup.send_entries);
   narrow(qp.signal_all, setup.signal_all);
   narrow(qp.send_cq, setup.send_cq);
   narrow(qp.receive_cq, setup.receive_cq);
-  narrow(qp.receive_queue, setup.receive_queue);
   narrow(qp.xrc_domain, setup.xrc_domain);
   narrow(qp.qkey, setup.qkey);
   narrow(qp.access, setup.access);
   narrow(qp.destination_qpn, setup.destination_qpn & psn::kMask);
   narrow(qp.destination_mac, setup.destination_mac);
   narrow(qp.destination_ipv4, setup.destination_ipv4);
-  narrow(qp.mtu_bytes, std::clamp<std::uint64_t>(setup.mtu_bytes, 256, 4096));
   narrow(qp.timeout, setup.timeout % 32);
   narrow(qp.retry_count, setup.retry_count % 8);
   narrow(qp.rnr_retry, setup.rnr_retry % 8);
@@ -100,7 +109,7 @@ void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {
     requester_.timer().stop(qpn);
     return qps_.forget(qpn);
   }
-  if (qp.state == QpState::kError) return;
+  if (qp.state == QpState::kError || !may_move(qp.state, setup.state)) return;
   if (qp.state == QpState::kReset) qps_.create(qpn);
 
   take_settings(qp, setup);

@@ -28,7 +28,7 @@ constexpr std::uint32_t packets_for(std::uint32_t bytes, std::uint32_t mtu_bytes
   return bytes == 0 ? 1 : (bytes - 1) / mtu_bytes + 1;
 }
 
-// The context, for both directions. It lives in HBM, in no published layout, behind the port's
+// The context, for both directions. It has no published layout, and lives behind the port's
 // cache.
 struct Qp {
   using Raw = formats::Bytes<hw::regs::kQpContextBytes>;

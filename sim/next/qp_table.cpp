@@ -4,9 +4,14 @@
 #include <utility>
 
 namespace hblsim::next {
+namespace {
+
+constexpr std::uint64_t kTableAddress = 0;
+
+}  // namespace
 
 QpTable::QpTable(nic::PortCore& its_port, CardTables& its_tables)
-    : port(its_port), tables(its_tables), contexts_(port, port.setup.requester_contexts) {
+    : port(its_port), tables(its_tables), contexts_(port, evicted_, kTableAddress) {
   context_seam.bind(*this);
   port.meter("qp_context", contexts_.pipeline());
 }

@@ -77,6 +77,8 @@ class QpTable : Callee<nic::Visit<Qp>> {
  private:
   void accept(nic::Visit<Qp> request, Time at) override;
 
+  // It costs HBM's time, but is out of the driver's reach: a context must agree with `live_`.
+  SparseMemory evicted_;
   nic::ContextCache<Qp> contexts_;
   std::map<std::uint32_t, Live> live_;
   std::uint64_t epochs_ = 0;

@@ -146,7 +146,8 @@ void Sender::send_packet(Qp& qp, Turn& turn, Flight& flight, Time at) {
   const std::uint32_t offset = describe_packet(packet, qp, entry, flight);
 
   std::vector<std::pair<VirtualAddress, std::span<std::uint8_t>>> reads;
-  if ((entry.flags & hw::send_flag::kInline) != 0) {
+  // The entry may have been read again, and changed, since its length was checked.
+  if ((flight.flags & hw::send_flag::kInline) != 0) {
     std::copy_n(entry.inline_data.begin() + offset, packet.payload_bytes, packet.buffer.begin());
   } else if (!qps_.each_piece(flight.buffers, offset, packet.payload_bytes, 0, at,
                               [&](VirtualAddress where, std::uint32_t done, std::uint32_t bytes) {

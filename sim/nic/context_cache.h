@@ -13,9 +13,10 @@ namespace hblsim::nic {
 template <class Context>
 class ContextCache {
  public:
-  // `table` is the register with the contexts' bus address.
-  ContextCache(PortCore& port, const std::uint64_t& table)
+  // `table` is the register with the contexts' address in `memory`.
+  ContextCache(PortCore& port, SparseMemory& memory, const std::uint64_t& table)
       : port_(port),
+        memory_(memory),
         table_(table),
         cache_(port.params.qp_context.cache_entries, port.params.qp_context.cache_ways) {}
 
@@ -42,7 +43,7 @@ class ContextCache {
 
   Context load(std::uint32_t qpn) const {
     typename Context::Raw raw;
-    port_.card.bus.hbm().bytes().read(table_ + qpn * kBytes, raw);
+    memory_.read(table_ + qpn * kBytes, raw);
     return Context::decode(raw);
   }
 
@@ -50,7 +51,7 @@ class ContextCache {
     ++port_.counters.context_misses;
     Hbm& hbm = port_.card.bus.hbm();
     if (const auto& victim = cache_.victim({qpn}); victim.valid()) {
-      hbm.bytes().write(table_ + victim.key.number * kBytes, victim.value.encode());
+      memory_.write(table_ + victim.key.number * kBytes, victim.value.encode());
       hbm.access(kBytes, at);
     }
     at = pipeline_.use(at, hbm.access(kBytes, at) - at);
@@ -58,6 +59,7 @@ class ContextCache {
   }
 
   PortCore& port_;
+  SparseMemory& memory_;
   const std::uint64_t& table_;
   Cache<Context> cache_;
   Resource pipeline_;

@@ -1,5 +1,6 @@
 #include "sim/nic/port.h"
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -18,8 +19,11 @@ Port::Port(PortId id, const CardServices& card)
 
 bool Port::write_block(std::uint64_t offset, std::span<const std::uint8_t> data) {
   namespace regs = formats::regs;
-  return decode_write(regs::kPortSetup, offset, data,
-                      [&](const auto& setup, unsigned) { core_.setup = setup; }) ||
+  const auto set_up = [&](const regs::PortSetup& setup, unsigned) {
+    core_.setup = setup;
+    core_.setup.qp_count = std::min<std::uint64_t>(setup.qp_count, regs::kQps);
+  };
+  return decode_write(regs::kPortSetup, offset, data, set_up) ||
          decode_write(regs::kEventQueue, offset, data,
                       [&](const auto& ring, unsigned) { events_.configure(ring); });
 }

@@ -4,8 +4,8 @@ namespace hblsim::nic {
 
 QpContext::QpContext(PortCore& port)
     : port_(port),
-      requesters_(port, port.setup.requester_contexts),
-      responders_(port, port.setup.responder_contexts) {
+      requesters_(port, port.card.bus.hbm().bytes(), port.setup.requester_contexts),
+      responders_(port, port.card.bus.hbm().bytes(), port.setup.responder_contexts) {
   port.seams.requester_context.bind(*this);
   port.seams.responder_context.bind(*this);
   port.meter("requester_context", requesters_.pipeline());

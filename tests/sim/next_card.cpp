@@ -96,6 +96,10 @@ class Node {
                    .mask = ~0ULL,
                    .sges = {{{offset, bytes, kKey}}}});
   }
+  void set_first_entrys_flags(std::uint32_t qpn, std::uint8_t flags) {
+    host_.poke(sends_.at(qpn).address + offsetof(hw::SendWqe, flags), formats::bytes_of(flags));
+  }
+  void write(const regs::QpSetup& setup) { host_.write(regs::kQpSetup, setup); }
   void reset(std::uint32_t qpn) { host_.write(regs::kQpSetup, {.qpn = qpn}); }
   void revoke_key() { host_.write(regs::kKeySetup, {kKey}); }
 
@@ -267,6 +271,33 @@ TEST(NextCard, a_shared_queue_gets_its_entry_back_when_a_qp_is_reset_in_mid_mess
   ASSERT_EQ(b.cqes.size(), 1U);
   EXPECT_EQ(b.cqes[0].wr_id, 7U);
   EXPECT_EQ(b.cqes[0].status, Status::kFlushed);
+}
+
+// One write, whose first transmission is lost; `meddle` runs before it is sent again.
+void expect_resent_whole(const std::function<void(Rig&, Node&)>& meddle) {
+  Rig rig(Chip::kNext, {.faults = {"link.drop,nth=1,frames=requests"}});
+  Node a(rig.a, 0);
+  Node b(rig.b, 1);
+  a.connect(2, b);
+  b.connect(2, a);
+  a.send(2, {.opcode = Opcode::kWrite, .remote_key = Node::kKey}, 0, 1024);
+  simulate(100us);
+  meddle(rig, a);
+  simulate();
+  ASSERT_EQ(a.cqes.size(), 1U);
+  EXPECT_EQ(a.cqes[0].status, Status::kSuccess);
+  std::copy_n(a.region.data.begin(), 1024, b.region.data.begin());
+  EXPECT_TRUE(b.region.now() == b.region.data);
+}
+
+TEST(NextCard, an_entry_that_turns_inline_is_resent_from_its_buffers) {
+  expect_resent_whole([](Rig&, Node& a) { a.set_first_entrys_flags(2, hw::send_flag::kInline); });
+}
+
+TEST(NextCard, a_connected_qp_does_not_go_back_to_init) {
+  expect_resent_whole([](Rig&, Node& a) {
+    a.write({.qpn = 2, .state = static_cast<std::uint64_t>(QpState::kInit)});
+  });
 }
 
 TEST(NextCard, a_bad_key_changes_no_byte_and_flushes_what_follows) {
