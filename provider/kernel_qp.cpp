@@ -50,7 +50,8 @@ void convert(const ibv_ah_attr& from, ib_uverbs_qp_dest& to) {
 }  // namespace
 
 void convert(const ibv_qp_attr& from, int mask, ib_uverbs_modify_qp& to) {
-  const auto copy = [mask]<class Field>(int bit, Field& field, auto value) {
+  // By reference: what the mask leaves out may be uninitialised.
+  const auto copy = [mask]<class Field>(int bit, Field& field, const auto& value) {
     if ((mask & bit) != 0) field = static_cast<Field>(value);
   };
   to.attr_mask = mask;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <filesystem>
 #include <string_view>
 
 namespace hblsim::host {
@@ -21,6 +22,19 @@ constexpr Dwfl_Callbacks kCallbacks{.find_elf = dwfl_linux_proc_find_elf,
                                     .find_debuginfo = dwfl_build_id_find_debuginfo};
 
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_system_header(const std::filesystem::path& source) {
+  return source.lexically_normal().string().starts_with("/usr/include/");
+}
+
+// Null if there is none. dwfl_module_getsrc() needs .debug_aranges, which Clang does not write.
+Dwarf_Line* row_at(Dwfl_Module* module, std::uint64_t address) {
+  Dwarf_Addr bias = 0;
+  for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(module, unit, &bias)) != nullptr;) {
+    if (dwarf_haspc(unit, address - bias) > 0) return dwarf_getsrc_die(unit, address - bias);
+  }
+  return nullptr;
+}
 
 // The last part of the name, with no scope, parameters or template arguments.
 std::string demangled(const char* symbol) {
@@ -69,11 +83,11 @@ CallSites::Frame CallSites::look_up(std::uint64_t address) const {
   const bool in_provider = std::ranges::any_of(kProviders, is_file);
 
   int line = 0;
-  Dwfl_Line* const row = dwfl_module_getsrc(module, address);
-  const char* source =
-      row != nullptr ? dwfl_lineinfo(row, nullptr, &line, nullptr, nullptr, nullptr) : nullptr;
+  Dwarf_Line* const row = row_at(module, address);
+  dwarf_lineno(row, &line);
+  const char* source = dwarf_linesrc(row, nullptr, nullptr);
   if (in_provider && source == nullptr) return {};
-  if (source != nullptr && std::string_view(source).starts_with("/usr/include/")) return {};
+  if (source != nullptr && is_system_header(source)) return {};
   const std::string place = source != nullptr ? fmt::format("{}:{}", file_name(source), line)
                                               : fmt::format("{}+{:#x}", file, address - start);
   const char* function = dwfl_module_addrname(module, address);

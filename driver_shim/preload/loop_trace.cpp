@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "driver_shim/preload/decode.h"
 #include "driver_shim/preload/emulate.h"
@@ -28,9 +29,12 @@ std::uint64_t hash_registers(const ucontext_t& context) {
   return hash;
 }
 
+// Not by memcpy: AddressSanitizer's own faults on its shadow memory, which a loop may well write.
 std::uint64_t content(std::uintptr_t address, std::size_t bytes) {
   std::uint64_t value = 0;
-  std::memcpy(&value, reinterpret_cast<const void*>(address), bytes);
+  for (const std::uint8_t byte :
+       std::span(reinterpret_cast<const volatile std::uint8_t*>(address), bytes))
+    value = value << 8 | byte;
   return value;
 }
 

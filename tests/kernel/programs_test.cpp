@@ -33,8 +33,18 @@ TEST(RawProgram, EachMistakeFailsAStrictRunAndNamesItsPlace) {
            {"unmap-twice", "the ring of port 1 CQ 2 was already unmapped"}}) {
     const Outcome outcome = run("hblsim run --strict -q -- raw_program " + mistake);
     EXPECT_EQ(outcome.status, 125) << mistake;
-    EXPECT_THAT(outcome.err, AllOf(HasSubstr(warning), ContainsRegex("raw_program.cpp:[0-9]+")));
+    EXPECT_THAT(outcome.err,
+                AllOf(HasSubstr(warning), ContainsRegex("(raw_program.cpp|linux.h):[0-9]+")));
   }
+}
+
+// As Clang builds programs.
+TEST(RawProgram, LinesAreFoundWithNoIndexOfAddresses) {
+  const Scratch scratch;
+  const Outcome outcome =
+      run("objcopy -R .debug_aranges \"$(which raw_program)\" " + scratch / "p" +
+          " && hblsim run -q -- " + scratch / "p" + " map-failed");
+  EXPECT_THAT(outcome.err, ContainsRegex("raw_program.cpp:[0-9]+"));
 }
 
 TEST(RawProgram, StrictChangesNothingInTheRun) {

@@ -1,42 +1,17 @@
 // Sends one write between two cards with raw ioctls and no library, as a program under hblsim run.
 // The argument names a mistake to make on the way.
-#include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <stdexcept>
 #include <string_view>
 
-#include "tests/kernel/raw_client.h"
+#include "tests/kernel/linux.h"
 
 namespace hblsim::test {
 namespace {
-
-class Linux : public Os {
- public:
-  int open(const std::string& path, int& fd) override {
-    fd = ::open(path.c_str(), O_RDWR | O_CLOEXEC);
-    return fd < 0 ? errno : 0;
-  }
-  int ioctl(int fd, std::uint32_t request, u64 argument) override {
-    return ::ioctl(fd, request, argument) < 0 ? errno : 0;
-  }
-  int mmap(int fd, u64 offset, u64 bytes, std::uint8_t*& address) override {
-    void* mapped =
-        ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, static_cast<off_t>(offset));
-    address = static_cast<std::uint8_t*>(mapped);
-    return mapped == MAP_FAILED ? errno : 0;
-  }
-  void munmap(std::uint8_t* address, u64 bytes) override { ::munmap(address, bytes); }
-  void store(std::uint8_t* address, u64 value, unsigned /*bytes*/) override {
-    *reinterpret_cast<volatile u64*>(address) = value;
-  }
-  void close(int fd) override { ::close(fd); }
-};
 
 int write_once(std::string_view mistake) {
   Linux os;

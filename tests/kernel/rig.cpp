@@ -76,14 +76,17 @@ int FakeProcess::mmap(int fd, u64 offset, u64 bytes, std::uint8_t*& address) {
                                                 system_.memory_fd(),
                                                 static_cast<off_t>(mapping.address)));
   }
+  mapped_.insert(address);
   system_.mapped(*this, reinterpret_cast<u64>(address));
   return 0;
 }
 
 void FakeProcess::munmap(std::uint8_t* address, u64 bytes) {
-  system_.unmapped(*this, reinterpret_cast<u64>(address), bytes, msync(address, 1, MS_ASYNC) == 0);
+  // A second munmap must not really happen: the test's allocator may have the page by then.
+  const bool was_mapped = mapped_.erase(address) != 0;
+  system_.unmapped(*this, reinterpret_cast<u64>(address), bytes, was_mapped);
   registers_.erase(address);
-  ::munmap(address, bytes);
+  if (was_mapped) ::munmap(address, bytes);
 }
 
 u64 FakeProcess::register_at(const std::uint8_t* address) const {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "driver_shim/kernel/kernel.h"
@@ -58,6 +59,7 @@ class FakeProcess : public kernel::Process, public Os {
   kernel::System& system_;
   std::map<int, std::shared_ptr<kernel::File>> files_;
   std::map<const std::uint8_t*, u64> registers_;
+  std::set<const std::uint8_t*> mapped_;
 };
 
 class Rig {
