@@ -17,6 +17,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 include(cmake/precompiled.cmake)
+option(HBLSIM_SANITIZE "Build with sanitizers, and build the fuzzers; needs Clang" OFF)
+if(HBLSIM_SANITIZE)
+  include(cmake/sanitize.cmake)
+endif()
 
 foreach(part formats sim driver_shim/channel driver_shim/preload driver_shim/kernel
              driver_shim/host rtl_model provider examples cli bench)

@@ -32,7 +32,7 @@ void expect_flat(const std::vector<Sample>& samples, int allowed_kib) {
   EXPECT_GT(halfway.resident_kib, 0);
   for (const Sample& sample : samples) {
     EXPECT_EQ(sample.descriptors, halfway.descriptors) << "after round " << sample.round;
-#ifndef __SANITIZE_ADDRESS__  // which keeps what is freed
+#if !HBLSIM_SANITIZE  // AddressSanitizer keeps what is freed
     EXPECT_LE(sample.mappings, halfway.mappings + 4) << "after round " << sample.round;
     EXPECT_LE(sample.resident_kib, halfway.resident_kib + allowed_kib)
         << "after round " << sample.round;
