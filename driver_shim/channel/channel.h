@@ -32,6 +32,8 @@ enum class Presence : std::uint32_t {
 // One for each thread that takes turns. Only the holder of `turn` touches the plain fields.
 struct alignas(64) Slot {
   Futex turn;
+  std::array<std::atomic<std::uint8_t>, 2> yielding;  // for each side: it needs no wake-up
+  std::atomic<std::uint8_t> may_yield;
   std::atomic<Presence> presence;
   std::atomic<bool> signalled;  // it holds back a signal until it has the turn
 
@@ -85,6 +87,7 @@ struct Settings {
   std::uint32_t tsc_mhz;
   bool trap_rdtsc;
   bool park_spinners;
+  bool batched_wakes;
   bool prompt_stores;
 };
 

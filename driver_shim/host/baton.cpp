@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "driver_shim/channel/hand_off.h"
 #include "driver_shim/host/census.h"
 
 namespace hblsim::host {
@@ -15,10 +16,7 @@ using channel::Presence;
 constexpr std::int64_t kWatchdogUs = 10'000;
 constexpr std::int64_t kWaryWatchdogUs = 500;
 
-void give(channel::Slot& slot) {
-  slot.turn.store(channel::kThreadsTurn, std::memory_order_release);
-  channel::futex_wake(slot.turn);
-}
+void give(channel::Slot& slot) { channel::give_turn(slot, channel::kThreadsTurn); }
 
 }  // namespace
 
@@ -51,6 +49,7 @@ Baton::Outcome Baton::await(Thread& thread, bool may_take) {
 Baton::Outcome Baton::pass(Thread& thread) {
   ++turns_;
   give(*thread.slot);
+  channel::yield_for_turn(*thread.slot, channel::kSimulatorsTurn);
   return await(thread, true);
 }
 

@@ -17,7 +17,8 @@ void CorePin::add(pid_t tid) {
   if (channel_.pinned) sched_setaffinity(tid, sizeof core_, &core_);
 }
 
-void CorePin::prepare_hand_off() {
+void CorePin::prepare_hand_off(channel::Slot& slot) {
+  slot.may_yield = channel_.pinned && yields_.allows(slot.tid, WallClock::now()) ? 1 : 0;
   if (channel_.pinned && channel_.settings.trap_rdtsc && !wanted_.model_may_start_programs) {
     tsc_mode_.match();
   }

@@ -4,6 +4,7 @@
 #include "driver_shim/host/host.h"
 #include "driver_shim/host/posix.h"
 #include "driver_shim/host/tsc_mode.h"
+#include "driver_shim/host/yield_policy.h"
 
 namespace hblsim::host {
 
@@ -17,7 +18,7 @@ class CorePin {
   CorePin& operator=(const CorePin&) = delete;
 
   void add(pid_t tid);
-  void prepare_hand_off();
+  void prepare_hand_off(channel::Slot& slot);
 
  private:
   void choose();
@@ -29,6 +30,7 @@ class CorePin {
   cpu_set_t core_{};
   Fd claim_;
   TscMode tsc_mode_;
+  YieldPolicy yields_;
 };
 
 }  // namespace hblsim::host

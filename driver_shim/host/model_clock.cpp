@@ -3,13 +3,12 @@
 #include <systemc>
 
 #include "sim/core/alarm.h"
+#include "sim/core/run_ahead.h"
 
 namespace hblsim::host {
 namespace {
 
 constexpr Time kSlice = std::chrono::microseconds{20};
-
-sc_core::sc_time to_sc(Time span) { return sc_core::sc_time::from_value(span.count()); }
 
 }  // namespace
 
@@ -25,14 +24,15 @@ Time ModelClock::next_activity() const {
   return now() + Time{sc_core::sc_time_to_pending_activity().value()};
 }
 
-void ModelClock::run(Time limit) {
+Time ModelClock::end_of_run(Time limit) const {
   const Time next = next_activity();
+  return next == kNever || limit - next <= kSlice ? limit : next + kSlice;
+}
+
+void ModelClock::run(Time limit) {
+  const Time end = end_of_run(limit);
   running_ = true;
-  if (next == kNever || limit - next <= kSlice) {
-    sc_core::sc_start(to_sc(limit - now()));
-  } else {
-    sc_core::sc_start(to_sc(next + kSlice - now()), sc_core::SC_EXIT_ON_STARVATION);
-  }
+  run_ahead(end, end == limit ? StopAt::kEnd : StopAt::kLastAlarm);
   running_ = false;
 }
 

@@ -13,6 +13,8 @@ class ModelClock {
   Time next_activity() const;
   // Runs up to `limit` at most. It returns early to let the caller look around, or if interrupted.
   void run(Time limit);
+  // How far run() would go at most.
+  Time end_of_run(Time limit) const;
   // For the model's callbacks.
   void interrupt() const;
 

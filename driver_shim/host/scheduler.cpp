@@ -98,7 +98,7 @@ bool Scheduler::run_turn(Thread& thread) {
   const bool from_outside =
       woken && std::exchange(thread.wait.outside, false) && now().count() < thread.wait.deadline;
   slot.model_now = now().count();
-  pin_.prepare_hand_off();
+  pin_.prepare_hand_off(slot);
   Baton::Outcome outcome{};
   do {
     outcome = baton_.pass(thread);
@@ -213,7 +213,8 @@ void Scheduler::run_model(Time limit) {
            (thread->state == State::kParked &&
             (thread->wait.on_dma || !thread->own_memory.empty()));
   });
-  if (!looks_at_memory && !surroundings_.restless()) system_.begin_dma_batch();
+  if (!looks_at_memory && !surroundings_.restless())
+    system_.begin_dma_batch(model_.end_of_run(limit));
   model_.run(limit);
   system_.end_dma_batch();
 }

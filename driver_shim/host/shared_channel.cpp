@@ -37,7 +37,8 @@ SharedChannel::SharedChannel(const kernel::System& system, const Params& params)
                         params.poll_deadline_max.count(),
                         params.tsc_mhz,
                         params.trap_rdtsc,
-                        params.park_spinners};
+                        params.park_spinners,
+                        params.wake_interval > Time{0}};
   channel_->memory_fd = system.memory_fd();
   tree.copy(channel_->tree.data(), tree.size());
   for (int fd = 0; fd < 3; ++fd) {

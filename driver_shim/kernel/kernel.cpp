@@ -135,7 +135,7 @@ int Kernel::open(Process& caller, std::string_view path, int flags, std::shared_
 
 int Kernel::memory_fd() const { return parts_->machine.memory.fd(); }
 
-void Kernel::begin_dma_batch() { parts_->machine.memory.pinned_dma().begin_batch(); }
+void Kernel::begin_dma_batch(Time until) { parts_->machine.memory.pinned_dma().begin_batch(until); }
 
 void Kernel::end_dma_batch() { parts_->machine.memory.pinned_dma().end_batch(); }
 

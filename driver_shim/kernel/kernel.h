@@ -48,7 +48,7 @@ class Kernel : public System {
   int memory_fd() const override;
   void store(std::uint64_t address, std::span<const std::uint8_t> from, Time at) override;
   void load(std::uint64_t address, std::span<std::uint8_t> into) override;
-  void begin_dma_batch() override;
+  void begin_dma_batch(Time until) override;
   void end_dma_batch() override;
   void mapped(Process& caller, std::uint64_t address) override;
   void unmapped(Process& caller, std::uint64_t address, std::uint64_t bytes,

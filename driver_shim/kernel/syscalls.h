@@ -119,8 +119,8 @@ class System {
   virtual void load(std::uint64_t address, std::span<std::uint8_t> into) = 0;
 
   // Between these two, the host promises that only the cards touch the programs' memory. Their
-  // writes to it may then be held back until the end.
-  virtual void begin_dma_batch() {}
+  // writes to it may then be held back until the end, which is `until` or sooner.
+  virtual void begin_dma_batch(Time /*until*/) {}
   virtual void end_dma_batch() {}
 
   // Set by the host, to wake parked threads. Each is called after the change.

@@ -1,6 +1,7 @@
 #include "driver_shim/preload/polling.h"
 
 #include <algorithm>
+#include <span>
 
 #include "driver_shim/preload/turn.h"
 
@@ -94,6 +95,15 @@ void note_load(const channel::Watch& watch, std::uint64_t value) {
   }
   if (word->spare_reads > 0) --word->spare_reads;
   word->lap = poller.lap;
+}
+
+void note_store() {
+  note_progress();
+  if (!settings().batched_wakes) return;
+  // A program that drains its CQ and then posts as much would spend a trap on every spare read.
+  for (Word& word : std::span(poller.words).first(poller.word_count)) {
+    if (word.spare_reads > 0) --word.spare_reads;
+  }
 }
 
 void note_fruitless_call() {

@@ -12,6 +12,9 @@ namespace hblsim::preload {
 bool park_if_idle(const channel::Watch& word, std::uint64_t value);
 void note_load(const channel::Watch& word, std::uint64_t value);
 
+// A store to a register or an index.
+void note_store();
+
 // A call that found nothing and did not block, such as a poll with no timeout.
 void note_fruitless_call();
 // A call that costs no time, such as taking a lock. A loop of nothing else must still let time

@@ -124,7 +124,7 @@ void load(std::uintptr_t address, void* into, std::size_t bytes, bool polls) {
 }
 
 void store(std::uintptr_t address, const void* from, std::size_t bytes) {
-  note_progress();
+  note_store();
   in_words(address, bytes, [&](std::size_t done, std::size_t piece) {
     const std::size_t offset = (address + done) % kPageBytes;
     const Page* page = page_at(address + done);

@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstring>
 
+#include "driver_shim/channel/hand_off.h"
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/hook.h"
@@ -81,10 +82,7 @@ long run(const Errand& errand) {
   return -EINVAL;
 }
 
-void hand_back(Slot& slot) {
-  slot.turn.store(channel::kSimulatorsTurn, std::memory_order_release);
-  channel::futex_wake(slot.turn);
-}
+void hand_back(Slot& slot) { channel::give_turn(slot, channel::kSimulatorsTurn); }
 
 void exit_if_orphaned() {
   const int file = open_simulator_fd(session.channel_fd, O_PATH | O_CLOEXEC);
@@ -128,6 +126,7 @@ void enrol() {
   Slot& slot = claim_slot();
   slot.signalled = false;
   slot.errand = {};
+  slot.yielding[channel::kThreadsTurn] = 0;
   slot.clock = slot.traps = slot.store_count = slot.watch_count = 0;
   slot.pid = static_cast<int>(sys(SYS_getpid));
   slot.tid = static_cast<int>(sys(SYS_gettid));
@@ -164,6 +163,7 @@ __attribute__((destructor)) void on_exit_of_process() {
 channel::Reply submit(Slot& slot) {
   ++self.activity;
   hand_back(slot);
+  channel::yield_for_turn(slot, channel::kThreadsTurn);
   await_turn(slot);
   return slot.reply;
 }

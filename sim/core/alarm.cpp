@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <systemc>
+#include <tuple>
 #include <utility>
 #include <vector>
+
+#include "sim/core/run_ahead.h"
 
 namespace hblsim {
 namespace {
@@ -11,6 +14,10 @@ namespace {
 std::uint64_t rings = 0;
 std::uint64_t settings = 0;
 bool paused = false;
+
+// Both are zero outside run_ahead().
+Time ahead{0};    // now(), once that has left SystemC's clock behind
+Time horizon{0};  // alarms run ahead only short of it
 
 struct {
   bool sealed = false;
@@ -22,57 +29,122 @@ struct {
 
 sc_core::sc_time to_sc(Time span) { return sc_core::sc_time::from_value(span.count()); }
 
+Time kernel_time() { return Time{sc_core::sc_get_curr_simcontext()->time_stamp().value()}; }
+
 }  // namespace
 
-Time now() { return Time{sc_core::sc_get_curr_simcontext()->time_stamp().value()}; }
+Time now() { return ahead != Time{0} ? ahead : kernel_time(); }
 
-// SystemC cannot delete a process, so those of destroyed alarms wait here for new owners.
+// An alarm's place in the agenda. Old entries may still point at it, so it outlives its owner.
 struct Alarm::Process {
-  static std::vector<std::unique_ptr<Process>>& spares() {
-    // Never destroyed: the kernel may be gone by the time statics are.
-    static auto* const list = new std::vector<std::unique_ptr<Process>>;
-    return *list;
-  }
+  struct Entry {
+    Time at;
+    std::uint64_t setting;
+    Process* process;
+    bool for_next_delta;
 
-  template <class Action>
-  static void spawn(const sc_core::sc_event& event, Action action) {
-    sc_core::sc_spawn_options options;
-    options.spawn_method();
-    options.dont_initialize();
-    options.set_sensitivity(&event);
-    sc_core::sc_spawn(action, nullptr, &options);
-  }
-
-  Process() {
-    if (all_woken == nullptr) spawn(*(all_woken = new sc_core::sc_event), [] { ring_woken(); });
-    spawn(event, [this] { wake(); });
-  }
-
-  // SystemC wakes simultaneous processes in an order that depends on all else in its queue, so the
-  // last one to wake rings them all.
-  void wake() {
-    // The alarm may have been cancelled or set again since its event fired.
-    if (owner != nullptr && owner->due_ <= now()) woken.emplace_back(setting, this);
-    if (sc_core::sc_pending_activity_at_current_time()) return all_woken->notify();
-    ring_woken();
-  }
-
-  static void ring_woken() {
-    if (woken.size() > 1) std::ranges::sort(woken);
-    for (const auto& [number, process] : woken) {
-      if (process->setting == number) process->ring();
+    bool stands() const { return process->setting == setting; }
+    bool operator>(const Entry& other) const {
+      return std::tie(at, setting) > std::tie(other.at, other.setting);
     }
-    woken.clear();
+  };
+
+  // The alarms that are set, and the one SC_METHOD that rings them. SystemC would wake processes of
+  // their own in an order that depends on all else in its queue.
+  class Agenda {
+   public:
+    Agenda() {
+      sc_core::sc_spawn_options options;
+      options.spawn_method();
+      options.dont_initialize();
+      options.set_sensitivity(&event_);
+      sc_core::sc_spawn([this] { serve(); }, nullptr, &options);
+    }
+
+    void add(Process& process, Time at) {
+      const Time present = now();
+      process.setting = ++settings;
+      heap_.push_back({std::max(at, present), process.setting, &process, at <= present});
+      std::ranges::push_heap(heap_, std::greater{});
+      if (!serving_ && heap_.front().process == &process) notify();
+    }
+
+    void remove(Process& process) {
+      const bool was_first = !heap_.empty() && heap_.front().process == &process;
+      process.setting = 0;
+      if (serving_ || !was_first) return;
+      event_.cancel();
+      notify();
+    }
+
+    std::vector<std::unique_ptr<Process>> spares;
+
+   private:
+    // Null if there is none.
+    const Entry* first() {
+      if (!heap_.empty() && !heap_.front().stands()) [[unlikely]]
+        drop_stale();
+      return heap_.empty() ? nullptr : heap_.data();
+    }
+
+    void drop_stale() {
+      while (!heap_.empty() && !heap_.front().stands()) pop();
+    }
+
+    void pop() {
+      std::ranges::pop_heap(heap_, std::greater{});
+      heap_.pop_back();
+    }
+
+    void notify() {
+      if (const Entry* next = first()) event_.notify(to_sc(next->at - kernel_time()));
+    }
+
+    void serve() {
+      serving_ = true;
+      ring_delta(now());
+      for (const Entry* next = first(); next != nullptr && !paused && next->at < horizon;
+           next = first()) {
+        ring_delta(ahead = next->at);
+      }
+      serving_ = false;
+      event_.cancel();
+      notify();
+    }
+
+    // Those that waited for this time make one delta cycle, and those set during one the next.
+    void ring_delta(Time present) {
+      const std::uint64_t last_setting = settings;
+      const Entry* next = first();
+      const bool for_next_delta = next != nullptr && next->for_next_delta;
+      for (; next != nullptr && next->at <= present && next->setting <= last_setting &&
+             next->for_next_delta == for_next_delta;
+           next = first()) {
+        const Process& process = *next->process;
+        pop();
+        process.ring(present);
+      }
+    }
+
+    sc_core::sc_event event_;
+    std::vector<Entry> heap_;
+    bool serving_ = false;
+  };
+
+  // Never destroyed: the kernel may be gone by the time statics are.
+  static Agenda& agenda() {
+    static auto* const only = new Agenda;
+    return *only;
   }
 
-  void ring() const {
+  void ring(Time present) const {
     const bool of_model = owner->of_model_;
     if (of_model) {
       const std::uint64_t number = setting;
       for (const auto* watcher : model.watchers) (*watcher)();
       if (setting != number) return;
-      model.rings_then = ModelRings::at_present() + 1;
-      model.last_ring = now();
+      model.rings_then = model.last_ring == present ? model.rings_then + 1 : 1;
+      model.last_ring = present;
     }
     ++rings;
     owner->due_ = kNever;
@@ -81,10 +153,6 @@ struct Alarm::Process {
     model.ringing = false;
   }
 
-  static inline sc_core::sc_event* all_woken = nullptr;  // never destroyed, like the spares
-  static inline std::vector<std::pair<std::uint64_t, const Process*>> woken;
-
-  sc_core::sc_event event;
   Alarm* owner = nullptr;
   std::uint64_t setting = 0;  // counts all alarms' settings; 0 once cancelled
 };
@@ -95,27 +163,24 @@ Alarm::~Alarm() {
   if (!process_) return;
   cancel();
   process_->owner = nullptr;
-  Process::spares().push_back(std::move(process_));
+  Process::agenda().spares.push_back(std::move(process_));
 }
 
 void Alarm::set(Time at) {
+  Process::Agenda& agenda = Process::agenda();
   if (!process_) {
-    auto& spares = Process::spares();
-    if (spares.empty()) spares.push_back(std::make_unique<Process>());
-    process_ = std::move(spares.back());
-    spares.pop_back();
+    if (agenda.spares.empty()) agenda.spares.push_back(std::make_unique<Process>());
+    process_ = std::move(agenda.spares.back());
+    agenda.spares.pop_back();
     process_->owner = this;
   }
   due_ = at;
-  process_->setting = ++settings;
-  process_->event.notify(to_sc(std::max(at - now(), Time{0})));
+  agenda.add(*process_, at);
 }
 
 void Alarm::cancel() {
   due_ = kNever;
-  if (!process_) return;
-  process_->setting = 0;
-  process_->event.cancel();
+  if (process_) Process::agenda().remove(*process_);
 }
 
 std::uint64_t Alarm::total_rings() { return rings; }
@@ -143,15 +208,20 @@ void simulate(Time span) {
 
 bool simulate_until_idle(Time deadline) {
   if (!sc_core::sc_pending_activity()) return true;
-  if (deadline == kNever) {
-    sc_core::sc_start();
-    return true;
-  }
   // The clock stays short of the deadline if the next event lies beyond it.
-  paused = false;
   if (now() + Time{sc_core::sc_time_to_pending_activity().value()} > deadline) return false;
-  sc_core::sc_start(to_sc(deadline - now()), sc_core::SC_EXIT_ON_STARVATION);
+  run_ahead(deadline, StopAt::kLastAlarm);
   return paused || !sc_core::sc_pending_activity();
+}
+
+void run_ahead(Time end, StopAt stop) {
+  paused = false;
+  horizon = end;
+  sc_core::sc_start(to_sc(end - now()), stop == StopAt::kEnd ? sc_core::SC_RUN_TO_TIME
+                                                             : sc_core::SC_EXIT_ON_STARVATION);
+  horizon = Time{0};
+  const Time lead = std::exchange(ahead, Time{0}) - kernel_time();
+  if (lead > Time{0}) sc_core::sc_start(to_sc(lead));
 }
 
 void pause_simulation() {

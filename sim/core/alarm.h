@@ -8,8 +8,8 @@
 
 namespace hblsim {
 
-// An SC_METHOD process that runs `action` at a chosen time. It costs nothing while it is not set,
-// and its process is made on first use. It may be destroyed at any time but during its action.
+// Runs `action` at a chosen time, from an SC_METHOD process that all alarms share. It costs nothing
+// while it is not set, and may be destroyed at any time but during its action.
 // Alarms that are due together ring in the order in which they were set, so one that only looks on
 // cannot change the order of the others.
 class Alarm {
@@ -64,7 +64,7 @@ class ModelRings {
 // Runs the simulation for `span`, or until nothing is left to do.
 void simulate(Time span = kNever);
 
-// As simulate(), but the clock stops at the last event. False if `deadline` came first.
+// As run_ahead(), up to the last alarm. False if `deadline` came first.
 bool simulate_until_idle(Time deadline);
 
 // Makes simulate() return once the current delta cycle ends. It may be called again later.

@@ -86,7 +86,7 @@ void Session::wait(Time span) {
   span = std::min(span, left_);
   left_ -= span;
   if (span == Time{0}) return;
-  world.kernel.begin_dma_batch();
+  world.kernel.begin_dma_batch(kNever);
   simulate(span);
   world.kernel.end_dma_batch();
 }

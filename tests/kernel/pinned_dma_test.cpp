@@ -59,7 +59,7 @@ struct PinnedDmaTest : testing::Test {
     Bytes expected = memory;
     std::array<std::uint64_t, 2> next{};
     for (int batch = 0; batch < 100; ++batch) {
-      dma.begin_batch();
+      dma.begin_batch(kNever);
       kernel::PinnedPages* through = pins.data();
       for (int access = 0; access < 60; ++access) {
         const bool write = random() % 2 == 0;
@@ -106,7 +106,7 @@ TEST_F(PinnedDmaTest, AStreamTakesFarFewerCallsThanPackets) {
   Bytes packet(kPacketBytes);
   for (const bool write : {false, true}) {
     process->calls = 0;
-    dma.begin_batch();
+    dma.begin_batch(kNever);
     for (std::uint64_t at = 0; at < kMemoryBytes; at += kPacketBytes) {
       write ? void(dma.write(pages, at, packet)) : dma.read(pages, at, packet);
     }
@@ -119,7 +119,7 @@ TEST_F(PinnedDmaTest, AHoleLosesOnlyItsOwnPacketAndIsNamed) {
   process->hole = {5 * kPacketBytes, kPacketBytes};
   kernel::PinnedPages pages = pin(process);
   Bytes packet(kPacketBytes, 7);
-  dma.begin_batch();
+  dma.begin_batch(kNever);
   for (std::uint64_t n = 0; n < 8; ++n) dma.write(pages, n * kPacketBytes, packet);
   for (std::uint64_t n = 0; n < 8; ++n) {
     dma.read(pages, n * kPacketBytes, packet);
@@ -132,7 +132,7 @@ TEST_F(PinnedDmaTest, AHoleLosesOnlyItsOwnPacketAndIsNamed) {
 TEST_F(PinnedDmaTest, ABufferThatIsGoneIsNamedAtOnce) {
   process->hole = {0, kMemoryBytes};
   kernel::PinnedPages pages = pin(process);
-  dma.begin_batch();
+  dma.begin_batch(kNever);
   for (std::uint64_t n = 0; n < 3; ++n) {
     EXPECT_FALSE(dma.write(pages, n * kPacketBytes, Bytes(kPacketBytes)));
     EXPECT_EQ(gone.size(), n + 1);

@@ -28,6 +28,6 @@ target_link_options(static_guest PRIVATE -static)
 set_target_properties(verbs_guest_asan static_guest PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 hblsim_add_test(shim_test SOURCES programs_test.cpp device_test.cpp memory_map_test.cpp
-                                  tsc_mode_test.cpp
+                                  tsc_mode_test.cpp yield_policy_test.cpp
                 LIBRARIES hblsim_host
                 NEEDS hblsim shim_guest verbs_guest verbs_guest_asan static_guest)

@@ -4,4 +4,5 @@ add_library(hblsim_card_tests OBJECT rig.cpp ${sources})
 target_link_libraries(hblsim_card_tests PUBLIC hblsim_sim hblsim_test_main)
 target_precompile_headers(hblsim_card_tests REUSE_FROM hblsim_test_main)
 
-hblsim_add_test(card_test SOURCES model_engines.cpp next_card.cpp LIBRARIES hblsim_card_tests)
+hblsim_add_test(card_test SOURCES alarms.cpp model_engines.cpp next_card.cpp
+                LIBRARIES hblsim_card_tests)

@@ -86,7 +86,7 @@ Pin HostMemory::pin(Process& owner, AddressRange pages,
   const std::uint64_t bus_address = std::exchange(next_pin_, next_pin_ + span);
   pins_.emplace(bus_address, PinnedPages{owner.shared_from_this(), pages, std::move(on_gone)});
   return {bus_address, Cleanup([this, bus_address] {
-            pinned_dma_.flush();
+            pinned_dma_.forget_pins();
             pins_.erase(bus_address);
           })};
 }

@@ -1,6 +1,7 @@
 #include "driver_shim/kernel/base/pinned_dma.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -23,7 +24,7 @@ bool write_through(PinnedPages& pin, std::uint64_t address, std::span<const std:
 }  // namespace
 
 PinnedDma::Streams* PinnedDma::streams_for(PinnedPages& pin, AddressRange access, bool write) {
-  if (!batching_) return nullptr;
+  if (!until_) return nullptr;
   const bool large = access.bytes >= kLeastStreamedBytes;
   // Shared pages may be reached by another address, where a late write would be missed.
   if (large && !pin.is_private) {
@@ -31,24 +32,19 @@ PinnedDma::Streams* PinnedDma::streams_for(PinnedPages& pin, AddressRange access
   }
   const bool streamed = large && *pin.is_private;
 
-  const auto used = std::span(streams_).first(streams_used_);
-  const auto found = std::ranges::find(used, pin.owner.get(), &Streams::owner);
-  if (found != used.end()) {
+  const auto found = std::ranges::find(streams_, pin.owner.get(), &Streams::owner);
+  if (found != streams_.end()) {
     if (overlap(access, found->held)) found->flush();
     if (write && overlap(access, found->ahead)) found->ahead = {};
     return streamed ? &*found : nullptr;
   }
-  if (!streamed) return nullptr;
-  if (streams_used_ == streams_.size()) streams_.emplace_back();
-  Streams& fresh = streams_[streams_used_++];
-  fresh.owner = pin.owner.get();
-  return &fresh;
+  return streamed ? &streams_.emplace_back(Streams{pin.owner.get()}) : nullptr;
 }
 
 void PinnedDma::read(PinnedPages& pin, std::uint64_t address, std::span<std::uint8_t> into) {
   const AddressRange wanted{address, into.size()};
   Streams* const streams = streams_for(pin, wanted, false);
-  if (streams != nullptr && streams->read_ahead(pin, wanted)) {
+  if (streams != nullptr && streams->read_ahead(pin, wanted, *until_)) {
     std::memcpy(into.data(), &streams->ahead_bytes[address - streams->ahead.base], into.size());
   } else if (!pin.owner->read(address, into)) {
     std::ranges::fill(into, 0);
@@ -57,18 +53,21 @@ void PinnedDma::read(PinnedPages& pin, std::uint64_t address, std::span<std::uin
 }
 
 // Gives whether `ahead` now holds what is wanted.
-bool PinnedDma::Streams::read_ahead(PinnedPages& pin, AddressRange wanted) {
+bool PinnedDma::Streams::read_ahead(PinnedPages& pin, AddressRange wanted, Time until) {
   if (wanted.base != streak.end()) {
-    if (streak.bytes != 0) last_streak_bytes = streak.bytes;
     streak = {wanted.base, 0};
+    streak_began = now();
   }
   streak.bytes += wanted.bytes;
   if (ahead.contains(wanted.base) && wanted.end() <= ahead.end()) return true;
 
-  // A stream is likely to last as long as the last one, or else as long again as it has.
-  const std::uint64_t likely = last_streak_bytes >= streak.bytes
-                                   ? last_streak_bytes - streak.bytes + wanted.bytes
-                                   : streak.bytes;
+  // The stream is likely to keep its pace, and to last as long again as it has.
+  const double so_far_ns = to_ns(now() - streak_began);
+  const double left_ns = to_ns(until - now());
+  const double share = left_ns < so_far_ns ? left_ns / so_far_ns : 1;
+  const std::uint64_t reads_so_far = streak.bytes / wanted.bytes - 1;
+  const std::uint64_t likely =
+      wanted.bytes * (1 + std::lround(share * static_cast<double>(reads_so_far)));
   const AddressRange window{wanted.base,
                             std::min({likely, kMostHeldBytes, pin.pages.end() - wanted.base})};
   if (window.bytes <= wanted.bytes) return false;
@@ -90,11 +89,7 @@ bool PinnedDma::write(PinnedPages& pin, std::uint64_t address, std::span<const s
     streams->held = {address + from.size(), 0};
     return true;
   }
-  if (streams->held.bytes + from.size() > kMostHeldBytes) {
-    streams->flush();
-    streams->held_for = &pin;
-    streams->held.base = address;
-  }
+  if (streams->held.bytes + from.size() > kMostHeldBytes) streams->flush();
   streams->held.bytes += from.size();
   streams->held_bytes.insert(streams->held_bytes.end(), from.begin(), from.end());
   streams->held_sizes.push_back(from.size());
@@ -102,10 +97,11 @@ bool PinnedDma::write(PinnedPages& pin, std::uint64_t address, std::span<const s
 }
 
 void PinnedDma::Streams::flush() {
-  if (held_for == nullptr) return;
-  PinnedPages& pin = *std::exchange(held_for, nullptr);
-  const std::uint64_t base = std::exchange(held, {}).base;
-  if (!held_bytes.empty() && !pin.owner->write(base, held_bytes)) {
+  if (held.bytes == 0) return;
+  PinnedPages& pin = *held_for;
+  const std::uint64_t base = std::exchange(held, {held.end(), 0}).base;
+  if (!pin.owner->write(base, held_bytes)) {
+    held_for = nullptr;
     // The writes beyond a hole must still land, and a warning must name the one that did not.
     std::size_t done = 0;
     for (const std::size_t bytes : held_sizes) {
@@ -117,17 +113,17 @@ void PinnedDma::Streams::flush() {
   held_sizes.clear();
 }
 
-void PinnedDma::flush() {
-  for (Streams& streams : std::span(streams_).first(std::exchange(streams_used_, 0))) {
+void PinnedDma::end_batch() {
+  if (!std::exchange(until_, std::nullopt)) return;
+  for (Streams& streams : streams_) {
     streams.flush();
-    if (streams.streak.bytes != 0) streams.last_streak_bytes = streams.streak.bytes;
-    streams.streak = streams.ahead = {};
+    streams.ahead = {};
   }
 }
 
-void PinnedDma::end_batch() {
-  flush();
-  batching_ = false;
+void PinnedDma::forget_pins() {
+  for (Streams& streams : streams_) streams.flush();
+  streams_.clear();
 }
 
 }  // namespace hblsim::kernel

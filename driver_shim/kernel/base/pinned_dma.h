@@ -31,18 +31,18 @@ class PinnedDma {
   bool write(PinnedPages& pin, std::uint64_t address, std::span<const std::uint8_t> from);
 
   // Between these two, nothing else may touch the programs' memory.
-  void begin_batch() { batching_ = true; }
+  void begin_batch(Time until) { until_ = until; }
   void end_batch();
   // Call it before a pin is destroyed.
-  void flush();
+  void forget_pins();
 
  private:
   // One stream each way for a process.
   struct Streams {
     const Process* owner = nullptr;
 
-    AddressRange streak{};  // reads in this batch, each of which began where the last one ended
-    std::uint64_t last_streak_bytes = 0;
+    AddressRange streak{};  // reads that each began where the last one ended
+    Time streak_began{0};
     AddressRange ahead{};
     std::vector<std::uint8_t> ahead_bytes;
 
@@ -51,16 +51,15 @@ class PinnedDma {
     std::vector<std::uint8_t> held_bytes;
     std::vector<std::size_t> held_sizes;
 
-    bool read_ahead(PinnedPages& pin, AddressRange wanted);
+    bool read_ahead(PinnedPages& pin, AddressRange wanted, Time until);
     void flush();
   };
 
   // Null if the access is best made directly; whatever it overlaps has then been written.
   Streams* streams_for(PinnedPages& pin, AddressRange access, bool write);
 
-  bool batching_ = false;
+  std::optional<Time> until_;  // of the batch, if there is one
   std::vector<Streams> streams_;
-  std::size_t streams_used_ = 0;
 };
 
 }  // namespace hblsim::kernel

@@ -1,0 +1,34 @@
+#include "driver_shim/host/yield_policy.h"
+
+#include <gmock/gmock.h>
+
+namespace hblsim::host {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The share of ten made-up seconds that goes in turns by yield. The others take 20 us each.
+double share_of_yields(WallClock::duration turn_by_yield, int threads = 1) {
+  constexpr WallClock::duration kTick = 4ms;
+  YieldPolicy policy;
+  WallClock::duration elapsed{0};
+  WallClock::duration yielding{0};
+  for (int turn = 0; elapsed < 10s; ++turn) {
+    const WallClock::time_point coarse(1h + elapsed / kTick * kTick);
+    const bool yields = policy.allows(1 + turn / 3 % threads, coarse);
+    elapsed += yields ? turn_by_yield : 20us;
+    if (yields) yielding += turn_by_yield;
+  }
+  return std::chrono::duration<double>(yielding) / elapsed;
+}
+
+TEST(YieldPolicy, YieldsOnACoreOfItsOwn) { EXPECT_GT(share_of_yields(15us), 0.99); }
+
+TEST(YieldPolicy, LosesLittleToAJobThatWantsTheCore) {
+  for (const auto slice : {700us, 3000us, 12'000us}) EXPECT_LT(share_of_yields(slice), 0.02);
+}
+
+TEST(YieldPolicy, NeverYieldsWhileThreadsAlternate) { EXPECT_EQ(share_of_yields(15us, 2), 0); }
+
+}  // namespace
+}  // namespace hblsim::host
