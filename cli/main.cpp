@@ -1,15 +1,14 @@
 #include <fmt/core.h>
 
-#include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <exception>
-#include <iostream>
 #include <systemc>
 
 #include "cli/commands.h"
 #include "cli/jobs.h"
+#include "cli/standard_streams.h"
 
 namespace {
 
@@ -31,18 +30,20 @@ int sc_main(int argc, char** argv) {
   try {
     const int status = std::visit([](const auto& options) { return hblsim::cli::execute(options); },
                                   hblsim::cli::parse_command_line({argv + 1, argv + argc}));
-    if (std::fflush(stdout) == 0 && std::cout.flush()) return status;
-    fmt::print(stderr, "hblsim: cannot write to standard output: {}\n", std::strerror(errno));
+    return hblsim::cli::flush_standard_streams(status);
   } catch (const hblsim::cli::Interrupted& interruption) {
     fmt::print(stderr, "hblsim: interrupted\n");
     return 128 + interruption.signal;
   } catch (const std::exception& error) {
-    fmt::print(stderr, "hblsim: {}\n", error.what());
+    if (hblsim::cli::reader_has_gone()) return 128 + SIGPIPE;
+    const bool of_output = std::ferror(stdout) != 0;
+    fmt::print(stderr, "hblsim: {}{}\n", of_output ? "standard output: " : "", error.what());
   }
   return hblsim::host::kSimulatorFailed;
 }
 
 int main(int argc, char** argv) {
+  hblsim::cli::guard_standard_streams();
   setenv(kNoBanner, "1", 1);
   return sc_core::sc_elab_and_sim(argc, argv);
 }

@@ -34,7 +34,7 @@ CLI::Option* add(CLI::App& app, const char* name, const char* value, Words& targ
 }
 
 void add_model_options(CLI::App& app, ModelOptions& o) {
-  add(app, "--chip", "NAME", o.chip, "gaudi2 (the default), gaudi3 or next");
+  add(app, "--chip", "gaudi2|gaudi3|next", o.chip, "The kind of card; gaudi2 by default");
   add(app, "--config", "FILE.toml", o.configs, "Read parameters from a file; repeatable");
   add(app, "--set", "KEY=VALUE", o.sets, "Set a parameter, over any file; repeatable");
 }
@@ -56,7 +56,8 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
   app.footer("Then: -- PROGRAM [ARG...] [: PROGRAM [ARG...]]...");
   app.prefix_command();
   add_model_options(app, o.model);
-  add(app, "--topology", "NAME|FILE", o.topology, "pair (the default), loopback, server or a file");
+  add(app, "--topology", "pair|loopback|server|FILE", o.topology,
+      "The cards and their cables; pair by default");
   add(app, "--servers", "N", o.servers, "N eight-card servers, joined by a switch");
   add(app, "-n", "N", o.copies, "Copies of each program, with HBLSIM_RANK and HBLSIM_RANKS set");
   add(app, "--provider", "builtin|DIR", o.provider, "The folder of another libhbl");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <map>
 #include <stdexcept>
 
 #include "sim/config/text.h"
@@ -54,9 +55,18 @@ Settings::Settings(const ModelOptions& options, const std::vector<Setting>& from
   kernel.declare(table);
   host.declare(table);
 
+  // A key may be spelt with or without its unit, which the file's reader cannot know.
+  std::map<std::pair<std::string, const Param*>, std::string> spellings;
   for (const Setting& setting : from_files) {
     if (setting.key == "chip") continue;
-    setting.with_value([&](const std::string& value) { set(setting.key, value); });
+    setting.with_value([&](const std::string& value) {
+      const Param& param = table.find(setting.key);
+      const std::string file = setting.place.substr(0, setting.place.rfind(':'));
+      if (spellings.try_emplace({file, &param}, setting.key).first->second != setting.key) {
+        throw std::invalid_argument(param.key + " is set twice");
+      }
+      set(setting.key, value);
+    });
   }
   for (const std::string& assignment : options.sets) {
     const std::vector<std::string_view> sides = split(assignment, '=');

@@ -63,7 +63,7 @@ foreach(program hblsim hbl_perf)
 endforeach()
 install(FILES README.md LICENSE NOTICE DESTINATION ${manual})
 install(DIRECTORY docs waves DESTINATION ${manual})
-install(DIRECTORY examples/embed examples/traffic DESTINATION ${manual}/examples)
+install(DIRECTORY examples DESTINATION ${manual})
 install(DIRECTORY rtl_model/example/ DESTINATION ${manual}/examples/rtl)
 
 # All that `cmake --install` needs.

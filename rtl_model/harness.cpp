@@ -18,6 +18,12 @@ std::size_t block_number(std::string_view name) {
   return choose("block", name, {kBlocks.begin(), kBlocks.end()});
 }
 
+std::vector<std::string_view> with_all() {
+  std::vector<std::string_view> names(kBlocks.begin(), kBlocks.end());
+  names.emplace_back("all");
+  return names;
+}
+
 // The library stays loaded, because Verilator's runtime leaves thread-local objects behind.
 const hblsim_rtl_plugin* load(const std::string& path, std::size_t block) {
   void* library = dlopen((std::filesystem::current_path() / path).c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -94,6 +100,7 @@ Harness::Harness(const std::vector<std::string>& specs, const CardParams& params
         continue;
       }
       const std::size_t equals = item.find('=');
+      if (equals == std::string_view::npos) choose("block", item, with_all());
       const std::size_t block = block_number(item.substr(0, equals));
       plugins_[block] = equals == std::string_view::npos
                             ? built_in(block)

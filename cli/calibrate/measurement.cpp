@@ -26,7 +26,19 @@ struct Columns {
       };
       const Columns columns{separator, names.size(), index("command"), index("value"),
                             index("unit")};
-      if (columns.command < columns.count && columns.value < columns.count) return columns;
+      if (columns.command == columns.count || columns.count == 1) continue;
+      for (const char* name : {"command", "value", "unit"}) {
+        if (std::ranges::count(names, name) > 1) {
+          throw std::invalid_argument(fmt::format("the header has two columns '{}'", name));
+        }
+        const auto misspelt = std::ranges::find_if(
+            names, [&](const std::string& word) { return !did_you_mean(word, {name}).empty(); });
+        if (index(name) == names.size() && misspelt != names.end()) {
+          throw std::invalid_argument(
+              fmt::format("unknown column '{}'{}", *misspelt, did_you_mean(*misspelt, {name})));
+        }
+      }
+      if (columns.value < columns.count) return columns;
     }
     return std::nullopt;
   }
@@ -133,10 +145,10 @@ std::vector<Measurement> read_measurements(const std::filesystem::path& path) {
     const std::string_view line =
         std::string_view(text).substr(start, text.find('\n', start) - start);
     start += line.size() + 1;
+    const std::string place = fmt::format("{}:{}", path.string(), number);
     if (!columns) {
-      columns = Columns::find(line);
-    } else if (auto row = blame(fmt::format("{}:{}", path.string(), number),
-                                [&] { return columns->parse(line); })) {
+      columns = blame(place, [&] { return Columns::find(line); });
+    } else if (auto row = blame(place, [&] { return columns->parse(line); })) {
       found.push_back(std::move(*row));
     }
   }

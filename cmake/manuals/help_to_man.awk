@@ -33,6 +33,8 @@ function print_entry(i,    term, rest, names) {
 
 { line[NR] = $0 }
 /^Usage: / { usage = NR }
+# The operands end where words about them begin.
+/^Then: / { operands = substr($0, length("Then: ")); if (!sub(/, .*/, "", operands)) line[NR] = "" }
 /^  -h,--help / { match($0, /help +/); column = RSTART + RLENGTH }
 
 END {
@@ -44,7 +46,7 @@ END {
   sub(/\.( .*)?$/, "", summary)
   print ".TH " roff(toupper(name)) " 1 " date " \"" version "\""
   print ".ad l\n.nh\n.SH NAME\n" roff(name " - " summary)
-  print ".SH SYNOPSIS\n" roff(substr(line[usage], length("Usage: ") + 1))
+  print ".SH SYNOPSIS\n" roff(substr(line[usage], length("Usage: ") + 1) operands)
   print ".SH DESCRIPTION"
   for (i = 1; i < usage; ++i) print roff(line[i] (i == usage - 1 && line[i] !~ /\.$/ ? "." : ""))
 

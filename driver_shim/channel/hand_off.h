@@ -14,9 +14,10 @@ inline void give_turn(Slot& slot, std::uint32_t to) {
 // must still wait on the futex if the turn has not come.
 inline void yield_for_turn(Slot& slot, std::uint32_t mine) {
   constexpr int kMostYields = 3;
-  if (slot.may_yield == 0) return;
-  slot.yielding[mine] = 1;
-  for (int i = 0; i < kMostYields && slot.turn != mine; ++i) sys(SYS_sched_yield);
+  if (slot.may_yield != 0) {
+    slot.yielding[mine] = 1;
+    for (int i = 0; i < kMostYields && slot.turn != mine; ++i) sys(SYS_sched_yield);
+  }
   slot.yielding[mine] = 0;
 }
 

@@ -1,3 +1,4 @@
+#include <cerrno>
 #include <cstdio>
 
 #include "examples/perf/tests.h"
@@ -22,7 +23,7 @@ int main(int argc, char** argv) {
         all_reduce(options, card, ranks);
         break;
     }
-    std::fflush(stdout);
+    hbl::check(std::fflush(stdout) == 0 ? 0 : errno, "writing the results");
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "hbl_perf: rank %u: %s\n", options.rank, error.what());

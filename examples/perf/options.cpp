@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <bit>
+#include <map>
 
 namespace hbl::perf {
 namespace {
@@ -25,9 +26,50 @@ constexpr std::array<Command, 3> kCommands{{
     {Test::kAllReduce, "allreduce", "FP32 sum over all ranks, added by the NICs", 32 << 20, 4},
 }};
 
+// The units of hblsim's own sizes.
+CLI::Validator with_size_unit() {
+  const std::map<std::string, std::uint64_t> units{
+      {"b", 1},       {"kib", 1 << 10}, {"mib", 1 << 20}, {"gib", 1 << 30},  {"k", 1 << 10},
+      {"m", 1 << 20}, {"g", 1 << 30},   {"kb", 1000},     {"mb", 1'000'000}, {"gb", 1'000'000'000}};
+  return CLI::AsNumberWithUnit(units).description("");
+}
+
+// Compares the letters in any order, which finds one that is swapped, missing or wrong.
+std::string suggestion(const std::string& word, const std::vector<std::string>& names) {
+  const auto letters = [](std::string text) {
+    std::ranges::sort(text);
+    return text;
+  };
+  std::string best;
+  std::size_t least_difference = 3;
+  for (const std::string& name : names) {
+    std::string difference;
+    std::ranges::set_symmetric_difference(letters(word), letters(name),
+                                          std::back_inserter(difference));
+    if (difference.size() >= least_difference) continue;
+    least_difference = difference.size();
+    best = name;
+  }
+  return best.empty() ? "" : "; did you mean '" + best + "'?";
+}
+
+std::string explain(const CLI::App* app, const CLI::Error& error) {
+  const std::vector<std::string> unknown = app->remaining(true);
+  if (unknown.empty()) return CLI::FailureMessage::simple(app, error);
+  std::vector<std::string> names;
+  for (const Command& command : kCommands) {
+    names.emplace_back(command.name);
+    for (const CLI::Option* option : app->get_subcommand(command.name)->get_options()) {
+      if (app->got_subcommand(command.name)) names.push_back(option->get_name());
+    }
+  }
+  return "hbl_perf: unknown word '" + unknown[0] + "'" +
+         suggestion(unknown[0].substr(0, unknown[0].find('=')), names) + "\n";
+}
+
 void add_common(CLI::App& app, Options& options) {
   app.add_option("--size", options.size, "Bytes in a message; takes KiB, MiB or GiB")
-      ->transform(CLI::AsSizeValue(false).description(""))
+      ->transform(with_size_unit())
       ->check(CLI::Range(std::uint64_t{1}, kMaxMessageBytes).description(""));
   app.add_option("--iters", options.iterations, "Iterations")
       ->check(CLI::Range(1, 1'000'000'000).description(""));
@@ -38,9 +80,10 @@ void add_common(CLI::App& app, Options& options) {
            options.memory = static_cast<Memory>(name - kMemoryNames.begin());
          },
          "Where the buffers are; huge is host memory on 2 MiB pages")
-      ->check(CLI::IsMember({"host", "huge", "device"}))
+      ->transform(CLI::IsMember({"host", "huge", "device"}, CLI::ignore_case))
       ->default_str("device");
   app.add_option("--mtu", options.path.mtu, "Payload bytes in a packet")
+      ->transform(with_size_unit())
       ->check(CLI::IsMember({1024, 2048, 4096, 8192}));
   app.add_option("--qp-timeout", options.path.timeout, "Resend after 2^(N+2) microseconds")
       ->check(CLI::Range(1, 17))
@@ -97,6 +140,7 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
   app.set_version_flag("--version", "hbl_perf " HBLSIM_VERSION);
   app.option_defaults()->always_capture_default();
   app.require_subcommand(1);
+  app.failure_message(explain);
 
   std::array<Options, kCommands.size()> candidates;
   Options chosen;

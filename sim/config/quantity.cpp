@@ -45,7 +45,7 @@ std::string accepted(Unit unit) {
     if (suffix.unit == unit) names.push_back(suffix.name);
   }
   if (names.empty()) return "a number, not negative";
-  return fmt::format("a number, not negative, and a unit among {}", fmt::join(names, ", "));
+  return fmt::format("a number of zero or more, with one of the units {}", fmt::join(names, ", "));
 }
 
 }  // namespace
@@ -74,6 +74,8 @@ long double parse_quantity(std::string_view text, Unit unit) {
     if (written.empty()) return number;
     if (unit == Unit::kGbps && written == "Gb/s") return number;
     if (unit == Unit::kGbps && written == "GB/s") return number * 8;
+    // As perftest writes it.
+    if (unit == Unit::kNanoseconds && lower_case(written) == "usec") return number * 1e3L;
     for (const Suffix& suffix : kSuffixes) {
       if (suffix.unit == unit && lower_case(suffix.name) == lower_case(written)) {
         return number * suffix.scale;

@@ -71,6 +71,8 @@ std::string did_you_mean(std::string_view word, const std::vector<std::string_vi
     if (wanted.size() > 3 && name.find(wanted) != std::string_view::npos) {
       distance = std::min<std::size_t>(distance, 2);
     }
+    // Swapped letters are one slip.
+    if (distance == 2 && std::ranges::is_permutation(wanted, name)) distance = 1;
     if (distance < best_distance && distance < wanted.size()) {
       best = name;
       best_distance = distance;

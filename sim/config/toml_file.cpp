@@ -20,9 +20,22 @@ constexpr int kMaxDotsInLine = 256;
   throw std::invalid_argument(fmt::format("{}: {}", place, cause));
 }
 
+// TOML has these in lower case only.
+std::string with_plain_booleans(std::string text) {
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string_view statement = line.substr(0, line.find('#'));
+    const std::string_view value = trim(statement.substr(statement.find('=') + 1));
+    const std::string word = lower_case(value);
+    if (word == "true" || word == "false")
+      word.copy(&text[value.data() - text.data()], word.size());
+  }
+  return text;
+}
+
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& path) : name_(path), text_(read_text_file(path)) {}
+  explicit Reader(const std::filesystem::path& path)
+      : name_(path), text_(with_plain_booleans(read_text_file(path))) {}
 
   std::vector<Setting> read() {
     flatten(parse(), "");
@@ -46,9 +59,13 @@ class Reader {
       return toml::parse(text_);
     } catch (const toml::parse_error& error) {
       const std::size_t line = std::clamp<std::size_t>(error.source().begin.line, 1, lines.size());
+      const std::string_view cause = error.description();
+      const bool of_value = cause.find("redefine") == std::string_view::npos &&
+                            cause.find("exceeded") == std::string_view::npos;
       refuse(place(line),
-             fmt::format("{}\n  {}\n  (a word, or a number with a unit, needs quotes: \"2us\")",
-                         error.description(), lines[line - 1].substr(0, 120)));
+             fmt::format(
+                 "{}\n  {}{}", cause, lines[line - 1].substr(0, 120),
+                 of_value ? "\n  (a word, or a number with a unit, needs quotes: \"2us\")" : ""));
     }
   }
 

@@ -31,6 +31,16 @@ sc_core::sc_time to_sc(Time span) { return sc_core::sc_time::from_value(span.cou
 
 Time kernel_time() { return Time{sc_core::sc_get_curr_simcontext()->time_stamp().value()}; }
 
+template <class Run>
+bool until_idle(Time deadline, const Run& run) {
+  if (!sc_core::sc_pending_activity()) return true;
+  // The clock stays short of the deadline if the next event lies beyond it.
+  if (now() + Time{sc_core::sc_time_to_pending_activity().value()} > deadline) return false;
+  paused = false;
+  run();
+  return paused || !sc_core::sc_pending_activity();
+}
+
 }  // namespace
 
 Time now() { return ahead != Time{0} ? ahead : kernel_time(); }
@@ -102,19 +112,19 @@ struct Alarm::Process {
 
     void serve() {
       serving_ = true;
-      ring_delta(now());
+      ring_delta(now(), delta_ends_ != 0 ? delta_ends_ : settings);
       for (const Entry* next = first(); next != nullptr && !paused && next->at < horizon;
            next = first()) {
-        ring_delta(ahead = next->at);
+        ring_delta(ahead = next->at, settings);
       }
+      delta_ends_ = first() != nullptr && first()->at <= now() && paused ? settings : 0;
       serving_ = false;
       event_.cancel();
       notify();
     }
 
     // Those that waited for this time make one delta cycle, and those set during one the next.
-    void ring_delta(Time present) {
-      const std::uint64_t last_setting = settings;
+    void ring_delta(Time present, std::uint64_t last_setting) {
       const Entry* next = first();
       const bool for_next_delta = next != nullptr && next->for_next_delta;
       for (; next != nullptr && next->at <= present && next->setting <= last_setting &&
@@ -129,6 +139,7 @@ struct Alarm::Process {
     sc_core::sc_event event_;
     std::vector<Entry> heap_;
     bool serving_ = false;
+    std::uint64_t delta_ends_ = 0;  // the last setting of a delta cycle that a pause has put off
   };
 
   // Never destroyed: the kernel may be gone by the time statics are.
@@ -207,11 +218,13 @@ void simulate(Time span) {
 }
 
 bool simulate_until_idle(Time deadline) {
-  if (!sc_core::sc_pending_activity()) return true;
-  // The clock stays short of the deadline if the next event lies beyond it.
-  if (now() + Time{sc_core::sc_time_to_pending_activity().value()} > deadline) return false;
-  run_ahead(deadline, StopAt::kLastAlarm);
-  return paused || !sc_core::sc_pending_activity();
+  return until_idle(deadline, [&] {
+    sc_core::sc_start(to_sc(deadline - now()), sc_core::SC_EXIT_ON_STARVATION);
+  });
+}
+
+bool run_ahead_until_idle(Time deadline) {
+  return until_idle(deadline, [&] { run_ahead(deadline, StopAt::kLastAlarm); });
 }
 
 void run_ahead(Time end, StopAt stop) {

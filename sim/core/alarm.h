@@ -64,7 +64,7 @@ class ModelRings {
 // Runs the simulation for `span`, or until nothing is left to do.
 void simulate(Time span = kNever);
 
-// As run_ahead(), up to the last alarm. False if `deadline` came first.
+// As simulate(), but the clock stops at the last event. False if `deadline` came first.
 bool simulate_until_idle(Time deadline);
 
 // Makes simulate() return once the current delta cycle ends. It may be called again later.

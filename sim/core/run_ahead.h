@@ -11,5 +11,7 @@ namespace hblsim {
 // The clock stops where pause_simulation() was called, or else at `end` or at the last alarm.
 enum class StopAt : bool { kEnd, kLastAlarm };
 void run_ahead(Time end, StopAt stop);
+// The same for simulate_until_idle().
+bool run_ahead_until_idle(Time deadline);
 
 }  // namespace hblsim

@@ -51,7 +51,8 @@ void TxBuffer::read(SliceId slice, VirtualAddress from, std::span<std::uint8_t> 
 
 void TxBuffer::abort(std::uint32_t qpn) {
   for (std::size_t i = 0; i < filling_.size(); ++i) {
-    if (filling_[i].packet->source_qpn == qpn) filling_[i].packet->corrupted = true;
+    Slice& slice = filling_[i];
+    if (slice.packet->source_qpn == qpn && slice.pending != 0) slice.packet->corrupted = true;
   }
 }
 

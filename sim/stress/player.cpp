@@ -7,6 +7,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "sim/core/run_ahead.h"
 #include "sim/fabric/cluster.h"
 
 namespace hblsim::stress {
@@ -102,7 +103,7 @@ bool Player::play(const Phase& phase, Ending ending, Time deadline) {
   ending_ = ending;
   start(phase);
   do {
-    if (!simulate_until_idle(deadline)) return false;
+    if (!run_ahead_until_idle(deadline)) return false;
   } while (free_silent_entries());
   for (Sender& sender : senders_) sender.queue.clear();
   return true;

@@ -59,7 +59,7 @@ TEST_F(Doctor, FailsWhereTheMachineAllowsNoRun) {
           {"refusing personality:kill hblsim doctor", "FAILED +fixed addresses", "personality"},
           {"TMPDIR=none hblsim doctor", "FAILED +temporary folder [^\n]*none", "set TMPDIR"}},
          125);
-#ifndef __SANITIZE_ADDRESS__  // which needs far more itself
+#if !HBLSIM_SANITIZE  // which needs far more itself
   expect({{"ulimit -v 8000000; hblsim doctor", "FAILED +transfer [^\n]*ulimit -v", ""}}, 125);
 #endif
 }

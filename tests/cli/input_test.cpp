@@ -24,8 +24,8 @@ TEST_F(Input, EveryKindOfFileMeansTheSameHoweverItWasSaved) {
   scratch.write("t", "hblsim-traffic 1\nqp a\nwrite a size=4KiB");
   const std::string hash = " --report r.json && jq .trace_hash r.json";
   const std::vector<Kind> kinds{
-      {"chip = 'gaudi3'\n[pcie]\nlatency_ns = 1500\n[switch]\nxon_bytes = 4096\n",
-       "Chip = 'GAUDI3'\n[PCIe]\nLATENCY = '1.5 US'\n[Switch]\nXon = '4kib'\n",
+      {"chip = 'gaudi3'\n[pcie]\nlatency_ns = 1500\n[switch]\nxon_bytes = 4096\npfc = false\n",
+       "Chip = 'GAUDI3'\n[PCIe]\nLATENCY = '1.5 US'\n[Switch]\nXon = '4kib'\nPFC = False\n",
        "hblsim params --config in"},
       {"cards = 2\ncables = ['0:0 = 1:0']\n[card.1]\nexternal_ports = '0-3'\n",
        "CARDS = 2\nCables = ['0:0 = 1:0']\n[Card.1]\nExternal_Ports = '0-3'\n",
@@ -34,7 +34,7 @@ TEST_F(Input, EveryKindOfFileMeansTheSameHoweverItWasSaved) {
        "HBLSIM-Traffic 1\nChip Gaudi3\nQP A\nWRITE A Size=2KIB FROM=Device COUNT=3 every=2US\n",
        "hblsim run --traffic in" + hash},
       {"command,value,unit\nhbl_perf write-lat --iters 2,2.5,us\n",
-       "Results of our board;;\n;;\nCommand;VALUE;Unit\nHBL_PERF Write-Lat --iters 2;2500,0;NS\n",
+       "Results of our board;;\n;;\nCommand;VALUE;Unit\nHBL_PERF Write-Lat --iters 2;2,5;USEC\n",
        "hblsim calibrate in --fit pcie.latency && cat calibrated.toml"}};
   for (const Kind& kind : kinds) {
     const auto result = [&](const std::string& text) {
@@ -59,6 +59,12 @@ TEST_F(Input, WhatIsAmbiguousOrWrongGivesFileLineAndCause) {
       {"command,value,unit\n\nib_write_lat,\"2,500\",ns", "calibrate in",
        "in:3: '2,500 ns' is not"},
       {"\r\npcie.rate = '16 gb/s'", "params --config in", "in:2: pcie.rate_gbps: '16 gb/s' is not"},
+      {"[pcie]\nlatency = 400\nlatency_ns = 3", "params --config in",
+       "in:3: pcie.latency_ns is set twice"},
+      {"command,value,unit,value", "calibrate in", "in:1: the header has two columns 'value'"},
+      {"\ncommand,vaule,unit", "calibrate in",
+       "in:2: unknown column 'vaule'; did you mean 'value'"},
+      {"command,value,units", "calibrate in", "in:1: unknown column 'units'"},
       {"cards = 2\ncabels = []", "run --topology in true", "in:2: unknown key 'cabels'"},
       {"hblsim-traffic 1\n\nwrtie a", "stress in", "in:3: unknown statement 'wrtie'"}};
   for (const auto& [text, words, cause] : cases) {
@@ -70,6 +76,8 @@ TEST_F(Input, WhatIsAmbiguousOrWrongGivesFileLineAndCause) {
 TEST_F(Input, EveryCommandSuggestsTheNearestWord) {
   scratch.write("m.csv", "command,value,unit\nib_write_lat,2,us");
   const Pairs cases{{"docter", "doctor"},
+                    {"params pice", "pcie"},
+                    {"run --rtl al true", "all"},
                     {"--versoin", "--version"},
                     {"doctor --provder x", "--provider"},
                     {"params --fromat csv", "--format"},

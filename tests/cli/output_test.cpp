@@ -129,6 +129,20 @@ TEST_F(Output, AFullDeviceFailsTheCommand) {
   }
 }
 
+TEST_F(Output, AReportOutlivesStandardError) {
+  const std::string command =
+      "set -o pipefail; rm -f r.json; mkdir -p tmp; TMPDIR=tmp hblsim run --log --report r.json -n "
+      "2 "
+      "-- hbl_perf write-lat --iters 500 ";
+  const std::vector<std::pair<std::string, int>> cases{
+      {"2> /dev/full", 125}, {"2>&-", 0}, {"2>&1 | head -1", 141}};
+  for (const auto& [redirection, status] : cases) {
+    EXPECT_EQ(sh(command + redirection).status, status) << redirection;
+    EXPECT_EQ(ok("jq .schema r.json; ls tmp"), "1\n") << redirection;
+  }
+  EXPECT_EQ(sh("hblsim run --chpi 2> /dev/full").status, 125);
+}
+
 TEST_F(Output, AFullDiskFailsTheCommand) {
   const std::string mount = "mount -t tmpfs -o size=1m none disk";
   ok("mkdir disk");

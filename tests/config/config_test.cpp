@@ -64,7 +64,7 @@ TEST_F(Params, RefusalsNameTheKeyAndWhatWouldBeAccepted) {
       {"zzz", "1", "`hblsim params` lists them"},
       {"pcie.latency", "2s", "pcie.latency_ns: '2s' is outside the range 0.1 to 1000000000 ns"},
       {"pcie.latency", "3KiB", "ns, ps, us"},
-      {"pcie.latency", "-1", "not negative"},
+      {"pcie.latency", "-1", "zero or more"},
       {"pcie.latency", "nan", "not a number"},
       {"pcie.latency", "1,5", "not a number"},
       {"pcie.latency", "", "not a number"},

@@ -96,6 +96,16 @@ TEST(HblPerf, AWakeIntervalHoldsForAPollersDeadlinesToo) {
   EXPECT_LE(more("turns"), 1.25 * more("active_time_ns") / 40'000);
 }
 
+TEST(HblPerf, TakesUnitsAndNamesItsMistakes) {
+  EXPECT_CONTAINS(perf("-n 2", "write-bw --size 3kB --mtu 1KiB --memory HOST --iters 1").out,
+                  "size 3000, iters 1, ports 1, qps 1, mtu 1024, host memory");
+  EXPECT_CONTAINS(run("hbl_perf alreduce").err, "did you mean 'allreduce'");
+  EXPECT_CONTAINS(run("hbl_perf write-bw --szie 8").err, "did you mean '--size'");
+  const Outcome full = run("hblsim run -n 2 -- hbl_perf write-bw --iters 1 > /dev/full");
+  EXPECT_EQ(full.status, 1);
+  EXPECT_CONTAINS(full.err, "No space left");
+}
+
 TEST(HblPerf, ChecksItsDataInEveryShape) {
   const std::vector<std::pair<std::string, std::string>> shapes{
       {"-n 2", "--size 1 --iters 300 --depth 16 --batch 15 --cq-interval 15"},

@@ -98,7 +98,7 @@ TEST(Alarms, RunningUntilIdleStopsAtTheLastOneThatStands) {
   late.ring_by(Time{10});
   cancelled.ring_by(Time{20});
   simulate(Time{0});
-  EXPECT_TRUE(simulate_until_idle(kNever));
+  EXPECT_TRUE(run_ahead_until_idle(kNever));
   EXPECT_EQ(kernel_time(), Time{10});
 }
 

@@ -81,7 +81,7 @@ bool PinnedDma::Streams::read_ahead(PinnedPages& pin, AddressRange wanted, Time 
 bool PinnedDma::write(PinnedPages& pin, std::uint64_t address, std::span<const std::uint8_t> from) {
   Streams* const streams = streams_for(pin, {address, from.size()}, true);
   if (streams == nullptr) return write_through(pin, address, from);
-  // A stream's first write is not held, so that a buffer that is gone draws its warning on time.
+  // A stream's first write is not held, so that a buffer that is already gone is named on time.
   if (streams->held_for != &pin || address != streams->held.end()) {
     streams->flush();
     if (!write_through(pin, address, from)) return false;

@@ -1,0 +1,15 @@
+#pragma once
+
+namespace hblsim::cli {
+
+// From now on a full, closed or unread standard error stops nothing: the files that a command
+// writes matter more than its messages.
+void guard_standard_streams();
+
+// The status to exit with, given whether all that was printed arrived.
+int flush_standard_streams(int status);
+
+// Whether a write has found that nobody reads, as after `| head`.
+bool reader_has_gone();
+
+}  // namespace hblsim::cli
