@@ -12,7 +12,8 @@ struct End {
   struct ibv_mr* region;
   struct ibv_cq* cqs[kQps];
   struct ibv_qp* qps[kQps];
-  volatile uint8_t buffers[kQps][kBytes];
+  // The edges of pages and of page-table lines affect timing, so they are the same in every build.
+  _Alignas(65536) volatile uint8_t buffers[kQps][kBytes];
 };
 
 // What the other end needs to know.
