@@ -3,6 +3,10 @@
 
 #include "tests/fuzz/targets.h"
 
+#ifndef HBLSIM_FUZZ_TARGET  // the linter reads this in a build with no fuzzers
+#define HBLSIM_FUZZ_TARGET ioctls
+#endif
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t bytes) {
   hblsim::fuzz::HBLSIM_FUZZ_TARGET({data, bytes});
   return 0;
