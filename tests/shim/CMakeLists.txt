@@ -22,6 +22,12 @@ add_guest(verbs_guest_asan guest/traffic.c)
 target_compile_options(verbs_guest_asan PRIVATE -fsanitize=address)
 target_link_options(verbs_guest_asan PRIVATE -fsanitize=address)
 target_link_libraries(verbs_guest_asan PRIVATE PkgConfig::Ibverbs)
+if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+  # As GCC links it. With the static runtime, threads take a little more simulated time.
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtimes
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  target_link_options(verbs_guest_asan PRIVATE -shared-libasan LINKER:-rpath,${runtimes})
+endif()
 
 add_guest(static_guest)
 target_link_options(static_guest PRIVATE -static)

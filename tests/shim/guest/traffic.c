@@ -12,8 +12,7 @@ struct End {
   struct ibv_mr* region;
   struct ibv_cq* cqs[kQps];
   struct ibv_qp* qps[kQps];
-  // The edges of pages and of page-table lines affect timing, so they are the same in every build.
-  _Alignas(65536) volatile uint8_t buffers[kQps][kBytes];
+  volatile uint8_t (*buffers)[kBytes];
 };
 
 // What the other end needs to know.
@@ -37,7 +36,12 @@ static struct Address open_end(struct End* end, const char* name) {
   CHECK(end->context);
   ibv_free_device_list(devices);
   end->pd = ibv_alloc_pd(end->context);
-  end->region = ibv_reg_mr(end->pd, (void*)end->buffers, sizeof end->buffers,
+  // The edges of pages and of page-table lines affect timing, so they are the same in every build.
+  // Valgrind would not align a static array so.
+  void* buffers = aligned_alloc(1 << 21, 1 << 21);
+  CHECK(buffers);
+  end->buffers = memset(buffers, 0, (size_t)kQps * kBytes);
+  end->region = ibv_reg_mr(end->pd, buffers, (size_t)kQps * kBytes,
                            IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
   CHECK(end->region);
   struct Address address = {.key = end->region->rkey, .buffers = (uintptr_t)end->buffers};
@@ -174,8 +178,8 @@ static pid_t fork_connected(uint8_t fill) {
   int down[2];
   CHECK(pipe(up) == 0 && pipe(down) == 0);
   const pid_t child = fork();
-  memset((void*)near.buffers, fill, sizeof near.buffers);
   struct Address own = open_end(&near, child == 0 ? "hbl_1" : "hbl_0");
+  memset((void*)near.buffers, fill, (size_t)kQps * kBytes);
   CHECK(write(child == 0 ? up[1] : down[1], &own, sizeof own) == sizeof own);
   CHECK(read(child == 0 ? down[0] : up[0], &target, sizeof target) == sizeof target);
   connect_end(&near, &target);
