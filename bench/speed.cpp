@@ -104,16 +104,16 @@ Sample many_cards() {
 
 std::vector<Row> rows() {
   using enum Row::Goal;
-  const std::string messages = "write-bw --size 8KiB --batch 1 --cq-interval 1 --iters 60000";
+  const std::string messages = "write-bw --size 8KiB --batch 1 --cq-interval 1 --iters 120000";
   const auto all_reduce = [] {
     return rate_ratio(hbl_perf("allreduce --iters 8", "-n 8 --topology server"),
                       hbl_perf("allreduce --iters 32"));
   };
   const auto idle = [](Memory memory) { return measure("hblsim run -- true", memory); };
   return {
-      {"hbm", "x ns-3", kAtLeast, 4, against_ns3(hbl_perf("write-bw --size 1MiB --iters 5000"))},
+      {"hbm", "x ns-3", kAtLeast, 4, against_ns3(hbl_perf("write-bw --size 1MiB --iters 10000"))},
       {"host", "x ns-3", kAtLeast, 1.5,
-       against_ns3(hbl_perf("write-bw --size 1MiB --iters 2000 --memory host"))},
+       against_ns3(hbl_perf("write-bw --size 1MiB --iters 4000 --memory host"))},
       {"messages", "x ns-3", kAtLeast, 0.3, against_ns3(hbl_perf(messages))},
       {"batched", "x ns-3", kAtLeast, 0.6,
        against_ns3(hbl_perf(messages, "-n 2 --set host.wake_interval=10us"))},

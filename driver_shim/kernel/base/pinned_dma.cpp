@@ -11,7 +11,7 @@ namespace {
 // Smaller accesses are descriptors and flags, which would only break up the streams.
 constexpr std::uint64_t kLeastStreamedBytes = 1024;
 // It stays in the CPU's cache.
-constexpr std::uint64_t kMostHeldBytes = 128 << 10;
+constexpr std::uint64_t kMostHeldBytes = 256 << 10;
 
 bool overlap(AddressRange a, AddressRange b) { return a.base < b.end() && b.base < a.end(); }
 
