@@ -106,7 +106,7 @@ std::vector<Row> rows() {
   using enum Row::Goal;
   const std::string messages = "write-bw --size 8KiB --batch 1 --cq-interval 1 --iters 120000";
   const auto all_reduce = [] {
-    return rate_ratio(hbl_perf("allreduce --iters 8", "-n 8 --topology server"),
+    return rate_ratio(hbl_perf("allreduce --iters 32", "-n 8 --topology server"),
                       hbl_perf("allreduce --iters 32"));
   };
   const auto idle = [](Memory memory) { return measure("hblsim run -- true", memory); };

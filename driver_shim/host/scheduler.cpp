@@ -188,6 +188,10 @@ bool Scheduler::give_up_connects() {
     return thread->state == State::kHeld || (thread->due != kNever && !idle);
   });
   if (others_can_move || surroundings_.restless()) return false;
+  if (!surroundings_.census_holds()) {
+    settle(false);
+    return true;
+  }
   if (!connectors.empty()) {
     table_.wake(*connectors.front(), Woke::kGaveUp, now());
     return true;

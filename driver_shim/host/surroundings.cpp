@@ -19,11 +19,24 @@ Surroundings::Surroundings(pid_t keeper, channel::Channel& channel, const Thread
                            std::function<void()> attend)
     : keeper_(keeper), channel_(channel), table_(table), attend_(std::move(attend)) {}
 
-void Surroundings::take_census() {
-  attention_seen_ = channel_.attention;
+std::vector<Task> Surroundings::list() const {
   std::vector<pid_t> roots = table_.pids();
   roots.push_back(keeper_);
-  tasks_ = list_tasks(std::move(roots));
+  return list_tasks(std::move(roots));
+}
+
+void Surroundings::take_census() {
+  attention_seen_ = channel_.attention;
+  tasks_ = list();
+}
+
+bool Surroundings::census_holds() const {
+  const auto free_of = [this](std::vector<Task> tasks) {
+    std::erase_if(tasks,
+                  [this](const Task& task) { return task.pid == keeper_ || takes_turns(task); });
+    return tasks;
+  };
+  return free_of(tasks_) == free_of(list());
 }
 
 bool Surroundings::takes_turns(const Task& task) const {

@@ -32,6 +32,8 @@ class Surroundings {
   // Whether one will move by itself.
   bool restless() const { return restless_; }
   bool sleeps_on_timer() const { return sleeps_on_timer_; }
+  // Whether none has run since. A census is not atomic, and can miss one as it wakes another.
+  bool census_holds() const;
 
   // Whether the channel's bell has rung since the last census began.
   bool has_news() const { return channel_.attention != attention_seen_; }
@@ -41,6 +43,7 @@ class Surroundings {
   std::vector<std::string> describe() const;
 
  private:
+  std::vector<Task> list() const;
   void take_census();
   void classify();
   bool takes_turns(const Task& task) const;

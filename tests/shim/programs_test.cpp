@@ -184,6 +184,13 @@ TEST_F(Ports, ProgramsThatTakeNoTurnsShareThem) {
       "$PORT'");
 }
 
+// At most moments one process of the server's script is just waking another.
+TEST_F(Ports, AConnectOutwaitsAScriptOfManyShortSleeps) {
+  pass(
+      "sim -- shim_guest free_tcp_client $PORT : sh -c 'for i in $(seq 300); do sleep 0.001; done; "
+      "shim_guest free_tcp_server $PORT'");
+}
+
 TEST_F(Ports, AConnectIsRefusedOnceNoOtherProgramCanMove) {
   const Finished result = pass_reproducibly("sim -- shim_guest tcp_refused $PORT");
   EXPECT_LT(std::stod(field(result.report, "sim_time_ns")), 1e6);
