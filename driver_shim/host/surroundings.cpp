@@ -36,7 +36,14 @@ bool Surroundings::census_holds() const {
                   [this](const Task& task) { return task.pid == keeper_ || takes_turns(task); });
     return tasks;
   };
-  return free_of(tasks_) == free_of(list());
+  // The keeper may have ranks yet to start, and a thread may ask for turns before it rings.
+  const auto is_on_its_way = [this](const Task& task) {
+    if (task.pid == keeper_) return task.state == Task::State::kBusy;
+    const Thread* thread = table_.find(task.tid);
+    return takes_turns(task) && (thread == nullptr || thread->state == Thread::State::kOutside);
+  };
+  const std::vector<Task> fresh = list();
+  return std::ranges::none_of(fresh, is_on_its_way) && free_of(tasks_) == free_of(fresh);
 }
 
 bool Surroundings::takes_turns(const Task& task) const {

@@ -191,6 +191,18 @@ TEST_F(Ports, AConnectOutwaitsAScriptOfManyShortSleeps) {
       "shim_guest free_tcp_server $PORT'");
 }
 
+// Runs at once compete for the cores, so a client can get far ahead of its server's start.
+TEST_F(Ports, AConnectOutwaitsARankThatIsStillStarting) {
+  const Finished result = pass(R"(
+    for job in 1 2 3 4 5 6; do
+      for i in $(seq 10); do
+        hblsim run -q -- shim_guest free_tcp_client $PORT : shim_guest tcp_slow_server $PORT \
+          >/dev/null && echo connected
+      done &
+    done | grep -c connected)");
+  EXPECT_EQ(result.out, "60\n");
+}
+
 TEST_F(Ports, AConnectIsRefusedOnceNoOtherProgramCanMove) {
   const Finished result = pass_reproducibly("sim -- shim_guest tcp_refused $PORT");
   EXPECT_LT(std::stod(field(result.report, "sim_time_ns")), 1e6);
