@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hblsim VERSION 0.1.0 LANGUAGES C CXX
+project(hblsim VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "simulator that runs RDMA programs for Intel Gaudi without a board")
 
 set(CMAKE_CXX_STANDARD 20)

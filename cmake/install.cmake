@@ -33,7 +33,7 @@ function(hblsim_write_package root)
   configure_file(cmake/package/hblsimConfig.cmake.in ${lib}/cmake/hblsim/hblsimConfig.cmake @ONLY)
   configure_file(cmake/package/run_test.cmake ${lib}/cmake/hblsim/run_test.cmake COPYONLY)
   write_basic_package_version_file(${lib}/cmake/hblsim/hblsimConfigVersion.cmake
-                                   COMPATIBILITY SameMinorVersion)
+                                   COMPATIBILITY AnyNewerVersion)
   configure_file(cmake/package/HblsimRtlConfig.cmake ${lib}/cmake/HblsimRtl/HblsimRtlConfig.cmake
                  COPYONLY)
   configure_file(cmake/package/hblsim-provider.pc.in ${root}/share/pkgconfig/hblsim-provider.pc
