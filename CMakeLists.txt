@@ -23,10 +23,12 @@ if(HBLSIM_SANITIZE)
 endif()
 
 foreach(part formats sim driver_shim/channel driver_shim/preload driver_shim/kernel
-             driver_shim/host rtl_model provider examples cli bench)
+             driver_shim/host analysis testbench rtl_model waves provider examples hbl_perf cli
+             benchmarks compat)
   add_subdirectory(${part})
 endforeach()
-foreach(target hblsim_sim hblsim_kernel hblsim_host hblsim_rtl hblsim_cli)
+foreach(target hblsim_sim hblsim_analysis hblsim_testbench hblsim_kernel hblsim_host hblsim_rtl
+               hblsim_cli)
   hblsim_precompile(${target} fmt/format.h)
 endforeach()
 

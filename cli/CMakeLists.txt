@@ -7,7 +7,8 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(hblsim_cli STATIC ${sources})
 hblsim_publish_headers(hblsim_cli)
 target_compile_definitions(hblsim_cli PUBLIC HBLSIM_VERSION="${PROJECT_VERSION}")
-target_link_libraries(hblsim_cli PUBLIC hblsim_sim hblsim_rtl hblsim_kernel hblsim_host
+target_link_libraries(hblsim_cli PUBLIC hblsim_analysis hblsim_testbench hblsim_waves hblsim_kernel
+                                        hblsim_host
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::Minpack)
 # These run once a command, and optimising their templates would take most of a minute.
 set_source_files_properties(options.cpp report.cpp sweep/folder.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -5,8 +5,8 @@
 
 #include "cli/workload.h"
 #include "rtl_model/vectors/vectors.h"
-#include "sim/record/dump.h"
-#include "sim/record/recorder.h"
+#include "testbench/record/dump.h"
+#include "testbench/record/recorder.h"
 
 namespace hblsim::cli {
 

@@ -4,11 +4,11 @@
 
 #include "cli/analysis/analysis.h"
 #include "cli/options.h"
-#include "sim/observe/active_time.h"
-#include "sim/observe/capture.h"
-#include "sim/observe/output_file.h"
-#include "sim/observe/trace_hash.h"
-#include "sim/observe/trace_log.h"
+#include "sim/probes/active_time.h"
+#include "sim/probes/capture.h"
+#include "sim/probes/output_file.h"
+#include "sim/probes/trace_hash.h"
+#include "sim/probes/trace_log.h"
 
 namespace hblsim::cli {
 

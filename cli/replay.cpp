@@ -9,7 +9,7 @@
 #include "cli/workload.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
-#include "sim/record/replayer.h"
+#include "testbench/record/replayer.h"
 
 namespace hblsim::cli {
 namespace {

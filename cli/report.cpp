@@ -6,7 +6,7 @@
 
 #include "cli/about.h"
 #include "sim/config/quantity.h"
-#include "sim/core/alarm.h"
+#include "sim/core/timed_event.h"
 
 namespace hblsim::cli {
 namespace {
@@ -131,7 +131,7 @@ std::string json_report(const FinishedRun& run) {
   report["ioctls"] = run.calls.ioctls;
   report["mmaps"] = run.calls.mmaps;
   report["wall_time_s"] = run.wall_time_s;
-  report["systemc_events"] = Alarm::total_rings();
+  report["systemc_events"] = EventLoop::current().fired();
   report["turns"] = run.result.turns;
   report["traps"] = run.result.traps;
 

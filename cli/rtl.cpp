@@ -7,9 +7,9 @@
 #include <fstream>
 
 #include "cli/launch.h"
-#include "rtl_model/waves/wave_file.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
+#include "waves/wave_file.h"
 
 namespace hblsim::cli {
 namespace {

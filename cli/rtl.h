@@ -7,8 +7,8 @@
 #include "cli/options.h"
 #include "rtl_model/coverage.h"
 #include "rtl_model/harness.h"
-#include "rtl_model/waves/waves.h"
 #include "sim/fabric/cluster.h"
+#include "waves/waves.h"
 
 namespace hblsim::cli {
 

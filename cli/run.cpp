@@ -146,7 +146,7 @@ int run(const RunOptions& options, Workload& workload) {
   Probes probes;
   Cluster cluster(workload.topology().value_or(chosen_topology(options, settings.chip())),
                   settings.card, settings.fabric, log, probes, faults.of_model, seed);
-  ModelRings::seal();
+  ModelEvents::seal();
   check_files(options, launch);
   RtlRun rtl(options.rtl, settings.card, log, cluster);
   const Stage stage{settings, cluster, log, probes, rtl.harness(), seed, calls};

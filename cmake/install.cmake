@@ -8,7 +8,9 @@ set(manual share/doc/hblsim)
 
 # ---- Programs, and what they load.
 install(TARGETS hblsim hbl_perf_launcher DESTINATION bin)
-install(TARGETS hbl_perf hbl hblsim_preload hblsim_sim DESTINATION ${private})
+set_target_properties(hblsim_sim hblsim_testbench
+                      PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+install(TARGETS hbl_perf hbl hblsim_preload hblsim_sim hblsim_testbench DESTINATION ${private})
 get_target_property(links hbl HBLSIM_PLUGIN_LINKS)
 install(FILES ${links} DESTINATION ${private})
 # Only if they have been built, which takes a while.
@@ -18,7 +20,8 @@ foreach(plugin IN LISTS counting)
 endforeach()
 
 # ---- For other projects.
-install(DIRECTORY formats sim provider/include/ DESTINATION ${headers} FILES_MATCHING PATTERN *.h)
+install(DIRECTORY formats sim testbench compat/ provider/include/ DESTINATION ${headers}
+        FILES_MATCHING PATTERN *.h)
 install(DIRECTORY rtl_model/plugin rtl_model/rtl DESTINATION ${data})
 install(FILES ${PROJECT_BINARY_DIR}/include/rtl/hbl.svh rtl_model/vectors/vector_bench.sv
         DESTINATION ${data}/rtl)
@@ -40,8 +43,9 @@ function(hblsim_write_package root)
                  @ONLY)
 endfunction()
 
-hblsim_write_package(${PROJECT_BINARY_DIR} LIBRARIES lib CARD sim PROVIDER_HEADERS include
-                     CARD_HEADERS layers/hblsim_sim layers/hblsim_formats
+hblsim_write_package(${PROJECT_BINARY_DIR} LIBRARIES lib CARD lib PROVIDER_HEADERS include
+                     CARD_HEADERS layers/hblsim_sim layers/hblsim_testbench layers/hblsim_formats
+                                  ${PROJECT_SOURCE_DIR}/compat
                      RTL_KIT ${PROJECT_SOURCE_DIR}/rtl_model/plugin RTL ${HBLSIM_RTL_PATH})
 hblsim_write_package(${PROJECT_BINARY_DIR}/to_install LIBRARIES ${private} CARD ${private}
                      PROVIDER_HEADERS ${headers} CARD_HEADERS ${headers}
@@ -62,7 +66,7 @@ foreach(program hblsim hbl_perf)
           RENAME ${program})
 endforeach()
 install(FILES README.md LICENSE NOTICE DESTINATION ${manual})
-install(DIRECTORY docs waves DESTINATION ${manual})
+install(DIRECTORY docs waves DESTINATION ${manual} REGEX "(\\.cpp|\\.h|CMakeLists\\.txt)$" EXCLUDE)
 install(DIRECTORY examples DESTINATION ${manual})
 install(DIRECTORY rtl_model/example/ DESTINATION ${manual}/examples/rtl)
 

@@ -4,7 +4,7 @@ set(HBLSIM_RTL_PATH ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/rtl CACHE INTERNAL 
 include(plugin/HblsimRtl.cmake)
 
 # It takes the one source that it needs, so that Verilator need not wait for the whole model.
-add_executable(generate_formats tools/generate_formats.cpp ../sim/chips/qp_error.cpp)
+add_executable(generate_formats tools/generate_formats.cpp ../sim/gaudi/qp_error.cpp)
 target_include_directories(generate_formats PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(generate_formats PRIVATE -O0)
 set_target_properties(generate_formats PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
@@ -22,17 +22,8 @@ foreach(block qp_context wqe_fetch mmu cq_writer)
   add_dependencies(rtl_coverage ${block}_coverage)
 endforeach()
 
-# GTKWave's FST library, as Verilator ships it.
-find_package(ZLIB REQUIRED)
-set(fst ${HBLSIM_VERILATOR_INCLUDE}/gtkwave)
-add_library(hblsim_fst STATIC ${fst}/fstapi.c ${fst}/fastlz.c ${fst}/lz4.c)
-target_compile_definitions(hblsim_fst PRIVATE FST_CONFIG_INCLUDE="fst_config.h")
-target_compile_options(hblsim_fst PRIVATE -O1 -w)
-target_include_directories(hblsim_fst SYSTEM PUBLIC ${HBLSIM_VERILATOR_INCLUDE})
-target_link_libraries(hblsim_fst PUBLIC ZLIB::ZLIB)
-
-file(GLOB sources CONFIGURE_DEPENDS *.cpp blocks/*.cpp scoreboard/*.cpp vectors/*.cpp waves/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp blocks/*.cpp scoreboard/*.cpp vectors/*.cpp)
 add_library(hblsim_rtl STATIC ${sources})
 hblsim_publish_headers(hblsim_rtl)
 target_link_libraries(hblsim_rtl PUBLIC hblsim_sim
-                      PRIVATE hblsim_rtl_blocks hblsim_fst ${CMAKE_DL_LIBS})
+                      PRIVATE hblsim_rtl_blocks ${CMAKE_DL_LIBS})

@@ -13,7 +13,7 @@ constexpr unsigned kPatienceCycles = 100'000;
 void Adapter::Feed::schedule(Time at) {
   const Time period = adapter_.period_;
   const Time edge = (std::max(at, now()) / period + 1) * period;
-  if (edges_.empty()) adapter_.clock_.ring_by(edge);
+  if (edges_.empty()) adapter_.clock_.schedule_by(edge);
   edges_.push(edge);
 }
 
@@ -55,7 +55,7 @@ void Adapter::tick() {
     }
     gated_ = next != now() + period_;
     if (gated_) show_gated(now() + period_ / 2);
-    if (next != kNever) return clock_.ring_by(next);
+    if (next != kNever) return clock_.schedule_by(next);
     const bool refuses = std::ranges::any_of(feeds_, &Feed::offered_);
     if (reads_in_flight_ == 0 && (refuses || owes_answer())) {
       throw Difference{"progress", refuses ? "ready for what is offered" : "an answer",

@@ -10,8 +10,8 @@
 
 #include "rtl_model/blocks/blocks.h"
 #include "rtl_model/scoreboard/expect.h"
-#include "sim/core/alarm.h"
 #include "sim/core/fifo.h"
+#include "sim/core/timed_event.h"
 
 namespace hblsim::rtl {
 
@@ -115,7 +115,7 @@ class Adapter {
   unsigned cycles_without_progress_ = 0;
   std::forward_list<Resource> meters_;
   bool gated_ = true;
-  Alarm clock_;
+  TimedEvent clock_;
 };
 
 }  // namespace hblsim::rtl

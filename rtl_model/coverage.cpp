@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "rtl_model/instance.h"
-#include "sim/observe/output_file.h"
+#include "sim/probes/output_file.h"
 
 namespace hblsim::rtl {
 namespace {

@@ -16,8 +16,8 @@
 #include "formats/registers.h"
 #include "sim/config/card_params.h"
 #include "sim/core/packet.h"
-#include "sim/observe/log.h"
-#include "sim/observe/probe.h"
+#include "sim/probes/log.h"
+#include "sim/probes/probe.h"
 
 namespace hblsim {
 

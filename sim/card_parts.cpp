@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "sim/core/register_block.h"
+#include "sim/gaudi/gaudi_port.h"
 #include "sim/next/card_registers.h"
-#include "sim/nic/gaudi_port.h"
 
 namespace hblsim {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "sim/nic/port.h"
+#include "sim/port/port.h"
 
 namespace hblsim {
 

@@ -34,7 +34,8 @@ function(hblsim_add_test name)
                        PROPERTIES TIMEOUT 3600 LABELS long)
 endfunction()
 
-file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt sim/*/CMakeLists.txt
+     driver_shim/*/CMakeLists.txt testbench/*/CMakeLists.txt)
 foreach(list_file ${folders})
   cmake_path(GET list_file PARENT_PATH folder)
   add_subdirectory(${folder})

@@ -5,13 +5,13 @@
 #include <optional>
 #include <string>
 
+#include "analysis/bottleneck.h"
+#include "analysis/throughput.h"
+#include "analysis/timeline.h"
+#include "analysis/wqe_csv.h"
+#include "analysis/wqe_tracker.h"
 #include "cli/settings.h"
-#include "sim/budget/bottleneck.h"
-#include "sim/budget/throughput.h"
-#include "sim/budget/timeline.h"
-#include "sim/budget/wqe_csv.h"
-#include "sim/budget/wqe_tracker.h"
-#include "sim/observe/active_time.h"
+#include "sim/probes/active_time.h"
 
 namespace hblsim::cli {
 

@@ -17,7 +17,7 @@
 #include "cli/temp_dir.h"
 #include "driver_shim/host/posix.h"
 #include "sim/config/text.h"
-#include "sim/observe/output_file.h"
+#include "sim/probes/output_file.h"
 
 namespace hblsim::cli::doctor {
 namespace {

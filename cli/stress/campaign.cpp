@@ -17,9 +17,9 @@
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 #include "sim/fabric/fault.h"
-#include "sim/observe/output_file.h"
-#include "sim/stress/generate.h"
-#include "sim/stress/shrink.h"
+#include "sim/probes/output_file.h"
+#include "testbench/stress/generate.h"
+#include "testbench/stress/shrink.h"
 
 namespace hblsim::cli {
 namespace {

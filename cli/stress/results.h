@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/stress/coverage.h"
+#include "testbench/stress/coverage.h"
 
 namespace hblsim::cli {
 

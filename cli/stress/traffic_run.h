@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cli/options.h"
-#include "sim/stress/checker.h"
+#include "testbench/stress/checker.h"
 
 namespace hblsim::cli {
 

@@ -9,7 +9,7 @@
 #include "cli/files.h"
 #include "cli/json_input.h"
 #include "sim/config/text.h"
-#include "sim/observe/output_file.h"
+#include "sim/probes/output_file.h"
 
 namespace hblsim::cli {
 namespace {

@@ -13,7 +13,7 @@
 
 #include "cli/about.h"
 #include "sim/config/quantity.h"
-#include "sim/observe/output_file.h"
+#include "sim/probes/output_file.h"
 
 namespace hblsim::cli {
 namespace {

@@ -11,7 +11,7 @@
 #include "cli/sweep/plot.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
-#include "sim/observe/output_file.h"
+#include "sim/probes/output_file.h"
 
 namespace hblsim::cli {
 namespace {

@@ -11,7 +11,7 @@
 #include "driver_shim/kernel/syscalls.h"
 #include "sim/config/param_table.h"
 #include "sim/core/time.h"
-#include "sim/observe/log.h"
+#include "sim/probes/log.h"
 
 namespace hblsim::host {
 

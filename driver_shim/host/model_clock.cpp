@@ -2,8 +2,8 @@
 
 #include <systemc>
 
-#include "sim/core/alarm.h"
 #include "sim/core/run_ahead.h"
+#include "sim/core/timed_event.h"
 
 namespace hblsim::host {
 namespace {
@@ -14,8 +14,8 @@ constexpr Time kSlice = std::chrono::microseconds{20};
 
 // SystemC knows of no activity until it has started, and warns if it starts with none.
 ModelClock::ModelClock() {
-  Alarm nothing([] {});
-  nothing.ring_by(now());
+  TimedEvent nothing([] {});
+  nothing.schedule_by(now());
   sc_core::sc_start(sc_core::SC_ZERO_TIME);
 }
 
@@ -32,7 +32,7 @@ Time ModelClock::end_of_run(Time limit) const {
 void ModelClock::run(Time limit) {
   const Time end = end_of_run(limit);
   running_ = true;
-  run_ahead(end, end == limit ? StopAt::kEnd : StopAt::kLastAlarm);
+  run_ahead(end, end == limit ? StopAt::kEnd : StopAt::kLastEvent);
   running_ = false;
 }
 

@@ -9,7 +9,7 @@
 #include "driver_shim/host/files.h"
 #include "driver_shim/host/timers.h"
 #include "driver_shim/kernel/syscalls.h"
-#include "sim/observe/log.h"
+#include "sim/probes/log.h"
 
 namespace hblsim::host {
 

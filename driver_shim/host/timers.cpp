@@ -24,12 +24,12 @@ void SignalTimer::set(const channel::TimerSetting& setting) {
   setting_ = setting;
   setting_.due = std::max(setting.due, now().count());
   alarm_.cancel();
-  alarm_.ring_by(Time{setting_.due});
+  alarm_.schedule_by(Time{setting_.due});
 }
 
 void SignalTimer::expire() {
   setting_ = after(setting_, 1);
-  alarm_.ring_by(Time{setting_.due});
+  alarm_.schedule_by(Time{setting_.due});
   if (setting_.signal == 0) return;
   before_signal_();
   siginfo_t info{};
@@ -53,7 +53,7 @@ channel::TimerSetting TimerFile::setting() const { return after(setting_, expiri
 void TimerFile::set(const channel::TimerSetting& setting) {
   setting_ = setting;
   alarm_.cancel();
-  alarm_.ring_by(Time{setting_.due});
+  alarm_.schedule_by(Time{setting_.due});
   on_readiness();
 }
 

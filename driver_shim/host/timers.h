@@ -7,7 +7,7 @@
 
 #include "driver_shim/channel/messages.h"
 #include "driver_shim/kernel/syscalls.h"
-#include "sim/core/alarm.h"
+#include "sim/core/timed_event.h"
 
 namespace hblsim::host {
 
@@ -25,7 +25,7 @@ class SignalTimer {
   pid_t pid_;
   std::function<void()> before_signal_;
   channel::TimerSetting setting_;
-  Alarm alarm_{[this] { expire(); }};
+  TimedEvent alarm_{[this] { expire(); }};
 };
 
 // What timerfd_create opens. It causes no event while an expiry is unread.
@@ -47,7 +47,7 @@ class TimerFile final : public kernel::File {
   std::int64_t expiries() const;
 
   channel::TimerSetting setting_;  // `due` is the first unread expiry
-  Alarm alarm_{[this] { on_readiness(); }};
+  TimedEvent alarm_{[this] { on_readiness(); }};
 };
 
 }  // namespace hblsim::host

@@ -9,7 +9,7 @@
 #include "driver_shim/kernel/syscalls.h"
 #include "sim/config/chip.h"
 #include "sim/config/site.h"
-#include "sim/observe/log.h"
+#include "sim/probes/log.h"
 
 namespace hblsim {
 class Card;

@@ -5,11 +5,11 @@
 #include <random>
 
 #include "formats/queues.h"
-#include "sim/bench/work_request.h"
 #include "sim/card.h"
-#include "sim/chips/contexts.h"
 #include "sim/config/site.h"
 #include "sim/fabric/link.h"
+#include "sim/gaudi/contexts.h"
+#include "testbench/driver/work_request.h"
 
 namespace {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "examples/next/verbs.h"
-#include "examples/perf/ranks.h"
+#include "hbl_perf/ranks.h"
 
 using namespace hbl::verbs;
 

@@ -7,7 +7,7 @@
 
 #include "rtl_model/harness.h"
 #include "rtl_model/instance.h"
-#include "sim/nic/port_core.h"
+#include "sim/port/port_core.h"
 
 namespace hblsim::rtl {
 

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "sim/core/fifo.h"
-#include "sim/nic/cq_ring.h"
-#include "sim/nic/seams.h"
+#include "sim/port/cq_ring.h"
+#include "sim/port/seams.h"
 
 namespace hblsim::rtl {
 

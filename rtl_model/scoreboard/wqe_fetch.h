@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/chips/work.h"
+#include "sim/gaudi/work.h"
 
 namespace hblsim::rtl {
 

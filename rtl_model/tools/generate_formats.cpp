@@ -12,7 +12,7 @@
 #include "formats/queues.h"
 #include "formats/registers.h"
 #include "rtl_model/blocks/cq_kind.h"
-#include "sim/chips/work.h"
+#include "sim/gaudi/work.h"
 
 namespace hblsim {
 namespace {

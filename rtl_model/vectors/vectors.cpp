@@ -6,7 +6,7 @@
 #include <string>
 
 #include "rtl_model/instance.h"
-#include "sim/observe/output_file.h"
+#include "sim/probes/output_file.h"
 
 namespace hblsim::rtl {
 namespace {

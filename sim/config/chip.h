@@ -13,6 +13,11 @@ namespace hblsim {
 
 enum class Chip : std::uint8_t { kGaudi2, kGaudi3, kNext };
 
+// The packets that a QP may send in one turn, and the most that go without asking for an
+// acknowledgement. A Gaudi's driver writes both into each QP context; on `next` they are fixed.
+inline constexpr std::uint32_t kBurstPackets = 16;
+inline constexpr std::uint32_t kAckIntervalPackets = 8;
+
 struct AddressRange {
   std::uint64_t base;
   std::uint64_t bytes;

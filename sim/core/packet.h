@@ -10,7 +10,7 @@
 #include "formats/registers.h"
 #include "formats/roce.h"
 #include "formats/wqe.h"
-#include "sim/core/journey.h"
+#include "sim/core/packet_trace.h"
 #include "sim/core/time.h"
 
 namespace hblsim {
@@ -104,7 +104,7 @@ struct PacketHeader {
   bool pause_on = false;  // kPause: stop until a frame with this clear
 
   std::uint32_t payload_bytes = 0;
-  Journey journey;
+  PacketTrace journey;
 
   bool is_request() const {
     if (kind == PacketKind::kStandard) return standard.opcode.is_request();

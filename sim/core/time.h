@@ -11,7 +11,7 @@ namespace hblsim {
 using Time = std::chrono::duration<std::int64_t, std::pico>;
 inline constexpr Time kNever = Time::max();
 
-// The SystemC kernel's current time. Its resolution must be the default, one picosecond.
+// The present time of the current event loop.
 Time now();
 
 constexpr double to_ns(Time time) { return static_cast<double>(time.count()) / 1e3; }

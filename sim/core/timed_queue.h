@@ -3,8 +3,8 @@
 #include <functional>
 #include <utility>
 
-#include "sim/core/alarm.h"
 #include "sim/core/fifo.h"
+#include "sim/core/timed_event.h"
 
 namespace hblsim {
 
@@ -14,14 +14,14 @@ template <class T>
 class TimedQueue {
  public:
   explicit TimedQueue(std::function<void(T)> deliver)
-      : deliver_(std::move(deliver)), alarm_([this] { drain(); }) {}
+      : deliver_(std::move(deliver)), event_([this] { drain(); }) {}
 
   void push(T item, Time at) {
     items_.push({at, std::move(item)});
     for (std::size_t i = items_.size() - 1; i > 0 && items_[i - 1].at > at; --i) {
       std::swap(items_[i - 1], items_[i]);
     }
-    if (!draining_) alarm_.ring_by(at);
+    if (!draining_) event_.schedule_by(at);
   }
 
   // As push(), but never ahead of an item pushed before.
@@ -48,12 +48,12 @@ class TimedQueue {
     draining_ = true;
     while (!items_.empty() && items_.front().at <= present) deliver_(items_.pop().item);
     draining_ = false;
-    if (!items_.empty()) alarm_.ring_by(items_.front().at);
+    if (!items_.empty()) event_.schedule_by(items_.front().at);
   }
 
   std::function<void(T)> deliver_;
   Fifo<Entry> items_;
-  Alarm alarm_;
+  TimedEvent event_;
   bool draining_ = false;
 };
 

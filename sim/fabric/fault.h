@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "sim/core/time.h"
-#include "sim/observe/probe.h"
+#include "sim/probes/probe.h"
 
 namespace hblsim {
 

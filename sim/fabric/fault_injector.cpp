@@ -29,7 +29,7 @@ class FaultInjector::Trigger {
 
   void begin(Time origin) {
     start_ = origin + fault.start;
-    if (by_clock()) outage_.ring_by(start_);
+    if (by_clock()) outage_.schedule_by(start_);
   }
 
   // A link goes down at its time, whether or not a frame is on it.
@@ -86,7 +86,7 @@ class FaultInjector::Trigger {
   Time start_ = kNever;
   Time burst_end_{0};
   std::uint64_t occurrences_ = 0;
-  Alarm outage_{[this] { take_all_down(); }};
+  TimedEvent outage_{[this] { take_all_down(); }};
   TimedQueue<LinkChange> link_changes_{
       [this](LinkChange change) { set_link_(change.where, change.up); }};
 };

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "sim/fabric/fault.h"
-#include "sim/observe/log.h"
-#include "sim/observe/probe.h"
+#include "sim/probes/log.h"
+#include "sim/probes/probe.h"
 
 namespace hblsim {
 

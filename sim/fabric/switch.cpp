@@ -103,7 +103,7 @@ class Switch::Port : public FrameSink {
     leaving_bytes_ = frame.packet->frame_bytes();
     ++counters_.forwarded_frames;
     serialise(std::move(frame.packet));
-    sent_.ring_by(wire_free_at_);
+    sent_.schedule_by(wire_free_at_);
   }
 
   void finish_sending() {
@@ -135,7 +135,7 @@ class Switch::Port : public FrameSink {
   std::uint32_t leaving_bytes_ = 0;
   Time wire_free_at_{0};
   bool paused_ = false;
-  Alarm sent_{[this] { finish_sending(); }};
+  TimedEvent sent_{[this] { finish_sending(); }};
 };
 
 Switch::Switch(const SwitchParams& params, double port_gbps, Log& log)

@@ -8,7 +8,7 @@
 
 #include "sim/core/packet.h"
 #include "sim/fabric/params.h"
-#include "sim/observe/log.h"
+#include "sim/probes/log.h"
 
 namespace hblsim {
 

@@ -6,7 +6,7 @@
 
 #include "sim/config/chip.h"
 #include "sim/config/site.h"
-#include "sim/observe/probe.h"
+#include "sim/probes/probe.h"
 
 namespace hblsim {
 

@@ -12,8 +12,8 @@ constexpr std::uint64_t kSmallestPageBytes = 4096;
 
 }  // namespace
 
-Dma::Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, MishapHandler on_mishap)
-    : mmu_(mmu), bus_(bus), chip_(chip), on_mishap_(std::move(on_mishap)) {}
+Dma::Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, ErrorHandler on_error)
+    : mmu_(mmu), bus_(bus), chip_(chip), on_error_(std::move(on_error)) {}
 
 void Dma::read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done,
                AccessTrace* trace) {
@@ -100,7 +100,7 @@ void Dma::take(Translation translation, Time at) {
   };
   if (fault) {
     if (job.op == Op::kRead) std::fill_n(job.data + translated_, bytes, 0);
-    on_mishap_(job.op == Op::kRead ? Mishap::kReadFault : Mishap::kWriteFault, start);
+    on_error_(job.op == Op::kRead ? DmaError::kReadFault : DmaError::kWriteFault, start);
   } else if (!pieces_.empty() && continues(pieces_.back())) {
     pieces_.back().bytes += bytes;
   } else {
@@ -119,7 +119,7 @@ void Dma::finish(Job job) {
   if (job.op == Op::kReduce && std::ranges::any_of(pieces_, [&](const Piece& piece) {
         return !bus_.hbm().contains(piece.bus_address);
       })) {
-    on_mishap_(Mishap::kReductionOnHost, job.start);
+    on_error_(DmaError::kReductionOnHost, job.start);
     job.op = Op::kWrite;
     std::erase_if(pieces_, [&](const Piece& piece) { return piece.offset >= job.source_bytes; });
     for (Piece& piece : pieces_)

@@ -20,15 +20,16 @@ struct VirtualAddress {
   VirtualAddress operator+(std::uint64_t bytes) const { return {asid, address + bytes}; }
 };
 
+enum class DmaError : std::uint8_t { kReadFault, kWriteFault, kReductionOnHost };
+
 // One port's accesses to memory by ASID and address. It translates them in order, a page at a time,
 // and joins pages that are neighbours on the bus. A page that faults reads as zeros and drops
 // writes. Buffers and traces must stay valid until `done`.
 class Dma {
  public:
-  enum class Mishap : std::uint8_t { kReadFault, kWriteFault, kReductionOnHost };
-  using MishapHandler = std::function<void(Mishap, VirtualAddress)>;
+  using ErrorHandler = std::function<void(DmaError, VirtualAddress)>;
 
-  Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, MishapHandler on_mishap);
+  Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, ErrorHandler on_error);
 
   void read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done,
             AccessTrace* trace = nullptr);
@@ -74,7 +75,7 @@ class Dma {
   Seam<MmuRequest>& mmu_;
   Bus& bus_;
   const ChipFacts& chip_;
-  MishapHandler on_mishap_;
+  ErrorHandler on_error_;
   std::function<bool()> fails_;
 
   Fifo<Job> jobs_;

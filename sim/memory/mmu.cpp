@@ -61,7 +61,7 @@ void Mmu::read_line(std::uint64_t table, unsigned hop, Time at) {
   hop_ = hop;
   const unsigned first = layout_->index(spread_address_, hop) / kLineEntries * kLineEntries;
   bus_.read(table + first * pte::kBytes, line_, at,
-            [this](Time arrival) { line_arrival_.ring_by(arrival); });
+            [this](Time arrival) { line_arrival_.schedule_by(arrival); });
 }
 
 void Mmu::follow(const Line& line, unsigned hop, Time at) {

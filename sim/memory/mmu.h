@@ -43,7 +43,7 @@ class Mmu : public Callee<MmuRequest> {
   Cache<Line> lines_;
   Resource lookup_;
   Resource occupancy_;
-  Alarm line_arrival_;
+  TimedEvent line_arrival_;
 
   // The request being served.
   TranslateRequest request_{};

@@ -4,9 +4,9 @@
 #include <functional>
 #include <span>
 
-#include "sim/chips/work.h"
 #include "sim/config/chip.h"
 #include "sim/core/timed_queue.h"
+#include "sim/gaudi/work.h"
 #include "sim/memory/sparse_memory.h"
 
 namespace hblsim {

@@ -5,8 +5,8 @@
 #include <functional>
 #include <utility>
 
-#include "sim/core/alarm.h"
 #include "sim/core/fifo.h"
+#include "sim/core/timed_event.h"
 #include "sim/memory/pcie.h"
 
 namespace hblsim::next {
@@ -15,20 +15,20 @@ namespace hblsim::next {
 // or an acknowledgement never passes the data that it speaks for.
 class Commits {
  public:
-  Commits() : alarm_([this] { run_due(); }) {}
+  Commits() : event_([this] { run_due(); }) {}
 
   // The callback for one more access.
   Done track() {
     steps_.push({});
     return [this, number = finished_ + steps_.size() - 1](Time at) {
       steps_[number - finished_].at = at;
-      alarm_.ring_by(steps_.front().at);
+      event_.schedule_by(steps_.front().at);
     };
   }
 
   void then(Time at, std::function<void()> action) {
     steps_.push({at, std::move(action)});
-    alarm_.ring_by(steps_.front().at);
+    event_.schedule_by(steps_.front().at);
   }
 
  private:
@@ -43,12 +43,12 @@ class Commits {
       ++finished_;
       if (step.action) step.action();
     }
-    if (!steps_.empty()) alarm_.ring_by(steps_.front().at);
+    if (!steps_.empty()) event_.schedule_by(steps_.front().at);
   }
 
   Fifo<Step> steps_;
   std::uint64_t finished_ = 0;
-  Alarm alarm_;
+  TimedEvent event_;
 };
 
 }  // namespace hblsim::next

@@ -7,7 +7,7 @@
 
 #include "sim/core/resource.h"
 #include "sim/next/qp.h"
-#include "sim/nic/port_core.h"
+#include "sim/port/port_core.h"
 
 namespace hblsim::next {
 

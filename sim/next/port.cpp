@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "sim/chips/psn.h"
+#include "sim/core/psn.h"
 
 namespace hblsim::next {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "sim/next/responder.h"
 #include "sim/next/sender.h"
-#include "sim/nic/port.h"
+#include "sim/port/port.h"
 
 namespace hblsim::next {
 

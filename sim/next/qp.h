@@ -9,7 +9,7 @@
 
 #include "formats/next/registers.h"
 #include "formats/roce.h"
-#include "sim/chips/contexts.h"
+#include "sim/gaudi/contexts.h"
 
 namespace hblsim::next {
 

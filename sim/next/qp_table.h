@@ -8,7 +8,7 @@
 #include "sim/next/commits.h"
 #include "sim/next/keys.h"
 #include "sim/next/receive_queues.h"
-#include "sim/nic/context_cache.h"
+#include "sim/port/context_cache.h"
 
 namespace hblsim::next {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "sim/next/responder.h"
-#include "sim/observe/frame.h"
+#include "sim/probes/frame.h"
 
 namespace hblsim::next {
 namespace {

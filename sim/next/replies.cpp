@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "sim/chips/psn.h"
+#include "sim/core/psn.h"
 
 namespace hblsim::next {
 

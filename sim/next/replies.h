@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "sim/next/qp_table.h"
-#include "sim/nic/tx_buffer.h"
+#include "sim/port/tx_buffer.h"
 
 namespace hblsim::next {
 

@@ -1,6 +1,6 @@
 #include "sim/next/requester.h"
 
-#include "sim/chips/psn.h"
+#include "sim/core/psn.h"
 
 namespace hblsim::next {
 namespace {

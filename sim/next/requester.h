@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "sim/next/qp_table.h"
-#include "sim/nic/timer.h"
+#include "sim/port/timer.h"
 
 namespace hblsim::next {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "sim/chips/psn.h"
+#include "sim/core/psn.h"
 #include "sim/next/work.h"
 
 namespace hblsim::next {

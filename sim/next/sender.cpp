@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "sim/chips/psn.h"
+#include "sim/core/psn.h"
 #include "sim/next/work.h"
 
 namespace hblsim::next {
 namespace {
 
-constexpr std::uint32_t kBurstPackets = 16;
-constexpr std::uint32_t kAckEveryPackets = 8;
 constexpr Time kTimeoutUnit = std::chrono::nanoseconds(4096);
 
 }  // namespace
@@ -67,7 +65,8 @@ void Sender::end_turn(Qp& qp, std::uint32_t qpn, Time at) {
 
 void Sender::issue() {
   if (visiting_ || turns_.empty() || !buffer_.has_room()) return;
-  if (builder_.free_at() > now() + buffer_.run_ahead()) return resume_.ring_by(builder_.free_at());
+  if (builder_.free_at() > now() + buffer_.run_ahead())
+    return resume_.schedule_by(builder_.free_at());
   visiting_ = true;
   const std::uint32_t qpn = turns_.front()->qpn;
   qps_.visit(qpn, std::max(now(), builder_.free_at()), [this, qpn](Qp& qp, Time at) {
@@ -168,7 +167,7 @@ void Sender::send_packet(Qp& qp, Turn& turn, Flight& flight, Time at) {
     turn.index = qp.execution_index = index_after(qp.execution_index);
   }
   // Counted from the start, because programs choose their PSNs at random.
-  const bool ack_due = psn::distance(qp.start_psn, qp.next_psn) % kAckEveryPackets == 0;
+  const bool ack_due = psn::distance(qp.start_psn, qp.next_psn) % kAckIntervalPackets == 0;
   packet.ack_request = !datagram && (last || ack_due || !turn_goes_on(qp, turn));
   requester_.timer().set_period(turn.qpn, datagram || qp.timeout == 0
                                               ? kNever

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "sim/next/requester.h"
-#include "sim/nic/scheduler.h"
-#include "sim/nic/tx_buffer.h"
+#include "sim/port/scheduler.h"
+#include "sim/port/tx_buffer.h"
 
 namespace hblsim::next {
 
@@ -48,7 +48,7 @@ class Sender {
   Fifo<TurnPtr> turns_;
   bool visiting_ = false;
   Resource builder_;
-  Alarm resume_;
+  TimedEvent resume_;
 };
 
 }  // namespace hblsim::next

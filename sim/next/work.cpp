@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/chips/psn.h"
+#include "sim/core/psn.h"
 
 namespace hblsim::next {
 namespace {

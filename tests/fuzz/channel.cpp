@@ -1,6 +1,6 @@
 // A whole run of channel_guest, which sends the messages.
 #include "driver_shim/host/host.h"
-#include "sim/core/alarm.h"
+#include "sim/core/timed_event.h"
 #include "tests/fuzz/targets.h"
 #include "tests/fuzz/world.h"
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "tests/driver_shim/kernel/linux.h"
 #include "tests/fuzz/channel_sender.h"
-#include "tests/kernel/linux.h"
 
 int main(int /*argc*/, char** argv) {
   using namespace hblsim;

@@ -1,7 +1,7 @@
 // Gaudi2 and Gaudi3, through the hbl and accel drivers.
 #include "formats/abi/hbl.h"
 #include "formats/queues.h"
-#include "sim/bench/work_request.h"
+#include "testbench/driver/work_request.h"
 #include "tests/fuzz/end.h"
 
 namespace hblsim::fuzz {

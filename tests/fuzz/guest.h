@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "driver_shim/kernel/syscalls.h"
+#include "tests/driver_shim/kernel/raw_client.h"
 #include "tests/fuzz/targets.h"
-#include "tests/kernel/raw_client.h"
 
 namespace hblsim::fuzz {
 

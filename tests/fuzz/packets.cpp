@@ -1,8 +1,8 @@
 // Frames from a peer that keeps no rule. A port takes decoded fields, so each field here has any
 // value that its width on the wire allows.
 #include "sim/card.h"
-#include "sim/chips/psn.h"
-#include "sim/observe/frame.h"
+#include "sim/core/psn.h"
+#include "sim/probes/frame.h"
 #include "tests/fuzz/session.h"
 
 namespace hblsim::fuzz {

@@ -5,7 +5,7 @@
 #include "cli/settings.h"
 #include "formats/next/registers.h"
 #include "sim/core/register_block.h"
-#include "sim/record/recorder.h"
+#include "testbench/record/recorder.h"
 #include "tests/fuzz/child.h"
 #include "tests/fuzz/session.h"
 
@@ -31,7 +31,7 @@ unsigned port_in_use(const ChipFacts& chip) {
 Recording record_some_work(const ChipFacts& chip, const std::string& path) {
   in_child([&] {
     World world(chip);
-    ModelRings::seal();
+    ModelEvents::seal();
     record::Recorder recorder(path,
                               {.release = std::string(cli::kVersion),
                                .chip = std::string(chip.name),

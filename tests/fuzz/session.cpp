@@ -4,7 +4,7 @@
 
 #include "driver_shim/kernel/uverbs/methods.h"
 #include "sim/card.h"
-#include "sim/core/alarm.h"
+#include "sim/core/timed_event.h"
 
 namespace hblsim::fuzz {
 namespace {

@@ -3,10 +3,10 @@
 #include <chrono>
 #include <vector>
 
+#include "analysis/wqe_tracker.h"
 #include "driver_shim/kernel/kernel.h"
-#include "sim/budget/wqe_tracker.h"
 #include "sim/fabric/cluster.h"
-#include "sim/observe/trace_log.h"
+#include "sim/probes/trace_log.h"
 #include "tests/fuzz/choices.h"
 #include "tests/support/command.h"
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "sim/bench/bench.h"
-#include "sim/core/alarm.h"
+#include "sim/core/timed_event.h"
+#include "testbench/driver/bench.h"
 
 namespace hblsim::test {
 

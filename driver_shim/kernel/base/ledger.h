@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "driver_shim/kernel/syscalls.h"
-#include "sim/observe/log.h"
+#include "sim/probes/log.h"
 
 namespace hblsim::kernel {
 

@@ -9,7 +9,7 @@
 #include "driver_shim/kernel/faults.h"
 #include "driver_shim/kernel/params.h"
 #include "sim/config/site.h"
-#include "sim/observe/log.h"
+#include "sim/probes/log.h"
 
 namespace hblsim::kernel {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "driver_shim/kernel/base/board.h"
-#include "sim/core/journey.h"
+#include "sim/core/packet_trace.h"
 
 namespace hblsim::kernel {
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "driver_shim/kernel/hbl/nic_device.h"
-#include "sim/chips/chip_rules.h"
-#include "sim/observe/probe.h"
+#include "sim/gaudi/chip_rules.h"
+#include "sim/probes/probe.h"
 
 namespace hblsim::kernel {
 

@@ -128,7 +128,7 @@ bool HardwareQp::retry_adaptively() {
   constexpr unsigned kQuietRounds = 3;
   const std::chrono::microseconds timeout{std::int64_t{4} << timeout_now_};
   quiet_.cancel();
-  quiet_.ring_by(now() + kQuietRounds * kAdaptiveRetries * timeout);
+  quiet_.schedule_by(now() + kQuietRounds * kAdaptiveRetries * timeout);
   return true;
 }
 

@@ -8,7 +8,7 @@
 #include "driver_shim/kernel/hbl/posted_work.h"
 #include "driver_shim/kernel/hbl/wq_array.h"
 #include "driver_shim/kernel/uverbs/event_file.h"
-#include "sim/core/alarm.h"
+#include "sim/core/timed_event.h"
 
 namespace hblsim::kernel {
 
@@ -85,7 +85,7 @@ class HardwareQp {
   std::shared_ptr<HardwareCq> send_cq_;
   std::shared_ptr<HardwareCq> receive_cq_;
   unsigned timeout_now_ = 0;
-  Alarm quiet_;
+  TimedEvent quiet_;
 };
 
 // An adaptive timeout starts this many steps below the QP's, and gives up as many above.

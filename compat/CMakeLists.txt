@@ -1,0 +1,4 @@
+# Headers at the paths that earlier releases document. Only users' projects include them.
+add_library(hblsim_compat INTERFACE)
+target_include_directories(hblsim_compat INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_link_libraries(hblsim_compat INTERFACE hblsim_testbench)

@@ -1,0 +1,168 @@
+#include "hbl_perf/options.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <bit>
+#include <map>
+
+namespace hbl::perf {
+namespace {
+
+constexpr std::uint64_t kMaxMessageBytes = 1 << 30;
+constexpr int kUsageStatus = 2;
+
+struct Command {
+  Test test;
+  const char* name;
+  const char* summary;
+  std::uint64_t size;
+  std::uint64_t iterations;
+};
+
+constexpr std::array<Command, 3> kCommands{{
+    {Test::kWriteBandwidth, "write-bw", "Bandwidth of writes from rank 0 to rank 1", 64 << 10,
+     1000},
+    {Test::kWriteLatency, "write-lat", "Half the round trip of a ping-pong of writes", 8, 1000},
+    {Test::kAllReduce, "allreduce", "FP32 sum over all ranks, added by the NICs", 32 << 20, 4},
+}};
+
+// The units of hblsim's own sizes.
+CLI::Validator with_size_unit() {
+  const std::map<std::string, std::uint64_t> units{
+      {"b", 1},       {"kib", 1 << 10}, {"mib", 1 << 20}, {"gib", 1 << 30},  {"k", 1 << 10},
+      {"m", 1 << 20}, {"g", 1 << 30},   {"kb", 1000},     {"mb", 1'000'000}, {"gb", 1'000'000'000}};
+  return CLI::AsNumberWithUnit(units).description("");
+}
+
+// Compares the letters in any order, which finds one that is swapped, missing or wrong.
+std::string suggestion(const std::string& word, const std::vector<std::string>& names) {
+  const auto letters = [](std::string text) {
+    std::ranges::sort(text);
+    return text;
+  };
+  std::string best;
+  std::size_t least_difference = 3;
+  for (const std::string& name : names) {
+    std::string difference;
+    std::ranges::set_symmetric_difference(letters(word), letters(name),
+                                          std::back_inserter(difference));
+    if (difference.size() >= least_difference) continue;
+    least_difference = difference.size();
+    best = name;
+  }
+  return best.empty() ? "" : "; did you mean '" + best + "'?";
+}
+
+std::string explain(const CLI::App* app, const CLI::Error& error) {
+  const std::vector<std::string> unknown = app->remaining(true);
+  if (unknown.empty()) return CLI::FailureMessage::simple(app, error);
+  std::vector<std::string> names;
+  for (const Command& command : kCommands) {
+    names.emplace_back(command.name);
+    for (const CLI::Option* option : app->get_subcommand(command.name)->get_options()) {
+      if (app->got_subcommand(command.name)) names.push_back(option->get_name());
+    }
+  }
+  return "hbl_perf: unknown word '" + unknown[0] + "'" +
+         suggestion(unknown[0].substr(0, unknown[0].find('=')), names) + "\n";
+}
+
+void add_common(CLI::App& app, Options& options) {
+  app.add_option("--size", options.size, "Bytes in a message; takes KiB, MiB or GiB")
+      ->transform(with_size_unit())
+      ->check(CLI::Range(std::uint64_t{1}, kMaxMessageBytes).description(""));
+  app.add_option("--iters", options.iterations, "Iterations")
+      ->check(CLI::Range(1, 1'000'000'000).description(""));
+  app.add_option_function<std::string>(
+         "--memory",
+         [&](const std::string& kind) {
+           const auto* name = std::find(kMemoryNames.begin(), kMemoryNames.end(), kind);
+           options.memory = static_cast<Memory>(name - kMemoryNames.begin());
+         },
+         "Where the buffers are; huge is host memory on 2 MiB pages")
+      ->transform(CLI::IsMember({"host", "huge", "device"}, CLI::ignore_case))
+      ->default_str("device");
+  app.add_option("--mtu", options.path.mtu, "Payload bytes in a packet")
+      ->transform(with_size_unit())
+      ->check(CLI::IsMember({1024, 2048, 4096, 8192}));
+  app.add_option("--qp-timeout", options.path.timeout, "Resend after 2^(N+2) microseconds")
+      ->check(CLI::Range(1, 17))
+      ->default_str(std::to_string(options.path.timeout));
+  app.add_flag("--check", options.check, "Compare the data that arrived; allreduce always does");
+  app.add_option("--seed", options.seed, "Of the data; the same on all ranks");
+
+  const std::string group = "Ranks";
+  app.add_option("--rank", options.rank, "This process")->envname("HBLSIM_RANK")->group(group);
+  app.add_option("--ranks", options.ranks, "Processes")->envname("HBLSIM_RANKS")->group(group);
+  app.add_option("--card", options.card, "N of hbl_N")->default_str("the rank")->group(group);
+  app.add_option("--host", options.host, "IPv4 address at which rank 0 listens")
+      ->check(CLI::ValidIPV4)
+      ->group(group);
+  app.add_option("--tcp-port", options.tcp_port, "And its port")->group(group);
+}
+
+void add_write_options(CLI::App& app, Options& options) {
+  app.add_option("--qps", options.qps, "QPs on each port")->check(CLI::Range(1, 8191));
+  app.add_option("--ports", options.ports, "Ports, of the same kind as the first")
+      ->check(CLI::Range(1, 24));
+  app.add_option("--first-port", options.first_port, "The first port")->check(CLI::Range(1, 24));
+  app.add_option("--depth", options.depth, "Entries in a WQ; a power of two")
+      ->check(CLI::Range(16, 32768));
+  app.add_option("--cq-interval", options.cq_interval, "Writes for each local completion");
+  if (options.test == Test::kWriteBandwidth) {
+    app.add_option("--batch", options.batch, "Writes for each doorbell");
+  }
+}
+
+void validate(const Options& options) {
+  const auto require = [](bool holds, const char* rule) {
+    if (!holds) throw CLI::ValidationError(rule);
+  };
+  require(options.rank < options.ranks, "--rank must be below --ranks");
+  require(std::has_single_bit(options.depth), "--depth must be a power of two");
+  require(options.batch - 1 < options.depth - 1, "--batch must be from 1 to --depth less 1");
+  require(options.cq_interval - 1 < options.depth - 1,
+          "--cq-interval must be from 1 to --depth less 1");
+  if (options.test == Test::kAllReduce) {
+    require(options.ranks >= 2, "allreduce needs 2 ranks or more: hblsim run -n N");
+    require(options.size % sizeof(float) == 0, "--size must be a multiple of 4");
+    require(options.memory == Memory::kDevice, "the NIC reduces only into device memory");
+  } else {
+    require(options.ranks <= 2, "this test takes 2 ranks, or 1 whose ports are looped back");
+  }
+}
+
+}  // namespace
+
+std::variant<Options, int> parse_options(int argc, char** argv) {
+  CLI::App app("Measures RDMA on Gaudi NICs with raw WQEs. Start one process for each card.",
+               "hbl_perf");
+  app.set_version_flag("--version", "hbl_perf " HBLSIM_VERSION);
+  app.option_defaults()->always_capture_default();
+  app.require_subcommand(1);
+  app.failure_message(explain);
+
+  std::array<Options, kCommands.size()> candidates;
+  Options chosen;
+  for (std::size_t i = 0; i < kCommands.size(); ++i) {
+    const Command& command = kCommands[i];
+    Options& options = candidates[i];
+    options = {command.test, command.size, command.iterations};
+    CLI::App* parser = app.add_subcommand(command.name, command.summary);
+    add_common(*parser, options);
+    if (command.test != Test::kAllReduce) add_write_options(*parser, options);
+    parser->callback([&chosen, &options, parser] {
+      if (parser->count("--card") == 0) options.card = options.rank;
+      validate(options);
+      chosen = options;
+    });
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kUsageStatus;
+  }
+  return chosen;
+}
+
+}  // namespace hbl::perf

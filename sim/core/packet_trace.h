@@ -1,0 +1,29 @@
+// What a request packet remembers for observers. None of it is on the wire, and no engine reads it.
+#pragma once
+
+#include <cstdint>
+
+#include "sim/core/port_id.h"
+#include "sim/core/time.h"
+
+namespace hblsim {
+
+// How one or more accesses to memory went.
+struct AccessTrace {
+  Time translated{0};
+  std::uint32_t lookups = 0;  // in the TLB
+  bool on_host = false;
+};
+
+struct PacketTrace {
+  PortId sender{};
+  std::uint32_t wqe_index = 0;
+  bool last = false;  // of its WQE
+  Time built{0};
+  Time ready{0};  // for the wire, with its payload
+  Time arrived{0};
+  AccessTrace read;
+  AccessTrace write;
+};
+
+}  // namespace hblsim

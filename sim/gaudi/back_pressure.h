@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+
+#include "sim/port/port_core.h"
+
+namespace hblsim::nic {
+
+// Tells producers on the device when some work queue of the port is nearly full.
+class BackPressure {
+ public:
+  explicit BackPressure(PortCore& port) : port_(port) {}
+
+  void configure(const formats::regs::BackPressure& setup) { setup_ = setup; }
+
+  // After the QP's producer or consumer index has moved, or its context was rewritten.
+  void update(const RequesterContext& qp, std::uint32_t qpn, Time at) {
+    if (!qp.back_pressure && pressing_.empty()) return;
+    const bool was_on = !pressing_.empty();
+    const bool watched = qp.valid && qp.back_pressure;
+    const std::uint32_t entries = port_.rules.ring(qp).distance(qp.ci, qp.local_pi);
+    if (watched && entries >= setup_.upper_entries) {
+      pressing_.insert(qpn);
+    } else if (!watched || entries < setup_.lower_entries) {
+      pressing_.erase(qpn);
+    }
+    if (was_on != pressing_.empty()) return;
+    for (const std::uint64_t address : setup_.addresses) {
+      if (address == 0) continue;
+      port_.write_sync_object({static_cast<std::uint32_t>(address), was_on ? 0 : kUserQpBit}, at);
+    }
+  }
+
+ private:
+  static constexpr std::uint32_t kUserQpBit = 1U << 3;
+
+  PortCore& port_;
+  formats::regs::BackPressure setup_{};
+  std::set<std::uint32_t> pressing_;
+};
+
+}  // namespace hblsim::nic

@@ -1,0 +1,58 @@
+// All that the engines need to know of one chip. Plain C++: no SystemC, and no time.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "formats/queues.h"
+#include "sim/gaudi/contexts.h"
+#include "sim/gaudi/work.h"
+
+namespace hblsim {
+
+// A program's report of how far it has read a CQ.
+struct CqConsumed {
+  std::uint32_t cq;
+  std::uint32_t ci;
+};
+
+class ChipRules {
+ public:
+  using Raw = std::span<const std::uint8_t>;
+
+  static const ChipRules& of(Chip chip);
+  virtual ~ChipRules() = default;
+
+  virtual RingShape ring(std::uint32_t entries) const = 0;
+  RingShape ring(const RequesterContext& qp) const { return ring(qp.last_index + 1); }
+
+  // The word that tells software how much of a doorbell FIFO has been consumed.
+  virtual std::uint32_t fifo_ci(std::uint64_t consumed_bytes) const = 0;
+
+  // Decodes the two words of `slot_cq`'s register slot after a store that ended at `end_offset`.
+  // Gives nothing until the report is whole.
+  virtual std::optional<CqConsumed> cq_consumed(std::uint32_t slot_cq, std::uint32_t word0,
+                                                std::uint32_t word1, unsigned end_offset) const = 0;
+
+  // Whether software must put the hardware port in each doorbell.
+  virtual bool doorbell_names_port() const = 0;
+
+  // Checks a doorbell from a FIFO of `asid`, and if it is good takes its producer index.
+  virtual QpError ring_doorbell(RequesterContext& qp, std::uint32_t pi,
+                                std::uint32_t asid) const = 0;
+
+  // Decode and check the entry at `index`.
+  virtual SendWork decode_send(Raw entry, const QueueFacts& queue, std::uint32_t index) const = 0;
+  virtual RetireWork decode_receive(Raw entry, const QueueFacts& queue,
+                                    std::uint32_t index) const = 0;
+
+  // The number by which a rendezvous names the peer's entry, given how many were filled before.
+  virtual std::uint32_t peer_entry(std::uint32_t filled, std::uint32_t peer_entries) const = 0;
+
+  virtual Signal decode_remote_signal(RemoteSignal signal, bool advanced_port) const = 0;
+
+  virtual formats::Bytes<formats::cqe::kBytes> encode_cqe(const Completion& completion) const = 0;
+};
+
+}  // namespace hblsim

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "sim/gaudi/back_pressure.h"
+#include "sim/gaudi/congestion.h"
+#include "sim/port/port_core.h"
+
+namespace hblsim::nic {
+
+// A port's FIFOs. They gather stores into messages, hand those to the contexts one at a time in
+// order of arrival, and tell software how far they have got. A store is never stalled: a message
+// that finds its FIFO full is lost.
+class DoorbellFifo : public Callee<FifoEntry> {
+ public:
+  static constexpr std::uint32_t kCapacityBytes = 512;
+
+  DoorbellFifo(PortCore& port, Congestion& congestion, BackPressure& back_pressure);
+
+  void configure(unsigned fifo, const formats::regs::Fifo& setup);
+  // A 4- or 8-byte store at `offset` in the FIFO's register slot arrives now.
+  void store(unsigned fifo, unsigned offset, std::span<const std::uint8_t> data);
+
+  void accept(FifoEntry entry, Time at) override;
+
+ private:
+  struct State {
+    std::uint32_t message_bytes() const {
+      return setup.congestion != 0 ? formats::cc_message::kBytes : formats::doorbell::kBytes;
+    }
+
+    formats::regs::Fifo setup{};
+    std::uint32_t generation = 0;
+    std::uint32_t used_bytes = 0;
+    std::uint64_t consumed_bytes = 0;
+    decltype(FifoEntry::message) gathered{};
+  };
+
+  void push(unsigned fifo);
+  void ring(Time at);
+  void consumed(Time at);
+  void take_next();
+
+  PortCore& port_;
+  Congestion& congestion_;
+  BackPressure& back_pressure_;
+  std::array<State, formats::regs::kFifos> fifos_;
+
+  FifoEntry current_{};
+  unsigned queued_ = 0;
+  // The credit for the next entry is returned only when one waits, which saves an event.
+  bool owes_credit_ = false;
+  Time dequeued_{0};
+  Time free_at_{0};
+  Resource occupancy_;
+  TimedEvent next_;
+};
+
+}  // namespace hblsim::nic

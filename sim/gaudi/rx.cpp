@@ -1,0 +1,203 @@
+// RX's pipeline. rx_operations.cpp has what each kind of request does to memory.
+#include "sim/gaudi/rx.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "sim/core/psn.h"
+#include "sim/gaudi/responder.h"
+
+namespace hblsim::nic {
+
+Rx::Rx(PortCore& port, Mac& mac, Retransmit& retransmit, Retire& retire, Completions& completions,
+       Congestion& congestion)
+    : port_(port),
+      mac_(mac),
+      retransmit_(retransmit),
+      retire_(retire),
+      completions_(completions),
+      congestion_(congestion),
+      slice_done_([this] { end_slices(); }) {
+  port.seams.rx.bind(*this, port.params.rx.slices);
+  port.meter("rx_parser", parser_);
+  port.meter("rx_datapath", datapath_);
+  retire.on_filled_entry_retired = [this](std::uint32_t qpn, std::uint32_t count, Time at) {
+    report_ci(qpn, count, at);
+  };
+  completions.on_relief([this](Time) {
+    for (unsigned n = std::exchange(credits_held_, 0); n > 0; --n) port_.seams.rx.return_credit();
+  });
+}
+
+void Rx::accept(PacketPtr packet, Time at) {
+  at = parser_.use(at, port_.params.cycles(port_.params.rx.packet_cycles));
+  const std::uint32_t qpn = packet->destination_qpn;
+  if (packet->is_request()) {
+    unadmitted_.push(open_slice(std::move(packet), qpn));
+    return look_up_responders(at);
+  }
+  acks_.push(std::move(packet));
+  port_.visit_requester(qpn, at, [this](RequesterContext& qp, Time when) {
+    const PacketPtr ack = acks_.pop();
+    take_ack(qp, *ack, when);
+    release(*ack);
+  });
+}
+
+// A rendezvous may yet be refused by the context that it feeds. Requests behind it wait for that,
+// or their acknowledgements would cover it.
+void Rx::look_up_responders(Time at) {
+  while (!unadmitted_.empty() && !judging_rendezvous_) {
+    const std::uint64_t number = unadmitted_.pop();
+    const bool rendezvous = is_rendezvous(slice(number).packet->kind);
+    judging_rendezvous_ = rendezvous;
+    port_.visit_responder(slice(number).qpn, at,
+                          [this, number, rendezvous](ResponderContext& qp, Time when) {
+                            if (!admit(qp, number, when) && rendezvous) end_judging(when);
+                          });
+  }
+}
+
+void Rx::end_judging(Time at) {
+  judging_rendezvous_ = false;
+  look_up_responders(at);
+}
+
+void Rx::take_ack(RequesterContext& qp, const PacketHeader& ack, Time at) {
+  const std::uint32_t qpn = ack.destination_qpn;
+  const requester::AckResult result = requester::take_ack(qp, ack, port_.retry_limits());
+  if (result.stale) ++port_.counters.stale_acks;
+  if (result.error == QpError::kAckUnsent) ++port_.counters.unsent_psn_acks;
+  if (result.error != QpError::kNone) return port_.fail(qp, qpn, result.error, at);
+
+  retransmit_.on_ack(qp, qpn, result.progress);
+  if (result.progress) {
+    port_.card.probes.tell(&PathProbe::acknowledged, port_.id, qpn, qp.oldest_unacked_psn, at);
+    congestion_.on_progress(qp, qpn, at);
+    retire_.poke(qp, qpn, at);
+  }
+  port_.wake(qp, qpn, at);
+}
+
+std::uint64_t Rx::open_slice(PacketPtr packet, std::uint32_t qpn) {
+  slices_.push({std::move(packet), qpn});
+  return slices_ended_ + slices_.size() - 1;
+}
+
+Done Rx::access_of(std::uint64_t number) {
+  ++slice(number).pending;
+  return [this, number](Time at) { settle(number, at); };
+}
+
+void Rx::settle(std::uint64_t number, Time at) {
+  Slice& settled = slice(number);
+  settled.done = std::max(settled.done, at);
+  if (--settled.pending == 0 && number == slices_ended_) slice_done_.schedule_by(settled.done);
+}
+
+bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
+  using responder::Verdict;
+  Slice& current = slice(number);
+  const PacketHeader& packet = *current.packet;
+  const responder::Admission admission = responder::admit(qp, packet);
+  const auto reply = [&](std::uint32_t psn, std::uint8_t syndrome) {
+    current.reply = {qp.route, psn, syndrome, std::exchange(qp.ecn_count, 0)};
+  };
+
+  switch (admission.verdict) {
+    case Verdict::kExecute:
+      current.executed = true;
+      current.cq = qp.cq;
+      current.fed_qpn = qp.peer_qpn;
+      if (packet.ack_request) reply(packet.psn, kAckSyndrome);
+      if (packet.kind == PacketKind::kFetchAdd) {
+        fetch_add(qp.asid, number, at);
+      } else if (packet.kind == PacketKind::kWrite || packet.kind == PacketKind::kStrideWrite) {
+        write_payload(qp.asid, number, at);
+      } else {
+        ++current.pending;
+        port_.visit_requester(qp.peer_qpn, at, [this, number](RequesterContext& fed, Time when) {
+          fill_entry(fed, number, when);
+          settle(number, when);
+          end_judging(when);
+        });
+      }
+      break;
+    case Verdict::kDuplicate:
+      ++port_.counters.duplicate_psns;
+      reply(psn::previous(qp.expected_psn), kAckSyndrome);
+      // An empty rendezvous asks how far this end has got.
+      if (packet.kind == PacketKind::kWriteRendezvous && packet.payload_bytes == 0) {
+        port_.visit_requester(qp.peer_qpn, at,
+                              [this, qpn = current.qpn](RequesterContext& fed, Time when) {
+                                if (fed.valid) report_ci(qpn, fed.remote_ci, when);
+                              });
+      }
+      break;
+    case Verdict::kSequenceGap:
+      reply(qp.expected_psn, kSequenceNak);
+      [[fallthrough]];
+    case Verdict::kStillGap:
+      ++port_.counters.out_of_sequence_psns;
+      break;
+    case Verdict::kNoQp:
+      ++port_.counters.rx_unknown_qp;
+      break;
+    case Verdict::kFail:
+      port_.report(current.qpn, admission.error, at, fmt::format("key {:#x}", packet.key));
+      break;
+  }
+  settle(number, at);
+  return admission.verdict == Verdict::kExecute;
+}
+
+// It takes a slice, because it is also an acknowledgement of all that has arrived.
+void Rx::report_ci(std::uint32_t qpn, std::uint32_t count, Time at) {
+  const std::uint64_t number = open_slice(nullptr, qpn);
+  port_.visit_responder(qpn, at, [this, number, count](ResponderContext& qp, Time when) {
+    if (qp.valid && qp.state != formats::responder::State::kError) {
+      slice(number).reply = {qp.route, psn::previous(qp.expected_psn), kAckSyndrome, 0, count};
+    }
+    settle(number, when);
+  });
+}
+
+void Rx::end_slices() {
+  while (!slices_.empty() && slices_.front().pending == 0) {
+    if (slices_.front().done > now()) return slice_done_.schedule_by(slices_.front().done);
+    const Slice ended = slices_.pop();
+    ++slices_ended_;
+    if (ended.executed) conclude(ended);
+    if (ended.reply) send_reply(ended.qpn, *ended.reply);
+    if (ended.packet) release(*ended.packet);
+  }
+}
+
+void Rx::send_reply(std::uint32_t qpn, const Reply& reply) {
+  PacketPtr ack = make_packet();
+  port_.address(*ack, reply.route, qpn);
+  ack->kind = PacketKind::kAck;
+  ack->psn = reply.psn;
+  ack->syndrome = reply.syndrome;
+  ack->ecn_count = reply.ecn_count;
+  ack->consumer_index = reply.consumer_index;
+  // Whatever acknowledges a fetch-add must carry its result.
+  if (const auto saved = atomic_results_.find(qpn); saved != atomic_results_.end() &&
+                                                    saved->second.psn == reply.psn &&
+                                                    reply.syndrome == kAckSyndrome) {
+    ack->kind = PacketKind::kAtomicAck;
+    ack->atomic_value = saved->second.value;
+  }
+  mac_.send_ack(std::move(ack), now() + port_.params.cycles(port_.params.tx.packet_cycles));
+}
+
+void Rx::release(const PacketHeader& packet) {
+  mac_.release(packet);
+  if (completions_.congested()) {
+    ++credits_held_;
+  } else {
+    port_.seams.rx.return_credit();
+  }
+}
+
+}  // namespace hblsim::nic

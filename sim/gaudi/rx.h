@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+
+#include "sim/core/resource.h"
+#include "sim/gaudi/completions.h"
+#include "sim/gaudi/congestion.h"
+#include "sim/gaudi/retire.h"
+#include "sim/gaudi/retransmit.h"
+#include "sim/port/mac.h"
+
+namespace hblsim::nic {
+
+// Takes frames from the receive buffer. Requests are executed in overlapping slices, which end in
+// order of arrival: a completion or an acknowledgement never passes the data that it speaks for.
+class Rx : public Callee<PacketPtr> {
+ public:
+  Rx(PortCore& port, Mac& mac, Retransmit& retransmit, Retire& retire, Completions& completions,
+     Congestion& congestion);
+
+  void accept(PacketPtr packet, Time at) override;
+
+  // Tells QP `qpn`'s peer how many of the entries that it filled are finished.
+  void report_ci(std::uint32_t qpn, std::uint32_t count, Time at);
+
+ private:
+  struct Reply {
+    Route route;
+    std::uint32_t psn;
+    std::uint8_t syndrome;
+    std::uint8_t ecn_count;
+    std::optional<std::uint32_t> consumer_index;
+  };
+  struct Slice {
+    PacketPtr packet;  // null for a report of CI
+    std::uint32_t qpn;
+    Time done{0};
+    unsigned pending = 1;  // accesses outstanding, and one for the context
+    bool executed = false;
+    std::uint32_t cq = 0;
+    std::uint32_t fed_qpn = 0;  // by a rendezvous
+    std::optional<Reply> reply;
+  };
+  struct AtomicResult {
+    std::uint32_t psn;
+    std::uint32_t value;
+  };
+
+  void take_ack(RequesterContext& qp, const PacketHeader& ack, Time at);
+
+  std::uint64_t open_slice(PacketPtr packet, std::uint32_t qpn);
+  Slice& slice(std::uint64_t number) { return slices_[number - slices_ended_]; }
+  Done access_of(std::uint64_t number);
+  void settle(std::uint64_t number, Time at);
+
+  void look_up_responders(Time at);
+  void end_judging(Time at);
+  // Returns whether the request is executed.
+  bool admit(ResponderContext& qp, std::uint64_t number, Time at);
+  void write_payload(std::uint32_t asid, std::uint64_t number, Time at);
+  void fetch_add(std::uint32_t asid, std::uint64_t number, Time at);
+  void fill_entry(RequesterContext& fed, std::uint64_t number, Time at);
+
+  void end_slices();
+  void conclude(const Slice& ended);
+  void send_reply(std::uint32_t qpn, const Reply& reply);
+  void release(const PacketHeader& packet);
+
+  PortCore& port_;
+  Mac& mac_;
+  Retransmit& retransmit_;
+  Retire& retire_;
+  Completions& completions_;
+  Congestion& congestion_;
+
+  Resource parser_;
+  Resource datapath_;
+  Fifo<PacketPtr> acks_;  // waiting for their contexts
+  Fifo<Slice> slices_;
+  std::uint64_t slices_ended_ = 0;
+  Fifo<std::uint64_t> unadmitted_;
+  bool judging_rendezvous_ = false;
+  TimedEvent slice_done_;
+  unsigned credits_held_ = 0;  // while too many CQEs wait
+  // Each QP's last fetch-add, so that a duplicate gets the same answer and is not executed again.
+  std::unordered_map<std::uint32_t, AtomicResult> atomic_results_;
+};
+
+}  // namespace hblsim::nic

@@ -1,0 +1,153 @@
+#include "sim/port/mac.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "sim/config/site.h"
+
+namespace hblsim::nic {
+namespace {
+
+constexpr std::uint32_t kCellBytes = 128;
+
+std::uint32_t cells_of(const PacketHeader& packet) {
+  return (packet.frame_bytes() + kCellBytes - 1) / kCellBytes;
+}
+
+void count(formats::regs::MacCounters& counters, const PacketHeader& packet) {
+  constexpr std::array<std::uint32_t, 6> kLargest{64, 127, 255, 511, 1023, 1518};
+  const std::uint32_t bytes = packet.frame_bytes();
+  counters.octets += bytes;
+  ++counters.frames;
+  ++counters.frames_by_size[std::ranges::lower_bound(kLargest, bytes) - kLargest.begin()];
+  if (packet.destination_mac == kBroadcastMac) ++counters.broadcast_frames;
+  if (packet.kind == PacketKind::kPause) ++counters.pause_frames;
+}
+
+}  // namespace
+
+Mac::Mac(PortCore& port)
+    : port_(port),
+      next_frame_([this] { transmit(); }),
+      arrivals_([this](PacketPtr packet) { arrive(std::move(packet)); }) {
+  port.meter("wire", wire_);
+}
+
+void Mac::plug(FrameSink& cable) {
+  cable_ = &cable;
+  link_up_ = true;
+}
+
+void Mac::set_link(bool up) {
+  if (up == link_up_ || cable_ == nullptr) return;
+  link_up_ = up;
+  paused_ = peer_paused_ = false;
+  ++port_.counters.link_toggles;
+  const auto timestamp = static_cast<std::uint32_t>(now() / port_.params.timer.tick);
+  port_.seams.event_queue.send({formats::eqe::Type::kLinkChange, timestamp, up ? 1U : 0U}, now());
+  plan();
+}
+
+void Mac::send_data(PacketPtr packet, Time ready) {
+  data_.push({std::move(packet), ready});
+  plan();
+}
+
+void Mac::send_ack(PacketPtr packet, Time ready) {
+  acks_.push({std::move(packet), ready});
+  plan();
+}
+
+void Mac::plan() {
+  Time ready = wants_pause_ != peer_paused_ ? now() : kNever;
+  if (!paused_ && !acks_.empty()) ready = std::min(ready, acks_.front().ready);
+  if (!paused_ && !data_.empty()) ready = std::min(ready, data_.front().ready);
+  next_frame_.schedule_by(std::max(ready, wire_.free_at()));
+}
+
+void Mac::transmit() {
+  const auto due = [&](const Fifo<Waiting>& queue) {
+    return !paused_ && !queue.empty() && queue.front().ready <= now();
+  };
+  if (wants_pause_ != peer_paused_) {
+    PacketPtr pause = make_packet();
+    pause->kind = PacketKind::kPause;
+    pause->destination_mac = formats::roce::kPauseMac;
+    pause->source_mac = port_.setup.mac;
+    pause->pause_on = peer_paused_ = wants_pause_;
+    put_on_wire(std::move(pause));
+  } else if (due(acks_)) {
+    put_on_wire(acks_.pop().packet);
+  } else if (due(data_)) {
+    PacketPtr packet = data_.pop().packet;
+    const Sent sent{packet->source_qpn, packet->payload_bytes, packet->is_request()};
+    put_on_wire(std::move(packet));
+    on_data_sent(sent);
+  }
+  plan();
+}
+
+void Mac::put_on_wire(PacketPtr packet) {
+  const Time left = wire_.use(now(), transfer_time(packet->wire_bytes(), port_.params.port_gbps)) +
+                    port_.params.mac.latency;
+  const bool loops = port_.setup.loopback != 0 ||
+                     (loops_own_frames_ && packet->destination_mac == port_.setup.mac);
+  FrameSink* const next = loops ? this : link_up_ ? cable_ : nullptr;
+  if (port_.setup.open == 0 || next == nullptr) return;
+  count(port_.counters.tx, *packet);
+  port_.card.probes.tell(&Probe::sent, port_.id, *packet, left);
+  next->receive(std::move(packet), left);
+}
+
+void Mac::receive(PacketPtr packet, Time at) {
+  arrivals_.push(std::move(packet), at + port_.params.mac.latency);
+}
+
+void Mac::arrive(PacketPtr packet) {
+  const formats::regs::PortSetup& setup = port_.setup;
+  const bool own = packet->source_mac == setup.mac;
+  if (setup.open == 0 || (!link_up_ && !own)) return;
+  port_.card.probes.tell(&Probe::received, port_.id, *packet, now());
+  if (packet->corrupted) {
+    ++port_.counters.rx_checksum_errors;
+    return;
+  }
+  count(port_.counters.rx, *packet);
+  if (packet->kind == PacketKind::kPause) {
+    paused_ = packet->pause_on;
+    return plan();
+  }
+  if (setup.external != 0 && setup.loopback == 0 && packet->destination_mac != setup.mac &&
+      packet->destination_mac != kBroadcastMac) {
+    return;
+  }
+
+  const std::uint32_t cells = cells_of(*packet);
+  if (cells_ + cells >
+      (cells == 1 ? port_.params.rx.small_drop_cells : port_.params.rx.drop_cells)) {
+    ++port_.counters.rx_buffer_drops;
+    return;
+  }
+  if (packet->ecn_marked) ++port_.counters.ecn_marks;
+  packet->journey.arrived = now();
+  cells_ += cells;
+  update_pause();
+  port_.seams.rx.send(std::move(packet), now());
+}
+
+void Mac::release(const PacketHeader& packet) {
+  cells_ -= cells_of(packet);
+  update_pause();
+}
+
+void Mac::update_pause() {
+  const auto& limits = port_.params.rx;
+  const bool wanted =
+      limits.pause && (wants_pause_ ? cells_ > limits.xon_cells : cells_ >= limits.xoff_cells);
+  if (wanted == wants_pause_) return;
+  wants_pause_ = wanted;
+  plan();
+}
+
+}  // namespace hblsim::nic

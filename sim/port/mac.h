@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "sim/core/resource.h"
+#include "sim/port/port_core.h"
+
+namespace hblsim::nic {
+
+// A port's end of the wire. Outwards it serialises frames: pause frames first, then
+// acknowledgements, then data. Inwards it filters them, and holds them in the receive buffer,
+// whose level drives the pause frames.
+class Mac : public FrameSink {
+ public:
+  explicit Mac(PortCore& port);
+
+  void plug(FrameSink& cable);
+  void set_link(bool up);
+  bool link_up() const { return link_up_; }
+  bool paused() const { return paused_; }
+
+  // From now on, a frame for the port's own address comes straight back.
+  void loop_own_frames() { loops_own_frames_ = true; }
+
+  void send_data(PacketPtr packet, Time ready);
+  void send_ack(PacketPtr packet, Time ready);
+
+  // Called as each frame from send_data() starts onto the wire.
+  struct Sent {
+    std::uint32_t qpn;
+    std::uint32_t payload_bytes;
+    bool request;
+  };
+  std::function<void(const Sent&)> on_data_sent;
+
+  void receive(PacketPtr packet, Time at) override;
+  // RX has finished with a frame.
+  void release(const PacketHeader& packet);
+
+ private:
+  struct Waiting {
+    PacketPtr packet;
+    Time ready;
+  };
+
+  void plan();
+  void transmit();
+  void put_on_wire(PacketPtr packet);
+  void arrive(PacketPtr packet);
+  void update_pause();
+
+  PortCore& port_;
+  FrameSink* cable_ = nullptr;
+  bool link_up_ = false;
+  bool loops_own_frames_ = false;
+
+  Fifo<Waiting> acks_;
+  Fifo<Waiting> data_;
+  Resource wire_;
+  TimedEvent next_frame_;
+  bool paused_ = false;
+
+  TimedQueue<PacketPtr> arrivals_;
+  std::uint32_t cells_ = 0;
+  bool wants_pause_ = false;
+  bool peer_paused_ = false;  // as far as the last pause frame said
+};
+
+}  // namespace hblsim::nic

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <functional>
+
+#include "sim/core/resource.h"
+#include "sim/port/port_core.h"
+
+namespace hblsim::nic {
+
+// Gives QPs their turns: round robin within a priority, and the lowest priority number first.
+// Several QPs have turns at once, so that one's entries are fetched while another's packets go out.
+class Scheduler : public Callee<Runnable> {
+ public:
+  Scheduler(PortCore& port, std::function<void(std::uint32_t qpn, Time)> begin_turn);
+
+  void accept(Runnable qp, Time at) override;
+  // Queues a QP that must pause first.
+  void accept_later(Runnable qp, Time at) { paced_.push(qp, at); }
+
+  void end_turn();
+
+  // Whether no other QP has a turn or waits for one.
+  bool uncontended() const {
+    return turns_ == 1 && std::ranges::all_of(queues_, &Fifo<Queued>::empty);
+  }
+
+ private:
+  struct Queued {
+    std::uint32_t qpn;
+    Time since;
+  };
+
+  void pick();
+
+  PortCore& port_;
+  std::function<void(std::uint32_t qpn, Time)> begin_turn_;
+  std::array<Fifo<Queued>, 4> queues_;
+  TimedQueue<Runnable> paced_;
+  Resource picker_;
+  unsigned turns_ = 0;
+};
+
+}  // namespace hblsim::nic

@@ -1,0 +1,168 @@
+#include "testbench/driver/port.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace hblsim::bench {
+namespace {
+
+namespace regs = formats::regs;
+using formats::get;
+using formats::place;
+
+constexpr std::uint32_t kEventEntries = 1 << 18;
+constexpr std::uint32_t kMaxDoorbellsInFifo = 63;
+
+}  // namespace
+
+Port::Port(Host& its_host, AddressSpace& its_space, const ChipFacts& its_chip, const Site& site,
+           unsigned its_number, const PortOptions& its_options)
+    : host(its_host),
+      space(its_space),
+      chip(its_chip),
+      number(its_number),
+      options(its_options),
+      setup{.open = 1,
+            .external = site.external(number) ? 1U : 0U,
+            .mac = port_mac(site.card, number),
+            .ipv4 = port_ipv4(site.card, number),
+            .advanced = options.advanced ? 1U : 0U,
+            .skip_index_checks = options.check_indices ? 0U : 1U,
+            .timeout_retry_limit = options.retry_limit,
+            .nak_retry_limit = options.retry_limit,
+            .requester_contexts = host.take_hbm(options.qps * formats::requester::kBytes),
+            .responder_contexts = host.take_hbm(options.qps * formats::responder::kBytes),
+            .qp_count = options.qps},
+      event_queue_(make_ring(kEventEntries)) {
+  const std::uint64_t send_stride = options.max_entries * formats::swqe::kWideBytes;
+  const std::uint64_t receive_stride = options.max_entries * formats::rwqe::kBytes;
+  wq_arrays = {options.wq_address, send_stride, options.wq_address + options.qps * send_stride,
+               receive_stride};
+  if (options.wq_address == 0) {
+    wq_arrays.send_base = space.allocate(options.wq_memory, options.qps * send_stride);
+    wq_arrays.receive_base = space.allocate(options.wq_memory, options.qps * receive_stride);
+  }
+
+  write(regs::kPortSetup, setup);
+  write(regs::kWqArrays, wq_arrays);
+  write(regs::kEventQueue, event_queue_);
+  set_up_cq(kCq, {.entries = options.cq_entries});
+  fifo_of(space.asid());
+}
+
+void Port::set_up_cq(unsigned cq, const CqOptions& cq_options) {
+  regs::Ring ring = make_ring(cq_options.entries);
+  ring.enabled = cq_options.enabled ? 1 : 0;
+  cqs_[cq] = {ring, cq_options.lag};
+  host.watch(ring.pi_address, [this, cq] { read_cqes(cq); });
+
+  if (AddressSpace* const user = cq_options.space) {
+    // The index has the first page, and the entries follow.
+    const std::uint64_t page = user->page_bytes(Memory::kHost);
+    const std::uint64_t bytes = ring.entries * formats::cqe::kBytes;
+    user->map(Memory::kHost, cq_options.address, ring.pi_address, page);
+    user->map(Memory::kHost, cq_options.address + page, ring.address, bytes);
+    user->invalidate(cq_options.address, page + bytes);
+    ring = {ring.enabled, user->asid(), cq_options.address + page, ring.entries,
+            cq_options.address};
+  }
+  write(regs::kCq, ring, cq);
+}
+
+unsigned Port::fifo_of(std::uint32_t asid) {
+  const auto fifo =
+      static_cast<unsigned>(std::ranges::find(fifos_, asid, &DoorbellFifo::asid) - fifos_.begin());
+  if (fifo < fifos_.size()) return fifo;
+  if (fifo == regs::kFifos) throw std::invalid_argument("a port has FIFOs for at most 30 ASIDs");
+
+  const std::uint64_t ci_address = host.take_ram(4);
+  fifos_.push_back({asid, ci_address});
+  write(regs::kFifo, {1, 0, asid, regs::kKernelAsid, ci_address}, fifo);
+  host.watch(ci_address, [this, fifo] {
+    fifos_[fifo].stored -= std::min(fifos_[fifo].stored, 1U);
+    send_doorbells(fifo);
+  });
+  return fifo;
+}
+
+regs::Ring Port::make_ring(std::uint32_t entries) {
+  const std::uint64_t page = space.page_bytes(Memory::kHost);
+  return {1, regs::kKernelAsid, host.take_ram(entries * formats::cqe::kBytes, page), entries,
+          host.take_ram(4, page)};
+}
+
+std::uint32_t Port::read_word(std::uint64_t bus_address) {
+  formats::Bytes<4> word{};
+  host.peek(bus_address, word);
+  return get<std::uint32_t>(word, {0, 32});
+}
+
+std::uint32_t Port::fifo_ci() { return read_word(fifos_[kFifo].ci_address); }
+
+void Port::store(std::uint64_t offset, std::span<const std::uint8_t> data) {
+  const Time at = std::max(cpu_free_at_, now());
+  cpu_free_at_ = at + options.store_interval;
+  host.write_registers(regs::port_window(number) + offset, data, at - now());
+}
+
+void Port::doorbell(std::uint32_t qpn, std::uint32_t pi, unsigned fifo) {
+  namespace field = formats::doorbell;
+  fifos_.at(fifo).waiting.push(place(field::kPi, pi) | place(field::kQpn, qpn) |
+                               place(field::kPort, number));
+  send_doorbells(fifo);
+}
+
+void Port::send_doorbells(unsigned fifo) {
+  DoorbellFifo& state = fifos_[fifo];
+  while (!state.waiting.empty() && state.stored < kMaxDoorbellsInFifo) {
+    ++state.stored;
+    store(regs::fifo_slot(fifo), formats::bytes_of(state.waiting.pop()));
+  }
+}
+
+void Port::set_consuming(bool on) {
+  consuming_ = on;
+  if (!on) return;
+  for (const auto& cq : cqs_) consume(cq.first);
+}
+
+void Port::consume(unsigned cq) {
+  const std::uint32_t ci = cqs_[cq].reported = cqs_[cq].read;
+  if (chip.chip != Chip::kGaudi2) return store(regs::cq_slot(cq), formats::bytes_of(ci));
+  store(regs::cq_slot(cq), formats::bytes_of(std::uint64_t{ci} << 32 | cq));
+}
+
+void Port::read_cqes(unsigned cq) {
+  namespace cqe = formats::cqe;
+  Cq& queue = cqs_[cq];
+  const regs::Ring& ring = queue.ring;
+  // An index that jumps, as a faulty engine's may, shows as at most one ring of invalid entries.
+  for (std::uint64_t n = 0; n < ring.entries && queue.read != read_word(ring.pi_address); ++n) {
+    const std::uint64_t address = ring.address + queue.read++ % ring.entries * cqe::kBytes;
+    formats::Bytes<cqe::kBytes> raw{};
+    host.peek(address, raw);
+    auto taken = raw;
+    formats::set(taken, cqe::kValid, 0);
+    host.poke(address, taken);
+    const Completion fields{get<std::uint32_t>(raw, cqe::kQpn), get<bool>(raw, cqe::kRequester),
+                            get<std::uint32_t>(raw, cqe::kWqeIndex),
+                            get<std::uint32_t>(raw, cqe::kTag),
+                            get<std::uint32_t>(raw, cqe::kData)};
+    if (on_cqe) on_cqe({fields, raw, now(), cq, queue.read - queue.reported > ring.entries});
+  }
+  if (!consuming_) return;
+  if (!queue.lag) return consume(cq);
+  if (queue.read - queue.reported == ring.entries) late_reports_.push(cq, now() + *queue.lag);
+}
+
+void Port::read_events() {
+  namespace eqe = formats::eqe;
+  while (events.size() != read_word(event_queue_.pi_address)) {
+    formats::Bytes<eqe::kBytes> raw{};
+    host.peek(event_queue_.address + events.size() % kEventEntries * eqe::kBytes, raw);
+    events.push_back({get<eqe::Type>(raw, eqe::kType), get<std::uint32_t>(raw, eqe::kSubject),
+                      get<std::uint32_t>(raw, eqe::kData), raw, now()});
+  }
+}
+
+}  // namespace hblsim::bench

@@ -1,0 +1,239 @@
+#include "testbench/stress/checker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "sim/config/quantity.h"
+#include "sim/fabric/cluster.h"
+#include "testbench/stress/reference/reference.h"
+
+namespace hblsim::stress {
+namespace {
+
+namespace regs = formats::regs;
+using reference::QpFailure;
+using regs::PortCounters;
+
+class Checker {
+ public:
+  Checker(const Traffic& traffic, Player& player)
+      : traffic_(traffic),
+        player_(player),
+        reference_(traffic),
+        events_read_(traffic.ports.size()) {
+    player.on_cqe = [this](PortId where, const bench::SeenCqe& cqe) { check_cqe(where, cqe); };
+  }
+  ~Checker() { player_.on_cqe = {}; }
+  Checker(const Checker&) = delete;
+  Checker& operator=(const Checker&) = delete;
+
+  std::optional<Failure> run(const Phase& phase, Time deadline) {
+    expected_ = reference_.run(phase);
+    cqes_seen_.assign(2 * traffic_.ends.size(), 0);
+    const bool ended = player_.play(phase, Player::Ending::kQuiet, deadline);
+    // An error comes first, since it would explain the rest.
+    check_events(ended);
+    if (!ended) fail("hang", "the cards are still busy after {}", format_duration(now()));
+    check_all_completed();
+    check_memory();
+    check_sync_objects();
+    check_mmu_faults();
+    return failure_;
+  }
+
+  const Coverage& coverage() const { return reference_.coverage(); }
+
+ private:
+  template <class... Args>
+  void fail(const char* check, fmt::format_string<Args...> format, Args&&... args) {
+    if (!failure_) failure_ = {check, fmt::format(format, std::forward<Args>(args)...)};
+  }
+
+  const std::vector<reference::Cqe>& expected_cqes(std::size_t end, bool requester) const {
+    return (requester ? expected_.requester_cqes : expected_.responder_cqes)[end];
+  }
+  std::string side(std::size_t end, bool requester) const {
+    return fmt::format("{} CQE of QP '{}'", requester ? "requester" : "responder",
+                       traffic_.ends[end].name);
+  }
+
+  void check_cqe(PortId where, const bench::SeenCqe& cqe) {
+    const std::string place = fmt::format("card {} port {} CQ {}", where.card, where.port, cqe.cq);
+    if (cqe.overflowed) return fail("cq", "{}: a CQE took the place of an unconsumed one", place);
+    // Of the first word's top byte, only the valid and the requester bit may be set.
+    if ((cqe.raw[3] & 0xFE) != 0x80)
+      return fail("cq", "{}: the index covers an entry that is not valid", place);
+    const auto end = player_.end_at(where, cqe.qpn);
+    if (!end || traffic_.ends[*end].options.cq != cqe.cq) {
+      return fail("completion", "{}: a CQE names QP number {}, which has no place there", place,
+                  cqe.qpn);
+    }
+
+    const auto& all = expected_cqes(*end, cqe.requester);
+    const std::size_t number = cqes_seen_[2 * *end + (cqe.requester ? 1 : 0)]++;
+    if (number >= all.size()) {
+      return fail("completion", "a {} is one too many: index {}, tag {:#x}",
+                  side(*end, cqe.requester), cqe.wqe_index, cqe.tag);
+    }
+    const reference::Cqe& wanted = all[number];
+    const auto compare = [&](const char* field, std::uint32_t expected, std::uint32_t actual) {
+      if (expected == actual) return;
+      fail("completion", "line {}: the {} has {} {:#x}, not {:#x}", wanted.line,
+           side(*end, cqe.requester), field, actual, expected);
+    };
+    compare("index", wanted.index, cqe.wqe_index);
+    compare("tag", wanted.tag, cqe.tag);
+    compare("data", wanted.data.value_or(cqe.data), cqe.data);
+  }
+
+  void check_all_completed() {
+    for (std::size_t i = 0; i < cqes_seen_.size(); ++i) {
+      const auto& all = expected_cqes(i / 2, i % 2 == 1);
+      if (cqes_seen_[i] >= all.size() || !all[cqes_seen_[i]].certain) continue;
+      fail("completion", "line {}: a {} never came ({} of {} did)", all[cqes_seen_[i]].line,
+           side(i / 2, i % 2 == 1), cqes_seen_[i], all.size());
+    }
+  }
+
+  void check_events(bool all_are_in) {
+    using Type = formats::eqe::Type;
+    std::vector<QpFailure>& awaited = expected_.failures;
+    for (std::size_t i = 0; i < traffic_.ports.size(); ++i) {
+      const PortPlan& plan = traffic_.ports[i];
+      const auto& events = player_.driver(plan.card).port(plan.number).events;
+      while (events_read_[i] < events.size()) {
+        const bench::SeenEvent& event = events[events_read_[i]++];
+        if (event.type == Type::kCqError || event.type == Type::kLinkChange) continue;
+        if (event.type != Type::kQpError) {
+          return fail("event", "card {} port {}: an event of type {}", plan.card, plan.number,
+                      static_cast<unsigned>(event.type));
+        }
+        const QpFailure seen{plan.card, plan.number, event.subject, event.data};
+        const auto found = std::ranges::find(awaited, seen);
+        if (found == awaited.end()) return wrong_syndrome(seen);
+        awaited.erase(found);
+      }
+    }
+    if (awaited.empty() || !all_are_in) return;
+    fail("syndrome", "{} did not fail with syndrome {:#04x}", name(awaited[0]),
+         awaited[0].syndrome);
+  }
+
+  std::string name(const QpFailure& qp) const {
+    if (const auto end = player_.end_at({qp.card, qp.port}, qp.qpn)) {
+      return fmt::format("QP '{}'", traffic_.ends[*end].name);
+    }
+    return fmt::format("QP number {} of card {} port {}", qp.qpn, qp.card, qp.port);
+  }
+
+  void wrong_syndrome(const QpFailure& seen) {
+    std::string instead = "and should not have";
+    for (const QpFailure& other : expected_.failures) {
+      if (name(other) == name(seen)) instead = fmt::format("not {:#04x}", other.syndrome);
+    }
+    fail("syndrome", "{} failed with syndrome {:#04x}, {}", name(seen), seen.syndrome, instead);
+  }
+
+  void check_memory() {
+    for (std::size_t buffer = 0; buffer < traffic_.buffers.size() && !failure_; ++buffer) {
+      const std::vector<std::uint8_t> actual = player_.buffers().read(buffer);
+      const std::vector<reference::Cell>& cells = reference_.memory().cells(buffer);
+      for (std::size_t i = 0; i < cells.size(); ++i) {
+        if (cells[i].value == actual[i] || !cells[i].known) continue;
+        return fail("memory", "byte {} of buffer '{}' is {:#04x}, not {:#04x}; {}", i,
+                    traffic_.buffers[buffer].name, actual[i], cells[i].value,
+                    cells[i].line == 0 ? "no line writes it"
+                                       : fmt::format("line {} writes it", cells[i].line));
+      }
+    }
+  }
+
+  void check_sync_objects() {
+    for (const auto& [where, object] : reference_.sync_objects()) {
+      const auto actual =
+          player_.driver(where.first).host().read<std::uint32_t>(regs::kSyncWindow + where.second);
+      if (actual == object.value.value_or(actual)) continue;
+      fail("sync", "sync object {:#x} of card {} holds {}, not {}", where.second, where.first,
+           actual, *object.value);
+    }
+  }
+
+  void check_mmu_faults() {
+    std::map<unsigned, reference::Faults> by_card = reference_.memory().faults();
+    for (const PortPlan& port : traffic_.ports) by_card[port.card];
+    for (const auto& [card, faults] : by_card) {
+      bench::Host& host = player_.driver(card).host();
+      const auto fault = host.read<regs::Fault>(regs::kFault.at());
+      host.write(regs::kFault, {});
+      if (fault.valid == 0 && faults.certain) fail("mmu", "card {} reported no MMU fault", card);
+      if (fault.valid == 0 || faults.pages.contains({fault.asid, fault.address / 4096})) continue;
+      fail("mmu", "card {} reported an MMU fault at {:#x} of ASID {}, which should not be one",
+           card, fault.address, fault.asid);
+    }
+  }
+
+  const Traffic& traffic_;
+  Player& player_;
+  reference::Reference reference_;
+  reference::Outcome expected_;
+  std::vector<std::size_t> cqes_seen_;  // by end: the responder's, then the requester's
+  std::vector<std::size_t> events_read_;
+  std::optional<Failure> failure_;
+};
+
+// The points that depend on timing, and so only the cards can tell.
+void add_observed(const Traffic& traffic, const Cluster& cluster, const CardParams& params,
+                  Coverage& coverage) {
+  constexpr std::pair<const char*, std::uint64_t PortCounters::*> kCounted[] = {
+      {"cq.full", &PortCounters::cq_stalls},
+      {"link.retransmission", &PortCounters::retransmitted_packets},
+      {"link.timeout", &PortCounters::timeouts},
+      {"link.sequence_error", &PortCounters::out_of_sequence_psns},
+      {"link.duplicate", &PortCounters::duplicate_psns},
+      {"link.corruption", &PortCounters::rx_checksum_errors},
+      {"link.down", &PortCounters::link_toggles}};
+  for (const auto& [point, counter] : kCounted) coverage[point] += cluster.total(counter);
+  coverage["link.switch"] += cluster.switch_counters().forwarded_frames;
+  for (const FaultCount& fault : cluster.fault_counts()) {
+    if (fault.spec.starts_with("stall."))
+      coverage[fault.spec.substr(0, fault.spec.find_first_of("=,"))] += fault.strikes;
+  }
+
+  // A miss is an eviction's only if no invalidation or first use explains it.
+  const bool invalidates = std::ranges::any_of(traffic.phases, [&](const Phase& phase) {
+    return !phase.remaps.empty() || !phase.invalidations.empty() ||
+           (!phase.cqs.empty() && &phase != &traffic.phases.front());
+  });
+  for (const PortPlan& port : traffic.ports) {
+    const PortCounters& counters = cluster.counters({port.card, port.number});
+    const auto qps = static_cast<std::uint64_t>(std::ranges::count_if(
+        traffic.ends, [&](const End& end) { return &traffic.port_of(end) == &port; }));
+    coverage["link.pause"] += counters.tx.pause_frames;
+    if (counters.context_misses > 2 * qps + traffic.phases.size()) ++coverage["context.eviction"];
+    if (!invalidates && counters.tlb_misses > counters.mmu_faults + params.mmu.tlb_entries)
+      ++coverage["mmu.eviction"];
+  }
+}
+
+}  // namespace
+
+void require_predictable(const Traffic& traffic) {
+  reference::Reference reference(traffic);
+  for (const Phase& phase : traffic.phases) reference.run(phase);
+}
+
+Checked play_and_check(const Traffic& traffic, Player& player, const Cluster& cluster,
+                       const CardParams& params, Time deadline) {
+  Checker checker(traffic, player);
+  for (const Phase& phase : traffic.phases) {
+    if (auto failure = checker.run(phase, deadline)) return {std::move(failure)};
+  }
+  Coverage coverage = checker.coverage();
+  add_observed(traffic, cluster, params, coverage);
+  std::erase_if(coverage, [](const auto& point) { return point.second == 0; });
+  return {std::nullopt, std::move(coverage)};
+}
+
+}  // namespace hblsim::stress

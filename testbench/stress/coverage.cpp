@@ -1,0 +1,139 @@
+#include "testbench/stress/coverage.h"
+
+#include <fmt/core.h>
+
+namespace hblsim::stress {
+namespace {
+
+struct Row {
+  const char* name;
+  const char* meaning;
+};
+
+constexpr Row kCommon[] = {
+    {"op.nop", "a NOP"},
+    {"op.write", "a linear write"},
+    {"op.inline", "an inline write"},
+    {"op.stride_local", "a write that gathers"},
+    {"op.stride_both", "a write with one walk at both ends"},
+    {"op.stride_dual", "a write with a walk for each end"},
+    {"op.read", "a read rendezvous"},
+    {"op.rendezvous", "a write rendezvous"},
+    {"reduce.add", "a reduction that adds"},
+    {"reduce.subtract", "one that subtracts"},
+    {"reduce.min", "one that keeps the smaller"},
+    {"reduce.max", "one that keeps the larger"},
+    {"reduce.integer", "one of integers"},
+    {"reduce.float", "one of floating-point numbers"},
+    {"reduce.widened", "one of 16-bit numbers into FP32"},
+    {"reduce.into_host", "one into host memory, which is a plain write"},
+    {"size.one_byte", "a message of one byte"},
+    {"size.whole_packets", "one that fills its last packet"},
+    {"size.many_packets", "one of several packets"},
+    {"ring.narrow", "work in a 32-byte entry"},
+    {"ring.wide", "work in a 64-byte entry"},
+    {"ring.wrap", "a ring's second lap"},
+    {"ring.slot_above_255", "a slot whose number does not fit the entry's index field"},
+    {"ring.in_device", "a ring in device memory"},
+    {"ring.unchecked_index", "a wrong index on a port that does not check it"},
+    {"doorbell.redundant", "a doorbell that adds no work"},
+    {"doorbell.on_failed_qp", "work for a QP that has failed"},
+    {"error.behind_good_work", "a QP fails with earlier work under way"},
+    {"error.work_behind", "work behind a bad entry, which must not run"},
+    {"signal.none", "a message with no completion"},
+    {"signal.requester_cqe", "a CQE at the requester"},
+    {"signal.responder_cqe", "a CQE at the responder"},
+    {"signal.sync_add", "a sync object is added to"},
+    {"signal.sync_set", "a sync object is set"},
+    {"cq.wrap", "a CQ's second lap"},
+    {"cq.full", "a CQE waits for room"},
+    {"cq.disabled", "a CQE for a disabled CQ"},
+    {"cq.translated", "a CQE in a ring that has a virtual address"},
+    {"cq.set_up_again", "a CQ that was in use is started afresh"},
+    {"context.eviction", "a QP context is fetched a second time"},
+    {"memory.host", "data in small host pages"},
+    {"memory.huge", "data in huge host pages"},
+    {"memory.device", "data in device pages"},
+    {"memory.pages_64k", "data on a host with 64 KiB pages"},
+    {"memory.page_crossing", "data on both sides of a page's edge"},
+    {"memory.checked_bytes", "written bytes whose value the reference knows"},
+    {"memory.unknown_bytes", "written bytes that it cannot know, and does not check"},
+    {"mmu.shared_address", "data at an address that another ASID maps too"},
+    {"mmu.eviction", "a port needs more translations than its TLB holds"},
+    {"mmu.read_only_read", "a read of a read-only page"},
+    {"mmu.read_only_write", "a write to one"},
+    {"mmu.missing_read", "a read of a missing page"},
+    {"mmu.missing_write", "a write to one"},
+    {"mmu.malformed", "an access through a leaf entry at the wrong hop"},
+    {"mmu.remapped", "a page is used, moved, and used again"},
+    {"mmu.invalidation", "an invalidation beside work"},
+    {"link.psn_wrap", "a PSN passes 2^24"},
+    {"link.switch", "traffic through the switch"},
+    {"link.retransmission", "a packet is sent again"},
+    {"link.timeout", "a retransmission timer expires"},
+    {"link.sequence_error", "a packet arrives early"},
+    {"link.duplicate", "a packet arrives twice"},
+    {"link.corruption", "a frame fails its checksum"},
+    {"link.down", "a link goes down and comes back"},
+    {"link.pause", "a port pauses its peer"},
+    {"stall.doorbell_fifo", "a random stall of that engine"},
+    {"stall.qp_context", "a random stall of that engine"},
+    {"stall.scheduler", "a random stall of that engine"},
+    {"stall.wqe_fetch", "a random stall of that engine"},
+    {"stall.tx", "a random stall of that engine"},
+    {"stall.rx", "a random stall of that engine"},
+    {"stall.mmu", "a random stall of that engine"},
+    {"stall.cq_writer", "a random stall of that engine"},
+    {"stall.event_queue", "a random stall of that engine"},
+};
+
+constexpr Row kOnlyGaudi2[] = {
+    {"ring.odd_size", "a second lap of a ring whose size is no power of two"},
+    {"doorbell.other_asid", "a doorbell from another ASID, which is taken"},
+};
+
+constexpr Row kOnlyGaudi3[] = {
+    {"op.fetch_add", "a fetch-add"},
+    {"op.narrow", "a write that converts FP32 to 16 bits"},
+    {"reduce.convert", "a reduction that only converts"},
+    {"size.zero", "an empty write"},
+    {"signal.basic_port", "a responder CQE that a basic port leaves out"},
+};
+
+constexpr std::uint32_t kGaudi2Syndromes[] = {
+    0x10, 0x11, 0x12, 0x13, 0x15, 0x16, 0x17, 0x18, 0x40, 0x41, 0x42, 0x43, 0x44, 0x46,
+    0x49, 0x4A, 0x80, 0x81, 0x82, 0x84, 0x85, 0x87, 0x88, 0x89, 0x8A, 0x8B, 0x8C, 0x8D,
+    0x8F, 0x90, 0x91, 0x92, 0x93, 0x94, 0xB1, 0xB4, 0xB5, 0xBA, 0xBB, 0xBC};
+constexpr std::uint32_t kGaudi3Syndromes[] = {
+    0x000, 0x001, 0x002, 0x003, 0x004, 0x217, 0x280, 0x281, 0x282, 0x283, 0x288, 0x289,
+    0x28A, 0x28B, 0x28C, 0x28D, 0x28E, 0x290, 0x291, 0x292, 0x298, 0x2B8, 0x2B9, 0x2BA,
+    0x2BB, 0x2BC, 0x2BD, 0x319, 0x31A, 0x31B, 0x31F, 0x320, 0x342, 0x380, 0x381};
+
+}  // namespace
+
+std::string syndrome_point(std::uint32_t syndrome) {
+  return fmt::format("syndrome.{:#04x}", syndrome);
+}
+
+std::vector<PlanPoint> test_plan(Chip chip) {
+  std::vector<PlanPoint> plan;
+  const auto add = [&](const auto& rows) {
+    for (const Row& row : rows) plan.push_back({row.name, row.meaning});
+  };
+  const auto add_syndromes = [&](const auto& codes) {
+    for (const std::uint32_t code : codes) {
+      plan.push_back({syndrome_point(code), "a QP fails with this syndrome"});
+    }
+  };
+  add(kCommon);
+  if (chip == Chip::kGaudi2) {
+    add(kOnlyGaudi2);
+    add_syndromes(kGaudi2Syndromes);
+  } else {
+    add(kOnlyGaudi3);
+    add_syndromes(kGaudi3Syndromes);
+  }
+  return plan;
+}
+
+}  // namespace hblsim::stress

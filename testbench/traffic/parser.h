@@ -1,0 +1,76 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <map>
+#include <set>
+#include <stdexcept>
+#include <string>
+
+#include "testbench/traffic/statement.h"
+#include "testbench/traffic/traffic.h"
+
+namespace hblsim::stress {
+
+// Builds a Traffic line by line. parser.cpp has the declarations, and parse_work.cpp the work.
+class Parser {
+ public:
+  Parser(std::string_view name, const ChipFacts& chip);
+
+  void take(Statement& line);
+  Traffic finish();
+
+ private:
+  static constexpr std::uint64_t kMaxBufferBytes = 1 << 30;
+  static constexpr std::uint64_t kMaxAsid = formats::regs::kAsids - 1;
+
+  struct Group {
+    std::size_t first_end;
+    std::size_t qps;
+  };
+  // A place in a buffer, and how many bytes lie between what is touched there and its end.
+  struct Place {
+    std::uint64_t address;
+    std::uint64_t room;
+  };
+
+  template <class... Args>
+  static void require(bool holds, fmt::format_string<Args...> format, Args&&... args) {
+    if (!holds) throw std::invalid_argument(fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  void declare_buffer(Statement& line);
+  void declare_port(Statement& line);
+  void declare_qp(Statement& line);
+  void set_up_cq(Statement& line);
+  void remap(Statement& line);
+  void ring(Statement& line);
+  void post(Statement& line);
+
+  void read_end(Statement& line, const std::string& prefix, End& end) const;
+  void add_end(End end);
+  std::size_t add_buffer(Buffer buffer, std::optional<std::uint64_t> address);
+  void check_overlaps() const;
+  PortPlan& port_at(unsigned card, unsigned number);
+  PortPlan& read_port(Statement& line);
+  std::size_t buffer_named(std::string_view name) const;
+  Group group_named(Statement& line) const;
+  // The current phase, or a new one if `after_quiet` and it has work.
+  Phase& phase(bool after_quiet);
+
+  void read_pacing(Statement& line, Work& work) const;
+  void read_arithmetic(Statement& line, bench::WorkRequest& request) const;
+  void read_places(Statement& line, Work& work, const End& source, const End& target);
+  Place read_place(Statement& line, std::string_view key, const End& owner, std::uint64_t bytes,
+                   std::uint64_t wanted_room);
+  void add_work(Work work, bool planted);
+
+  Traffic traffic_;
+  std::map<std::string, std::size_t, std::less<>> buffers_;
+  std::map<std::string, Group, std::less<>> groups_;
+  std::map<std::pair<unsigned, std::uint32_t>, unsigned> slots_taken_;     // by card and ASID
+  std::map<std::pair<unsigned, unsigned>, std::set<std::uint32_t>> qpns_;  // by card and port
+  std::set<std::size_t> fed_ends_;
+};
+
+}  // namespace hblsim::stress

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <queue>
+#include <unordered_map>
+#include <vector>
+
+#include "sim/core/timed_event.h"
+#include "sim/probes/probe.h"
+#include "testbench/traffic/buffers.h"
+#include "testbench/traffic/random.h"
+
+namespace hblsim {
+class Cluster;
+}
+
+namespace hblsim::stress {
+
+// Does to the cards what a traffic file says, as a driver and its programs would.
+class Player : private Probe {
+ public:
+  enum class Ending : std::uint8_t {
+    kQuiet,    // nothing moves, and no timer runs
+    kRetired,  // or all work has retired, if that comes first
+  };
+
+  // It ends SystemC's elaboration. Throws std::invalid_argument if the cluster lacks a card.
+  Player(const Traffic& traffic, Cluster& cluster, Probes& probes, std::uint64_t seed);
+
+  // False if simulated time reached `deadline` first.
+  bool play(const Phase& phase, Ending ending, Time deadline = kNever);
+
+  // Messages that the phases so far could not post, or that have not retired.
+  std::uint64_t unfinished() const { return expected_ - std::min(expected_, retired_); }
+  // The end that has this number on the port.
+  std::optional<std::size_t> end_at(PortId where, std::uint32_t qpn) const;
+  bench::Driver& driver(unsigned card) { return *drivers_[card]; }
+  Buffers& buffers() { return *buffers_; }
+
+  std::function<void(PortId, const bench::SeenCqe&)> on_cqe;
+
+ private:
+  struct Cursor {
+    const Work* work;
+    std::size_t member;
+    std::uint64_t repeat;
+    Time arrival;
+  };
+  struct Sender {
+    bench::Qp* qp;
+    Encoder encoder;
+    Fifo<Cursor> queue;
+    std::uint32_t unrung = 0;
+    bool asleep = false;
+    std::optional<std::uint32_t> last_retired;
+  };
+  using Arrival = std::pair<Time, std::size_t>;
+
+  void retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) override;
+  void open(const PortPlan& plan);
+  void connect();
+  void start(const Phase& phase);
+  void queue(const Work& work);
+  Time gap(const Work& work);
+  void wake_due();
+  void feed(std::size_t end);
+  void ring(std::size_t end);
+  bool free_silent_entries();
+
+  const Traffic& traffic_;
+  Random random_;
+  Drivers drivers_;
+  std::optional<Buffers> buffers_;
+  std::vector<Sender> senders_;
+  std::unordered_map<std::uint64_t, std::size_t> ends_;
+
+  std::priority_queue<Arrival, std::vector<Arrival>, std::greater<>> arrivals_;
+  TimedEvent arrival_{[this] { wake_due(); }};
+  TimedQueue<std::size_t> invalidations_{
+      [this](std::size_t buffer) { buffers_->invalidate(buffer); }};
+  Ending ending_ = Ending::kQuiet;
+  std::uint64_t expected_ = 0;
+  std::uint64_t retired_ = 0;
+};
+
+}  // namespace hblsim::stress

@@ -1,0 +1,178 @@
+// A traffic file, parsed: QPs, buffers and work that run with no program. docs/stress.md gives the
+// format.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "testbench/driver/qp.h"
+
+namespace hblsim::stress {
+
+using bench::Memory;
+
+inline constexpr std::string_view kFirstLine = "hblsim-traffic 1";
+
+enum class Access : std::uint8_t { kReadWrite, kReadOnly, kNone, kMalformed };
+
+struct Buffer {
+  std::string name;
+  unsigned card = 0;
+  std::uint32_t asid = 1;
+  Memory memory = Memory::kHost;
+  Access access = Access::kReadWrite;
+  bool zeros = false;
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t page_bytes = 0;
+  std::uint64_t skew = 0;  // from the start of its first page
+
+  std::uint64_t pages() const { return (skew + bytes + page_bytes - 1) / page_bytes; }
+  std::uint64_t page_address(std::uint64_t page) const {
+    return address - skew + page * page_bytes;
+  }
+  // What it holds at first. It follows from the name alone, so edits elsewhere leave it be.
+  std::vector<std::uint8_t> contents() const;
+};
+
+struct PortPlan {
+  unsigned card;
+  unsigned number;
+  bench::PortOptions options;
+};
+
+// One end of a connection. Ends 2n and 2n + 1 are each other's peers.
+struct End {
+  std::string name;
+  unsigned card = 0;
+  unsigned port = 0;
+  bench::QpOptions options;
+  bool secured = false;
+  bool wrong_key = false;
+  bool planted = false;  // its entries are written as if its peer had sent them
+};
+
+constexpr std::size_t peer_of(std::size_t end) { return end ^ 1; }
+
+// Bits to overwrite once an entry is encoded.
+struct Patch {
+  bool receive;
+  formats::Field field;
+  std::uint64_t value;
+};
+
+// `count` messages on each of `qps` ends, which lie two apart.
+struct Work {
+  unsigned line = 0;
+  std::size_t first_end = 0;
+  std::size_t qps = 1;
+  bench::WorkRequest request;
+  std::vector<Patch> patches;
+  std::uint64_t count = 1;
+
+  // Each message starts `step` bytes further on, until that would leave the room given here.
+  std::uint64_t step = 0;
+  std::uint64_t room = 0;
+
+  Time at{0};  // from the start of the phase
+  Time every{0};
+  bool poisson = false;
+  std::uint64_t batch = 1;  // messages for each doorbell
+  bool rings = true;        // else its last messages wait for the next line's doorbell
+  std::uint64_t cqe_every = 1;
+};
+
+struct Remap {
+  enum class Invalidation : std::uint8_t { kPages, kEdges, kAll };
+
+  std::size_t buffer;
+  std::uint64_t first_page;
+  std::uint64_t pages;
+  Access access;
+  Invalidation invalidation;
+};
+
+struct CqPlan {
+  unsigned card;
+  unsigned port;
+  unsigned number;
+  std::uint32_t asid;  // 0: the card is given bus addresses
+  bench::CqOptions options;
+};
+
+// A doorbell with no work behind it.
+struct Doorbell {
+  unsigned line;
+  std::size_t end;
+  std::optional<std::uint32_t> pi;
+  std::optional<std::uint32_t> absent_qpn;
+  std::uint32_t asid;
+};
+
+struct Invalidation {
+  std::size_t buffer;
+  Time at;
+};
+
+// What happens between two moments at which nothing moves.
+struct Phase {
+  std::vector<Remap> remaps;
+  std::vector<CqPlan> cqs;
+  std::optional<Doorbell> doorbell;  // if so, there is no work
+  std::vector<Work> work;
+  std::vector<Invalidation> invalidations;
+};
+
+// The lines that choose the model, as typed.
+struct Preamble {
+  // Throws std::invalid_argument, which starts with `name` and the line's number.
+  static Preamble parse(std::string_view text, std::string_view name);
+
+  std::optional<std::string> chip;
+  std::optional<std::string> seed;
+  std::vector<std::string> settings;
+  std::vector<std::string> faults;
+};
+
+struct Traffic {
+  // Throws as Preamble::parse() does.
+  static Traffic parse(std::string_view text, std::string_view name, const ChipFacts& chip);
+
+  const PortPlan& port_of(const End& end) const;
+
+  std::string name;
+  const ChipFacts* chip = nullptr;
+  bool pages_64k = false;
+  double back_pressure = 0;  // the share of cycles in which an RTL block's outputs are held up
+  std::vector<Buffer> buffers;
+  std::vector<PortPlan> ports;
+  std::vector<End> ends;
+  std::vector<Phase> phases;
+};
+
+// Virtual addresses are handed out in slots, whose size is a multiple of every page's. Buffers that
+// name no address take the first ones, then come each port's work queues, then its CQs.
+inline constexpr std::uint64_t kSlotBytes = std::uint64_t{12} << 30;
+inline constexpr unsigned kBufferSlots = 4096;
+std::uint64_t slot_address(const ChipFacts& chip, Memory memory, unsigned slot);
+
+// Encodes the messages of one end, in the order in which they are posted.
+class Encoder {
+ public:
+  Encoder(Chip chip, std::uint32_t ring_entries) : chip_(chip), ring_entries_(ring_entries) {}
+
+  // Message `repeat` of `work`, on the `member`th of its QPs.
+  bench::Entries next(const Work& work, std::size_t member, std::uint64_t repeat);
+  std::uint64_t posted() const { return posted_; }
+
+ private:
+  Chip chip_;
+  std::uint32_t ring_entries_;
+  std::uint64_t posted_ = 0;
+  std::uint32_t rendezvous_ = 0;
+};
+
+}  // namespace hblsim::stress

@@ -1,0 +1,1 @@
+hblsim_add_test(hbl_perf_test SOURCES hbl_perf_test.cpp NEEDS hblsim hbl_perf first_write)

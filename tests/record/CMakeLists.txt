@@ -1,2 +1,0 @@
-hblsim_add_test(record_test SOURCES record_test.cpp LIBRARIES hblsim_sim NEEDS hblsim hbl_perf)
-target_compile_definitions(record_test PRIVATE HBLSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,0 +1,21 @@
+# Left out: the tests that hold the model's engines to their parameters, which RTL does not follow,
+# and one whose bound on a saturated PCIe link leaves no room for another order of the ports' DMA.
+hblsim_add_test(rtl_card_test SOURCES rtl_engines.cpp LIBRARIES hblsim_card_tests hblsim_rtl
+                PREFIX Rtl EXCLUDE *every_parameter_moves* *sum_of_its_parameters* *tlb_has_its_knee*
+                *bound_by_pcie*)
+
+hblsim_add_test(rtl_blocks_test
+                SOURCES agreement_test.cpp random_test.cpp blocks_rig.cpp ../sim/rig.cpp
+                LIBRARIES hblsim_rtl hblsim_testbench)
+
+set(example ${PROJECT_SOURCE_DIR}/rtl_model/example/my_cq_writer.sv)
+hblsim_add_rtl_plugin(my_cq_writer TOP my_cq_writer SOURCES ${example})
+hblsim_add_rtl_plugin(my_buggy_cq_writer TOP my_cq_writer SOURCES ${example}
+                      VERILATOR_ARGS -DFORGET_TO_WRAP)
+add_executable(crash_after_doorbell crash_after_doorbell.cpp)
+target_link_libraries(crash_after_doorbell PRIVATE hbl_raw)
+
+hblsim_add_test(rtl_command_test SOURCES command_test.cpp LIBRARIES fmt::fmt
+                NEEDS hblsim hbl_perf first_write crash_after_doorbell my_cq_writer
+                      my_buggy_cq_writer)
+target_compile_definitions(rtl_command_test PRIVATE HBLSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
