@@ -7,7 +7,7 @@
 
 namespace hblsim {
 
-// A row for each WQE, written as it completes. docs/formats.md describes the columns.
+// A row for each WQE, written as it completes. docs/reference/reports.md describes the columns.
 class WqeCsv : public WqeSink {
  public:
   explicit WqeCsv(const std::filesystem::path& path);

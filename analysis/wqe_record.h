@@ -1,4 +1,4 @@
-// Where one WQE's time went. docs/analysis.md defines the stages.
+// Where one WQE's time went. docs/reference/reports.md defines the stages.
 #pragma once
 
 #include <array>

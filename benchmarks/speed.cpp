@@ -1,5 +1,5 @@
 // ./dev bench [--rounds N] [ROW...]: hblsim's speed against its targets. A machine's speed drifts,
-// so each ratio is of runs made one after the other. docs/performance.md has the method.
+// so each ratio is of runs made one after the other. docs/internals/testing.md has the method.
 #include <fmt/core.h>
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// What the command line asked for, as it was typed. docs/command-line.md describes each option.
+// What the command line asked for, as it was typed. docs/reference/command-line.md describes each
+// option.
 #pragma once
 
 #include <optional>

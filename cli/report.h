@@ -1,4 +1,4 @@
-// What a finished run tells its user. docs/formats.md describes the JSON.
+// What a finished run tells its user. docs/reference/reports.md describes the JSON.
 #pragma once
 
 #include <cstdint>

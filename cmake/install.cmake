@@ -1,4 +1,4 @@
-# The installed tree; docs/install.md describes it. Its parts find each other by relative paths, so
+# The installed tree; see docs/guides/install.md. Its parts find each other by relative paths, so
 # the folders' names are fixed.
 set(CMAKE_INSTALL_MESSAGE LAZY)
 set(private lib/hblsim)

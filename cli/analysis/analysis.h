@@ -1,4 +1,4 @@
-// Where a run's time went, and what limited it. docs/analysis.md explains the figures.
+// Where a run's time went, and what limited it. docs/reference/reports.md explains the figures.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>

@@ -1,4 +1,4 @@
-// Results of benchmarks, from a board or from the model. docs/calibrate.md gives the formats.
+// Results of benchmarks, from a board or from the model. docs/guides/sweeps.md gives the formats.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,4 @@
-// What `hblsim doctor` tries. docs/doctor.md lists it.
+// What `hblsim doctor` tries. docs/guides/install.md lists it.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// What a stress campaign found, and its files. docs/stress.md describes them.
+// What a stress campaign found, and its files. docs/reference/testbench.md describes them.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,5 @@
-// A sweep on disk: its grid, and the report and output of each point. docs/formats.md describes it.
+// A sweep on disk: its grid, and the report and output of each point. docs/guides/sweeps.md
+// describes it.
 #pragma once
 
 #include <filesystem>

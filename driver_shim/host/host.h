@@ -1,4 +1,4 @@
-// Runs programs against a fake kernel, in lockstep with the model. See docs/lockstep.md.
+// Runs programs against a fake kernel, in lockstep with the model. See docs/reference/lockstep.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// System calls that fail on purpose. docs/checker.md gives the syntax.
+// System calls that fail on purpose. docs/reference/driver.md gives the syntax.
 #pragma once
 
 #include <cerrno>

@@ -1,4 +1,4 @@
-# A project of its own: copy this folder anywhere. docs/embedding.md explains it.
+# A project of its own: copy this folder anywhere. docs/guides/embedding.md explains it.
 cmake_minimum_required(VERSION 3.25)
 project(my_project C CXX)
 

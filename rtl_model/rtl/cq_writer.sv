@@ -2,7 +2,7 @@
 `include "hbl.svh"
 
 // Keeps each CQ's indices, and writes a CQE and then the producer index. It never overwrites.
-// docs/rtl-ports.md is the contract of its ports.
+// docs/internals/cq-writer.md is the contract of its ports.
 module cq_writer (
     input  logic clk_i,
     input  logic rst_ni,

@@ -2,7 +2,7 @@
 `include "hbl.svh"
 
 // One port's MMU: a TLB, and a walker with a cache of table lines. It serves one request at a time.
-// docs/rtl-ports.md is the contract of its ports.
+// docs/internals/mmu.md is the contract of its ports.
 module mmu (
     input  logic clk_i,
     input  logic rst_ni,

@@ -1,7 +1,7 @@
 `include "hbl.svh"
 
 // The owner of a port's QP contexts: a cache for requesters, one for responders, and the checks on
-// doorbells. docs/rtl-ports.md is the contract of its ports.
+// doorbells. docs/internals/qp-context.md is the contract of its ports.
 module qp_context (
     input  logic clk_i,
     input  logic rst_ni,

@@ -2,7 +2,7 @@
 `include "hbl.svh"
 
 // Reads runs of send entries, with up to eight reads in flight, and decodes one entry a cycle.
-// docs/rtl-ports.md is the contract of its ports.
+// docs/internals/wqe-fetch.md is the contract of its ports.
 module wqe_fetch (
     input  logic clk_i,
     input  logic rst_ni,

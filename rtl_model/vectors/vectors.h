@@ -9,7 +9,7 @@
 namespace hblsim::rtl {
 
 // Writes what each RTL instance takes and gives in each clock cycle, as $readmemh files.
-// vector_bench.sv plays them, and docs/replay.md describes them.
+// vector_bench.sv plays them, and docs/reference/rtl.md describes them.
 class Vectors {
  public:
   // Before any block has work. Throws if the folder cannot be made.

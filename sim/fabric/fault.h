@@ -1,4 +1,5 @@
-// What a --fault option asks for, and when it strikes. docs/fabric.md gives the syntax.
+// What a --fault option asks for, and when it is injected. docs/reference/fabric.md gives the
+// syntax.
 #pragma once
 
 #include <cstdint>

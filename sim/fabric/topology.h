@@ -23,7 +23,7 @@ struct Topology {
   static Topology loopback(const ChipFacts& chip);
   // Eight-card servers; card 8s + m is module m of server s.
   static Topology servers(const ChipFacts& chip, std::size_t count);
-  // docs/fabric.md gives the format.
+  // docs/reference/fabric.md gives the format.
   static Topology read(const ChipFacts& chip, const std::filesystem::path& path);
 
   std::vector<Site> sites;  // by card number

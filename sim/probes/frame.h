@@ -1,4 +1,5 @@
-// Packets as the bytes of Ethernet frames. docs/wire-format.md says which of them are our choice.
+// Packets as the bytes of Ethernet frames. docs/reference/fabric.md says which of them are our
+// choice.
 #pragma once
 
 #include <cstddef>

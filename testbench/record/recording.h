@@ -1,4 +1,4 @@
-// The file that --record writes. docs/replay.md gives its layout.
+// The file that --record writes. docs/reference/replay.md gives its layout.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// A traffic file, parsed: QPs, buffers and work that run with no program. docs/stress.md gives the
-// format.
+// A traffic file, parsed: QPs, buffers and work that run with no program.
+// docs/reference/testbench.md gives the format.
 #pragma once
 
 #include <cstdint>

@@ -171,12 +171,13 @@ TEST_F(Analysis, HugePagesTakeOneTlbEntryEach) {
 using LongStudies = Shell;
 
 TEST_F(LongStudies, TheDocumentedCommandsDrawThePlots) {
-  ok("sed -n '/^```sh/,/^```$/p' " HBLSIM_SOURCE_DIR "/docs/studies.md | grep -v '```' | bash -e",
+  ok("sed -n '/^## Five studies/,/^## Calibration/p' " HBLSIM_SOURCE_DIR
+     "/docs/guides/sweeps.md | sed -n '/^```sh/,/^```$/p' | grep -v '```' | bash -e",
      900);
   EXPECT_EQ(ok("ls */*.svg | wc -l"), "5\n");
   // The plots in the manual are of today's model.
   ok("for plot in */*.svg; do cmp $plot " HBLSIM_SOURCE_DIR
-     "/docs/studies/${plot%/*}.svg || exit; done");
+     "/docs/images/studies/${plot%/*}.svg || exit; done");
 }
 
 }  // namespace

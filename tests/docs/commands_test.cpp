@@ -97,18 +97,20 @@ void follow(const std::string& page, Counts expected) {
   EXPECT_EQ(counts.output_lines, expected.output_lines);
 }
 
-TEST(Docs, the_readme_runs_as_shown) { follow("README.md", {.run = 4, .left_out = 2}); }
+TEST(Docs, the_readme_runs_as_shown) {
+  follow("README.md", {.run = 6, .left_out = 1, .output_lines = 6});
+}
 
 TEST(Docs, the_pre_silicon_guide_runs_as_shown) {
-  follow("docs/pre-silicon.md", {.run = 11, .left_out = 1, .output_lines = 10});
+  follow("docs/guides/pre-silicon.md", {.run = 11, .left_out = 1, .output_lines = 10});
 }
 
 TEST(Docs, the_provider_guide_runs_as_shown) {
-  follow("docs/provider-development.md", {.run = 7, .output_lines = 5});
+  follow("docs/guides/provider-development.md", {.run = 7, .output_lines = 5});
 }
 
 TEST(Docs, the_performance_guide_runs_as_shown) {
-  follow("docs/performance-modelling.md", {.run = 7, .output_lines = 9});
+  follow("docs/guides/performance-modelling.md", {.run = 7, .output_lines = 9});
 }
 
 }  // namespace

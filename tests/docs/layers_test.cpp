@@ -1,5 +1,5 @@
-// Includes run the way that docs/architecture.md says. The build enforces that between targets, and
-// this test inside them.
+// Includes run the way that docs/internals/architecture.md says. The build enforces that between
+// targets, and this test inside them.
 #include <fnmatch.h>
 #include <gtest/gtest.h>
 
@@ -19,7 +19,8 @@ struct Layer {
 };
 
 std::vector<Layer> layers_of(const std::string& top) {
-  const std::vector<std::string> prose = Page(source_dir() / "docs/architecture.md").prose;
+  const std::vector<std::string> prose =
+      Page(source_dir() / "docs/internals/architecture.md").prose;
   std::vector<Layer> layers;
   auto line = std::ranges::find(prose, "| In `" + top + "` | Holds |");
   if (line != prose.end()) ++line;
@@ -58,7 +59,9 @@ int check_includes(const std::string& top) {
   return checked;
 }
 
-TEST(Docs, includes_run_one_way_in_the_model) { EXPECT_GE(check_includes("sim/"), 400); }
+TEST(Docs, includes_run_one_way_in_the_model) { EXPECT_GE(check_includes("sim/"), 280); }
+
+TEST(Docs, includes_run_one_way_in_the_testbench) { EXPECT_GE(check_includes("testbench/"), 50); }
 
 TEST(Docs, includes_run_one_way_in_the_kernel) {
   EXPECT_GE(check_includes("driver_shim/kernel/"), 140);

@@ -1,4 +1,5 @@
-// Every relative link of the manual leads to a file, and to a heading if it names one.
+// Every relative link of the manual leads to a file, and to a heading if it names one. Every
+// source file that it names exists.
 #include <gtest/gtest.h>
 
 #include <cctype>
@@ -55,6 +56,14 @@ std::vector<fs::path> pages_under_docs() {
   return pages;
 }
 
+// It starts in a folder at the top of the source tree, and is no command or pattern.
+bool is_source_path(const std::string& name) {
+  const std::size_t slash = name.find('/');
+  return slash != std::string::npos && name.find_first_of(" *") == std::string::npos &&
+         std::islower(name[0]) != 0 && !name.starts_with("build") &&
+         fs::is_directory(source_dir() / name.substr(0, slash));
+}
+
 TEST(Docs, every_link_leads_somewhere) {
   std::vector<fs::path> pages = pages_under_docs();
   pages.insert(pages.end(), {source_dir() / "README.md", source_dir() / "waves/README.md"});
@@ -71,6 +80,20 @@ TEST(Docs, every_link_leads_somewhere) {
   }
   EXPECT_GE(files, 150);
   EXPECT_GE(headings, 50);
+}
+
+TEST(Docs, every_source_path_exists) {
+  int paths = 0;
+  for (const fs::path& page : pages_under_docs()) {
+    for (const std::string& line : Page(page).prose) {
+      for (const std::string& name : enclosed(line, "`", "`")) {
+        if (!is_source_path(name)) continue;
+        ++paths;
+        EXPECT_TRUE(fs::exists(source_dir() / name)) << page << " names " << name;
+      }
+    }
+  }
+  EXPECT_GE(paths, 120);
 }
 
 TEST(Docs, the_readme_lists_every_page) {

@@ -1,5 +1,5 @@
-// What hblsim parses. docs/testing.md describes each target. Whatever ends the process, hangs or
-// throws in one of these is a finding.
+// What hblsim parses. docs/internals/testing.md describes each target. Whatever ends the process,
+// hangs or throws in one of these is a finding.
 #pragma once
 
 #include "tests/fuzz/choices.h"

@@ -1,5 +1,5 @@
 // How many cycles the model's engines take, against the RTL. The test prints the table in
-// docs/rtl.md.
+// docs/reference/rtl.md.
 #include <cmath>
 
 #include "tests/rtl_model/blocks_rig.h"

@@ -1,4 +1,4 @@
-// The soak's program; docs/soak.md gives the method.
+// The soak's program; docs/internals/testing.md gives the method.
 //
 //   soak_guest SIMULATOR_PID SEED ROUNDS WQES
 //

@@ -90,7 +90,7 @@ TEST_F(Stress, RefusesWhatItCannotDo) {
 }
 
 TEST_F(Stress, TheManualHasTheWholeTestPlan) {
-  const std::string manual = read_file(kSource + "/docs/stress.md");
+  const std::string manual = read_file(kSource + "/docs/reference/testbench.md");
   for (const Chip chip : {Chip::kGaudi2, Chip::kGaudi3}) {
     for (const stress::PlanPoint& point : stress::test_plan(chip)) {
       const std::string tail = point.name.substr(point.name.find('.') + 1);
