@@ -7,8 +7,18 @@
 
 namespace hblsim {
 
+using formats::roce::Operation;
+
 Time IdleTimes::translation(std::uint32_t lookups) const {
   return card_.cycles(std::uint64_t{lookups} * card_.mmu.hit_cycles);
+}
+
+// On `next`, the keys of a whole request are checked as it begins, and then those of each packet.
+Time IdleTimes::payload_translation(const PacketHeader& packet) const {
+  const std::uint32_t lookups = packet.journey.read.lookups;
+  if (!on_next() || lookups == 0) return translation(lookups);
+  return translation(lookups) +
+         (packet.is_request() && packet.standard.opcode.first ? 2 : 1) * key();
 }
 
 Time IdleTimes::datapath(std::uint32_t bytes) const {
@@ -25,7 +35,7 @@ Time IdleTimes::read(std::uint64_t bytes, bool on_host) const {
 }
 
 Time IdleTimes::fetch(PathProbe::Entries entries) const {
-  return translation(1) + read(entries.bytes, entries.on_host) +
+  return translation(on_next() ? 0 : 1) + read(entries.bytes, entries.on_host) +
          card_.cycles(entries.count * card_.wqe_fetch.entry_cycles);
 }
 
@@ -50,27 +60,38 @@ Time IdleTimes::flight(const PacketHeader& packet) const {
 Time IdleTimes::remote_write(const PacketHeader& packet) const {
   const AccessTrace& trace = packet.journey.write;
   const std::uint64_t passes = packet.reduction && !trace.on_host ? 2 : 1;
+  const Time parsing = card_.cycles(card_.rx.packet_cycles) + context();
   const Time memory =
       translation(trace.lookups) + write(passes * packet.payload_bytes, trace.on_host);
-  return card_.cycles(card_.rx.packet_cycles) + context() +
-         std::max(datapath(packet.payload_bytes), memory);
+  if (!on_next()) return parsing + std::max(datapath(packet.payload_bytes), memory);
+
+  const formats::roce::Opcode& opcode = packet.standard.opcode;
+  if (opcode.is_atomic()) return parsing + key() + translation(1) + read(8, true);
+  // A packet that needs a receive entry is parsed again when that has been read.
+  const bool takes_entry = opcode.is(Operation::kSend) ? opcode.first : opcode.immediate;
+  return parsing + (packet.payload_bytes != 0 ? key() + memory : Time{0}) +
+         (takes_entry ? read(sizeof(formats::next::ReceiveWqe), true) + context() + parsing
+                      : Time{0});
 }
 
 Time IdleTimes::ack(const PacketHeader& request) const {
-  const PacketHeader reply{
-      .kind = request.kind == PacketKind::kFetchAdd ? PacketKind::kAtomicAck : PacketKind::kAck,
-      .ecn_capable = request.ecn_capable,
-      .encap = request.encap};
+  const bool atomic = request.kind == PacketKind::kFetchAdd || request.standard.opcode.is_atomic();
+  const PacketHeader reply{.kind = atomic ? PacketKind::kAtomicAck : PacketKind::kAck,
+                           .ecn_capable = request.ecn_capable,
+                           .encap = request.encap};
+  const Time result = atomic && on_next() ? key() + translation(1) + write(8, true) : Time{0};
   return card_.cycles(card_.tx.packet_cycles + card_.rx.packet_cycles) + serialisation(reply) +
-         flight(reply) + context();
+         flight(reply) + context() + result;
 }
 
 Time IdleTimes::retirement(PathProbe::Entries entries) const {
+  if (entries.count == 0) return Time{0};
   return translation(1) + read(entries.bytes, entries.on_host) + context();
 }
 
 Time IdleTimes::cqe() const {
-  return card_.cycles(card_.cq_writer.cycles) + write(formats::cqe::kBytes, true) +
+  const std::size_t bytes = on_next() ? sizeof(formats::next::Cqe) : formats::cqe::kBytes;
+  return card_.cycles(card_.cq_writer.cycles) + write(bytes, true) +
          write(sizeof(std::uint32_t), true) + pcie();
 }
 

@@ -17,9 +17,9 @@ class IdleTimes {
   Time context() const { return card_.cycles(card_.qp_context.hit_cycles); }
   Time pick() const { return card_.cycles(card_.scheduler.cycles) + context(); }
   Time build() const { return context() + card_.cycles(card_.tx.packet_cycles); }
-  Time translation(std::uint32_t lookups) const;
 
   Time fetch(PathProbe::Entries entries) const;
+  Time payload_translation(const PacketHeader& packet) const;
   Time payload_read(const PacketHeader& packet) const;
   Time serialisation(const PacketHeader& packet) const;
   // From a frame's last bit leaving one MAC until it is through the other.
@@ -30,6 +30,9 @@ class IdleTimes {
   Time cqe() const;
 
  private:
+  bool on_next() const { return card_.chip->chip == Chip::kNext; }
+  Time key() const { return card_.cycles(card_.next.key_hit_cycles); }
+  Time translation(std::uint32_t lookups) const;
   Time datapath(std::uint32_t bytes) const;
   Time read(std::uint64_t bytes, bool on_host) const;
   Time write(std::uint64_t bytes, bool on_host) const;

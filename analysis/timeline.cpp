@@ -57,8 +57,7 @@ Timeline::Lane Timeline::take_lane(PortId port, Role role, Time start, Time end)
   Lane lane{1 + port.card * formats::regs::kPorts + port.port, next_tid_};
   if (!lanes_.contains(lane.pid)) {
     add_event('M', lane,
-              fmt::format(R"("name":"process_name","args":{{"name":"hbl_{} port {}"}})", port.card,
-                          port.port + 1));
+              fmt::format(R"("name":"process_name","args":{{"name":"{}"}})", to_string(port)));
   }
   Lanes& lanes = lanes_[lane.pid][role];
   if (!lanes.empty() && lanes.top().first <= start) {
@@ -86,7 +85,7 @@ void Timeline::take(const WqeRecord& wqe) {
   Time last_middle = start;
   for (const WqeRecord::Leg& leg : std::span(wqe.legs).first(wqe.leg_count)) {
     const auto stage = static_cast<std::size_t>(leg.stage);
-    const Lane lane = leg.stage == Stage::kRemoteWrite && wqe.responder
+    const Lane lane = leg.stage == Stage::kRemoteWrite && wqe.responder && wqe.operation != "read"
                           ? take_lane(wqe.responder->port, Role::kResponder, start, leg.end)
                           : home;
     add_slice(lane, kStageNames[stage], start, leg.end,

@@ -6,26 +6,26 @@
 
 #include "sim/card.h"
 #include "sim/fabric/cluster.h"
-#include "sim/port/port_core.h"
+#include "sim/port/port.h"
 
 namespace hblsim {
 
 using formats::regs::kPorts;
 
 std::string Load::place() const {
-  return port ? fmt::format("hbl_{} port {}", card, *port + 1) : fmt::format("hbl_{}", card);
+  return port ? to_string(PortId{card, *port}) : fmt::format("hbl_{}", card);
 }
 
 Utilisation::Utilisation(Cluster& cluster, const CardParams& params, Probes& probes)
     : params_(params), cards_(cluster.sites().size()) {
   for (unsigned number = 0; number < cards_.size(); ++number) {
     CardState& card = cards_[number];
-    Bus& bus = cluster.card(number).core(0).card.bus;
+    Bus& bus = cluster.card(number).core(0).services.card.bus;
     card.meters = {{"pcie_to_host", &bus.pcie().to_host()},
                    {"pcie_from_host", &bus.pcie().from_host()},
                    {"hbm", &bus.hbm().channels()}};
     for (unsigned port = 0; port < kPorts; ++port) {
-      const nic::PortCore& core = cluster.card(number).core(port);
+      const nic::PortServices& core = cluster.card(number).core(port).services;
       PortState& state = card.ports.emplace_back();
       state.counters = &core.counters;
       for (const auto& meter : core.meters) state.meters.push_back({meter.name, meter.resource});
@@ -69,7 +69,7 @@ void Utilisation::wqe(PortId where, std::uint32_t qpn, std::uint32_t /*index*/, 
 }
 
 void Utilisation::sent(PortId where, const Packet& packet, Time at) {
-  if (!packet.is_request()) return read_meters(where);
+  if (!packet.carries_data()) return read_meters(where);
   const Time onto_wire =
       at - params_.mac.latency - transfer_time(packet.wire_bytes(), params_.port_gbps);
   const double held_ns = to_ns(onto_wire - packet.journey.built);

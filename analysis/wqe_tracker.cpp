@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "sim/core/psn.h"
+#include "sim/next/rings.h"
+#include "sim/next/work.h"
 
 namespace hblsim {
 namespace {
@@ -25,6 +27,20 @@ std::string_view operation_of(const PacketHeader& packet) {
   }
 }
 
+// Its packets do not say all this, as a Gaudi's do.
+void describe_next(WqeRecord& record, Probe::Raw raw) {
+  constexpr auto kOperations = std::to_array<std::string_view>(
+      {"write", "write_imm", "send", "send_imm", "read", "compare_swap", "fetch_add"});
+  const next::hw::SendWqe entry = next::Rings::decode_send(raw, {}, 0).wqe;
+  const auto opcode = static_cast<std::size_t>(entry.opcode);
+  if (opcode < kOperations.size()) record.operation = kOperations[opcode];
+  if (entry.opcode <= next::hw::Opcode::kRead) record.bytes = next::request_bytes(entry);
+}
+
+bool is_datagram(const PacketHeader& packet) {
+  return packet.standard.opcode.service == formats::roce::Service::kUd;
+}
+
 }  // namespace
 
 void WqeTracker::Wqe::advance(Stage stage, Time to, Time service) {
@@ -41,6 +57,10 @@ void WqeTracker::Wqe::advance(Stage stage, Time to, Time service) {
   record.legs[record.leg_count - 1] = {leg, to};
 }
 
+void WqeTracker::Queue::reach(std::uint32_t index) {
+  while (!doorbells.empty() && doorbells.front().pi == index) doorbells.pop();
+}
+
 // The indices are consecutive, but for one wrap.
 WqeTracker::Wqe* WqeTracker::Queue::find(std::uint32_t index) {
   if (open.empty()) return nullptr;
@@ -50,6 +70,11 @@ WqeTracker::Wqe* WqeTracker::Queue::find(std::uint32_t index) {
     if (place < open.size() && open[place].record.index == index) return &open[place];
   }
   return nullptr;
+}
+
+WqeTracker::Wqe WqeTracker::Queue::close_first() {
+  if (acknowledged != 0) --acknowledged;
+  return open.pop();
 }
 
 WqeTracker::WqeTracker(const CardParams& card, const FabricParams& fabric, Probes& probes)
@@ -62,12 +87,16 @@ WqeTracker::Queue& WqeTracker::queue_of(PortId where, std::uint32_t qpn) {
   return queues_[qp_key(where, qpn)];
 }
 
+WqeTracker::Queue& WqeTracker::sending_queue(const Packet& packet) {
+  return queue_of(packet.journey.sender,
+                  packet.is_request() ? packet.source_qpn : packet.destination_qpn);
+}
+
 WqeTracker::Wqe* WqeTracker::sender_of(const Packet& packet) {
-  if (!packet.is_request()) return nullptr;
-  const PacketTrace& journey = packet.journey;
-  Wqe* const found = queue_of(journey.sender, packet.source_qpn).find(journey.wqe_index);
+  if (!packet.carries_data()) return nullptr;
+  Wqe* const found = sending_queue(packet).find(packet.journey.wqe_index);
   // A late duplicate may belong to an earlier WQE of the same index.
-  return found != nullptr && found->begun <= journey.built ? found : nullptr;
+  return found != nullptr && found->begun <= packet.journey.built ? found : nullptr;
 }
 
 void WqeTracker::rung(PortId where, std::uint32_t qpn, std::uint32_t pi, Time arrived,
@@ -80,13 +109,15 @@ void WqeTracker::fetched(PortId where, std::uint32_t qpn, Entries entries, Time 
   queue_of(where, qpn).fetch = {entries, asked, at};
 }
 
-void WqeTracker::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw /*swqe*/, Time at) {
+void WqeTracker::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) {
   Queue& queue = queue_of(where, qpn);
   if (queue.find(index) != nullptr) return;
-  while (!queue.doorbells.empty() && queue.doorbells.front().pi == index) queue.doorbells.pop();
+  queue.reach(index);
 
   ++unfinished_;
+  queue.healthy_since = std::min(queue.healthy_since, at);
   Wqe& fresh = queue.open.push({.record = {where, qpn, index}, .begun = at});
+  if (swqe.size() == sizeof(next::hw::SendWqe)) describe_next(fresh.record, swqe);
   if (queue.doorbells.empty()) {
     // A read endpoint's entries come from its peer, with no doorbell.
     fresh.record.start = fresh.record.end = queue.fetch.asked;
@@ -101,35 +132,64 @@ void WqeTracker::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw /
   fresh.advance(Stage::kScheduling, at, idle_.build());
 }
 
+void WqeTracker::read_payload(Wqe& owner, const Packet& packet) const {
+  const PacketTrace& journey = packet.journey;
+  owner.advance(Stage::kScheduling, journey.built, idle_.build());
+  owner.advance(Stage::kTranslation, journey.read.translated, idle_.payload_translation(packet));
+  owner.advance(Stage::kPayloadRead, journey.ready, idle_.payload_read(packet));
+}
+
+// A datagram's WQE ends before its packet is on the wire.
+void WqeTracker::buffered(PortId /*where*/, const Packet& packet) {
+  Wqe* const owner = is_datagram(packet) ? sender_of(packet) : nullptr;
+  if (owner == nullptr) return;
+  read_payload(*owner, packet);
+  ++owner->record.packets;
+}
+
 void WqeTracker::sent(PortId /*where*/, const Packet& packet, Time at) {
-  Wqe* const owner = sender_of(packet);
+  Wqe* const owner = is_datagram(packet) ? nullptr : sender_of(packet);
   if (owner == nullptr) return;
   WqeRecord& record = owner->record;
-  if (record.packets != 0 && !psn::before(owner->last_psn, packet.psn)) {
+  owner->reliable = true;
+  // A read's request and the first packet of its answer have the same PSN.
+  const bool repeats = packet.kind == PacketKind::kStandard
+                           ? packet.journey.resent
+                           : record.packets != 0 && !psn::before(owner->last_psn, packet.psn);
+  if (repeats) {
     ++record.resent_packets;
     owner->recovering = true;
     return;
   }
-  const PacketTrace& journey = packet.journey;
-  if (std::exchange(owner->recovering, false)) owner->advance(Stage::kWire, journey.built, {});
-  owner->advance(Stage::kScheduling, journey.built, idle_.build());
-  owner->advance(Stage::kTranslation, journey.read.translated,
-                 idle_.translation(journey.read.lookups));
-  owner->advance(Stage::kPayloadRead, journey.ready, idle_.payload_read(packet));
+  if (std::exchange(owner->recovering, false))
+    owner->advance(Stage::kWire, packet.journey.built, {});
+  read_payload(*owner, packet);
   owner->advance(Stage::kWire, at - idle_.mac(), idle_.serialisation(packet));
   owner->last_psn = packet.psn;
+  ++record.packets;
+  if (packet.kind == PacketKind::kStandard) return;
   record.operation = operation_of(packet);
   record.bytes = packet.message_bytes;
-  ++record.packets;
 }
 
 void WqeTracker::executed(PortId where, const Packet& packet, Time at) {
-  Wqe* const owner = packet.journey.last ? sender_of(packet) : nullptr;
+  if (is_datagram(packet)) {
+    completed_bytes_ += packet.payload_bytes;
+    return;
+  }
+  Wqe* const owner = sender_of(packet);
+  const bool abandoned =
+      owner == nullptr && packet.journey.built < sending_queue(packet).healthy_since;
+  if (owner != nullptr || abandoned) in_flight_bytes_ += packet.payload_bytes;
   if (owner == nullptr) return;
+  owner->delivered_bytes += packet.payload_bytes;
+  if (!packet.journey.last) return;
   owner->advance(Stage::kWire, packet.journey.arrived, idle_.flight(packet));
+  if (packet.is_request()) owner->record.responder = {where, packet.destination_qpn};
+  // A read's data takes the same stages back, and needs no acknowledgement.
+  if (packet.standard.opcode.is(formats::roce::Operation::kRead)) return;
   owner->advance(Stage::kRemoteWrite, at, idle_.remote_write(packet));
-  owner->record.responder = {where, packet.destination_qpn};
-  owner->ack_service = idle_.ack(packet);
+  owner->ack_service = packet.is_request() ? idle_.ack(packet) : Time{0};
 }
 
 void WqeTracker::acknowledged(PortId where, std::uint32_t qpn, std::uint32_t first_unacked_psn,
@@ -138,8 +198,8 @@ void WqeTracker::acknowledged(PortId where, std::uint32_t qpn, std::uint32_t fir
   for (std::size_t i = queue.acknowledged; i < queue.open.size(); ++i) {
     Wqe& next = queue.open[i];
     if (next.record.packets == 0) continue;  // a NOP, or not yet on the wire
-    if (!next.record.responder || !psn::before(next.last_psn, first_unacked_psn)) break;
-    next.advance(Stage::kAck, at, next.ack_service);
+    if (!next.ack_service || !psn::before(next.last_psn, first_unacked_psn)) break;
+    next.advance(Stage::kAck, at, *next.ack_service);
     queue.acknowledged = i + 1;
   }
 }
@@ -150,11 +210,17 @@ void WqeTracker::retiring(PortId /*where*/, std::uint32_t /*qpn*/, Entries entri
   wants_cqe_ = wants_cqe;
 }
 
+void WqeTracker::failed(PortId where, std::uint32_t qpn, std::uint32_t index) {
+  Queue& queue = queue_of(where, qpn);
+  queue.healthy_since = kNever;
+  if (queue.open.empty()) return queue.reach(index);
+  if (queue.open.front().record.index == index) queue.close_first();
+}
+
 void WqeTracker::retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) {
   Queue& queue = queue_of(where, qpn);
   if (queue.open.empty() || queue.open.front().record.index != index) return;
-  Wqe done = queue.open.pop();
-  if (queue.acknowledged != 0) --queue.acknowledged;
+  Wqe done = queue.close_first();
   done.advance(Stage::kCqe, at, retirement_service_);
   done.record.signalled = wants_cqe_;
   if (!wants_cqe_) return finish(done);
@@ -173,6 +239,8 @@ void WqeTracker::closed(PortId where, std::uint32_t qpn) { queues_.erase(qp_key(
 
 void WqeTracker::finish(const Wqe& done) {
   --unfinished_;
+  in_flight_bytes_ -= done.delivered_bytes;
+  if (done.reliable) completed_bytes_ += done.record.bytes;
   for (WqeSink* sink : sinks_) sink->take(done.record);
 }
 

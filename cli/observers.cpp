@@ -4,12 +4,10 @@ namespace hblsim::cli {
 
 Observers::Observers(const RunOptions& options, const Settings& settings, Cluster& cluster,
                      Log& log, Probes& probes)
-    : trace_log(settings.chip(), log) {
-  const bool analysed = Analysis::wanted(options, settings.chip());
-  probes.add(active_time);
+    : active_time(probes), trace_log(settings.chip(), log) {
   if (trace_log.wanted()) probes.add(trace_log);
   if (options.pcap) probes.add(capture.emplace(*options.pcap));
-  if (analysed) analysis.emplace(options, settings, cluster, active_time, probes);
+  if (Analysis::wanted(options)) analysis.emplace(options, settings, cluster, active_time, probes);
   if (options.report) report.emplace(*options.report);
   if (options.html) html.emplace(*options.html);
   if (report || html) probes.add(trace_hash);

@@ -49,12 +49,6 @@ constexpr auto kCounters = std::to_array<Counter>({
     {"tlb_misses", &PortCounters::tlb_misses},
 });
 
-double goodput_gbps(const FinishedRun& run) {
-  const double ns = to_ns(run.observers.active_time.length());
-  return ns == 0 ? 0
-                 : static_cast<double>(run.cluster.total(&PortCounters::payload_bytes)) * 8 / ns;
-}
-
 void add_mac(Json& port, const std::string& direction, const MacCounters& mac) {
   port[direction + "_frames"] = mac.frames;
   port[direction + "_bytes"] = mac.octets;
@@ -124,7 +118,8 @@ std::string json_report(const FinishedRun& run) {
   report["sim_time_ns"] = to_ns(now());
   report["active_start_ns"] = to_ns(run.observers.active_time.start());
   report["active_time_ns"] = to_ns(run.observers.active_time.length());
-  report["goodput_gbps"] = goodput_gbps(run);
+  report["goodput_gbps"] = run.observers.active_time.goodput_gbps();
+  report["delivered_bytes"] = run.observers.active_time.delivered_bytes();
   for (const Counter& counter : kCounters) report[counter.name] = run.cluster.total(counter.member);
   if (run.observers.analysis) run.observers.analysis->add_to(report);
 

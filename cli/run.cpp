@@ -168,6 +168,8 @@ int run(const RunOptions& options, Workload& workload) {
     fmt::print(stderr, "hblsim: --strict fails the run: warnings: {}\n", log.warnings());
     result.status = host::kSimulatorFailed;
   }
+  if (observers.analysis && !observers.analysis->check_invariants())
+    result.status = host::kSimulatorFailed;
 
   const std::chrono::duration<double> wall_time = std::chrono::steady_clock::now() - started;
   const FinishedRun run{settings, cluster, calls,          observers,        launch,

@@ -18,7 +18,7 @@ void Adapter::Feed::schedule(Time at) {
 }
 
 Adapter::Adapter(const Placement& placement)
-    : port_(placement.port),
+    : qps_(placement.qps),
       period_(port_.params.cycles(1)),
       harness_(placement.harness),
       block_(placement.block),
@@ -36,7 +36,7 @@ void Adapter::drain(OutChannel& channel, std::function<void()> take) {
 
 Resource& Adapter::meter(std::string_view name) {
   Resource& own = meters_.emplace_front();
-  for (nic::PortCore::Meter& each : port_.meters) {
+  for (nic::PortServices::Meter& each : port_.meters) {
     if (each.name == name) each.resource = &own;
   }
   return own;

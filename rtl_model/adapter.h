@@ -78,7 +78,8 @@ class Adapter {
   // The block has done something for its callers, so it is not stuck in a loop.
   void note_progress() { cycles_without_progress_ = 0; }
 
-  nic::PortCore& port_;
+  gaudi::QpTable& qps_;
+  nic::PortServices& port_ = qps_.port;
   const Time period_;
   // Memory reads whose data is not yet in a Source. While there are any, silence is no hang.
   unsigned reads_in_flight_ = 0;

@@ -7,6 +7,7 @@
 #include "rtl_model/blocks/blocks.h"
 #include "sim/card.h"
 #include "sim/config/text.h"
+#include "sim/gaudi/port.h"
 
 namespace hblsim::rtl {
 namespace {
@@ -74,9 +75,9 @@ void note_ignored_parameters(const Harness& harness, const CardParams& given, Lo
 
 std::string Mismatch::text() const {
   return fmt::format(
-      "RTL mismatch at {:.3f} ns in {} of hbl_{} port {}\n"
+      "RTL mismatch at {:.3f} ns in {} of {}\n"
       "  transaction  {}\n  field        {}\n  expected     {}\n  actual       {}",
-      to_ns(at), block, where.card, where.port + 1, transaction, field, expected, actual);
+      to_ns(at), block, to_string(where), transaction, field, expected, actual);
 }
 
 Harness::Harness(const std::vector<std::string>& specs, const CardParams& params, Log& log,
@@ -116,8 +117,8 @@ void Harness::install(Card& card) {
   for (std::size_t block = 0; block < kBlocks.size(); ++block) {
     if (plugins_[block] == nullptr) continue;
     for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
-      sockets_.push_back(
-          kTypes[block]->install({*this, card.core(port), kBlocks[block], *plugins_[block]}));
+      gaudi::QpTable& qps = dynamic_cast<gaudi::Port&>(card.core(port)).qps;
+      sockets_.push_back(kTypes[block]->install({*this, qps, kBlocks[block], *plugins_[block]}));
     }
   }
 }

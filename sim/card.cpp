@@ -53,17 +53,17 @@ Time Card::access_host(bool write, std::uint64_t address, std::span<std::uint8_t
   return Time{delay.value()};
 }
 
-FrameSink& Card::input(unsigned port) { return parts_->port(port).mac(); }
+FrameSink& Card::input(unsigned port) { return parts_->port(port).mac; }
 
 FrameSink& Card::connect(unsigned port, FrameSink& cable) {
-  parts_->port(port).mac().plug(cable);
+  parts_->port(port).mac.plug(cable);
   return input(port);
 }
 
-void Card::set_link(unsigned port, bool up) { parts_->port(port).mac().set_link(up); }
+void Card::set_link(unsigned port, bool up) { parts_->port(port).mac.set_link(up); }
 
 const formats::regs::PortCounters& Card::counters(unsigned port) const {
-  return parts_->port(port).core().counters;
+  return parts_->port(port).services.counters;
 }
 
 std::vector<std::string> Card::waiting_qps() const { return parts_->waiting_qps(); }
@@ -73,19 +73,25 @@ void Card::peek_registers(std::uint64_t address, std::span<std::uint8_t> into) {
 }
 
 void Card::peek_memory(std::uint64_t bus_address, std::span<std::uint8_t> into) {
-  Hbm& hbm = core(0).card.bus.hbm();
+  Hbm& hbm = core(0).services.card.bus.hbm();
   if (hbm.contains(bus_address)) return hbm.bytes().read(bus_address, into);
   access_host(false, bus_address, into);
 }
 
-nic::PortCore& Card::core(unsigned port) { return parts_->port(port).core(); }
+nic::Port& Card::core(unsigned port) { return parts_->port(port); }
 
 void Card::stall(unsigned port, std::string_view engine, std::function<Time()> hold) {
-  parts_->port(port).stall(engine, std::move(hold));
+  // An engine may have several seams, and `hold` may be counting.
+  const auto shared = [one = std::make_shared<nic::Port::Hold>(std::move(hold))] {
+    return (*one)();
+  };
+  if (!core(port).stall(engine, shared)) {
+    throw std::invalid_argument(fmt::format("no engine is named '{}'", engine));
+  }
 }
 
 void Card::fail_translations(unsigned port, std::function<bool()> fails) {
-  core(port).dma.fail_translations(std::move(fails));
+  core(port).services.dma.fail_translations(std::move(fails));
 }
 
 }  // namespace hblsim

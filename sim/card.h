@@ -1,4 +1,4 @@
-// One Gaudi card, as a black box: registers in, DMA and interrupts out, and 24 Ethernet ports.
+// One card, as a black box: registers in, DMA and interrupts out, and 24 Ethernet ports.
 #pragma once
 
 #include <tlm_utils/simple_initiator_socket.h>
@@ -23,7 +23,7 @@ namespace hblsim {
 
 class CardParts;
 namespace nic {
-struct PortCore;
+class Port;
 }
 
 class Card : public sc_core::sc_module {
@@ -62,8 +62,8 @@ class Card : public sc_core::sc_module {
   void peek_registers(std::uint64_t address, std::span<std::uint8_t> into);
   void peek_memory(std::uint64_t bus_address, std::span<std::uint8_t> into);
 
-  // A port's seams and surroundings, for putting another engine in place of one of the model's.
-  nic::PortCore& core(unsigned port);
+  // Internal: a port's engines and seams, for RTL and for observers that look inside.
+  nic::Port& core(unsigned port);
 
   // Fault injection. `hold` is asked once for each request that crosses the seam into `engine`, and
   // that request and those behind it wait so long. Throws std::invalid_argument for a name that is

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "sim/core/register_block.h"
-#include "sim/gaudi/gaudi_port.h"
+#include "sim/gaudi/port.h"
 #include "sim/next/card_registers.h"
 
 namespace hblsim {
@@ -12,9 +12,10 @@ namespace {
 
 namespace regs = formats::regs;
 
-std::unique_ptr<nic::ChipRegisters> chip_registers(const nic::CardServices& card) {
-  if (card.params.chip->chip == Chip::kNext) return std::make_unique<next::CardRegisters>(card);
-  return std::make_unique<nic::GaudiRegisters>(card);
+std::unique_ptr<nic::ChipRegisters> chip_registers(unsigned index, const nic::CardServices& card) {
+  if (card.params.chip->chip == Chip::kNext)
+    return std::make_unique<next::CardRegisters>(index, card);
+  return std::make_unique<gaudi::CardRegisters>(index, card);
 }
 
 bool in_hbm_window(const ChipFacts& chip, std::uint64_t address, std::size_t bytes) {
@@ -46,13 +47,9 @@ CardParts::CardParts(unsigned index, const CardParams& params, Log& log, const P
                                                params_.event_queue.interrupt_latency);
                 },
                 [this](VirtualAddress where) { record_fault(where); }},
-      chip_(chip_registers(services_)),
+      chip_(chip_registers(index, services_)),
       stores_([this](const PostedStore& store) { deliver(store); }) {
   params.validate();
-  ports_.reserve(regs::kPorts);
-  for (unsigned number = 0; number < regs::kPorts; ++number) {
-    ports_.push_back(chip_->make_port({index, number}));
-  }
 }
 
 bool CardParts::read(std::uint64_t address, std::span<std::uint8_t> into) {
@@ -66,9 +63,9 @@ bool CardParts::read(std::uint64_t address, std::span<std::uint8_t> into) {
   }
   if (const auto where = port_address(address)) {
     nic::Port& target = port(where->port);
-    const regs::PortStatus status{target.mac().link_up() ? 1U : 0U};
+    const regs::PortStatus status{target.mac.link_up() ? 1U : 0U};
     if (decode_read(regs::kPortStatus, status, where->offset, into) ||
-        decode_read(regs::kPortCounters, target.core().counters, where->offset, into)) {
+        decode_read(regs::kPortCounters, target.services.counters, where->offset, into)) {
       return true;
     }
   } else if (address >= regs::port_window(0)) {
@@ -125,7 +122,8 @@ bool CardParts::write_card_block(std::uint64_t address, std::span<const std::uin
 }
 
 void CardParts::invalidate(const regs::Invalidate& range) {
-  for (const auto& each : ports_) each->core().seams.mmu.send(range, now());
+  for (unsigned number = 0; number < regs::kPorts; ++number)
+    port(number).services.seams.mmu.send(range, now());
 }
 
 void CardParts::deliver(const PostedStore& store) {
@@ -140,8 +138,8 @@ void CardParts::deliver(const PostedStore& store) {
 
 std::vector<std::string> CardParts::waiting_qps() const {
   std::vector<std::string> lines;
-  for (const auto& each : ports_) each->describe_waits(lines);
-  chip_->describe_waits(lines);
+  for (unsigned number = 0; number < regs::kPorts; ++number)
+    chip_->port(number).describe_waits(lines);
   return lines;
 }
 

@@ -20,7 +20,7 @@ class CardParts {
   bool read(std::uint64_t address, std::span<std::uint8_t> into);
   bool write(std::uint64_t address, std::span<const std::uint8_t> from, Time at);
 
-  nic::Port& port(unsigned number) { return *ports_.at(number); }
+  nic::Port& port(unsigned number) { return chip_->port(number); }
   std::vector<std::string> waiting_qps() const;
 
  private:
@@ -43,7 +43,6 @@ class CardParts {
   TimedQueue<unsigned> interrupts_;
   nic::CardServices services_;
   std::unique_ptr<nic::ChipRegisters> chip_;
-  std::vector<std::unique_ptr<nic::Port>> ports_;
 
   TimedQueue<PostedStore> stores_;
   SparseMemory last_written_;

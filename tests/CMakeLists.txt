@@ -29,9 +29,10 @@ function(hblsim_add_test name)
     list(APPEND options TEST_PREFIX ${arg_PREFIX})
   endif()
   string(JOIN : left_out "Long*:*/Long*" ${arg_EXCLUDE})
-  gtest_discover_tests(${name} TEST_FILTER "-${left_out}" ${options} PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} TEST_FILTER "-${left_out}" ${options}
+                       PROPERTIES TIMEOUT 300 ENVIRONMENT HBLSIM_CHECK_INVARIANTS=1)
   gtest_discover_tests(${name} TEST_FILTER "Long*:*/Long*" ${options}
-                       PROPERTIES TIMEOUT 3600 LABELS long)
+                       PROPERTIES TIMEOUT 3600 LABELS long ENVIRONMENT HBLSIM_CHECK_INVARIANTS=1)
 endfunction()
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt sim/*/CMakeLists.txt

@@ -1,7 +1,9 @@
 #include "waves/model_signals.h"
 
 #include "sim/card.h"
-#include "sim/port/port_core.h"
+#include "sim/gaudi/port.h"
+#include "sim/next/port.h"
+#include "sim/next/work.h"
 
 namespace hblsim::rtl {
 namespace {
@@ -23,6 +25,26 @@ std::uint64_t ascii(std::string_view word) {
   return value;
 }
 
+std::string_view kind_of(formats::roce::Operation operation, std::uint8_t syndrome) {
+  using enum formats::roce::Operation;
+  switch (operation) {
+    case kSend:
+      return "SEND";
+    case kWrite:
+      return "WRITE";
+    case kRead:
+      return "READ";
+    case kReadResponse:
+      return "RD_DATA";
+    case kCompareSwap:
+      return "CMPSWAP";
+    case kFetchAdd:
+      return "FETCHADD";
+    default:
+      return syndrome == kAckSyndrome ? "ACK" : "NAK";
+  }
+}
+
 std::string_view kind_of(const PacketHeader& packet) {
   switch (packet.kind) {
     case PacketKind::kWrite:
@@ -39,7 +61,7 @@ std::string_view kind_of(const PacketHeader& packet) {
     case PacketKind::kReadRendezvous:
       return "RD_RDV";
     case PacketKind::kStandard:
-      return "ROCE";
+      return kind_of(packet.standard.opcode.operation, packet.syndrome);
     case PacketKind::kPause:
       return "PAUSE";
   }
@@ -75,7 +97,7 @@ void ModelSignals::show(PortId where, std::string_view block, std::string_view p
   }
   auto signal = signals.begin();
   file.change(*signal, at, "1");
-  file.change(*signal, at + period_ / 2, "0");
+  file.change(*signal, at + params_.cycles(1) / 2, "0");
   for (const Value& each : values) file.change(*++signal, at, binary(each.value, each.width));
 }
 
@@ -91,35 +113,44 @@ void ModelSignals::show(PortId where, std::string_view block, std::string_view p
 
 void ModelSignals::tap(Card& card) {
   for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
-    tap_contexts(card.core(port));
-    tap_memory_users(card.core(port));
-    tap_queues(card.core(port));
+    tap_common(card.core(port).services);
+    if (on_next()) {
+      tap_rings(dynamic_cast<next::Port&>(card.core(port)).qps);
+    } else {
+      tap_rings(dynamic_cast<gaudi::Port&>(card.core(port)).qps);
+    }
   }
 }
 
-void ModelSignals::tap_contexts(nic::PortCore& port) {
-  const PortId id = port.id;
-  port.seams.requester_context.tap([this, id](nic::RequesterRequest& request, Time at) {
+void ModelSignals::show_requester(PortId where, std::uint32_t qpn, const auto& qp, Time at,
+                                  Value pi, Value retries, Value error) {
+  show(where, "qp_context", "requester", at,
+       {{"qpn", 24, qpn},
+        pi,
+        {"execution_index", 22, qp.execution_index},
+        {"ci", 22, qp.ci},
+        {"next_psn", 24, qp.next_psn},
+        {"oldest_unacked_psn", 24, qp.oldest_unacked_psn},
+        retries,
+        error});
+}
+
+void ModelSignals::tap_contexts(gaudi::QpTable& qps) {
+  const PortId id = qps.port.id;
+  qps.seams.requester_context.tap([this, id](gaudi::RequesterRequest& request, Time at) {
     const std::uint32_t qpn = std::visit([](const auto& each) { return each.qpn; }, request);
     show(id, "qp_context", "requester_req", at, {{"qpn", 24, qpn}});
     const auto visited = [this, id, qpn](const RequesterContext& qp, Time when) {
-      show(id, "qp_context", "requester", when,
-           {{"qpn", 24, qpn},
-            {"pi", 22, qp.local_pi},
-            {"execution_index", 22, qp.execution_index},
-            {"ci", 22, qp.ci},
-            {"next_psn", 24, qp.next_psn},
-            {"oldest_unacked_psn", 24, qp.oldest_unacked_psn},
-            {"timeout_retries", 8, qp.timeout_retries},
-            {"error", 1, qp.error}});
+      show_requester(id, qpn, qp, when, {"pi", 22, qp.local_pi},
+                     {"timeout_retries", 8, qp.timeout_retries}, {"error", 1, qp.error});
     };
     if (auto* plain = std::get_if<nic::Visit<RequesterContext>>(&request)) {
       return follow(plain->visit, visited);
     }
-    follow(std::get<nic::DoorbellVisit>(request).visit,
+    follow(std::get<gaudi::DoorbellVisit>(request).visit,
            [visited](const RequesterContext& qp, QpError, Time when) { visited(qp, when); });
   });
-  port.seams.responder_context.tap([this, id](nic::Visit<ResponderContext>& request, Time at) {
+  qps.seams.responder_context.tap([this, id](nic::Visit<ResponderContext>& request, Time at) {
     show(id, "qp_context", "responder_req", at, {{"qpn", 24, request.qpn}});
     follow(request.visit, [this, id, qpn = request.qpn](const ResponderContext& qp, Time when) {
       show(id, "qp_context", "responder", when,
@@ -130,17 +161,56 @@ void ModelSignals::tap_contexts(nic::PortCore& port) {
   });
 }
 
-void ModelSignals::tap_memory_users(nic::PortCore& port) {
-  const PortId id = port.id;
-  port.seams.wqe_fetch.tap([this, id](nic::FetchRequest& request, Time at) {
+// One context serves both directions, so each visit shows both halves.
+void ModelSignals::tap_contexts(next::QpTable& qps) {
+  qps.seams.qp_context.tap([this, id = qps.port.id](nic::Visit<next::Qp>& request, Time at) {
+    show(id, "qp_context", "requester_req", at, {{"qpn", 24, request.qpn}});
+    show(id, "qp_context", "responder_req", at, {{"qpn", 24, request.qpn}});
+    follow(request.visit, [this, id, qpn = request.qpn](const next::Qp& qp, Time when) {
+      show_requester(id, qpn, qp, when, {"pi", 22, qp.pi}, {"timeout_retries", 8, qp.retries},
+                     {"error", 1, qp.flushes_sends()});
+      show(id, "qp_context", "responder", when,
+           {{"qpn", 24, qpn},
+            {"expected_psn", 24, qp.expected_psn},
+            {"state", 3, static_cast<unsigned>(qp.state)}});
+    });
+  });
+}
+
+template <class QpTable>
+void ModelSignals::tap_rings(QpTable& qps) {
+  const PortId id = qps.port.id;
+  const unsigned cq_bits = on_next() ? 24 : 5;
+  tap_contexts(qps);
+  qps.seams.wqe_fetch.tap([this, id](auto& request, Time at) {
     show(id, "wqe_fetch", "req", at,
          {{"qpn", 24, request.qpn},
           {"index", 22, request.index},
           {"available", 23, request.available}});
-    follow(request.done, [this, id](const std::vector<SendWork>& entries, Time when) {
+    follow(request.done, [this, id](const auto& entries, Time when) {
       show(id, "wqe_fetch", "rsp", when, {{"entries", 9, entries.size()}});
     });
   });
+  qps.seams.tx.tap([this, id](const auto& turn, Time at) {
+    show(id, "tx", "turn", at, {{"qpn", 24, turn.qpn}, {"entries", 9, turn.entries.size()}});
+  });
+  qps.seams.cq_writer.tap([this, id, cq_bits](auto& any, Time at) {
+    if (const auto* consumed = std::get_if<CqConsumed>(&any)) {
+      show(id, "cq_writer", "consumed", at, {{"cq", 5, consumed->cq}, {"ci", 32, consumed->ci}});
+    } else if (auto* append = std::get_if<nic::BasicCqAppend<typename QpTable::Rings>>(&any)) {
+      show(id, "cq_writer", "req", at,
+           {{"cq", cq_bits, append->cq},
+            {"qpn", 24, append->completion.qpn},
+            {"wqe_index", 32, append->completion.wqe_index}});
+      follow(append->done, [this, id](bool taken, std::uint32_t pi, Time when) {
+        show(id, "cq_writer", "rsp", when, {{"taken", 1, taken}, {"pi", 32, pi}});
+      });
+    }
+  });
+}
+
+void ModelSignals::tap_common(nic::PortServices& port) {
+  const PortId id = port.id;
   port.seams.mmu.tap([this, id, &port](MmuRequest& any, Time at) {
     if (const auto* range = std::get_if<formats::regs::Invalidate>(&any)) {
       if (port.counters.tlb_misses == 0) return;  // they go to idle ports too
@@ -159,28 +229,8 @@ void ModelSignals::tap_memory_users(nic::PortCore& port) {
            {{"fault", 1, result.bytes == 0}, {"address", 64, result.bus_address}});
     });
   });
-  port.seams.cq_writer.tap([this, id](nic::CqRequest& any, Time at) {
-    if (const auto* consumed = std::get_if<CqConsumed>(&any)) {
-      show(id, "cq_writer", "consumed", at, {{"cq", 5, consumed->cq}, {"ci", 32, consumed->ci}});
-    } else if (auto* append = std::get_if<nic::CqAppend>(&any)) {
-      show(id, "cq_writer", "req", at,
-           {{"cq", 5, append->cq},
-            {"qpn", 24, append->completion.qpn},
-            {"wqe_index", 32, append->completion.wqe_index}});
-      follow(append->done, [this, id](bool taken, std::uint32_t pi, Time when) {
-        show(id, "cq_writer", "rsp", when, {{"taken", 1, taken}, {"pi", 32, pi}});
-      });
-    }
-  });
-}
-
-void ModelSignals::tap_queues(nic::PortCore& port) {
-  const PortId id = port.id;
   port.seams.scheduler.tap([this, id](const nic::Runnable& qp, Time at) {
     show(id, "scheduler", "wake", at, {{"qpn", 24, qp.qpn}, {"priority", 2, qp.priority}});
-  });
-  port.seams.tx.tap([this, id](const nic::Turn& turn, Time at) {
-    show(id, "tx", "turn", at, {{"qpn", 24, turn.qpn}, {"entries", 9, turn.entries.size()}});
   });
   port.seams.rx.tap(
       [this, id](const PacketPtr& packet, Time at) { show(id, "rx", "packet", at, *packet); });
@@ -192,8 +242,25 @@ void ModelSignals::tap_queues(nic::PortCore& port) {
   });
 }
 
+// The CQs of `next` belong to the card, so their consumer indices pass no port's seam.
+void ModelSignals::register_write(unsigned card, std::uint64_t address, Raw data, Time delay) {
+  namespace doorbell = next::hw::doorbell;
+  if (!on_next() || !next::is_doorbell(address) || data.size() != 8) return;
+  if (get<doorbell::Kind>(data, doorbell::kKind) < doorbell::Kind::kConsumed) return;
+  show({card, kNoPort}, "cq_writer", "consumed", now() + delay + params_.pcie.latency,
+       {{"cq", 24, get(data, doorbell::kNumber)}, {"ci", 22, get(data, doorbell::kIndex)}});
+}
+
 void ModelSignals::doorbell(PortId where, unsigned fifo, Raw message, Time at) {
   waves_.note_doorbell(at);
+  if (on_next()) {
+    namespace doorbell = next::hw::doorbell;
+    const bool send = get<doorbell::Kind>(message, doorbell::kKind) == doorbell::Kind::kSend;
+    return show(where, "doorbell_fifo", send ? "doorbell" : "receive", at,
+                {{"fifo", 16, fifo},
+                 {send ? "qpn" : "queue", 24, get(message, doorbell::kNumber)},
+                 {"pi", 22, get(message, doorbell::kIndex)}});
+  }
   if (message.size() != formats::doorbell::kBytes) {
     return show(where, "doorbell_fifo", "congestion", at,
                 {{"fifo", 5, fifo},
@@ -207,11 +274,15 @@ void ModelSignals::doorbell(PortId where, unsigned fifo, Raw message, Time at) {
 }
 
 void ModelSignals::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) {
+  std::uint64_t opcode = get(swqe, formats::swqe::kOpcode);
+  std::uint64_t bytes = get(swqe, formats::swqe::kSize);
+  if (on_next()) {
+    const auto entry = next::Rings::decode_send(swqe, {}, index).wqe;
+    opcode = static_cast<unsigned>(entry.opcode);
+    bytes = next::request_bytes(entry);
+  }
   show(where, "tx", "wqe", at,
-       {{"qpn", 24, qpn},
-        {"index", 22, index},
-        {"opcode", 5, get(swqe, formats::swqe::kOpcode)},
-        {"bytes", 32, get(swqe, formats::swqe::kSize)}});
+       {{"qpn", 24, qpn}, {"index", 22, index}, {"opcode", 5, opcode}, {"bytes", 32, bytes}});
 }
 
 void ModelSignals::dma(unsigned card, bool write, std::uint64_t bus_address, Raw data, Time at) {

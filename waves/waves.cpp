@@ -50,7 +50,7 @@ Waves::Waves(const std::filesystem::path& path, WaveFilter filter, const CardPar
       window_(filter_.window.value_or(WaveFilter::Window{kNever, kNever})),
       period_(params.cycles(1)),
       file_(std::make_unique<WaveFile>(path)),
-      model_(std::make_unique<ModelSignals>(*this, period_)) {
+      model_(std::make_unique<ModelSignals>(*this, params)) {
   probes.add(*model_);
 }
 

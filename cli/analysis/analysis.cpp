@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <set>
-#include <stdexcept>
+
+#include "analysis/invariants.h"
 
 namespace hblsim::cli {
 namespace {
@@ -58,20 +60,20 @@ std::string hit_row(std::string_view name, std::optional<double> rate) {
   return rate ? fmt::format("  {:<18}{:>11.1f}% hits\n", name, 100 * *rate) : "";
 }
 
+bool checks_invariants() { return std::getenv("HBLSIM_CHECK_INVARIANTS") != nullptr; }
+
 }  // namespace
 
-bool Analysis::wanted(const RunOptions& options, const ChipFacts& chip) {
-  const bool needed = options.html || options.wqes || options.timeline || options.budget;
-  if (chip.chip != Chip::kNext) return needed || options.report;
-  if (!needed) return false;
-  throw std::invalid_argument(
-      "--budget, --html, --wqes and --timeline need gaudi2 or gaudi3: the engines of next do not "
-      "mark a WQE's milestones");
+bool Analysis::wanted(const RunOptions& options) {
+  return options.html || options.wqes || options.timeline || options.budget || options.report ||
+         checks_invariants();
 }
 
 Analysis::Analysis(const RunOptions& options, const Settings& settings, Cluster& cluster,
                    const ActiveTime& active_time, Probes& probes)
-    : active_time_(active_time),
+    : cluster_(cluster),
+      params_(settings.card),
+      active_time_(active_time),
       print_tables_(options.budget),
       tracker_(settings.card, settings.fabric, probes),
       utilisation_(cluster, settings.card, probes),
@@ -84,6 +86,8 @@ Analysis::Analysis(const RunOptions& options, const Settings& settings, Cluster&
 void Analysis::add_to(Json& report) const {
   const std::vector<Load> loads = utilisation_.loads(active_time_.length());
   const Bottleneck bottleneck = find_bottleneck(loads, budget_);
+  report["completed_bytes"] = tracker_.completed_bytes();
+  report["in_flight_bytes"] = tracker_.in_flight_bytes();
   report["bottleneck"] = bottleneck.name;
   report["wqe_mean_ns"] = budget_.total.mean_ns();
   report["wqe_p50_ns"] = budget_.total.percentile_ns(50);
@@ -125,6 +129,13 @@ std::string Analysis::summary() const {
                        hit_row("TLBs", utilisation_.tlb_hit_rate()));
   }
   return text + fmt::format("hblsim: bottleneck: {}\n", find_bottleneck(loads, budget_).reason);
+}
+
+bool Analysis::check_invariants() const {
+  if (!checks_invariants()) return true;
+  const auto lines = broken_invariants(cluster_, params_, active_time_, tracker_);
+  for (const std::string& line : lines) fmt::print(stderr, "hblsim: broken invariant: {}\n", line);
+  return lines.empty();
 }
 
 void Analysis::close() {

@@ -17,8 +17,7 @@ namespace hblsim::cli {
 
 class Analysis {
  public:
-  // Throws std::invalid_argument if the options need what the chip cannot give.
-  static bool wanted(const RunOptions& options, const ChipFacts& chip);
+  static bool wanted(const RunOptions& options);
 
   // Opens the files of --wqes and --timeline. Throws if one cannot be written.
   Analysis(const RunOptions& options, const Settings& settings, Cluster& cluster,
@@ -28,8 +27,13 @@ class Analysis {
   // For standard error: the bottleneck, and with --budget the tables. Empty if no WQE completed.
   std::string summary() const;
   void close();
+  // With HBLSIM_CHECK_INVARIANTS set, as it is for all tests: prints those that are broken, and
+  // returns false if there are any.
+  bool check_invariants() const;
 
  private:
+  const Cluster& cluster_;
+  const CardParams& params_;
   const ActiveTime& active_time_;
   bool print_tables_;
   WqeTracker tracker_;

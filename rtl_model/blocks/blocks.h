@@ -7,7 +7,7 @@
 
 #include "rtl_model/harness.h"
 #include "rtl_model/instance.h"
-#include "sim/port/port_core.h"
+#include "sim/gaudi/qp_table.h"
 
 namespace hblsim::rtl {
 
@@ -23,7 +23,7 @@ constexpr std::uint32_t set_mask(std::uint32_t entries, std::uint32_t max_sets) 
 
 struct Placement {
   Harness& harness;
-  nic::PortCore& port;
+  gaudi::QpTable& qps;
   std::string_view block;
   const hblsim_rtl_plugin& plugin;
 };

@@ -8,7 +8,7 @@ extern "C" const hblsim_rtl_plugin* hblsim_rtl_cq_writer();
 namespace hblsim::rtl {
 namespace {
 
-using nic::CqRequest;
+using gaudi::CqRequest;
 
 struct Pins : CommonPins {
   using CommonPins::CommonPins;
@@ -54,7 +54,7 @@ class CqWriter final : public Adapter {
     pins_.cq.set(cq);
   }
 
-  void drive(const nic::CqAppend& append) {
+  void drive(const gaudi::CqAppend& append) {
     select(CqKind::kAppend, append.cq);
     pins_.qpn.set(append.completion.qpn);
     pins_.requester.set(append.completion.requester ? 1 : 0);
@@ -85,10 +85,9 @@ class CqWriter final : public Adapter {
     occupancy_.use(now() - period_, period_);
     if (owed.bytes == formats::cqe::kBytes) {
       ++port_.counters.cqes;
-      port_.card.probes.tell(&Probe::cqe, port_.id, owed.cq, Probe::Raw(data), now());
+      port_.tell(&Probe::cqe, owed.cq, Probe::Raw(data), now());
     } else if (owed.completion.requester) {
-      port_.card.probes.tell(&PathProbe::completed, port_.id, owed.completion.qpn,
-                             owed.completion.wqe_index, left);
+      port_.tell(&PathProbe::completed, owed.completion.qpn, owed.completion.wqe_index, left);
     }
   }
 
@@ -101,7 +100,7 @@ class CqWriter final : public Adapter {
 
   Pins pins_{instance()};
   Resource& occupancy_ = meter("cq_writer");
-  CqScoreboard scoreboard_{port_.rules};
+  CqScoreboard scoreboard_{qps_.rules};
   Source<CqRequest> requests_{*this, pins_.req,
                               [this](const CqRequest& request) {
                                 std::visit([this](const auto& each) { drive(each); }, request);
@@ -115,7 +114,7 @@ class CqWriter final : public Adapter {
 class CqWriterSocket final : public LazySocket<CqWriter>, Callee<CqRequest> {
  public:
   explicit CqWriterSocket(const Placement& placement) : LazySocket(placement) {
-    placement.port.seams.cq_writer.bind(*this);
+    placement.qps.seams.cq_writer.bind(*this);
   }
 
  private:

@@ -153,7 +153,7 @@ class Mmu final : public Adapter {
 class MmuSocket final : public LazySocket<Mmu>, Callee<MmuRequest> {
  public:
   explicit MmuSocket(const Placement& placement) : LazySocket(placement) {
-    placement.port.seams.mmu.bind(*this);
+    placement.qps.port.seams.mmu.bind(*this);
   }
 
  private:

@@ -9,7 +9,7 @@ extern "C" const hblsim_rtl_plugin* hblsim_rtl_qp_context();
 namespace hblsim::rtl {
 namespace {
 
-using nic::DoorbellVisit;
+using gaudi::DoorbellVisit;
 using nic::Visit;
 
 constexpr std::uint32_t kMaxQpn = (1U << 24) - 1;
@@ -140,7 +140,7 @@ class QpContext final : public Adapter {
       if constexpr (kRequester) {
         if (!access.visit) {
           RequesterContext qp = RequesterContext::decode(expected);
-          error = owner_.port_.rules.ring_doorbell(qp, access.doorbell.pi, access.doorbell.asid);
+          error = owner_.qps_.rules.ring_doorbell(qp, access.doorbell.pi, access.doorbell.asid);
           formats::set(expected, formats::requester::kLocalPi, qp.local_pi);
         }
         expect("rsp_syndrome_o", error == QpError::kNone ? 0 : syndrome(Chip::kGaudi2, error),
@@ -184,11 +184,11 @@ class QpContext final : public Adapter {
   };
 
   explicit QpContext(const Placement& placement) : Adapter(placement) {
-    port_.peek_requester = [this](std::uint32_t qpn) { return requesters_.peek(qpn); };
-    port_.peek_responder = [this](std::uint32_t qpn) { return responders_.peek(qpn); };
+    qps_.peek = [this](std::uint32_t qpn) { return requesters_.peek(qpn); };
+    qps_.peek_responder = [this](std::uint32_t qpn) { return responders_.peek(qpn); };
   }
 
-  void accept(nic::RequesterRequest request, Time at) {
+  void accept(gaudi::RequesterRequest request, Time at) {
     if (auto* plain = std::get_if<Visit<RequesterContext>>(&request)) {
       return requesters_.push({plain->qpn, std::move(plain->visit)}, at);
     }
@@ -221,16 +221,16 @@ class QpContext final : public Adapter {
 };
 
 class QpContextSocket final : public LazySocket<QpContext>,
-                              Callee<nic::RequesterRequest>,
+                              Callee<gaudi::RequesterRequest>,
                               Callee<Visit<ResponderContext>> {
  public:
   explicit QpContextSocket(const Placement& placement) : LazySocket(placement) {
-    placement.port.seams.requester_context.bind(*this);
-    placement.port.seams.responder_context.bind(*this);
+    placement.qps.seams.requester_context.bind(*this);
+    placement.qps.seams.responder_context.bind(*this);
   }
 
  private:
-  void accept(nic::RequesterRequest request, Time at) override {
+  void accept(gaudi::RequesterRequest request, Time at) override {
     engine().accept(std::move(request), at);
   }
   void accept(Visit<ResponderContext> request, Time at) override {

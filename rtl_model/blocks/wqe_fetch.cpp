@@ -8,7 +8,7 @@ namespace hblsim::rtl {
 namespace {
 
 using formats::get;
-using nic::FetchRequest;
+using gaudi::FetchRequest;
 using Entry = formats::Bytes<formats::swqe::kWideBytes>;
 
 struct Pins : CommonPins {
@@ -119,8 +119,8 @@ class WqeFetch final : public Adapter {
   };
 
   void configure() override {
-    pins_.send_base.set(port_.wq_arrays.send_base);
-    pins_.send_stride.set(port_.wq_arrays.send_stride);
+    pins_.send_base.set(qps_.rings.arrays.send_base);
+    pins_.send_stride.set(qps_.rings.arrays.send_stride);
     pins_.prefetch.set(port_.params.wqe_fetch.prefetch_entries);
   }
 
@@ -138,8 +138,9 @@ class WqeFetch final : public Adapter {
 
   void begin(Run fresh) {
     const FetchRequest& request = fresh.request;
-    fresh.address = port_.send_entry(request.qpn, request.queue, request.index);
-    fresh.count = port_.run_length(request.queue, request.index, request.available);
+    fresh.address = qps_.rings.send_entry(request.qpn, request.queue, request.index);
+    fresh.count = request.queue.ring.run_length(request.index, request.available,
+                                                port_.params.wqe_fetch.prefetch_entries);
     runs_.push(std::move(fresh));
   }
 
@@ -174,8 +175,8 @@ class WqeFetch final : public Adapter {
     expect_due("work_valid_o", answered_ < fed_);
     Run& first = runs_.front();
     const auto number = static_cast<std::uint32_t>(first.entries.size());
-    const SendWork expected = port_.rules.decode_send(first.entry(number), first.request.queue,
-                                                      first.request.index + number);
+    const SendWork expected = qps_.rules.decode_send(first.entry(number), first.request.queue,
+                                                     first.request.index + number);
     SendWork work = work_on(pins_);
     expect_work(expected, work, *pins_.syndrome);
     expect("work_last_o", number + 1 == first.count ? 1 : 0, *pins_.last ? 1 : 0);
@@ -189,9 +190,8 @@ class WqeFetch final : public Adapter {
     Run done = runs_.pop();
     ++answered_;
     const bool on_host = port_.on_host({done.request.asid, done.address});
-    port_.card.probes.tell(&PathProbe::fetched, port_.id, done.request.qpn,
-                           PathProbe::Entries{done.count, done.bytes.size(), on_host}, done.asked,
-                           now());
+    port_.tell(&PathProbe::fetched, done.request.qpn,
+               PathProbe::Entries{done.count, done.bytes.size(), on_host}, done.asked, now());
     done.request.done(std::move(done.entries), now());
   }
 
@@ -221,7 +221,7 @@ class WqeFetch final : public Adapter {
 class WqeFetchSocket final : public LazySocket<WqeFetch>, Callee<FetchRequest> {
  public:
   explicit WqeFetchSocket(const Placement& placement) : LazySocket(placement) {
-    placement.port.seams.wqe_fetch.bind(*this);
+    placement.qps.seams.wqe_fetch.bind(*this);
   }
 
  private:

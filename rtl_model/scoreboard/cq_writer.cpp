@@ -17,7 +17,7 @@ std::string in_words(std::uint32_t cq, const Completion& completion) {
 
 }  // namespace
 
-void CqScoreboard::taken(nic::CqRequest request) {
+void CqScoreboard::taken(gaudi::CqRequest request) {
   if (const auto* consumed = std::get_if<CqConsumed>(&request)) {
     rings_[consumed->cq].ci = consumed->ci;
     return;
@@ -26,7 +26,7 @@ void CqScoreboard::taken(nic::CqRequest request) {
     rings_[setup->cq] = {{setup->ring}};
     return;
   }
-  auto& append = std::get<nic::CqAppend>(request);
+  auto& append = std::get<gaudi::CqAppend>(request);
   nic::CqRing& queue = rings_[append.cq];
   const bool room = !queue.full();
   if (room && queue.enabled()) {
@@ -44,7 +44,7 @@ void CqScoreboard::taken(nic::CqRequest request) {
   answers_.push({std::move(append), room, queue.pi});
 }
 
-nic::CqAppend CqScoreboard::check_answer(bool taken, std::uint32_t pi) {
+gaudi::CqAppend CqScoreboard::check_answer(bool taken, std::uint32_t pi) {
   expect_due("rsp_valid_o", !answers_.empty());
   expect("rsp_taken_o", answers_.front().taken ? 1 : 0, taken ? 1 : 0);
   expect("rsp_pi_o", answers_.front().pi, pi);

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "sim/core/fifo.h"
-#include "sim/port/cq_ring.h"
-#include "sim/port/seams.h"
+#include "sim/gaudi/seams.h"
+#include "sim/port/ring_writer.h"
 
 namespace hblsim::rtl {
 
@@ -24,9 +24,9 @@ class CqScoreboard {
 
   explicit CqScoreboard(const ChipRules& rules) : rules_(rules) {}
 
-  void taken(nic::CqRequest request);
+  void taken(gaudi::CqRequest request);
   // Each returns what was owed.
-  nic::CqAppend check_answer(bool taken, std::uint32_t pi);
+  gaudi::CqAppend check_answer(bool taken, std::uint32_t pi);
   Write check_write(VirtualAddress to, std::size_t bytes, std::span<const std::uint8_t> data);
 
   bool owes() const { return !answers_.empty() || !writes_.empty(); }
@@ -35,7 +35,7 @@ class CqScoreboard {
 
  private:
   struct Answer {
-    nic::CqAppend request;
+    gaudi::CqAppend request;
     bool taken = false;
     std::uint32_t pi = 0;
   };

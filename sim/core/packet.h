@@ -17,6 +17,16 @@ namespace hblsim {
 
 inline constexpr std::uint32_t kMaxPayloadBytes = 8192;
 
+// Where a QP's packets go.
+struct Route {
+  std::uint64_t mac = 0;
+  std::uint32_t ip = 0;
+  std::uint32_t qpn = 0;
+  std::uint8_t encap_id = 0;
+  bool encap = false;
+  std::uint8_t priority = 0;
+};
+
 // The values are BTH opcodes, but for the last two.
 enum class PacketKind : std::uint8_t {
   kWrite = 0x0A,
@@ -109,6 +119,10 @@ struct PacketHeader {
   bool is_request() const {
     if (kind == PacketKind::kStandard) return standard.opcode.is_request();
     return kind != PacketKind::kAck && kind != PacketKind::kAtomicAck && kind != PacketKind::kPause;
+  }
+  // Anything but an acknowledgement or a pause.
+  bool carries_data() const {
+    return is_request() || standard.opcode.is(formats::roce::Operation::kReadResponse);
   }
   // From the destination address through the FCS.
   std::uint32_t frame_bytes() const;

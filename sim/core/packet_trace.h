@@ -1,4 +1,4 @@
-// What a request packet remembers for observers. None of it is on the wire, and no engine reads it.
+// What a data packet remembers for observers. None of it is on the wire, or changes the run.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,7 @@ struct AccessTrace {
 };
 
 struct PacketTrace {
+  // The WQE that it serves. For the answer to a read, that is the peer's.
   PortId sender{};
   std::uint32_t wqe_index = 0;
   bool last = false;  // of its WQE
@@ -24,6 +25,7 @@ struct PacketTrace {
   Time arrived{0};
   AccessTrace read;
   AccessTrace write;
+  bool resent = false;
 };
 
 }  // namespace hblsim

@@ -3,14 +3,15 @@
 #include <cstdint>
 #include <set>
 
-#include "sim/port/port_core.h"
+#include "sim/gaudi/completions.h"
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
 // Tells producers on the device when some work queue of the port is nearly full.
 class BackPressure {
  public:
-  explicit BackPressure(PortCore& port) : port_(port) {}
+  BackPressure(const ChipRules& rules, Completions& completions)
+      : rules_(rules), completions_(completions) {}
 
   void configure(const formats::regs::BackPressure& setup) { setup_ = setup; }
 
@@ -19,7 +20,7 @@ class BackPressure {
     if (!qp.back_pressure && pressing_.empty()) return;
     const bool was_on = !pressing_.empty();
     const bool watched = qp.valid && qp.back_pressure;
-    const std::uint32_t entries = port_.rules.ring(qp).distance(qp.ci, qp.local_pi);
+    const std::uint32_t entries = rules_.ring(qp).distance(qp.ci, qp.local_pi);
     if (watched && entries >= setup_.upper_entries) {
       pressing_.insert(qpn);
     } else if (!watched || entries < setup_.lower_entries) {
@@ -28,16 +29,18 @@ class BackPressure {
     if (was_on != pressing_.empty()) return;
     for (const std::uint64_t address : setup_.addresses) {
       if (address == 0) continue;
-      port_.write_sync_object({static_cast<std::uint32_t>(address), was_on ? 0 : kUserQpBit}, at);
+      completions_.write_sync_object({static_cast<std::uint32_t>(address), was_on ? 0 : kUserQpBit},
+                                     at);
     }
   }
 
  private:
   static constexpr std::uint32_t kUserQpBit = 1U << 3;
 
-  PortCore& port_;
+  const ChipRules& rules_;
+  Completions& completions_;
   formats::regs::BackPressure setup_{};
   std::set<std::uint32_t> pressing_;
 };
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

@@ -1,4 +1,4 @@
-// All that the engines need to know of one chip. Plain C++: no SystemC, and no time.
+// What differs between Gaudi2 and Gaudi3, and the checks that they share. Plain C++, with no time.
 #pragma once
 
 #include <cstdint>
@@ -11,16 +11,11 @@
 
 namespace hblsim {
 
-// A program's report of how far it has read a CQ.
-struct CqConsumed {
-  std::uint32_t cq;
-  std::uint32_t ci;
-};
-
 class ChipRules {
  public:
   using Raw = std::span<const std::uint8_t>;
 
+  // Throws std::invalid_argument for a chip that is no Gaudi.
   static const ChipRules& of(Chip chip);
   virtual ~ChipRules() = default;
 
@@ -39,20 +34,35 @@ class ChipRules {
   virtual bool doorbell_names_port() const = 0;
 
   // Checks a doorbell from a FIFO of `asid`, and if it is good takes its producer index.
-  virtual QpError ring_doorbell(RequesterContext& qp, std::uint32_t pi,
-                                std::uint32_t asid) const = 0;
+  QpError ring_doorbell(RequesterContext& qp, std::uint32_t pi, std::uint32_t asid) const;
 
   // Decode and check the entry at `index`.
-  virtual SendWork decode_send(Raw entry, const QueueFacts& queue, std::uint32_t index) const = 0;
-  virtual RetireWork decode_receive(Raw entry, const QueueFacts& queue,
-                                    std::uint32_t index) const = 0;
+  SendWork decode_send(Raw entry, const QueueFacts& queue, std::uint32_t index) const;
+  RetireWork decode_receive(Raw entry, const QueueFacts& queue, std::uint32_t index) const;
 
   // The number by which a rendezvous names the peer's entry, given how many were filled before.
   virtual std::uint32_t peer_entry(std::uint32_t filled, std::uint32_t peer_entries) const = 0;
 
   virtual Signal decode_remote_signal(RemoteSignal signal, bool advanced_port) const = 0;
 
-  virtual formats::Bytes<formats::cqe::kBytes> encode_cqe(const Completion& completion) const = 0;
+  formats::Bytes<formats::cqe::kBytes> encode_cqe(const Completion& completion) const;
+
+ protected:
+  ChipRules(Chip chip, bool has_fetch_add) : chip_(chip), has_fetch_add_(has_fetch_add) {}
+
+ private:
+  static const ChipRules& gaudi2();
+  static const ChipRules& gaudi3();
+
+  virtual bool pi_in_range(const RequesterContext& qp, std::uint32_t pi) const = 0;
+  // Adds the chip's own fields and checks to `work`, whose common fields are decoded.
+  virtual void decode_own_send(const QueueFacts& queue, SendWork& work,
+                               ErrorPicker& errors) const = 0;
+  virtual void decode_own_receive(Raw entry, RetireWork& work) const = 0;
+  bool takes_opcode(unsigned wq_type, unsigned opcode) const;
+
+  Chip chip_;
+  bool has_fetch_add_;
 };
 
 }  // namespace hblsim

@@ -1,84 +1,58 @@
 #include "sim/gaudi/completions.h"
 
 #include <algorithm>
-#include <utility>
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
 void Completions::signal(const Signal& signal, std::uint32_t cq, const Completion& completion,
                          Time at) {
-  if (signal.sync) port_.write_sync_object(*signal.sync, at);
+  if (signal.sync) write_sync_object(*signal.sync, at);
   if (!signal.cqe) return;
-  queues_[cq].waiting.push(completion);
   ++backlog_;
-  offer(cq, at);
+  append(writer_, cq, completion, at);
+}
+
+void Completions::write_sync_object(SyncWrite write, Time at) {
+  SyncObjects& objects = port_.card.sync_objects;
+  if (objects.contains(write.address)) return objects.write(write, at);
+  port_.warn("sync object address",
+             "register offset {:#x} is not a sync object, and hblsim supports no other target for "
+             "a signal; the write is dropped",
+             write.address);
 }
 
 void Completions::configure(std::uint32_t cq, const formats::regs::Ring& ring) {
-  make_room(cq, CqSetup{cq, ring});
+  writer_.seam.send(nic::CqSetup{cq, ring}, now());
+  make_room(cq);
 }
 
 void Completions::store(std::uint32_t slot_cq, unsigned offset,
                         std::span<const std::uint8_t> data) {
-  auto& registers = queues_[slot_cq].registers;
+  auto& words = registers_[slot_cq];
   const auto end = static_cast<unsigned>(offset + data.size());
-  if (end > registers.size()) return;
-  std::ranges::copy(data, registers.begin() + offset);
-  const auto consumed =
-      port_.rules.cq_consumed(slot_cq, formats::get<std::uint32_t>(registers, {0, 32}),
-                              formats::get<std::uint32_t>(registers, {32, 32}), end);
+  if (end > words.size()) return;
+  std::ranges::copy(data, words.begin() + offset);
+  const auto consumed = qps_.rules.cq_consumed(slot_cq, formats::get<std::uint32_t>(words, {0, 32}),
+                                               formats::get<std::uint32_t>(words, {32, 32}), end);
   if (!consumed) return;
-  if (consumed->cq >= queues_.size()) {
+  if (consumed->cq >= registers_.size()) {
     return port_.warn("CQ number",
                       "a consumer-index store names CQ {}, and is dropped; the CQ number goes in "
                       "the low word and the index in the high one",
                       consumed->cq);
   }
-  make_room(consumed->cq, *consumed);
+  writer_.seam.send(*consumed, now());
+  make_room(consumed->cq);
 }
 
-void Completions::make_room(std::uint32_t cq, CqRequest request) {
-  port_.seams.cq_writer.send(std::move(request), now());
-  queues_[cq].full = false;
-  queues_[cq].room_made = true;
-  offer(cq, now());
-}
-
-void Completions::offer(std::uint32_t cq, Time at) {
-  Queue& queue = queues_[cq];
-  if (queue.offered || queue.full || queue.waiting.empty()) return;
-  queue.offered = true;
-  queue.room_made = false;
-  const auto done = [this, cq](bool taken, std::uint32_t pi, Time when) {
-    answered(cq, taken, pi, when);
-  };
-  port_.seams.cq_writer.send(CqAppend{cq, queue.waiting.front(), done}, at);
-}
-
-void Completions::answered(std::uint32_t cq, bool taken, std::uint32_t pi, Time at) {
-  Queue& queue = queues_[cq];
-  const bool was_congested = congested();
-  queue.offered = false;
-  if (taken) {
-    queue.waiting.pop();
-    --backlog_;
-  } else if (!queue.stalled) {
-    ++port_.counters.cq_stalls;
-    port_.seams.event_queue.send({formats::eqe::Type::kCqError, cq, pi}, at);
-  }
-  queue.stalled = !taken;
-  queue.full = !taken && !queue.room_made;
-  offer(cq, at);
-  if (!was_congested || congested()) return;
+void Completions::on_taken(std::uint32_t /*cq*/, const Completion& /*completion*/, Time at) {
+  if (backlog_-- != port_.params.cq_writer.backlog_entries) return;
   for (const auto& resume : resumes_) resume(at);
 }
 
-std::vector<std::uint32_t> Completions::stalled() const {
-  std::vector<std::uint32_t> cqs;
-  for (std::uint32_t cq = 0; cq < queues_.size(); ++cq) {
-    if (queues_[cq].full) cqs.push_back(cq);
-  }
-  return cqs;
+void Completions::on_full(std::uint32_t cq, std::uint32_t pi, nic::PortServices& port, Time at) {
+  ++port.counters.cq_stalls;
+  port.seams.event_queue.send({formats::eqe::Type::kCqError, cq, pi}, at);
 }
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

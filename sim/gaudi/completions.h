@@ -5,17 +5,20 @@
 #include <functional>
 #include <vector>
 
-#include "sim/port/port_core.h"
+#include "sim/gaudi/qp_table.h"
+#include "sim/port/cq_backlog.h"
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
-// Delivers signals: the sync object first, then the CQE. A CQE whose ring is full waits here, in
-// order, without holding up other CQs. Once too many wait, the engines that make them must stop.
-class Completions {
+// Delivers signals: the sync object first, then the CQE. Once too many CQEs wait, the engines that
+// make them must stop.
+class Completions : public nic::CqBacklog<Rings> {
  public:
-  explicit Completions(PortCore& port) : port_(port) {}
+  explicit Completions(QpTable& qps)
+      : qps_(qps), port_(qps.port), writer_(port_, qps.seams.cq_writer, qps.rings, cqs_) {}
 
   void signal(const Signal& signal, std::uint32_t cq, const Completion& completion, Time at);
+  void write_sync_object(SyncWrite write, Time at);
 
   bool congested() const { return backlog_ >= port_.params.cq_writer.backlog_entries; }
   // `resume` is called whenever congested() stops being true.
@@ -25,27 +28,17 @@ class Completions {
   // A 4- or 8-byte store at `offset` in a CQ's register slot arrives now.
   void store(std::uint32_t slot_cq, unsigned offset, std::span<const std::uint8_t> data);
 
-  // The CQs that are full and have entries waiting.
-  std::vector<std::uint32_t> stalled() const;
-
  private:
-  struct Queue {
-    Fifo<Completion> waiting;
-    formats::Bytes<8> registers{};
-    bool offered = false;    // the first entry is with the writer
-    bool full = false;       // it was refused, and nothing has been consumed since
-    bool stalled = false;    // it was refused, and the event has been raised
-    bool room_made = false;  // since it was offered
-  };
+  void on_taken(std::uint32_t cq, const Completion& completion, Time at) override;
+  void on_full(std::uint32_t cq, std::uint32_t pi, nic::PortServices& port, Time at) override;
 
-  void make_room(std::uint32_t cq, CqRequest request);
-  void offer(std::uint32_t cq, Time at);
-  void answered(std::uint32_t cq, bool taken, std::uint32_t pi, Time at);
-
-  PortCore& port_;
-  std::array<Queue, formats::regs::kCqs> queues_;
+  QpTable& qps_;
+  nic::PortServices& port_;
+  nic::CqRings cqs_;
+  nic::CqWriter<Rings> writer_;
+  std::array<formats::Bytes<8>, formats::regs::kCqs> registers_{};
   std::uint32_t backlog_ = 0;
   std::vector<std::function<void(Time)>> resumes_;
 };
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

@@ -2,7 +2,7 @@
 
 #include "sim/core/psn.h"
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 namespace {
 
 using formats::get;
@@ -48,7 +48,7 @@ void Congestion::on_progress(RequesterContext& qp, std::uint32_t qpn, Time at) {
 void Congestion::apply(RequesterContext& qp, std::uint32_t qpn,
                        std::span<const std::uint8_t> message, Time at) {
   namespace field = formats::cc_message;
-  if (!qp.valid) return port_.report(qpn, QpError::kCongestionInvalidQp, at);
+  if (!qp.valid) return qps_.report(qpn, QpError::kCongestionInvalidQp, at);
   if (const auto type = get<unsigned>(message, field::kType); type != field::kTypeBbr) {
     return port_.card.log.warn("congestion message type", [&] {
       return fmt::format(
@@ -66,7 +66,7 @@ void Congestion::apply(RequesterContext& qp, std::uint32_t qpn,
   if (get<bool>(message, field::kApplyQueue)) {
     qp.scheduler_queue = get<std::uint8_t>(message, field::kSchedulerQueue);
   }
-  port_.wake(qp, qpn, at);
+  qps_.wake(qp, qpn, at);
 }
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

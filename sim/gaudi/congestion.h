@@ -3,16 +3,16 @@
 #include <cstdint>
 #include <span>
 
-#include "sim/port/port_core.h"
+#include "sim/gaudi/qp_table.h"
 #include "sim/port/ring_writer.h"
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
 // The NIC's half of congestion control: it reports one round trip at a time in the congestion
 // queue, and software answers with messages that set a QP's window, burst and pacing.
 class Congestion {
  public:
-  explicit Congestion(PortCore& port) : port_(port) {}
+  explicit Congestion(QpTable& qps) : qps_(qps) {}
 
   void configure(const formats::regs::Ring& ring) { queue_ = {ring}; }
 
@@ -27,8 +27,9 @@ class Congestion {
  private:
   std::uint32_t timestamp(Time at) const;
 
-  PortCore& port_;
-  RingWriter queue_;
+  QpTable& qps_;
+  nic::PortServices& port_ = qps_.port;
+  nic::RingWriter queue_;
 };
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

@@ -4,18 +4,9 @@
 #include <cstdint>
 
 #include "formats/qp_context.h"
+#include "sim/core/packet.h"
 
 namespace hblsim {
-
-// Where a QP's packets go.
-struct Route {
-  std::uint64_t mac = 0;
-  std::uint32_t ip = 0;
-  std::uint32_t qpn = 0;
-  std::uint8_t encap_id = 0;
-  bool encap = false;
-  std::uint8_t priority = 0;
-};
 
 struct RequesterContext {
   using Raw = formats::Bytes<formats::requester::kBytes>;

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
 using formats::get;
 
-DoorbellFifo::DoorbellFifo(PortCore& port, Congestion& congestion, BackPressure& back_pressure)
-    : port_(port),
+DoorbellFifo::DoorbellFifo(QpTable& qps, Congestion& congestion, BackPressure& back_pressure)
+    : qps_(qps),
       congestion_(congestion),
       back_pressure_(back_pressure),
       next_([this] { take_next(); }) {
-  port.seams.doorbell_fifo.bind(*this, 1);
-  port.meter("doorbell_fifo", occupancy_);
+  port_.seams.doorbell_fifo.bind(*this, 1);
+  port_.meter("doorbell_fifo", occupancy_);
 }
 
 void DoorbellFifo::configure(unsigned fifo, const formats::regs::Fifo& setup) {
@@ -34,8 +34,7 @@ void DoorbellFifo::store(unsigned fifo, unsigned offset, std::span<const std::ui
 void DoorbellFifo::push(unsigned fifo) {
   State& state = fifos_[fifo];
   const std::uint32_t bytes = state.message_bytes();
-  port_.card.probes.tell(&Probe::doorbell, port_.id, fifo, Probe::Raw(state.gathered).first(bytes),
-                         now());
+  port_.tell(&Probe::doorbell, fifo, Probe::Raw(state.gathered).first(bytes), now());
   ++port_.counters.doorbells;
   if (state.used_bytes + bytes > kCapacityBytes) {
     port_.warn("FIFO overrun",
@@ -50,7 +49,7 @@ void DoorbellFifo::push(unsigned fifo) {
   take_next();
 }
 
-void DoorbellFifo::accept(FifoEntry entry, Time at) {
+void DoorbellFifo::accept(nic::FifoEntry entry, Time at) {
   --queued_;
   current_ = entry;
   dequeued_ = at;
@@ -60,7 +59,7 @@ void DoorbellFifo::accept(FifoEntry entry, Time at) {
   if (state.setup.congestion == 0) return ring(at);
 
   const auto qpn = get<std::uint32_t>(entry.message, formats::cc_message::kQpn);
-  port_.visit_requester(qpn, at, [this, qpn](RequesterContext& qp, Time when) {
+  qps_.visit(qpn, at, [this, qpn](RequesterContext& qp, Time when) {
     congestion_.apply(qp, qpn, current_.message, when);
     consumed(when);
   });
@@ -70,7 +69,7 @@ void DoorbellFifo::ring(Time at) {
   const auto qpn = get<std::uint32_t>(current_.message, formats::doorbell::kQpn);
   const auto pi = get<std::uint32_t>(current_.message, formats::doorbell::kPi);
   const auto asid = static_cast<std::uint32_t>(fifos_[current_.fifo].setup.user_asid);
-  if (port_.rules.doorbell_names_port() &&
+  if (qps_.rules.doorbell_names_port() &&
       get(current_.message, formats::doorbell::kPort) != port_.id.port) {
     port_.card.log.note("doorbell port",
                         "a doorbell's port byte is not its zero-based hardware port; hblsim "
@@ -78,16 +77,15 @@ void DoorbellFifo::ring(Time at) {
   }
   const auto visit = [this, qpn, pi](RequesterContext& qp, QpError error, Time when) {
     if (error != QpError::kNone) {
-      port_.fail(qp, qpn, error, when, fmt::format("producer index {}", pi));
+      qps_.fail(qp, qpn, error, when, fmt::format("producer index {}", pi));
     } else {
-      port_.card.probes.tell(&PathProbe::rung, port_.id, qpn, qp.local_pi, current_.arrived,
-                             dequeued_, when);
+      port_.tell(&PathProbe::rung, qpn, qp.local_pi, current_.arrived, dequeued_, when);
       back_pressure_.update(qp, qpn, when);
-      port_.wake(qp, qpn, when);
+      qps_.wake(qp, qpn, when);
     }
     consumed(when);
   };
-  port_.seams.requester_context.send(DoorbellVisit{qpn, pi, asid, visit}, at);
+  qps_.seams.requester_context.send(DoorbellVisit{qpn, pi, asid, visit}, at);
 }
 
 void DoorbellFifo::consumed(Time at) {
@@ -95,7 +93,7 @@ void DoorbellFifo::consumed(Time at) {
   if (current_.generation == state.generation) {
     state.used_bytes -= state.message_bytes();
     state.consumed_bytes += state.message_bytes();
-    const std::uint32_t ci = port_.rules.fifo_ci(state.consumed_bytes);
+    const std::uint32_t ci = qps_.rules.fifo_ci(state.consumed_bytes);
     port_.dma.post({static_cast<std::uint32_t>(state.setup.ci_asid), state.setup.ci_address},
                    formats::bytes_of(ci), at);
   }
@@ -112,4 +110,4 @@ void DoorbellFifo::take_next() {
   port_.seams.doorbell_fifo.return_credit();
 }
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

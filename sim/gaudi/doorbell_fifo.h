@@ -6,24 +6,23 @@
 
 #include "sim/gaudi/back_pressure.h"
 #include "sim/gaudi/congestion.h"
-#include "sim/port/port_core.h"
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
 // A port's FIFOs. They gather stores into messages, hand those to the contexts one at a time in
 // order of arrival, and tell software how far they have got. A store is never stalled: a message
 // that finds its FIFO full is lost.
-class DoorbellFifo : public Callee<FifoEntry> {
+class DoorbellFifo : public Callee<nic::FifoEntry> {
  public:
   static constexpr std::uint32_t kCapacityBytes = 512;
 
-  DoorbellFifo(PortCore& port, Congestion& congestion, BackPressure& back_pressure);
+  DoorbellFifo(QpTable& qps, Congestion& congestion, BackPressure& back_pressure);
 
   void configure(unsigned fifo, const formats::regs::Fifo& setup);
   // A 4- or 8-byte store at `offset` in the FIFO's register slot arrives now.
   void store(unsigned fifo, unsigned offset, std::span<const std::uint8_t> data);
 
-  void accept(FifoEntry entry, Time at) override;
+  void accept(nic::FifoEntry entry, Time at) override;
 
  private:
   struct State {
@@ -35,7 +34,7 @@ class DoorbellFifo : public Callee<FifoEntry> {
     std::uint32_t generation = 0;
     std::uint32_t used_bytes = 0;
     std::uint64_t consumed_bytes = 0;
-    decltype(FifoEntry::message) gathered{};
+    decltype(nic::FifoEntry::message) gathered{};
   };
 
   void push(unsigned fifo);
@@ -43,12 +42,13 @@ class DoorbellFifo : public Callee<FifoEntry> {
   void consumed(Time at);
   void take_next();
 
-  PortCore& port_;
+  QpTable& qps_;
+  nic::PortServices& port_ = qps_.port;
   Congestion& congestion_;
   BackPressure& back_pressure_;
   std::array<State, formats::regs::kFifos> fifos_;
 
-  FifoEntry current_{};
+  nic::FifoEntry current_{};
   unsigned queued_ = 0;
   // The credit for the next entry is returned only when one waits, which saves an event.
   bool owes_credit_ = false;
@@ -58,4 +58,4 @@ class DoorbellFifo : public Callee<FifoEntry> {
   TimedEvent next_;
 };
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

@@ -1,6 +1,6 @@
 #include "formats/gaudi2.h"
 
-#include "sim/gaudi/gaudi_rules.h"
+#include "sim/gaudi/chip_rules.h"
 
 namespace hblsim {
 namespace {
@@ -17,9 +17,9 @@ SyncWrite sync_write(std::uint64_t address, std::uint64_t command, std::uint64_t
           command != 0 ? static_cast<std::uint32_t>(add) : tag};
 }
 
-class Gaudi2Rules final : public GaudiRules {
+class Gaudi2Rules final : public ChipRules {
  public:
-  Gaudi2Rules() : GaudiRules(Chip::kGaudi2, /*has_fetch_add=*/false) {}
+  Gaudi2Rules() : ChipRules(Chip::kGaudi2, /*has_fetch_add=*/false) {}
 
   // Indices wrap at the ring size, so a full ring would look empty.
   RingShape ring(std::uint32_t entries) const override { return {entries, entries, entries - 1}; }
@@ -83,7 +83,7 @@ class Gaudi2Rules final : public GaudiRules {
 
 }  // namespace
 
-const ChipRules& gaudi2_rules() {
+const ChipRules& ChipRules::gaudi2() {
   static const Gaudi2Rules rules;
   return rules;
 }

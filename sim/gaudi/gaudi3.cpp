@@ -1,6 +1,6 @@
 #include "formats/gaudi3.h"
 
-#include "sim/gaudi/gaudi_rules.h"
+#include "sim/gaudi/chip_rules.h"
 
 namespace hblsim {
 namespace {
@@ -60,9 +60,9 @@ void decode_arithmetic(SendWork& work, ErrorPicker& errors) {
   if (work.verb != Verb::kWriteRendezvous) work.wire_bytes /= 2;
 }
 
-class Gaudi3Rules final : public GaudiRules {
+class Gaudi3Rules final : public ChipRules {
  public:
-  Gaudi3Rules() : GaudiRules(Chip::kGaudi3, /*has_fetch_add=*/true) {}
+  Gaudi3Rules() : ChipRules(Chip::kGaudi3, /*has_fetch_add=*/true) {}
 
   RingShape ring(std::uint32_t entries) const override { return {entries, kIndexModulus, entries}; }
 
@@ -140,7 +140,7 @@ class Gaudi3Rules final : public GaudiRules {
 
 }  // namespace
 
-const ChipRules& gaudi3_rules() {
+const ChipRules& ChipRules::gaudi3() {
   static const Gaudi3Rules rules;
   return rules;
 }

@@ -75,8 +75,8 @@ bool can_send(const RequesterContext& qp, const RingShape& ring) {
          entries_to_send(qp, ring) != 0;
 }
 
-std::optional<std::chrono::microseconds> timeout(const RequesterContext& qp) {
-  if (qp.timer_granularity == 0 || qp.timer_granularity >= 32) return std::nullopt;
+Time timeout(const RequesterContext& qp) {
+  if (qp.timer_granularity == 0 || qp.timer_granularity >= 32) return kNever;
   return std::chrono::microseconds{std::int64_t{4} << qp.timer_granularity};
 }
 

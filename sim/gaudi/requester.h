@@ -5,9 +5,7 @@
 // over the acknowledged entries, which is how it learns where each one ends.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 #include "sim/gaudi/chip_rules.h"
@@ -19,8 +17,8 @@ std::uint32_t entries_to_send(const RequesterContext& qp, const RingShape& ring)
 bool can_send(const RequesterContext& qp, const RingShape& ring);
 inline bool awaits_ack(const RequesterContext& qp) { return qp.next_psn != qp.oldest_unacked_psn; }
 
-// Nothing if the QP never times out.
-std::optional<std::chrono::microseconds> timeout(const RequesterContext& qp);
+// kNever if the QP never times out.
+Time timeout(const RequesterContext& qp);
 
 struct Step {
   enum class Kind : std::uint8_t {
@@ -44,6 +42,10 @@ Step step(RequesterContext& qp, const ChipRules& rules, const SendWork& work);
 bool take_ack_request(RequesterContext& qp, bool wanted);
 
 struct RetryLimits {
+  static RetryLimits of(const formats::regs::PortSetup& port) {
+    return {port.timeout_retry_limit, port.nak_retry_limit};
+  }
+
   std::uint64_t timeouts;
   std::uint64_t naks;
 };

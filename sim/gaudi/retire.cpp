@@ -3,21 +3,19 @@
 #include <algorithm>
 #include <utility>
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
-Retire::Retire(PortCore& port, Completions& completions, BackPressure& back_pressure)
-    : port_(port),
+Retire::Retire(QpTable& qps, Completions& completions, BackPressure& back_pressure)
+    : qps_(qps),
       completions_(completions),
       back_pressure_(back_pressure),
       arrivals_([this](const ReadPtr& read) {
-        port_.visit_requester(read->qpn, now(), [this, read](RequesterContext& qp, Time at) {
-          retire_entries(qp, *read, at);
-        });
+        qps_.visit(read->qpn, now(),
+                   [this, read](RequesterContext& qp, Time at) { retire_entries(qp, *read, at); });
       }) {
   completions.on_relief([this](Time at) {
     for (const std::uint32_t qpn : std::exchange(held_, {})) {
-      port_.visit_requester(qpn, at,
-                            [this, qpn](RequesterContext& qp, Time when) { poke(qp, qpn, when); });
+      qps_.visit(qpn, at, [this, qpn](RequesterContext& qp, Time when) { poke(qp, qpn, when); });
     }
   });
 }
@@ -30,14 +28,15 @@ void Retire::poke(RequesterContext& qp, std::uint32_t qpn, Time at) {
   }
   qp.retiring = true;
 
-  const QueueFacts queue = port_.queue_facts(qp);
+  const QueueFacts queue = qps_.queue_of(qp);
   const std::uint32_t count =
-      port_.run_length(queue, qp.ci, queue.ring.distance(qp.ci, qp.execution_index));
+      queue.ring.run_length(qp.ci, queue.ring.distance(qp.ci, qp.execution_index),
+                            port_.params.wqe_fetch.prefetch_entries);
   // Nobody writes a read endpoint's receive entries, so its send entries give the sizes.
   const bool endpoint = qp.wq_type == formats::wq_type::kRead;
   const std::size_t entry_bytes = endpoint ? queue.send_entry_bytes() : formats::rwqe::kBytes;
-  const std::uint64_t address =
-      endpoint ? port_.send_entry(qpn, queue, qp.ci) : port_.receive_entry(qpn, queue, qp.ci);
+  const std::uint64_t address = endpoint ? qps_.rings.send_entry(qpn, queue, qp.ci)
+                                         : qps_.rings.receive_entry(qpn, queue, qp.ci);
 
   const auto read = std::make_shared<Read>(Read{qpn, qp.ci, entry_bytes,
                                                 std::vector<std::uint8_t>(count * entry_bytes),
@@ -49,8 +48,8 @@ void Retire::poke(RequesterContext& qp, std::uint32_t qpn, Time at) {
 RetireWork Retire::decode(ChipRules::Raw entry, const QueueFacts& queue,
                           std::uint32_t index) const {
   if (queue.wq_type != formats::wq_type::kRead)
-    return port_.rules.decode_receive(entry, queue, index);
-  const SendWork sent = port_.rules.decode_send(entry, queue, index);
+    return qps_.rules.decode_receive(entry, queue, index);
+  const SendWork sent = qps_.rules.decode_send(entry, queue, index);
   return {sent.error, sent.verb, sent.wire_bytes};
 }
 
@@ -58,7 +57,7 @@ void Retire::retire_entries(RequesterContext& qp, const Read& read, Time at) {
   // The driver may have rewritten the context while the entries were on their way.
   if (!qp.retiring || qp.ci != read.index) return;
   qp.retiring = false;
-  const QueueFacts queue = port_.queue_facts(qp);
+  const QueueFacts queue = qps_.queue_of(qp);
 
   for (ChipRules::Raw rest = read.bytes; !rest.empty() && requester::may_retire(qp);
        rest = rest.subspan(read.entry_bytes)) {
@@ -67,29 +66,29 @@ void Retire::retire_entries(RequesterContext& qp, const Read& read, Time at) {
     const std::uint32_t index = qp.ci;
     const RetireWork work = decode(entry, queue, index);
     if (work.error != QpError::kNone) {
-      return port_.fail(qp, read.qpn, work.error, at, fmt::format("entry {}", index));
+      return qps_.fail(qp, read.qpn, work.error, at, fmt::format("entry {}", index));
     }
     if (!requester::retire(qp, queue.ring, work)) break;
-    port_.card.probes.tell(&PathProbe::retiring, port_.id, read.qpn,
-                           PathProbe::Entries{1, read.bytes.size(), read.on_host}, work.signal.cqe);
+    port_.tell(&PathProbe::retiring, read.qpn,
+               PathProbe::Entries{1, read.bytes.size(), read.on_host}, work.signal.cqe);
     complete(qp, read.qpn, index, work, at);
   }
   back_pressure_.update(qp, read.qpn, at);
-  port_.wake(qp, read.qpn, at);
+  qps_.wake(qp, read.qpn, at);
   poke(qp, read.qpn, at);
 }
 
 void Retire::complete(const RequesterContext& qp, std::uint32_t qpn, std::uint32_t index,
                       const RetireWork& work, Time at) {
   ++port_.counters.wqes;
-  port_.card.probes.tell(&Probe::retired, port_.id, qpn, index, at);
+  port_.tell(&Probe::retired, qpn, index, at);
   const std::uint32_t result = work.verb == Verb::kFetchAdd ? qp.fetched_value : 0;
   if (work.result_address) {
-    const auto& addresses = port_.fetch_add_results.addresses;
+    const auto& addresses = fetch_add_results.addresses;
     const std::uint64_t address =
         *work.result_address < addresses.size() ? addresses[*work.result_address] : 0;
     if (address != 0) {
-      port_.write_sync_object({static_cast<std::uint32_t>(address), result}, at);
+      completions_.write_sync_object({static_cast<std::uint32_t>(address), result}, at);
     } else {
       port_.card.log.warn("fetch-add result slot", [&] {
         return fmt::format(
@@ -103,4 +102,4 @@ void Retire::complete(const RequesterContext& qp, std::uint32_t qpn, std::uint32
   if (qp.wq_type != formats::wq_type::kWrite) on_filled_entry_retired(qpn, qp.remote_ci, at);
 }
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

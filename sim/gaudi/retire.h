@@ -7,22 +7,22 @@
 #include <vector>
 
 #include "sim/gaudi/back_pressure.h"
-#include "sim/gaudi/completions.h"
-#include "sim/port/port_core.h"
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
 // Completes a requester's work as it is acknowledged: reads the receive entries from CI on, and
 // signals each one whose PSNs have all been acknowledged, in order.
 class Retire {
  public:
-  Retire(PortCore& port, Completions& completions, BackPressure& back_pressure);
+  Retire(QpTable& qps, Completions& completions, BackPressure& back_pressure);
 
   // From a visit, whenever something may have become complete.
   void poke(RequesterContext& qp, std::uint32_t qpn, Time at);
 
   // Called for each entry that a rendezvous had filled, with the count of those finished.
   std::function<void(std::uint32_t qpn, std::uint32_t count, Time)> on_filled_entry_retired;
+
+  formats::regs::FetchAddResults fetch_add_results{};
 
  private:
   struct Read {
@@ -39,11 +39,12 @@ class Retire {
   void complete(const RequesterContext& qp, std::uint32_t qpn, std::uint32_t index,
                 const RetireWork& work, Time at);
 
-  PortCore& port_;
+  QpTable& qps_;
+  nic::PortServices& port_ = qps_.port;
   Completions& completions_;
   BackPressure& back_pressure_;
   TimedQueue<ReadPtr> arrivals_;
   std::set<std::uint32_t> held_;  // by a backlog of CQEs
 };
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

@@ -7,20 +7,20 @@
 #include "sim/core/psn.h"
 #include "sim/gaudi/responder.h"
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
-Rx::Rx(PortCore& port, Mac& mac, Retransmit& retransmit, Retire& retire, Completions& completions,
+Rx::Rx(QpTable& qps, nic::Mac& mac, Sender& sender, Retire& retire, Completions& completions,
        Congestion& congestion)
-    : port_(port),
+    : qps_(qps),
       mac_(mac),
-      retransmit_(retransmit),
+      sender_(sender),
       retire_(retire),
       completions_(completions),
       congestion_(congestion),
       slice_done_([this] { end_slices(); }) {
-  port.seams.rx.bind(*this, port.params.rx.slices);
-  port.meter("rx_parser", parser_);
-  port.meter("rx_datapath", datapath_);
+  port_.seams.rx.bind(*this, port_.params.rx.slices);
+  port_.meter("rx_parser", parser_);
+  port_.meter("rx_datapath", datapath_);
   retire.on_filled_entry_retired = [this](std::uint32_t qpn, std::uint32_t count, Time at) {
     report_ci(qpn, count, at);
   };
@@ -37,7 +37,7 @@ void Rx::accept(PacketPtr packet, Time at) {
     return look_up_responders(at);
   }
   acks_.push(std::move(packet));
-  port_.visit_requester(qpn, at, [this](RequesterContext& qp, Time when) {
+  qps_.visit(qpn, at, [this](RequesterContext& qp, Time when) {
     const PacketPtr ack = acks_.pop();
     take_ack(qp, *ack, when);
     release(*ack);
@@ -51,10 +51,10 @@ void Rx::look_up_responders(Time at) {
     const std::uint64_t number = unadmitted_.pop();
     const bool rendezvous = is_rendezvous(slice(number).packet->kind);
     judging_rendezvous_ = rendezvous;
-    port_.visit_responder(slice(number).qpn, at,
-                          [this, number, rendezvous](ResponderContext& qp, Time when) {
-                            if (!admit(qp, number, when) && rendezvous) end_judging(when);
-                          });
+    qps_.visit_responder(slice(number).qpn, at,
+                         [this, number, rendezvous](ResponderContext& qp, Time when) {
+                           if (!admit(qp, number, when) && rendezvous) end_judging(when);
+                         });
   }
 }
 
@@ -65,18 +65,19 @@ void Rx::end_judging(Time at) {
 
 void Rx::take_ack(RequesterContext& qp, const PacketHeader& ack, Time at) {
   const std::uint32_t qpn = ack.destination_qpn;
-  const requester::AckResult result = requester::take_ack(qp, ack, port_.retry_limits());
+  const requester::AckResult result =
+      requester::take_ack(qp, ack, requester::RetryLimits::of(port_.setup));
   if (result.stale) ++port_.counters.stale_acks;
   if (result.error == QpError::kAckUnsent) ++port_.counters.unsent_psn_acks;
-  if (result.error != QpError::kNone) return port_.fail(qp, qpn, result.error, at);
+  if (result.error != QpError::kNone) return qps_.fail(qp, qpn, result.error, at);
 
-  retransmit_.on_ack(qp, qpn, result.progress);
+  sender_.on_ack(qp, qpn, result.progress);
   if (result.progress) {
-    port_.card.probes.tell(&PathProbe::acknowledged, port_.id, qpn, qp.oldest_unacked_psn, at);
+    port_.tell(&PathProbe::acknowledged, qpn, qp.oldest_unacked_psn, at);
     congestion_.on_progress(qp, qpn, at);
     retire_.poke(qp, qpn, at);
   }
-  port_.wake(qp, qpn, at);
+  qps_.wake(qp, qpn, at);
 }
 
 std::uint64_t Rx::open_slice(PacketPtr packet, std::uint32_t qpn) {
@@ -116,7 +117,7 @@ bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
         write_payload(qp.asid, number, at);
       } else {
         ++current.pending;
-        port_.visit_requester(qp.peer_qpn, at, [this, number](RequesterContext& fed, Time when) {
+        qps_.visit(qp.peer_qpn, at, [this, number](RequesterContext& fed, Time when) {
           fill_entry(fed, number, when);
           settle(number, when);
           end_judging(when);
@@ -128,10 +129,9 @@ bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
       reply(psn::previous(qp.expected_psn), kAckSyndrome);
       // An empty rendezvous asks how far this end has got.
       if (packet.kind == PacketKind::kWriteRendezvous && packet.payload_bytes == 0) {
-        port_.visit_requester(qp.peer_qpn, at,
-                              [this, qpn = current.qpn](RequesterContext& fed, Time when) {
-                                if (fed.valid) report_ci(qpn, fed.remote_ci, when);
-                              });
+        qps_.visit(qp.peer_qpn, at, [this, qpn = current.qpn](RequesterContext& fed, Time when) {
+          if (fed.valid) report_ci(qpn, fed.remote_ci, when);
+        });
       }
       break;
     case Verdict::kSequenceGap:
@@ -144,7 +144,7 @@ bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
       ++port_.counters.rx_unknown_qp;
       break;
     case Verdict::kFail:
-      port_.report(current.qpn, admission.error, at, fmt::format("key {:#x}", packet.key));
+      qps_.report(current.qpn, admission.error, at, fmt::format("key {:#x}", packet.key));
       break;
   }
   settle(number, at);
@@ -154,7 +154,7 @@ bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
 // It takes a slice, because it is also an acknowledgement of all that has arrived.
 void Rx::report_ci(std::uint32_t qpn, std::uint32_t count, Time at) {
   const std::uint64_t number = open_slice(nullptr, qpn);
-  port_.visit_responder(qpn, at, [this, number, count](ResponderContext& qp, Time when) {
+  qps_.visit_responder(qpn, at, [this, number, count](ResponderContext& qp, Time when) {
     if (qp.valid && qp.state != formats::responder::State::kError) {
       slice(number).reply = {qp.route, psn::previous(qp.expected_psn), kAckSyndrome, 0, count};
     }
@@ -174,8 +174,7 @@ void Rx::end_slices() {
 }
 
 void Rx::send_reply(std::uint32_t qpn, const Reply& reply) {
-  PacketPtr ack = make_packet();
-  port_.address(*ack, reply.route, qpn);
+  PacketPtr ack = qps_.packet_for(reply.route, qpn);
   ack->kind = PacketKind::kAck;
   ack->psn = reply.psn;
   ack->syndrome = reply.syndrome;
@@ -200,4 +199,4 @@ void Rx::release(const PacketHeader& packet) {
   }
 }
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

@@ -4,20 +4,15 @@
 #include <optional>
 #include <unordered_map>
 
-#include "sim/core/resource.h"
-#include "sim/gaudi/completions.h"
-#include "sim/gaudi/congestion.h"
-#include "sim/gaudi/retire.h"
-#include "sim/gaudi/retransmit.h"
-#include "sim/port/mac.h"
+#include "sim/gaudi/sender.h"
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
 // Takes frames from the receive buffer. Requests are executed in overlapping slices, which end in
 // order of arrival: a completion or an acknowledgement never passes the data that it speaks for.
 class Rx : public Callee<PacketPtr> {
  public:
-  Rx(PortCore& port, Mac& mac, Retransmit& retransmit, Retire& retire, Completions& completions,
+  Rx(QpTable& qps, nic::Mac& mac, Sender& sender, Retire& retire, Completions& completions,
      Congestion& congestion);
 
   void accept(PacketPtr packet, Time at) override;
@@ -68,9 +63,10 @@ class Rx : public Callee<PacketPtr> {
   void send_reply(std::uint32_t qpn, const Reply& reply);
   void release(const PacketHeader& packet);
 
-  PortCore& port_;
-  Mac& mac_;
-  Retransmit& retransmit_;
+  QpTable& qps_;
+  nic::PortServices& port_ = qps_.port;
+  nic::Mac& mac_;
+  Sender& sender_;
   Retire& retire_;
   Completions& completions_;
   Congestion& congestion_;
@@ -88,4 +84,4 @@ class Rx : public Callee<PacketPtr> {
   std::unordered_map<std::uint32_t, AtomicResult> atomic_results_;
 };
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

@@ -5,7 +5,7 @@
 #include "sim/gaudi/rx.h"
 #include "sim/gaudi/stride.h"
 
-namespace hblsim::nic {
+namespace hblsim::gaudi {
 
 void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
   Packet& packet = *slice(number).packet;
@@ -39,22 +39,22 @@ void Rx::fetch_add(std::uint32_t asid, std::uint64_t number, Time at) {
 void Rx::fill_entry(RequesterContext& fed, std::uint64_t number, Time at) {
   Slice& current = slice(number);
   Packet& packet = *current.packet;
-  const QueueFacts queue = port_.queue_facts(fed);
+  const QueueFacts queue = qps_.queue_of(fed);
   const QpError error =
       responder::check_rendezvous(fed, packet, queue.ring, port_.setup.advanced != 0);
   if (error != QpError::kNone) {
     current.executed = false;
     current.reply.reset();
     const std::uint32_t qpn = current.qpn;
-    port_.fail(fed, current.fed_qpn, error, at);
-    return port_.visit_responder(
+    qps_.fail(fed, current.fed_qpn, error, at);
+    return qps_.visit_responder(
         qpn, at, [](ResponderContext& qp, Time) { qp.state = formats::responder::State::kError; });
   }
 
   const std::size_t offset =
       packet.kind == PacketKind::kWriteRendezvous ? formats::swqe::kInlineOffset : 0;
   const std::uint64_t entry =
-      port_.send_entry(current.fed_qpn, queue, static_cast<std::uint32_t>(packet.address));
+      qps_.rings.send_entry(current.fed_qpn, queue, static_cast<std::uint32_t>(packet.address));
   const std::size_t bytes =
       std::min<std::size_t>(packet.payload_bytes, queue.send_entry_bytes() - offset);
   port_.dma.write({fed.asid, entry + offset}, packet.payload().first(bytes), at, access_of(number));
@@ -63,7 +63,7 @@ void Rx::fill_entry(RequesterContext& fed, std::uint64_t number, Time at) {
 // The request's data is in memory.
 void Rx::conclude(const Slice& ended) {
   const Packet& packet = *ended.packet;
-  port_.card.probes.tell(&PathProbe::executed, port_.id, packet, now());
+  port_.tell(&PathProbe::executed, packet, now());
   if (packet.kind == PacketKind::kFetchAdd) {
     atomic_results_[ended.qpn] = {packet.psn, packet.atomic_value};
   } else if (!atomic_results_.empty()) {
@@ -73,16 +73,16 @@ void Rx::conclude(const Slice& ended) {
   if (is_rendezvous(packet.kind)) {
     const std::uint32_t qpn = ended.fed_qpn;
     const auto entry = static_cast<std::uint32_t>(packet.address);
-    port_.visit_requester(qpn, now(), [this, qpn, entry](RequesterContext& fed, Time at) {
-      fed.remote_pi = port_.rules.ring(fed).next(entry);
-      port_.wake(fed, qpn, at);
+    qps_.visit(qpn, now(), [this, qpn, entry](RequesterContext& fed, Time at) {
+      fed.remote_pi = qps_.rules.ring(fed).next(entry);
+      qps_.wake(fed, qpn, at);
     });
   } else if (packet.signal) {
     const Signal signal =
-        port_.rules.decode_remote_signal(*packet.signal, port_.setup.advanced != 0);
+        qps_.rules.decode_remote_signal(*packet.signal, port_.setup.advanced != 0);
     completions_.signal(signal, ended.cq, {ended.qpn, false, 0, signal.tag, packet.message_bytes},
                         now());
   }
 }
 
-}  // namespace hblsim::nic
+}  // namespace hblsim::gaudi

@@ -1,29 +1,17 @@
-// The chip-neutral descriptors that pass between engines.
+// Decoded entries, which are the same for Gaudi2 and Gaudi3.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <span>
 
 #include "formats/wqe.h"
 #include "sim/core/packet.h"
 #include "sim/gaudi/qp_error.h"
+#include "sim/memory/reduction.h"
+#include "sim/memory/sync_objects.h"
+#include "sim/port/ring.h"
 
 namespace hblsim {
-
-// How a work queue's indices count.
-struct RingShape {
-  std::uint32_t entries;
-  std::uint32_t modulus;   // where indices wrap
-  std::uint32_t capacity;  // the most entries outstanding
-
-  std::uint32_t slot(std::uint32_t index) const { return index % entries; }
-  std::uint32_t next(std::uint32_t index) const { return index + 1 >= modulus ? 0 : index + 1; }
-  std::uint32_t distance(std::uint32_t from, std::uint32_t to) const {
-    return to >= from ? to - from : to + modulus - from;
-  }
-};
 
 // What the checks on an entry need to know of its queue.
 struct QueueFacts {
@@ -46,16 +34,6 @@ constexpr bool is_rendezvous(Verb verb) {
 
 constexpr bool is_rendezvous(PacketKind kind) {
   return kind == PacketKind::kWriteRendezvous || kind == PacketKind::kReadRendezvous;
-}
-
-// The reduction that a send entry asks for, unchecked.
-inline std::optional<Reduction> reduction_in(std::span<const std::uint8_t> entry,
-                                             const formats::reduction::Fields& fields) {
-  using namespace formats::reduction;
-  using formats::get;
-  if (!get<bool>(entry, fields.enable)) return std::nullopt;
-  return Reduction{get<Type>(entry, fields.type), get<Operation>(entry, fields.operation),
-                   get<Rounding>(entry, fields.rounding)};
 }
 
 // The PSNs that a message takes.
@@ -85,11 +63,6 @@ struct SendWork {
   std::optional<RemoteSignal> signal;
   std::optional<std::uint32_t> peer_entry;  // a rendezvous' target, where software numbers them
   std::uint32_t operand = 0;                // of a fetch-add
-};
-
-struct SyncWrite {
-  std::uint32_t address;  // an offset from the register base
-  std::uint32_t word;
 };
 
 // What one end does when a message is complete.

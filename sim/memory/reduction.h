@@ -25,4 +25,14 @@ void reduce(const Reduction& reduction, std::span<std::uint8_t> destination,
 void down_convert(formats::reduction::DownConvert format, std::span<std::uint8_t> destination,
                   std::span<const std::uint8_t> fp32_source);
 
+// The reduction that a send entry asks for, unchecked.
+inline std::optional<Reduction> reduction_in(std::span<const std::uint8_t> entry,
+                                             const formats::reduction::Fields& fields) {
+  using namespace formats::reduction;
+  using formats::get;
+  if (!get<bool>(entry, fields.enable)) return std::nullopt;
+  return Reduction{get<Type>(entry, fields.type), get<Operation>(entry, fields.operation),
+                   get<Rounding>(entry, fields.rounding)};
+}
+
 }  // namespace hblsim

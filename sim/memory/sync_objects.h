@@ -6,10 +6,14 @@
 
 #include "sim/config/chip.h"
 #include "sim/core/timed_queue.h"
-#include "sim/gaudi/work.h"
 #include "sim/memory/sparse_memory.h"
 
 namespace hblsim {
+
+struct SyncWrite {
+  std::uint32_t address;  // an offset from the register base
+  std::uint32_t word;
+};
 
 // The counters in the sync managers, addressed by offset from the register base. Monitors are not
 // modelled: their registers only keep what is written.

@@ -6,10 +6,10 @@ namespace hblsim::next {
 
 namespace regs = hw::regs;
 
-std::unique_ptr<nic::Port> CardRegisters::make_port(PortId id) {
-  auto port = std::make_unique<Port>(id, card_, tables_);
-  ports_.push_back(port.get());
-  return port;
+CardRegisters::CardRegisters(unsigned index, const nic::CardServices& card) : card_(card) {
+  for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+    ports_.emplace_back(PortId{index, port}, card, tables_);
+  }
 }
 
 Port* CardRegisters::port_of(std::uint32_t qpn) {
@@ -46,18 +46,14 @@ bool CardRegisters::write_block(std::uint64_t address, std::span<const std::uint
 void CardRegisters::configure(const regs::QpSetup& setup) {
   const auto qpn = static_cast<std::uint32_t>(setup.qpn);
   if (setup.port >= ports_.size()) return;
-  port_by_qpn_.try_emplace(qpn, ports_[setup.port]).first->second->configure(setup);
+  port_by_qpn_.try_emplace(qpn, &ports_[setup.port]).first->second->configure(setup);
   if (static_cast<QpState>(setup.state) == QpState::kReset) port_by_qpn_.erase(qpn);
-}
-
-bool CardRegisters::takes_stores(std::uint64_t address) const {
-  return address >= regs::doorbell_page(0) && address < regs::doorbell_page(regs::kUsers);
 }
 
 void CardRegisters::store(std::uint64_t address, std::span<const std::uint8_t> data) {
   namespace doorbell = hw::doorbell;
   using doorbell::Kind;
-  nic::PortCore& first = ports_.front()->core();
+  nic::PortServices& first = ports_.front().services;
   const auto drop = [&](std::string_view why) {
     card_.log.warn("bad doorbell",
                    fmt::format("hbl_{}: a doorbell is dropped: {}", first.id.card, why));
@@ -71,12 +67,16 @@ void CardRegisters::store(std::uint64_t address, std::span<const std::uint8_t> d
   const auto index = formats::get<std::uint32_t>(data, doorbell::kIndex);
   Port* const port = kind == Kind::kSend ? port_of(number) : nullptr;
   if (kind <= Kind::kTagOps) {
-    nic::PortCore& where = port != nullptr ? port->core() : first;
+    nic::PortServices& where = port != nullptr ? port->services : first;
     ++where.counters.doorbells;
-    card_.probes.tell(&Probe::doorbell, where.id, user, data, now());
+    where.tell(&Probe::doorbell, user, data, now());
   }
 
-  if (port != nullptr) return port->doorbell(user, number, index);
+  if (port != nullptr) {
+    nic::FifoEntry entry{.fifo = user, .arrived = now()};
+    std::ranges::copy(data, entry.message.begin());
+    return port->services.seams.doorbell_fifo.send(entry, now());
+  }
   const bool taken = kind == Kind::kReceive || kind == Kind::kTagOps
                          ? tables_->receive_queues.doorbell(user, number, kind, index)
                          : kind != Kind::kSend && kind <= Kind::kArmSolicited &&

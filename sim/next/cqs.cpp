@@ -7,77 +7,72 @@ namespace hblsim::next {
 using hw::doorbell::Kind;
 
 void Cqs::configure(const hw::regs::CqSetup& setup) {
-  const auto number = static_cast<std::uint32_t>(setup.number);
-  queues_.erase(number);
-  if (setup.entries != 0) queues_.emplace(number, Queue{setup});
+  const auto cq = static_cast<std::uint32_t>(setup.number);
+  // What still waits for the old CQ goes nowhere.
+  rings.erase(cq);
+  notifications_.erase(cq);
+  make_room(cq);
+  if (setup.entries == 0) return;
+  rings[cq] = {{{1, formats::regs::kKernelAsid, setup.address, setup.entries, setup.pi_address}}};
+  notifications_[cq] = {setup.user};
 }
 
 bool Cqs::doorbell(unsigned user, std::uint32_t number, Kind kind, std::uint32_t ci) {
-  const auto found = queues_.find(number);
-  if (found == queues_.end() || found->second.setup.user != user) return false;
-  Queue& queue = found->second;
+  const auto found = notifications_.find(number);
+  if (found == notifications_.end() || found->second.user != user) return false;
+  Notification& state = found->second;
   // An index that is older than the last, or past the producer's, says nothing new.
-  const std::uint32_t consumed = index_distance(static_cast<std::uint32_t>(queue.ci), ci);
-  if (consumed <= queue.pi - queue.ci) queue.ci += consumed;
-  if (kind != Kind::kConsumed && queue.armed != Kind::kArm) queue.armed = kind;
-  drain(queue, now());
+  const std::uint32_t consumed = index_distance(static_cast<std::uint32_t>(state.ci), ci);
+  if (consumed <= state.pi - state.ci) state.ci += consumed;
+  if (kind != Kind::kConsumed && state.armed != Kind::kArm) state.armed = kind;
+  rings[number].ci = static_cast<std::uint32_t>(state.ci);
+  make_room(number);
+  notify(number, state, now());
   return true;
 }
 
-void Cqs::append(nic::PortCore& from, std::uint32_t number, const hw::Cqe& cqe, bool solicited,
-                 Time at) {
-  const auto found = queues_.find(number);
-  if (found == queues_.end()) return;
-  found->second.waiting.push({&from, cqe, solicited || cqe.status != hw::Status::kSuccess});
-  drain(found->second, at);
+void Cqs::on_taken(std::uint32_t cq, const Completion& completion, Time at) {
+  if (const auto found = notifications_.find(cq); found != notifications_.end()) {
+    Notification& state = found->second;
+    const bool urgent = completion.solicited || completion.cqe.status != hw::Status::kSuccess;
+    const bool written = !Rings::orphaned(completion);
+    if (written) ++state.pi;
+    if (written && urgent) state.solicited_pi = state.pi;
+    if (queues_[cq].waiting.empty()) state.overflowing = false;
+    notify(cq, state, at);
+  }
+  run_actions(at);
 }
 
-void Cqs::drain(Queue& queue, Time at) {
-  const nic::CardServices& card = events_port_.card;
-  const std::uint64_t old_pi = queue.pi;
-  while (!queue.waiting.empty() && queue.pi - queue.ci < queue.setup.entries) {
-    Waiting next = queue.waiting.pop();
-    at = writer_.use(at, card.params.cycles(card.params.cq_writer.cycles));
-    next.cqe.timestamp_ns = static_cast<std::uint64_t>(at / std::chrono::nanoseconds(1));
-    const Probe::Raw entry = formats::bytes_of(next.cqe);
-    card.bus.write(queue.setup.address + queue.pi++ % queue.setup.entries * entry.size(), entry,
-                   at);
-    if (next.solicited) queue.solicited_pi = queue.pi;
-    ++next.from->counters.cqes;
-    card.probes.tell(&Probe::cqe, next.from->id, static_cast<unsigned>(queue.setup.number), entry,
-                     at);
+void Cqs::on_full(std::uint32_t cq, std::uint32_t pi, nic::PortServices& port, Time at) {
+  if (!std::exchange(notifications_.at(cq).overflowing, true)) {
+    ++port.counters.cq_stalls;
+    events_port_.seams.event_queue.send({formats::eqe::Type::kCqError, cq, pi}, at);
   }
-  if (queue.pi != old_pi) {
-    card.bus.write(queue.setup.pi_address, formats::bytes_of(static_cast<std::uint32_t>(queue.pi)),
-                   at);
-  }
-
-  if (!queue.waiting.empty() && !queue.stalled) {
-    ++queue.waiting.front().from->counters.cq_stalls;
-    raise(formats::eqe::Type::kCqError, queue, at);
-  }
-  queue.stalled = !queue.waiting.empty();
-
-  const std::uint64_t newest = queue.armed == Kind::kArm ? queue.pi : queue.solicited_pi;
-  if (queue.armed && newest > std::max(queue.ci, queue.announced_pi)) {
-    queue.armed.reset();
-    queue.announced_pi = queue.pi;
-    raise(formats::eqe::Type::kCompletion, queue, at);
-  }
+  run_actions(at);
 }
 
-void Cqs::raise(formats::eqe::Type type, const Queue& queue, Time at) {
+void Cqs::notify(std::uint32_t cq, Notification& state, Time at) {
+  const std::uint64_t newest = state.armed == Kind::kArm ? state.pi : state.solicited_pi;
+  if (!state.armed || newest <= std::max(state.ci, state.announced_pi)) return;
+  state.armed.reset();
+  state.announced_pi = state.pi;
   events_port_.seams.event_queue.send(
-      {type, static_cast<std::uint32_t>(queue.setup.number), static_cast<std::uint32_t>(queue.pi)},
-      at);
+      {formats::eqe::Type::kCompletion, cq, static_cast<std::uint32_t>(state.pi)}, at);
 }
 
-void Cqs::describe_waits(std::vector<std::string>& lines) const {
-  for (const auto& [number, queue] : queues_) {
-    if (!queue.stalled) continue;
-    lines.push_back(
-        fmt::format("hbl_{} CQ {} is full, and waits to be polled", events_port_.id.card, number));
-  }
+void Cqs::after_writes(std::function<void(Time)> action) {
+  actions_.push({appended_, std::move(action)});
+  run_actions(now());
+}
+
+void Cqs::run_actions(Time at) {
+  const auto ahead = [this](const auto& each) {
+    const Queue& queue = each.second;
+    return !queue.refused && !queue.waiting.empty() &&
+           queue.waiting.front().number < actions_.front().first;
+  };
+  while (!actions_.empty() && std::ranges::none_of(queues_, ahead)) actions_.pop().second(at);
 }
 
 }  // namespace hblsim::next

@@ -1,55 +1,46 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <unordered_map>
-#include <vector>
 
-#include "sim/core/resource.h"
-#include "sim/next/qp.h"
-#include "sim/port/port_core.h"
+#include "sim/next/rings.h"
+#include "sim/port/cq_backlog.h"
 
 namespace hblsim::next {
 
-// The card's completion queues. They raise their events on `events_port`.
-class Cqs {
+// The card's completion queues, which any port's CQ writer may fill, and their events.
+class Cqs : public nic::CqBacklog<Rings> {
  public:
-  explicit Cqs(nic::PortCore& events_port) : events_port_(events_port) {}
+  explicit Cqs(nic::PortServices& events_port) : events_port_(events_port) {}
 
   void configure(const hw::regs::CqSetup& setup);
   // False if `user` has no such CQ.
   bool doorbell(unsigned user, std::uint32_t number, hw::doorbell::Kind kind, std::uint32_t ci);
+  // Runs `action` once each completion so far has been written, or has found its CQ full.
+  void after_writes(std::function<void(Time)> action);
 
-  // `from` is the port that gets the credit in counters and traces.
-  void append(nic::PortCore& from, std::uint32_t number, const hw::Cqe& cqe, bool solicited,
-              Time at);
-
-  void describe_waits(std::vector<std::string>& lines) const;
+  nic::CqRings rings;
 
  private:
-  struct Waiting {
-    nic::PortCore* from;
-    hw::Cqe cqe;
-    bool solicited;
-  };
   // These indices never wrap.
-  struct Queue {
-    hw::regs::CqSetup setup;
+  struct Notification {
+    std::uint64_t user;
     std::uint64_t pi = 0;
     std::uint64_t ci = 0;
     std::uint64_t solicited_pi = 0;  // just past the last solicited entry
     std::uint64_t announced_pi = 0;  // at the last event
     std::optional<hw::doorbell::Kind> armed;
-    bool stalled = false;
-    Fifo<Waiting> waiting;
+    bool overflowing = false;  // since the last moment that no entry waited
   };
 
-  void drain(Queue& queue, Time at);
-  void raise(formats::eqe::Type type, const Queue& queue, Time at);
+  void on_taken(std::uint32_t cq, const Completion& completion, Time at) override;
+  void on_full(std::uint32_t cq, std::uint32_t pi, nic::PortServices& port, Time at) override;
+  void notify(std::uint32_t cq, Notification& state, Time at);
+  void run_actions(Time at);
 
-  nic::PortCore& events_port_;
-  std::unordered_map<std::uint32_t, Queue> queues_;
-  Resource writer_;
+  nic::PortServices& events_port_;
+  std::unordered_map<std::uint32_t, Notification> notifications_;
+  Fifo<std::pair<std::uint64_t, std::function<void(Time)>>> actions_;  // behind so many completions
 };
 
 }  // namespace hblsim::next

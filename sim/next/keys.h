@@ -5,7 +5,7 @@
 
 #include "sim/core/cache.h"
 #include "sim/next/qp.h"
-#include "sim/port/port_core.h"
+#include "sim/port/port_services.h"
 
 namespace hblsim::next {
 

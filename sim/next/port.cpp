@@ -10,11 +10,6 @@ namespace {
 
 constexpr std::uint32_t kFatalEvent = 1;  // of ibv_event_type
 
-CardTables& shared(std::unique_ptr<CardTables>& tables, nic::PortCore& port) {
-  if (!tables) tables = std::make_unique<CardTables>(port);
-  return *tables;
-}
-
 template <class T>
 void narrow(T& into, std::uint64_t value) {
   into = static_cast<T>(value);
@@ -56,24 +51,25 @@ void take_settings(Qp& qp, const hw::regs::QpSetup& setup) {
 
 }  // namespace
 
-Port::Port(PortId id, const nic::CardServices& card, std::unique_ptr<CardTables>& tables)
-    : nic::Port(id, card),
-      qps_(core(), shared(tables, core())),
-      buffer_(core(), mac()),
-      requester_(qps_),
-      sender_(qps_, requester_, buffer_),
-      replies_(qps_, buffer_, mac()),
-      responder_(qps_, replies_, requester_) {
-  mac().loop_own_frames();
-  core().meter("rx_parser", parser_);
-  core().meter("rx_datapath", datapath_);
-  core().seams.rx.bind(*this, card.params.rx.slices);
-  qps_.enter_error = [this](Qp& qp, std::uint32_t qpn, Time at) { enter_error(qp, qpn, at); };
+Port::Port(PortId id, const nic::CardServices& card, std::optional<CardTables>& tables)
+    : nic::Port(id, card), qps(services, tables ? *tables : tables.emplace(services)) {
+  mac.loop_own_frames();
+  services.meter("doorbell_fifo", doorbells_);
+  services.meter("rx_parser", parser_);
+  services.meter("rx_datapath", datapath_);
+  services.seams.doorbell_fifo.bind(*this);
+  services.seams.rx.bind(*this, card.params.rx.slices);
+  qps.enter_error = [this](Qp& qp, std::uint32_t qpn, Time at) { enter_error(qp, qpn, at); };
+  if (id.port == 0) {
+    qps.tables.receive_queues.complete = [this](std::uint32_t cq, const hw::Cqe& cqe) {
+      qps.tables.cqs.append(qps.cq_writer, cq, {cqe}, now());
+    };
+  }
   responder_.on_entry_read = [this] {
-    judging_ = false;
-    judge_next(now());
+    checking_ = false;
+    check_next(now());
   };
-  buffer_.on_sent = [this](std::uint32_t qpn, bool request) {
+  sender_.buffer.on_sent = [this](std::uint32_t qpn, bool request) {
     if (request) {
       requester_.timer().start(qpn);
     } else {
@@ -88,29 +84,30 @@ Port::Port(PortId id, const nic::CardServices& card, std::unique_ptr<CardTables>
 }
 
 void Port::configure(const hw::regs::QpSetup& setup) {
-  qps_.visit(static_cast<std::uint32_t>(setup.qpn), now(),
-             [this, setup](Qp& qp, Time at) { apply(qp, setup, at); });
+  qps.visit(static_cast<std::uint32_t>(setup.qpn), now(),
+            [this, setup](Qp& qp, Time at) { apply(qp, setup, at); });
 }
 
 void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {
   const auto qpn = static_cast<std::uint32_t>(setup.qpn);
   const auto state = static_cast<QpState>(setup.state);
-  if (qpn >= core().setup.qp_count) return;
+  if (qpn >= services.setup.qp_count) return;
   if (state == QpState::kReset) {
     // A shared queue's entry goes back to software, even in the middle of a message.
     if (qp.state != QpState::kReset) {
-      if (std::optional<Landing> landing = qps_.live(qpn).landing) {
-        landing->cqe.status = hw::Status::kFlushed;
-        qps_.complete(qpn, landing->cq, landing->cqe, at);
+      if (std::optional<ReceiveRequest> receive = qps.progress(qpn).receive) {
+        receive->cqe.status = hw::Status::kFlushed;
+        qps.complete(qpn, receive->cq, receive->cqe, at);
       }
     }
     qp = {};
-    buffer_.abort(qpn);
+    sender_.buffer.abort(qpn);
     requester_.timer().stop(qpn);
-    return qps_.forget(qpn);
+    services.tell(&PathProbe::closed, qpn);
+    return qps.forget(qpn);
   }
   if (qp.state == QpState::kError || !may_move(qp.state, setup.state)) return;
-  if (qp.state == QpState::kReset) qps_.create(qpn);
+  if (qp.state == QpState::kReset) qps.create(qpn);
 
   take_settings(qp, setup);
   if (state == QpState::kError) return enter_error(qp, qpn, at);
@@ -122,7 +119,7 @@ void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {
   qp.draining = state == QpState::kSqDrain && (qp.draining || qp.state == QpState::kRts);
   qp.state = state;
   requester_.retire(qp, qpn, at);
-  requester_.wake(qp, qpn, at);
+  qps.wake(qp, qpn, at);
 }
 
 void Port::enter_error(Qp& qp, std::uint32_t qpn, Time at) {
@@ -132,96 +129,81 @@ void Port::enter_error(Qp& qp, std::uint32_t qpn, Time at) {
 }
 
 hw::regs::QpStatus Port::status(std::uint32_t qpn) const {
-  const Qp qp = qps_.peek(qpn);
+  const Qp qp = qps.peek(qpn);
   return {static_cast<std::uint64_t>(qp.state), qp.first_unsent_psn, qp.expected_psn,
           qp.draining ? 1U : 0U};
 }
 
-void Port::doorbell(unsigned user, std::uint32_t qpn, std::uint32_t pi) {
-  const auto ring = [this, user, qpn, pi](Qp& qp, Time at) {
-    const ReceiveQueue* queue = qps_.tables.receive_queues.find(qp.receive_queue);
-    if (qp.state == QpState::kReset || qp.user != user ||
-        (queue != nullptr && queue->setup.max_tags != 0)) {
-      return core().card.log.warn(
-          "foreign doorbell",
-          fmt::format("{}: a send doorbell for qp {} is dropped: the process has "
-                      "no such QP, or a tag-matching SRQ has taken its send queue",
-                      core().name(), qpn));
-    }
-    const std::uint32_t outstanding = index_distance(qp.ci, pi);
-    if (outstanding <= qp.send_entries && outstanding >= index_distance(qp.ci, qp.pi)) {
-      qp.pi = pi;
-      return requester_.wake(qp, qpn, at);
-    }
-    if (qp.state == QpState::kError) return;
-    qps_.explain(
-        qpn, fmt::format("a doorbell's index {} goes backwards, or more than a ring ahead", pi));
-    qps_.raise(formats::eqe::Type::kQpError, qpn, kFatalEvent, at);
-    enter_error(qp, qpn, at);
-  };
-  doorbell_gate_.send(
-      [this, qpn, ring](Time at) {
-        const CardParams& params = core().params;
-        qps_.visit(qpn, doorbells_.use(at, params.cycles(params.doorbell_fifo.cycles)), ring);
-      },
-      now());
+void Port::accept(nic::FifoEntry doorbell, Time at) {
+  const auto qpn = formats::get<std::uint32_t>(doorbell.message, hw::doorbell::kNumber);
+  const auto pi = formats::get<std::uint32_t>(doorbell.message, hw::doorbell::kIndex);
+  const Time decoding = services.params.cycles(services.params.doorbell_fifo.cycles);
+  const Time decoded = doorbells_.use(at, decoding);
+  qps.visit(qpn, decoded, [=, this](Qp& qp, Time when) {
+    if (!check_doorbell(qp, qpn, doorbell.fifo, pi, when)) return;
+    services.tell(&PathProbe::rung, qpn, pi, doorbell.arrived, decoded - decoding, when);
+    qp.pi = pi;
+    qps.wake(qp, qpn, when);
+  });
+}
+
+bool Port::check_doorbell(Qp& qp, std::uint32_t qpn, unsigned user, std::uint32_t pi, Time at) {
+  const ReceiveQueue* queue = qps.tables.receive_queues.find(qp.receive_queue);
+  if (qp.state == QpState::kReset || qp.user != user ||
+      (queue != nullptr && queue->setup.max_tags != 0)) {
+    services.warn("foreign doorbell",
+                  "a send doorbell for qp {} is dropped: the process has no such QP, or a "
+                  "tag-matching SRQ has taken its send queue",
+                  qpn);
+    return false;
+  }
+  const std::uint32_t posted = index_distance(qp.ci, pi);
+  if (posted <= qp.send_entries && posted >= index_distance(qp.ci, qp.pi)) return true;
+  if (qp.state == QpState::kError) return false;
+  services.explain_error(
+      qpn, fmt::format("a doorbell's index {} goes backwards, or more than a ring ahead", pi));
+  qps.raise(formats::eqe::Type::kQpError, qpn, kFatalEvent, at);
+  enter_error(qp, qpn, at);
+  return false;
 }
 
 void Port::accept(PacketPtr packet, Time at) {
-  unjudged_.push(std::move(packet));
-  judge_next(at);
+  unchecked_.push(std::move(packet));
+  check_next(at);
 }
 
-void Port::judge_next(Time at) {
-  if (judging_ || unjudged_.empty()) return;
-  judging_ = true;
-  at = parser_.use(at, core().params.cycles(core().params.rx.packet_cycles));
-  qps_.visit(unjudged_.front()->destination_qpn, at, [this](Qp& qp, Time when) {
-    Packet& packet = *unjudged_.front();
+void Port::check_next(Time at) {
+  if (checking_ || unchecked_.empty()) return;
+  checking_ = true;
+  at = parser_.use(at, services.params.cycles(services.params.rx.packet_cycles));
+  qps.visit(unchecked_.front()->destination_qpn, at, [this](Qp& qp, Time when) {
+    Packet& packet = *unchecked_.front();
     if (packet.kind != PacketKind::kStandard) {
-      ++core().counters.rx_unknown_qp;
+      ++services.counters.rx_unknown_qp;
     } else if (!packet.is_request()) {
       requester_.take_reply(qp, packet, when);
     } else if (!responder_.take_request(qp, packet, when)) {
       return;
     }
-    const Time streamed = datapath_.use(when, core().datapath_time(packet.payload_bytes));
-    uncommitted_.push(unjudged_.pop());
-    qps_.commits.then(streamed, [this] {
-      mac().release(*uncommitted_.pop());
-      core().seams.rx.return_credit();
+    const Time streamed = datapath_.use(when, services.datapath_time(packet.payload_bytes));
+    uncommitted_.push(unchecked_.pop());
+    qps.commits.then(streamed, [this] {
+      mac.release(*uncommitted_.pop());
+      services.seams.rx.return_credit();
     });
-    judging_ = false;
-    judge_next(when);
+    checking_ = false;
+    check_next(when);
   });
 }
 
-bool Port::stall_own(std::string_view engine, const std::function<Time()>& hold) {
-  if (engine == "qp_context") {
-    qps_.context_seam.stall(hold);
-    return true;
-  }
-  Gate* const gate = engine == "doorbell_fifo" ? &doorbell_gate_
-                     : engine == "wqe_fetch"   ? &sender_.fetch_gate
-                     : engine == "tx"          ? &sender_.tx_gate
-                     : engine == "cq_writer"   ? &qps_.cq_gate
-                                               : nullptr;
-  if (gate != nullptr) gate->stall(hold);
-  return gate != nullptr;
-}
-
 void Port::describe_waits(std::vector<std::string>& lines) const {
-  for (const auto& [qpn, live] : qps_.all_live()) {
-    const Qp qp = qps_.peek(qpn);
+  for (const auto& [qpn, progress] : qps.all_progress()) {
+    const Qp qp = qps.peek(qpn);
     if (qp.ci == qp.pi) continue;
-    const std::string_view reason = !qp.sends() && !qp.flushes_sends() ? "RTS"
-                                    : qp.awaits_rnr_timer   ? "its peer to post a receive buffer"
-                                    : qp.retries != 0       ? "an acknowledgement, and is resending"
-                                    : !live.flights.empty() ? "an acknowledgement"
-                                    : qp.state == QpState::kSqDrain ? "RTS"
-                                                                    : "the transmitter";
-    lines.push_back(describe_wait(qpn, qp.pi, qp.execution_index, qp.ci, reason));
+    lines.push_back(describe_wait(qpn, qp.pi, qp.execution_index, qp.ci, qps.waits_for(qp, qpn)));
   }
+  if (services.id.port != 0) return;
+  qps.tables.cqs.describe_waits(fmt::format("hbl_{}", services.id.card), lines);
 }
 
 }  // namespace hblsim::next

@@ -5,47 +5,51 @@
 #include "sim/next/responder.h"
 #include "sim/next/sender.h"
 #include "sim/port/port.h"
+#include "sim/port/wqe_fetch.h"
 
 namespace hblsim::next {
 
-// A port of `next`: the common MAC, MMU, scheduler, timers and transmit buffer, with standard verbs
-// between them.
-class Port : public nic::Port, Callee<PacketPtr> {
+// A port of `next`: its engines, joined, with standard verbs between them.
+class Port : public nic::Port, Callee<nic::FifoEntry>, Callee<PacketPtr> {
  public:
   // The first port of a card makes the `tables` that the others share.
-  Port(PortId id, const nic::CardServices& card, std::unique_ptr<CardTables>& tables);
+  Port(PortId id, const nic::CardServices& card, std::optional<CardTables>& tables);
 
   void configure(const hw::regs::QpSetup& setup);
   hw::regs::QpStatus status(std::uint32_t qpn) const;
-  void doorbell(unsigned user, std::uint32_t qpn, std::uint32_t pi);
 
   void describe_waits(std::vector<std::string>& lines) const override;
+  bool stall(std::string_view engine, const Hold& hold) override {
+    return nic::Port::stall(engine, hold, qps.seams, qps.seams.qp_context);
+  }
+
+  QpTable qps;
 
  private:
-  bool stall_own(std::string_view engine, const std::function<Time()>& hold) override;
-
   void apply(Qp& qp, const hw::regs::QpSetup& setup, Time at);
   void enter_error(Qp& qp, std::uint32_t qpn, Time at);
 
-  // Packets are judged one at a time, and their data is written in the background.
-  void accept(PacketPtr packet, Time at) override;
-  void judge_next(Time at);
+  void accept(nic::FifoEntry doorbell, Time at) override;
+  // False if the QP does not take the doorbell.
+  bool check_doorbell(Qp& qp, std::uint32_t qpn, unsigned user, std::uint32_t pi, Time at);
 
-  QpTable qps_;
-  nic::TxBuffer buffer_;
-  Requester requester_;
-  Sender sender_;
-  Replies replies_;
-  Responder responder_;
-  Gate doorbell_gate_;
+  // Packets are checked one at a time, and their data is written in the background.
+  void accept(PacketPtr packet, Time at) override;
+  void check_next(Time at);
+
+  nic::WqeFetch<Rings> wqe_fetch_{services, qps.seams.wqe_fetch, qps.rings};
+  Requester requester_{qps};
+  Sender sender_{qps, mac, requester_};
+  Replies replies_{qps, sender_.buffer, mac};
+  Responder responder_{qps, replies_, requester_};
   Resource doorbells_;
   bool replies_first_ = false;
 
   Resource parser_;
   Resource datapath_;
-  Fifo<PacketPtr> unjudged_;
+  Fifo<PacketPtr> unchecked_;
   Fifo<PacketPtr> uncommitted_;
-  bool judging_ = false;
+  bool checking_ = false;
 };
 
 }  // namespace hblsim::next

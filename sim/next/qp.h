@@ -1,15 +1,18 @@
 // A QP's state on `next`.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 
 #include "formats/next/registers.h"
 #include "formats/roce.h"
-#include "sim/gaudi/contexts.h"
+#include "sim/config/chip.h"
+#include "sim/core/packet.h"
 
 namespace hblsim::next {
 
@@ -28,6 +31,11 @@ constexpr std::uint32_t packets_for(std::uint32_t bytes, std::uint32_t mtu_bytes
   return bytes == 0 ? 1 : (bytes - 1) / mtu_bytes + 1;
 }
 
+constexpr bool is_doorbell(std::uint64_t address) {
+  return address >= hw::regs::doorbell_page(0) &&
+         address < hw::regs::doorbell_page(hw::regs::kUsers);
+}
+
 // The context, for both directions. It has no published layout, and lives behind the port's
 // cache.
 struct Qp {
@@ -42,6 +50,11 @@ struct Qp {
     std::memcpy(raw.data(), this, sizeof *this);
     return raw;
   }
+
+  // A Gaudi's context has these three as fields.
+  static constexpr std::uint32_t burst = kBurstPackets;
+  static constexpr std::uint32_t pacing_cycles = 0;
+  static constexpr std::uint8_t scheduling_priority() { return 1; }
 
   Route route() const { return {destination_mac, destination_ipv4, destination_qpn}; }
   roce::Service service() const {
@@ -100,6 +113,10 @@ static_assert(sizeof(Qp) <= hw::regs::kQpContextBytes);
 
 // A list of buffers, and the protection domain in which its keys count.
 struct Buffers {
+  static Buffers of(const auto& entry, std::uint64_t asid) {
+    return {entry.sges, std::min<unsigned>(entry.sge_count, hw::kMaxSges),
+            static_cast<std::uint32_t>(asid)};
+  }
   std::uint64_t bytes() const {
     std::uint64_t total = 0;
     for (unsigned i = 0; i < count; ++i) total += sges[i].bytes;
@@ -112,7 +129,7 @@ struct Buffers {
 };
 
 // A send entry that has begun and not completed.
-struct Flight {
+struct SendRequest {
   bool wants_answer() const { return opcode >= hw::Opcode::kRead; }
 
   std::uint64_t wr_id;
@@ -126,7 +143,7 @@ struct Flight {
 };
 
 // Where an arriving message goes, and the completion that it will get.
-struct Landing {
+struct ReceiveRequest {
   Buffers buffers;
   std::uint32_t cq = 0;
   hw::Cqe cqe{};
@@ -157,19 +174,24 @@ struct Reply {
   std::uint64_t address = 0;
   std::uint32_t bytes = 0;
   std::uint32_t mtu_bytes = 0;
-  bool repeated = false;
+  PacketTrace journey;  // of the read
 };
 
 // What the chip keeps of a QP's work in progress. It is assumed to fit, and costs no time.
-struct Live {
-  std::uint64_t epoch = 0;  // changes at each reset, so that late callbacks can tell
-  std::deque<Flight> flights;
+struct Progress {
+  std::uint32_t qpn;
+  std::deque<SendRequest> outstanding;
 
   std::optional<Message> message;
-  std::optional<Landing> landing;
+  std::optional<ReceiveRequest> receive;
   std::deque<Reply> atomic_answers;  // the latest, for duplicates
   std::deque<Reply> replies;         // waiting for the transmitter
   unsigned replies_in_buffer = 0;
+  // For the counters: how many of each read's packets have never been sent, by the first one's PSN.
+  std::map<std::uint32_t, std::uint32_t> unsent_read_packets;
 };
+
+// It expires when the QP is reset, so that late callbacks can tell.
+using Lifetime = std::weak_ptr<Progress>;
 
 }  // namespace hblsim::next

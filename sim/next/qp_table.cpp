@@ -3,60 +3,55 @@
 #include <array>
 #include <utility>
 
+#include "sim/core/psn.h"
+
 namespace hblsim::next {
-namespace {
 
-constexpr std::uint64_t kTableAddress = 0;
-
-}  // namespace
-
-QpTable::QpTable(nic::PortCore& its_port, CardTables& its_tables)
-    : port(its_port), tables(its_tables), contexts_(port, evicted_, kTableAddress) {
-  context_seam.bind(*this);
-  port.meter("qp_context", contexts_.pipeline());
+bool QpTable::can_send(const Qp& qp, std::uint32_t qpn) const {
+  // Leaves room in half the PSN ring for the longest read, which takes all its PSNs at once.
+  constexpr std::uint32_t kMaxOutstandingPsns = psn::kHalf - hw::kMaxMessageBytes / 256 - 1;
+  if (qp.execution_index == qp.pi) return false;
+  if (qp.flushes_sends()) return true;
+  const bool finishes_entry =
+      qp.state == QpState::kSqDrain &&
+      index_distance(qp.ci, qp.execution_index) < progress(qpn).outstanding.size();
+  return (qp.state == QpState::kRts || finishes_entry) && !qp.held && !qp.awaits_rnr_timer &&
+         psn::distance(qp.oldest_unacked_psn, qp.next_psn) < kMaxOutstandingPsns;
 }
 
-void QpTable::accept(nic::Visit<Qp> request, Time at) {
-  Qp& qp = contexts_.access(request.qpn, at);
-  request.visit(qp, at);
+std::optional<nic::BasicFetchRequest<Rings>> QpTable::next_fetch(const Qp& qp, std::uint32_t qpn,
+                                                                 Time /*at*/) {
+  if (!can_send(qp, qpn)) return std::nullopt;
+  return {{qpn, formats::regs::kKernelAsid, queue_of(qp, qpn), qp.execution_index,
+           index_distance(qp.execution_index, qp.pi)}};
 }
 
-void QpTable::revisit(std::uint32_t qpn, std::uint64_t epoch, Time at,
-                      std::function<void(Qp&, Time)> use) {
-  visit(qpn, at, [this, qpn, epoch, use = std::move(use)](Qp& qp, Time when) {
-    if (live_in(qpn, epoch) != nullptr) use(qp, when);
-  });
+std::string_view QpTable::waits_for(const Qp& qp, std::uint32_t qpn) const {
+  if (!qp.sends() && !qp.flushes_sends()) return "RTS";
+  if (qp.awaits_rnr_timer) return "its peer to post a receive buffer";
+  if (qp.retries != 0) return "an acknowledgement, and is resending";
+  if (!progress(qpn).outstanding.empty()) return "an acknowledgement";
+  return qp.state == QpState::kSqDrain ? "RTS" : "the transmitter";
 }
 
-Live* QpTable::live_in(std::uint32_t qpn, std::uint64_t epoch) {
-  const auto found = live_.find(qpn);
-  return found != live_.end() && found->second.epoch == epoch ? &found->second : nullptr;
+void QpTable::wake(Qp& qp, std::uint32_t qpn, Time at) {
+  if (qp.in_work || !can_send(qp, qpn)) return;
+  qp.in_work = true;
+  port.seams.scheduler.send({qpn, Qp::scheduling_priority()}, at);
 }
 
 void QpTable::complete(std::uint32_t qpn, std::uint32_t cq, hw::Cqe cqe, Time at, bool solicited) {
   cqe.qpn = qpn;
-  commits.then(at, [this, cq, cqe, solicited, epoch = live(qpn).epoch] {
-    cq_gate.send(
-        [this, cq, cqe, solicited, epoch](Time when) {
-          // A shared queue's entry must go back to software even if the QP that took it is gone.
-          const ReceiveQueue* queue = tables.receive_queues.find(cqe.receive_queue);
-          if (live_in(cqe.qpn, epoch) == nullptr && (queue == nullptr || queue->setup.shared == 0))
-            return;
-          tables.cqs.append(port, cq, cqe, solicited, when);
-        },
-        now());
-  });
+  Rings::Completion completion{cqe, lifetime(qpn), solicited, cqe.source == hw::Source::kSendRing};
+  const ReceiveQueue* queue = tables.receive_queues.find(cqe.receive_queue);
+  if (queue != nullptr && queue->setup.shared != 0) completion.lifetime.reset();
+  commits.then(at, [this, cq, completion] { tables.cqs.append(cq_writer, cq, completion, now()); });
 }
 
 void QpTable::raise(formats::eqe::Type type, std::uint32_t qpn, std::uint32_t data, Time at) {
   commits.then(at, [this, event = nic::Event{type, qpn, data}] {
-    cq_gate.send([this, event](Time when) { port.seams.event_queue.send(event, when); }, now());
+    tables.cqs.after_writes([this, event](Time when) { port.seams.event_queue.send(event, when); });
   });
-}
-
-void QpTable::explain(std::uint32_t qpn, std::string_view what) const {
-  ++port.counters.qp_errors;
-  port.card.log.print(Topic::kRefusal, "{} qp {}: {}", port.name(), qpn, what);
 }
 
 bool QpTable::each_piece(const Buffers& buffers, std::uint32_t offset, std::uint32_t bytes,
@@ -88,11 +83,11 @@ bool QpTable::each_piece(const Buffers& buffers, std::uint32_t offset, std::uint
 }
 
 bool QpTable::scatter(const Buffers& buffers, std::uint32_t offset, std::span<std::uint8_t> data,
-                      Time& at) {
+                      Time& at, AccessTrace& trace) {
   return each_piece(buffers, offset, static_cast<std::uint32_t>(data.size()),
                     hw::regs::access::kLocalWrite, at,
                     [&](VirtualAddress where, std::uint32_t done, std::uint32_t bytes) {
-                      port.dma.write(where, data.subspan(done, bytes), at, commits.track());
+                      port.dma.write(where, data.subspan(done, bytes), at, commits.track(), &trace);
                     });
 }
 

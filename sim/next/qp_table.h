@@ -3,58 +3,74 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <string_view>
 
 #include "sim/next/commits.h"
 #include "sim/next/keys.h"
 #include "sim/next/receive_queues.h"
-#include "sim/port/context_cache.h"
+#include "sim/port/qp_context.h"
 
 namespace hblsim::next {
 
 // The tables that all ports of a card share.
 struct CardTables {
-  explicit CardTables(nic::PortCore& first_port)
-      : keys(first_port.card), cqs(first_port), receive_queues(first_port, cqs) {}
+  explicit CardTables(nic::PortServices& first_port)
+      : keys(first_port.card), cqs(first_port), receive_queues(first_port) {}
 
   Keys keys;
   Cqs cqs;
   ReceiveQueues receive_queues;
 };
 
-// A seam with nothing behind it but the rest of the caller's work: a place for a stall.
-class Gate : public Seam<std::function<void(Time)>>, Callee<std::function<void(Time)>> {
- public:
-  Gate() { bind(*this); }
-
- private:
-  void accept(std::function<void(Time)> go_on, Time at) override { go_on(at); }
+struct Seams : nic::RingSeams<Rings> {
+  Seam<nic::Visit<Qp>> qp_context;
 };
 
 // One port's QPs, and what its requester and responder both do with them.
-class QpTable : Callee<nic::Visit<Qp>> {
+class QpTable {
  public:
-  QpTable(nic::PortCore& its_port, CardTables& its_tables);
+  using Rings = next::Rings;
+  using Context = Qp;
+
+  QpTable(nic::PortServices& its_port, CardTables& its_tables)
+      : port(its_port), tables(its_tables) {
+    seams.qp_context.bind(contexts_);
+  }
 
   void visit(std::uint32_t qpn, Time at, std::function<void(Qp&, Time)> use) {
-    context_seam.send({qpn, std::move(use)}, at);
+    seams.qp_context.send({qpn, std::move(use)}, at);
   }
-  // As visit(), unless the QP has been reset since `epoch`.
-  void revisit(std::uint32_t qpn, std::uint64_t epoch, Time at, std::function<void(Qp&, Time)> use);
   Qp peek(std::uint32_t qpn) const { return contexts_.peek(qpn); }
 
-  // Every QP that is not in reset has one.
-  Live& live(std::uint32_t qpn) { return live_.at(qpn); }
-  Live* live_in(std::uint32_t qpn, std::uint64_t epoch);
-  const std::map<std::uint32_t, Live>& all_live() const { return live_; }
-  void create(std::uint32_t qpn) { live_[qpn].epoch = ++epochs_; }
-  void forget(std::uint32_t qpn) { live_.erase(qpn); }
+  // Every QP that is not in reset has these.
+  Progress& progress(std::uint32_t qpn) const { return *progress_.at(qpn); }
+  Lifetime lifetime(std::uint32_t qpn) const { return progress_.at(qpn); }
+  const auto& all_progress() const { return progress_; }
+  void create(std::uint32_t qpn) { progress_[qpn] = std::make_shared<Progress>(Progress{qpn}); }
+  void forget(std::uint32_t qpn) { progress_.erase(qpn); }
+
+  Rings::Queue queue_of(const Qp& qp, std::uint32_t qpn) const {
+    return {{qp.send_entries, hw::kIndexMask + 1, qp.send_entries}, qp.send_address, lifetime(qpn)};
+  }
+  // In words, for a QP with unfinished sends.
+  std::string_view waits_for(const Qp& qp, std::uint32_t qpn) const;
+  // Whether it has entries to send, or to flush.
+  bool can_send(const Qp& qp, std::uint32_t qpn) const;
+  static bool is_next(const Qp& qp, const Rings::SendWork& work) {
+    return work.index == qp.execution_index && !work.lifetime.expired();
+  }
+  // What the QP's turn should read; nothing if it cannot send.
+  std::optional<nic::BasicFetchRequest<Rings>> next_fetch(const Qp& qp, std::uint32_t qpn, Time at);
+  // Queues the QP for a turn if it can send and has none coming.
+  void wake(Qp& qp, std::uint32_t qpn, Time at);
 
   // Writes a CQE once the data before it is in memory.
   void complete(std::uint32_t qpn, std::uint32_t cq, hw::Cqe cqe, Time at, bool solicited = false);
   // Raises an event once the completions before it are written.
   void raise(formats::eqe::Type type, std::uint32_t qpn, std::uint32_t data, Time at);
-  void explain(std::uint32_t qpn, std::string_view what) const;
+  // Calls a function of the probes once the data so far is in memory, adding the time.
+  void tell_in_order(Time at, auto what, auto... args) {
+    commits.then(at, [this, what, args...] { port.tell(what, args..., now()); });
+  }
 
   // Checks the keys of bytes [offset, offset + bytes) of `buffers`, moving `at` on. If all are
   // good, calls use(where, done, bytes) for each piece; `done` counts from `offset`.
@@ -62,26 +78,26 @@ class QpTable : Callee<nic::Visit<Qp>> {
   bool each_piece(const Buffers& buffers, std::uint32_t offset, std::uint32_t bytes,
                   std::uint64_t rights, Time& at, const Piece& use);
   // Writes `data`, which must outlive the next commit, into `buffers`.
-  bool scatter(const Buffers& buffers, std::uint32_t offset, std::span<std::uint8_t> data,
-               Time& at);
+  bool scatter(const Buffers& buffers, std::uint32_t offset, std::span<std::uint8_t> data, Time& at,
+               AccessTrace& trace);
 
   // From a visit: moves the QP to the error state and flushes it. Set by the port.
   std::function<void(Qp&, std::uint32_t qpn, Time)> enter_error;
 
-  nic::PortCore& port;
+  nic::PortServices& port;
   CardTables& tables;
   Commits commits;
-  Seam<nic::Visit<Qp>> context_seam;
-  Gate cq_gate;
+  Rings rings;
+  Seams seams;
+  nic::CqWriter<Rings> cq_writer{port, seams.cq_writer, rings, tables.cqs.rings};
 
  private:
-  void accept(nic::Visit<Qp> request, Time at) override;
+  static constexpr std::uint64_t kTableAddress = 0;
 
-  // It costs HBM's time, but is out of the driver's reach: a context must agree with `live_`.
+  // It costs HBM's time, but is out of the driver's reach: a context must agree with `progress_`.
   SparseMemory evicted_;
-  nic::ContextCache<Qp> contexts_;
-  std::map<std::uint32_t, Live> live_;
-  std::uint64_t epochs_ = 0;
+  nic::ContextCache<Qp> contexts_{port, "qp_context", evicted_, kTableAddress};
+  std::map<std::uint32_t, std::shared_ptr<Progress>> progress_;
 };
 
 }  // namespace hblsim::next

@@ -3,20 +3,6 @@
 #include <utility>
 
 namespace hblsim::next {
-namespace {
-
-template <class Entry>
-Buffers buffers_of(const Entry& entry, std::uint64_t asid) {
-  return {entry.sges, std::min<unsigned>(entry.sge_count, hw::kMaxSges),
-          static_cast<std::uint32_t>(asid)};
-}
-
-}  // namespace
-
-ReceiveQueues::ReceiveQueues(nic::PortCore& events_port, Cqs& cqs)
-    : events_port_(events_port),
-      cqs_(cqs),
-      arrivals_([](const std::function<void()>& use) { use(); }) {}
 
 void ReceiveQueues::configure(const hw::regs::ReceiveQueueSetup& setup) {
   const auto number = static_cast<std::uint32_t>(setup.number);
@@ -68,21 +54,21 @@ bool ReceiveQueues::doorbell(unsigned user, std::uint32_t number, hw::doorbell::
 }
 
 void ReceiveQueues::take(ReceiveQueue& queue, Time at,
-                         std::function<void(const Landing&)> fetched) {
+                         std::function<void(const ReceiveRequest&)> fetched) {
   const hw::regs::ReceiveQueueSetup& setup = queue.setup;
   const auto number = static_cast<std::uint32_t>(setup.number);
-  const Landing blank{.buffers = {.asid = static_cast<std::uint32_t>(setup.asid)},
-                      .cq = static_cast<std::uint32_t>(setup.cq),
-                      .cqe = {.opcode = hw::Completed::kReceive,
-                              .source = hw::Source::kReceiveRing,
-                              .index = queue.ci,
-                              .receive_queue = number}};
+  const ReceiveRequest blank{.buffers = {.asid = static_cast<std::uint32_t>(setup.asid)},
+                             .cq = static_cast<std::uint32_t>(setup.cq),
+                             .cqe = {.opcode = hw::Completed::kReceive,
+                                     .source = hw::Source::kReceiveRing,
+                                     .index = queue.ci,
+                                     .receive_queue = number}};
   fetch<hw::ReceiveWqe>(setup.address + queue.ci % setup.entries * sizeof(hw::ReceiveWqe), at,
                         [blank, fetched = std::move(fetched)](const hw::ReceiveWqe& entry) {
-                          Landing landing = blank;
-                          landing.buffers = buffers_of(entry, blank.buffers.asid);
-                          landing.cqe.wr_id = entry.wr_id;
-                          fetched(landing);
+                          ReceiveRequest receive = blank;
+                          receive.buffers = Buffers::of(entry, blank.buffers.asid);
+                          receive.cqe.wr_id = entry.wr_id;
+                          fetched(receive);
                         });
   queue.ci = index_after(queue.ci);
   if (index_distance(queue.ci, queue.pi) < queue.limit) {
@@ -91,7 +77,8 @@ void ReceiveQueues::take(ReceiveQueue& queue, Time at,
   }
 }
 
-void ReceiveQueues::start_flushing(ReceiveQueue& queue, std::function<void(const Landing&)> flush) {
+void ReceiveQueues::start_flushing(ReceiveQueue& queue,
+                                   std::function<void(const ReceiveRequest&)> flush) {
   queue.flush = std::move(flush);
   while (!queue.empty()) take(queue, now(), queue.flush);
 }
@@ -107,7 +94,7 @@ void ReceiveQueues::run_tag_op(std::uint32_t number, std::uint32_t index, const 
   bool done = op.opcode == Opcode::kSync;
   if (op.opcode == Opcode::kDelete) done = tags.remove(op.handle);
   if (op.opcode == Opcode::kAdd && tags.size() < queue->setup.max_tags) {
-    tags.add({op.handle, op.tag, op.mask, op.receive_wr_id, buffers_of(op, queue->setup.asid)});
+    tags.add({op.handle, op.tag, op.mask, op.receive_wr_id, Buffers::of(op, queue->setup.asid)});
     done = true;
   }
   if (done && (op.flags & hw::TagOp::kSignaled) == 0) return;
@@ -121,7 +108,7 @@ void ReceiveQueues::run_tag_op(std::uint32_t number, std::uint32_t index, const 
                     .source = hw::Source::kTagOpRing,
                     .index = index,
                     .receive_queue = number};
-  cqs_.append(events_port_, static_cast<std::uint32_t>(queue->setup.cq), cqe, false, now());
+  complete(static_cast<std::uint32_t>(queue->setup.cq), cqe);
 }
 
 }  // namespace hblsim::next

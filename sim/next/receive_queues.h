@@ -20,13 +20,13 @@ struct ReceiveQueue {
   std::uint32_t tag_ops_ci = 0;
   TagList tags;
   // Set once its QP has failed: gets each entry, present or future.
-  std::function<void(const Landing&)> flush;
+  std::function<void(const ReceiveRequest&)> flush;
 };
 
 // The card's receive queues, which any port's QPs may draw on, and their tag lists.
 class ReceiveQueues {
  public:
-  ReceiveQueues(nic::PortCore& events_port, Cqs& cqs);
+  explicit ReceiveQueues(nic::PortServices& events_port) : events_port_(events_port) {}
 
   void configure(const hw::regs::ReceiveQueueSetup& setup);
   void set_limit(const hw::regs::ReceiveQueueLimit& limit);
@@ -37,18 +37,20 @@ class ReceiveQueues {
   ReceiveQueue* find(std::uint32_t number);
 
   // Claims the next entry of a queue that is not empty, and calls `fetched` when it has been read.
-  void take(ReceiveQueue& queue, Time at, std::function<void(const Landing&)> fetched);
-  void start_flushing(ReceiveQueue& queue, std::function<void(const Landing&)> flush);
+  void take(ReceiveQueue& queue, Time at, std::function<void(const ReceiveRequest&)> fetched);
+  void start_flushing(ReceiveQueue& queue, std::function<void(const ReceiveRequest&)> flush);
+
+  // Set by the first port, which writes the completions of tag operations.
+  std::function<void(std::uint32_t cq, const hw::Cqe&)> complete;
 
  private:
   template <class Entry>
   void fetch(std::uint64_t address, Time at, std::function<void(const Entry&)> fetched);
   void run_tag_op(std::uint32_t number, std::uint32_t index, const hw::TagOp& op);
 
-  nic::PortCore& events_port_;
-  Cqs& cqs_;
+  nic::PortServices& events_port_;
   std::unordered_map<std::uint32_t, ReceiveQueue> queues_;
-  TimedQueue<std::function<void()>> arrivals_;
+  TimedQueue<std::function<void()>> arrivals_{[](const auto& use) { use(); }};
 };
 
 }  // namespace hblsim::next

@@ -34,17 +34,17 @@ Responder::Outcome Responder::take_entry(Request& request) {
   const hw::regs::ReceiveQueueSetup& setup = request.queue->setup;
   const auto cq = static_cast<std::uint32_t>(
       setup.xrc_domain != 0 || setup.max_tags != 0 ? setup.cq : request.qp.receive_cq);
-  const auto keep = [this, cq, qpn = request.qpn(), epoch = request.live.epoch,
-                     shared = setup.shared != 0](Landing landing) {
-    landing.cq = cq;
-    qps_.visit(qpn, now(), [this, qpn, epoch, shared, landing](Qp& qp, Time at) mutable {
-      Live* const live = qps_.live_in(qpn, epoch);
-      landing.cqe.qpn = qpn;
-      if (live != nullptr && qp.receives()) {
-        live->landing = landing;
-      } else if (live != nullptr || shared) {
-        landing.cqe.status = Status::kFlushed;
-        qps_.tables.cqs.append(qps_.port, landing.cq, landing.cqe, false, at);
+  const auto keep = [this, cq, qpn = request.qpn(), lifetime = qps_.lifetime(request.qpn()),
+                     shared = setup.shared != 0](ReceiveRequest receive) {
+    receive.cq = cq;
+    qps_.visit(qpn, now(), [this, qpn, lifetime, shared, receive](Qp& qp, Time at) mutable {
+      const auto progress = lifetime.lock();
+      receive.cqe.qpn = qpn;
+      if (progress != nullptr && qp.receives()) {
+        progress->receive = receive;
+      } else if (progress != nullptr || shared) {
+        receive.cqe.status = Status::kFlushed;
+        qps_.tables.cqs.append(qps_.cq_writer, receive.cq, {receive.cqe}, at);
       }
       on_entry_read();
     });
@@ -53,16 +53,16 @@ Responder::Outcome Responder::take_entry(Request& request) {
   return Outcome::kWaiting;
 }
 
-// For a send's first packet. Gives kDone once there is a landing, or a rendezvous has begun.
-Responder::Outcome Responder::find_landing(Request& request) {
-  std::optional<Landing>& landing = request.live.landing;
+// For a send's first packet. Gives kDone once there is a receive, or a rendezvous has begun.
+Responder::Outcome Responder::find_receive(Request& request) {
+  std::optional<ReceiveRequest>& receive = request.progress.receive;
   if (request.queue == nullptr || request.queue->setup.max_tags == 0) {
-    return landing ? Outcome::kDone : take_entry(request);
+    return receive ? Outcome::kDone : take_entry(request);
   }
   const Packet& packet = request.packet;
   const tag_header::Opcode opcode = tag_opcode(packet);
-  if (landing) {
-    landing->cqe.opcode = is_tagged(opcode) ? hw::Completed::kTagReceive : hw::Completed::kNoTag;
+  if (receive) {
+    receive->cqe.opcode = is_tagged(opcode) ? hw::Completed::kTagReceive : hw::Completed::kNoTag;
     return Outcome::kDone;
   }
   if (!is_tagged(opcode)) return take_entry(request);
@@ -85,7 +85,7 @@ Responder::Outcome Responder::find_landing(Request& request) {
     return outcome;
   }
 
-  const Landing tagged{
+  const ReceiveRequest tagged{
       .buffers = entry->buffers,
       .cq = static_cast<std::uint32_t>(request.queue->setup.cq),
       .cqe = {.wr_id = entry->wr_id,
@@ -98,43 +98,44 @@ Responder::Outcome Responder::find_landing(Request& request) {
               .tag = tag},
       .header_bytes = tag_header::kBytes};
   if (opcode == tag_header::Opcode::kRendezvous) return rendezvous(request, tagged);
-  landing = tagged;
+  receive = tagged;
   if (!request.opcode().last) {
     // The match is told now, in order of arrival, and the data when it is all there.
     qps_.complete(request.qpn(), tagged.cq, tagged.cqe, request.at);
-    landing->cqe = {.wr_id = entry->wr_id,
+    receive->cqe = {.wr_id = entry->wr_id,
                     .opcode = hw::Completed::kTagReceive,
                     .source = hw::Source::kNothing,
                     .receive_queue = qp.receive_queue};
   }
-  landing->cqe.flags |= hw::cqe_flag::kDataValid;
+  receive->cqe.flags |= hw::cqe_flag::kDataValid;
   return Outcome::kDone;
 }
 
 // Writes a read and a fenced FIN into the QP's own send ring.
-Responder::Outcome Responder::rendezvous(Request& request, Landing landing) {
+Responder::Outcome Responder::rendezvous(Request& request, ReceiveRequest receive) {
   Packet& packet = request.packet;
   Qp& qp = request.qp;
   auto bytes = static_cast<std::uint32_t>(field(packet, tag_header::kLength));
-  if (bytes > landing.buffers.bytes()) {
-    landing.cqe.status = Status::kRendezvousIncomplete;
-    landing.cqe.bytes = static_cast<std::uint32_t>(
-        std::min<std::uint64_t>(packet.payload_bytes, landing.buffers.bytes()));
-    if (!qps_.scatter(landing.buffers, 0, packet.payload().first(landing.cqe.bytes), request.at)) {
-      landing.cqe.status = Status::kLocalProtection;
+  if (bytes > receive.buffers.bytes()) {
+    receive.cqe.status = Status::kRendezvousIncomplete;
+    receive.cqe.bytes = static_cast<std::uint32_t>(
+        std::min<std::uint64_t>(packet.payload_bytes, receive.buffers.bytes()));
+    if (!qps_.scatter(receive.buffers, 0, packet.payload().first(receive.cqe.bytes), request.at,
+                      packet.journey.write)) {
+      receive.cqe.status = Status::kLocalProtection;
     }
-    qps_.complete(request.qpn(), landing.cq, landing.cqe, request.at);
+    qps_.complete(request.qpn(), receive.cq, receive.cqe, request.at);
     return Outcome::kDone;
   }
-  qps_.complete(request.qpn(), landing.cq, landing.cqe, request.at);
+  qps_.complete(request.qpn(), receive.cq, receive.cqe, request.at);
 
   hw::SendWqe read{.opcode = hw::Opcode::kRead,
                    .flags = hw::send_flag::kRendezvousRead,
-                   .sge_count = static_cast<std::uint8_t>(landing.buffers.count),
-                   .wr_id = landing.cqe.wr_id,
+                   .sge_count = static_cast<std::uint8_t>(receive.buffers.count),
+                   .wr_id = receive.cqe.wr_id,
                    .remote_address = field(packet, tag_header::kAddress),
                    .remote_key = static_cast<std::uint32_t>(field(packet, tag_header::kKey))};
-  read.sges = landing.buffers.sges;
+  read.sges = receive.buffers.sges;
   for (hw::Sge& sge : read.sges) bytes -= sge.bytes = std::min(sge.bytes, bytes);
 
   hw::SendWqe fin{.opcode = hw::Opcode::kSend,
@@ -150,22 +151,23 @@ Responder::Outcome Responder::rendezvous(Request& request, Landing landing) {
                              formats::bytes_of(*entry), request.at);
     qp.pi = index_after(qp.pi);
   }
-  requester_.wake(qp, request.qpn(), request.at);
+  qps_.wake(qp, request.qpn(), request.at);
   return Outcome::kDone;
 }
 
 Responder::Outcome Responder::send(Request& request) {
-  Live& live = request.live;
+  Progress& progress = request.progress;
   std::span<std::uint8_t> data = request.packet.payload();
   if (request.opcode().first) {
-    const Outcome outcome = find_landing(request);
-    if (outcome != Outcome::kDone || !live.landing) return outcome;
-    live.message = {roce::Operation::kSend};
-    data = data.subspan(live.landing->header_bytes);
+    const Outcome outcome = find_receive(request);
+    if (outcome != Outcome::kDone || !progress.receive) return outcome;
+    progress.message = {roce::Operation::kSend};
+    data = data.subspan(progress.receive->header_bytes);
   }
-  if (land(request, live.message->received_bytes, data) != Outcome::kDone) return Outcome::kRefused;
-  live.message->received_bytes += static_cast<std::uint32_t>(data.size());
-  if (request.opcode().last) finish_landing(request, live.message->received_bytes);
+  if (deliver(request, progress.message->received_bytes, data) != Outcome::kDone)
+    return Outcome::kRefused;
+  progress.message->received_bytes += static_cast<std::uint32_t>(data.size());
+  if (request.opcode().last) finish_receive(request, progress.message->received_bytes);
   return Outcome::kDone;
 }
 
@@ -175,7 +177,7 @@ Responder::Outcome Responder::datagram(Request& request) {
     ++qps_.port.counters.rx_unknown_qp;
     return Outcome::kRefused;
   }
-  if (!request.live.landing) return take_entry(request);
+  if (!request.progress.receive) return take_entry(request);
 
   // RoCE v2 puts the IPv4 header in the second half of the room for a GRH. The packet's buffer has
   // room for that, since a datagram fills at most half of it.
@@ -185,60 +187,61 @@ Responder::Outcome Responder::datagram(Request& request) {
   std::fill_n(whole.begin(), kGrhBytes - roce::kIpv4Bytes, 0);
   std::copy_n(frame.begin() + roce::kEthernetBytes, roce::kIpv4Bytes,
               whole.begin() + kGrhBytes - roce::kIpv4Bytes);
-  if (land(request, 0, whole) != Outcome::kDone) return Outcome::kRefused;
+  if (deliver(request, 0, whole) != Outcome::kDone) return Outcome::kRefused;
 
-  request.live.landing->cqe.flags |= hw::cqe_flag::kGrh;
-  request.live.landing->cqe.source_qpn = packet.source_qpn;
-  finish_landing(request, static_cast<std::uint32_t>(whole.size()));
+  request.progress.receive->cqe.flags |= hw::cqe_flag::kGrh;
+  request.progress.receive->cqe.source_qpn = packet.source_qpn;
+  finish_receive(request, static_cast<std::uint32_t>(whole.size()));
   return Outcome::kDone;
 }
 
-Responder::Outcome Responder::land(Request& request, std::uint32_t offset,
-                                   std::span<std::uint8_t> data) {
-  Landing& landing = *request.live.landing;
+Responder::Outcome Responder::deliver(Request& request, std::uint32_t offset,
+                                      std::span<std::uint8_t> data) {
+  ReceiveRequest& receive = *request.progress.receive;
   if (offset + data.size() >
-      std::min<std::uint64_t>(landing.buffers.bytes(), hw::kMaxMessageBytes)) {
-    landing.cqe.status = Status::kLocalLength;
+      std::min<std::uint64_t>(receive.buffers.bytes(), hw::kMaxMessageBytes)) {
+    receive.cqe.status = Status::kLocalLength;
     return refuse(request, roce::kInvalidRequestNak,
                   fmt::format("it is longer than the {} bytes of receive request {:#x}",
-                              landing.buffers.bytes(), landing.cqe.wr_id));
+                              receive.buffers.bytes(), receive.cqe.wr_id));
   }
-  if (!qps_.scatter(landing.buffers, offset, data, request.at)) {
-    landing.cqe.status = Status::kLocalProtection;
+  if (!qps_.scatter(receive.buffers, offset, data, request.at, request.packet.journey.write)) {
+    receive.cqe.status = Status::kLocalProtection;
     return refuse(request, roce::kOperationNak,
                   fmt::format("an lkey of receive request {:#x} does not cover its buffer in the "
                               "queue's protection domain, with local write",
-                              landing.cqe.wr_id));
+                              receive.cqe.wr_id));
   }
   return Outcome::kDone;
 }
 
-void Responder::finish_landing(Request& request, std::uint32_t bytes) {
-  Landing landing = *std::exchange(request.live.landing, std::nullopt);
-  landing.cqe.bytes = bytes;
+void Responder::finish_receive(Request& request, std::uint32_t bytes) {
+  ReceiveRequest receive = *std::exchange(request.progress.receive, std::nullopt);
+  receive.cqe.bytes = bytes;
   if (request.opcode().immediate) {
-    landing.cqe.flags |= hw::cqe_flag::kImmediate;
-    landing.cqe.immediate = request.packet.standard.immediate;
+    receive.cqe.flags |= hw::cqe_flag::kImmediate;
+    receive.cqe.immediate = request.packet.standard.immediate;
   }
-  qps_.complete(request.qpn(), landing.cq, landing.cqe, request.at,
+  qps_.complete(request.qpn(), receive.cq, receive.cqe, request.at,
                 request.packet.standard.solicited);
 }
 
 void Responder::flush(const Qp& qp, std::uint32_t qpn, Time at) {
-  Live& live = qps_.live(qpn);
-  live.message.reset();
-  if (auto landing = std::exchange(live.landing, std::nullopt)) {
-    if (landing->cqe.status == Status::kSuccess) landing->cqe.status = Status::kFlushed;
-    landing->cqe.flags &= ~hw::cqe_flag::kDataValid;
-    qps_.complete(qpn, landing->cq, landing->cqe, at);
+  Progress& progress = qps_.progress(qpn);
+  progress.message.reset();
+  if (auto receive = std::exchange(progress.receive, std::nullopt)) {
+    if (receive->cqe.status == Status::kSuccess) receive->cqe.status = Status::kFlushed;
+    receive->cqe.flags &= ~hw::cqe_flag::kDataValid;
+    qps_.complete(qpn, receive->cq, receive->cqe, at);
   }
   ReceiveQueue* const queue = qps_.tables.receive_queues.find(qp.receive_queue);
   if (queue == nullptr) return;
   if (queue->setup.shared != 0) return qps_.raise(formats::eqe::Type::kLastWqe, qpn, 0, at);
   qps_.tables.receive_queues.start_flushing(
-      *queue, [this, qpn, cq = qp.receive_cq, epoch = live.epoch](Landing landing) {
-        landing.cqe.status = Status::kFlushed;
-        if (qps_.live_in(qpn, epoch) != nullptr) qps_.complete(qpn, cq, landing.cqe, now());
+      *queue,
+      [this, qpn, cq = qp.receive_cq, lifetime = qps_.lifetime(qpn)](ReceiveRequest receive) {
+        receive.cqe.status = Status::kFlushed;
+        if (!lifetime.expired()) qps_.complete(qpn, cq, receive.cqe, now());
       });
 }
 

@@ -9,32 +9,31 @@ namespace hblsim::next {
 using roce::Operation;
 
 void Replies::send(std::uint32_t qpn, const Reply& reply, Time at) {
-  qps_.commits.then(
-      at, [this, replier = Replier{qpn, qps_.live(qpn).epoch}, reply] { enqueue(replier, reply); });
+  qps_.commits.then(at, [this, qp = qps_.lifetime(qpn), reply] { enqueue(qp, reply); });
 }
 
-void Replies::enqueue(Replier replier, const Reply& reply) {
-  Live* const live = qps_.live_in(replier.qpn, replier.epoch);
-  if (live == nullptr) return;
+void Replies::enqueue(const Lifetime& qp, const Reply& reply) {
+  const auto progress = qp.lock();
+  if (progress == nullptr) return;
   const CardParams& params = qps_.port.params;
   const bool read = reply.opcode.is(Operation::kReadResponse);
-  if (!read && live->replies.empty() && live->replies_in_buffer == 0) {
-    return mac_.send_ack(build(replier.qpn, reply), now() + params.cycles(params.tx.packet_cycles));
+  if (!read && progress->replies.empty() && progress->replies_in_buffer == 0) {
+    return mac_.send_ack(build(progress->qpn, reply),
+                         now() + params.cycles(params.tx.packet_cycles));
   }
-  if (live->replies.empty()) waiting_.push(replier);
+  if (progress->replies.empty()) waiting_.push(qp);
   // A read that is asked for again makes what was queued from there on useless.
   if (read) {
-    std::erase_if(live->replies, [&](const Reply& queued) {
+    std::erase_if(progress->replies, [&](const Reply& queued) {
       return queued.opcode.is(Operation::kReadResponse) && !psn::before(queued.psn, reply.psn);
     });
   }
-  live->replies.push_back(reply);
+  progress->replies.push_back(reply);
   issue();
 }
 
 PacketPtr Replies::build(std::uint32_t qpn, const Reply& reply) const {
-  PacketPtr packet = make_packet();
-  qps_.port.address(*packet, reply.route, qpn);
+  PacketPtr packet = qps_.port.packet_for(reply.route, qpn);
   packet->kind = PacketKind::kStandard;
   packet->psn = reply.psn;
   packet->syndrome = reply.syndrome;
@@ -46,18 +45,19 @@ PacketPtr Replies::build(std::uint32_t qpn, const Reply& reply) const {
 
 void Replies::issue() {
   while (!waiting_.empty() && buffer_.has_room()) {
-    const Replier replier = waiting_.pop();
-    Live* const live = qps_.live_in(replier.qpn, replier.epoch);
-    if (live == nullptr) continue;
-    send_next(replier, *live);
-    if (!live->replies.empty()) waiting_.push(replier);
+    const auto progress = waiting_.pop().lock();
+    if (progress == nullptr) continue;
+    in_buffer_.push(progress);
+    send_next(*progress);
+    if (!progress->replies.empty()) waiting_.push(progress);
   }
 }
 
-void Replies::send_next(Replier replier, Live& live) {
+void Replies::send_next(Progress& progress) {
   const CardParams& params = qps_.port.params;
-  Time at = builder_.use(now(), params.cycles(params.tx.packet_cycles));
-  Reply& reply = live.replies.front();
+  const Time built = builder_.use(now(), params.cycles(params.tx.packet_cycles));
+  Time at = built;
+  Reply& reply = progress.replies.front();
   std::uint32_t bytes = std::min(reply.bytes, reply.mtu_bytes);
   std::optional<VirtualAddress> source;
   if (bytes != 0) {
@@ -66,7 +66,7 @@ void Replies::send_next(Replier replier, Live& live) {
         qps_.port.counters);
   }
   if (bytes != 0 && !source) {
-    qps_.explain(replier.qpn, "a region was deregistered while a peer was reading it");
+    qps_.port.explain_error(progress.qpn, "a region was deregistered while a peer was reading it");
     reply = {reply.route,
              {reply.opcode.service, Operation::kAck},
              reply.psn,
@@ -76,16 +76,22 @@ void Replies::send_next(Replier replier, Live& live) {
   }
 
   reply.opcode.last = bytes == reply.bytes;
-  PacketPtr packet = build(replier.qpn, reply);
+  PacketPtr packet = build(progress.qpn, reply);
   packet->payload_bytes = bytes;
+  packet->journey = {reply.journey.sender, reply.journey.wqe_index, reply.opcode.last, built};
+  auto& unsent_packets = progress.unsent_read_packets;
+  const auto unsent = unsent_packets.extract(reply.psn);
+  packet->journey.resent = unsent.empty();
+  if (unsent && unsent.mapped() > 1) {
+    unsent_packets[psn::add(reply.psn, 1)] = unsent.mapped() - 1;
+  }
   const std::span<std::uint8_t> payload = packet->payload();
-  ++live.replies_in_buffer;
-  in_buffer_.push(replier);
-  const nic::TxBuffer::SliceId slice = buffer_.open(std::move(packet), reply.repeated, at);
+  ++progress.replies_in_buffer;
+  const nic::TxBuffer::SliceId slice = buffer_.open(std::move(packet), at);
   if (source) buffer_.read(slice, *source, payload, at);
   buffer_.close(slice, at);
 
-  if (reply.opcode.last) return live.replies.pop_front();
+  if (reply.opcode.last) return progress.replies.pop_front();
   reply.opcode.first = false;
   reply.psn = psn::add(reply.psn, 1);
   reply.address += bytes;
@@ -93,8 +99,7 @@ void Replies::send_next(Replier replier, Live& live) {
 }
 
 void Replies::on_sent() {
-  const Replier replier = in_buffer_.pop();
-  if (Live* live = qps_.live_in(replier.qpn, replier.epoch)) --live->replies_in_buffer;
+  if (const auto progress = in_buffer_.pop().lock()) --progress->replies_in_buffer;
 }
 
 }  // namespace hblsim::next

@@ -12,7 +12,9 @@ namespace hblsim::next {
 class Replies {
  public:
   Replies(QpTable& qps, nic::TxBuffer& buffer, nic::Mac& mac)
-      : qps_(qps), buffer_(buffer), mac_(mac) {}
+      : qps_(qps), buffer_(buffer), mac_(mac) {
+    qps.port.meter("reply_builder", builder_);
+  }
 
   // From a visit. The reply goes out once the data before it is in memory.
   void send(std::uint32_t qpn, const Reply& reply, Time at);
@@ -23,20 +25,15 @@ class Replies {
   void on_sent();
 
  private:
-  struct Replier {
-    std::uint32_t qpn;
-    std::uint64_t epoch;
-  };
-
-  void enqueue(Replier replier, const Reply& reply);
+  void enqueue(const Lifetime& qp, const Reply& reply);
   PacketPtr build(std::uint32_t qpn, const Reply& reply) const;
-  void send_next(Replier replier, Live& live);
+  void send_next(Progress& progress);
 
   QpTable& qps_;
   nic::TxBuffer& buffer_;
   nic::Mac& mac_;
-  Fifo<Replier> waiting_;  // round robin, a packet at a time
-  Fifo<Replier> in_buffer_;
+  Fifo<Lifetime> waiting_;  // round robin, a packet at a time
+  Fifo<Lifetime> in_buffer_;
   Resource builder_;
 };
 

@@ -9,8 +9,6 @@ using hw::Status;
 using roce::Operation;
 
 constexpr std::uint8_t kEndlessRnrRetries = 7;
-// Leaves room in half the PSN ring for the longest read, which takes all its PSNs at once.
-constexpr std::uint32_t kMaxOutstandingPsns = psn::kHalf - hw::kMaxMessageBytes / 256 - 1;
 
 bool awaits_ack(const Qp& qp) { return qp.next_psn != qp.oldest_unacked_psn; }
 
@@ -33,44 +31,21 @@ hw::Completed completed(hw::Opcode opcode) {
 }  // namespace
 
 Requester::Requester(QpTable& qps)
-    : qps_(qps),
-      timer_(qps.port.params,
-             [this](std::uint32_t qpn) {
-               qps_.visit(qpn, now(), [this, qpn](Qp& qp, Time at) {
-                 if (!qp.sends() || !awaits_ack(qp)) return;
-                 ++qps_.port.counters.timeouts;
-                 retry(qp, qpn, "no acknowledgement came, and retry_cnt is used up", at);
-               });
-             }),
-      rnr_timers_([this](Sleeper sleeper) {
-        qps_.revisit(sleeper.qpn, sleeper.epoch, now(), [this, qpn = sleeper.qpn](Qp& qp, Time at) {
-          qp.awaits_rnr_timer = false;
-          wake(qp, qpn, at);
+    : qps_(qps), timer_(qps.port.params, [this](std::uint32_t qpn) {
+        qps_.visit(qpn, now(), [this, qpn](Qp& qp, Time at) {
+          if (!qp.sends() || !awaits_ack(qp)) return;
+          ++qps_.port.counters.timeouts;
+          retry(qp, qpn, "no acknowledgement came, and retry_cnt is used up", at);
         });
       }) {}
-
-bool Requester::has_work(const Qp& qp, const Live& live) {
-  if (qp.execution_index == qp.pi) return false;
-  if (qp.flushes_sends()) return true;
-  const bool begun = index_distance(qp.ci, qp.execution_index) < live.flights.size();
-  return (qp.state == QpState::kRts || (qp.state == QpState::kSqDrain && begun)) && !qp.held &&
-         !qp.awaits_rnr_timer &&
-         psn::distance(qp.oldest_unacked_psn, qp.next_psn) < kMaxOutstandingPsns;
-}
-
-void Requester::wake(Qp& qp, std::uint32_t qpn, Time at) {
-  if (qp.in_work || qp.state == QpState::kReset || !has_work(qp, qps_.live(qpn))) return;
-  qp.in_work = true;
-  qps_.port.seams.scheduler.send({qpn, 1}, at);
-}
 
 void Requester::take_reply(Qp& qp, Packet& packet, Time at) {
   const std::uint32_t qpn = packet.destination_qpn;
   const bool plain_ack =
       packet.standard.opcode.is(Operation::kAck) && packet.syndrome <= roce::kAckNoCredits;
-  const bool outstanding = psn::distance(qp.oldest_unacked_psn, packet.psn) <
-                           psn::distance(qp.oldest_unacked_psn, qp.first_unsent_psn);
-  if (!qp.sends() || !outstanding) {
+  const bool expected = psn::distance(qp.oldest_unacked_psn, packet.psn) <
+                        psn::distance(qp.oldest_unacked_psn, qp.first_unsent_psn);
+  if (!qp.sends() || !expected) {
     ++qps_.port.counters.stale_acks;
     return;
   }
@@ -82,17 +57,17 @@ void Requester::take_reply(Qp& qp, Packet& packet, Time at) {
       take_answer(qp, packet, at);
     }
   }
-  wake(qp, qpn, at);
+  qps_.wake(qp, qpn, at);
 }
 
 // False if it stops short, at a read or an atomic whose answer was lost, or the QP fails.
 bool Requester::acknowledge(Qp& qp, std::uint32_t qpn, std::uint32_t first_unacked, Time at) {
   std::uint32_t reached = first_unacked;
   if (qp.reads_and_atomics != 0) {
-    const auto& flights = qps_.live(qpn).flights;
-    const auto first = std::ranges::find_if(flights, &Flight::wants_answer);
+    const auto& outstanding = qps_.progress(qpn).outstanding;
+    const auto first = std::ranges::find_if(outstanding, &SendRequest::wants_answer);
     const std::uint32_t barrier =
-        first == flights.begin() ? qp.oldest_unacked_psn : first->first_psn;
+        first == outstanding.begin() ? qp.oldest_unacked_psn : first->first_psn;
     if (psn::before(barrier, reached)) reached = barrier;
   }
   if (reached != qp.oldest_unacked_psn) advance(qp, qpn, reached, at);
@@ -106,6 +81,7 @@ void Requester::advance(Qp& qp, std::uint32_t qpn, std::uint32_t first_unacked, 
   qp.oldest_unacked_psn = first_unacked;
   qp.retries = qp.rnr_retries = 0;
   qp.resending_reads = false;
+  qps_.tell_in_order(at, &PathProbe::acknowledged, qpn, first_unacked);
   retire(qp, qpn, at);
   if (overtakes && qp.sends()) roll_back(qp, qpn);
   timer_.stop(qpn);
@@ -114,61 +90,68 @@ void Requester::advance(Qp& qp, std::uint32_t qpn, std::uint32_t first_unacked, 
 
 void Requester::take_answer(Qp& qp, Packet& packet, Time at) {
   const std::uint32_t qpn = packet.destination_qpn;
-  Flight& flight = qps_.live(qpn).flights.front();
+  SendRequest& request = qps_.progress(qpn).outstanding.front();
   const bool atomic = packet.standard.opcode.is(Operation::kAtomicAck);
-  const std::uint32_t offset = psn::distance(flight.first_psn, packet.psn) * qp.mtu_bytes;
-  const bool fits = atomic
-                        ? flight.opcode > hw::Opcode::kRead
-                        : flight.opcode == hw::Opcode::kRead &&
-                              packet.payload_bytes == std::min(flight.bytes - offset, qp.mtu_bytes);
+  const std::uint32_t offset = psn::distance(request.first_psn, packet.psn) * qp.mtu_bytes;
+  const bool fits =
+      atomic ? request.opcode > hw::Opcode::kRead
+             : request.opcode == hw::Opcode::kRead &&
+                   packet.payload_bytes == std::min(request.bytes - offset, qp.mtu_bytes);
   if (!fits) {
-    return fail(qp, qpn, flight, Status::kBadResponse,
+    return fail(qp, qpn, request, Status::kBadResponse,
                 "the answer does not fit the request; do both ends have the same path_mtu?", at);
   }
   const std::span<std::uint8_t> old_value(
       reinterpret_cast<std::uint8_t*>(&packet.standard.atomic_value), 8);
-  if (!qps_.scatter(flight.buffers, offset, atomic ? old_value : packet.payload(), at)) {
-    return fail(qp, qpn, flight, Status::kLocalProtection, "its region was deregistered", at);
+  if (!qps_.scatter(request.buffers, offset, atomic ? old_value : packet.payload(), at,
+                    packet.journey.write)) {
+    return fail(qp, qpn, request, Status::kLocalProtection, "its region was deregistered", at);
   }
+  if (!atomic) qps_.tell_in_order(at, &PathProbe::executed, std::cref(packet));
   advance(qp, qpn, psn::add(packet.psn, 1), at);
 }
 
 void Requester::take_nak(Qp& qp, const PacketHeader& packet, Time at) {
   const std::uint32_t qpn = packet.destination_qpn;
-  Live& live = qps_.live(qpn);
-  Flight& flight = live.flights.front();
+  SendRequest& request = qps_.progress(qpn).outstanding.front();
   switch (packet.syndrome) {
     case roce::kSequenceNak:
       if (awaits_ack(qp))
         retry(qp, qpn, "packets are lost again and again, and retry_cnt is used up", at);
       return;
     case roce::kInvalidRequestNak:
-      return fail(qp, qpn, flight, Status::kRemoteInvalidRequest, "the peer found it invalid", at);
+      return fail(qp, qpn, request, Status::kRemoteInvalidRequest, "the peer found it invalid", at);
     case roce::kAccessNak:
-      return fail(qp, qpn, flight, Status::kRemoteAccess, "the peer refused its rkey", at);
+      return fail(qp, qpn, request, Status::kRemoteAccess, "the peer refused its rkey", at);
     case roce::kOperationNak:
-      return fail(qp, qpn, flight, Status::kRemoteOperation, "the peer could not carry it out", at);
+      return fail(qp, qpn, request, Status::kRemoteOperation, "the peer could not carry it out",
+                  at);
     default:
       break;
   }
   if (qp.awaits_rnr_timer) return;
   if (qp.rnr_retry != kEndlessRnrRetries && qp.rnr_retries++ == qp.rnr_retry) {
-    return fail(qp, qpn, flight, Status::kRnrRetriesExceeded,
+    return fail(qp, qpn, request, Status::kRnrRetriesExceeded,
                 "the peer has no receive buffer, and rnr_retry is used up", at);
   }
   roll_back(qp, qpn);
   qp.retries = 0;
   qp.awaits_rnr_timer = true;
-  rnr_timers_.push({qpn, live.epoch},
+  const auto resume = [this, qpn, lifetime = qps_.lifetime(qpn)](Qp& later, Time when) {
+    if (lifetime.expired()) return;
+    later.awaits_rnr_timer = false;
+    qps_.wake(later, qpn, when);
+  };
+  rnr_timers_.push([this, qpn, resume] { qps_.visit(qpn, now(), resume); },
                    at + std::chrono::microseconds(roce::rnr_delay_us(packet.syndrome % 32)));
 }
 
 void Requester::retry(Qp& qp, std::uint32_t qpn, std::string_view why, Time at) {
   if (qp.retries++ == qp.retry_count) {
-    return fail(qp, qpn, qps_.live(qpn).flights.front(), Status::kRetriesExceeded, why, at);
+    return fail(qp, qpn, qps_.progress(qpn).outstanding.front(), Status::kRetriesExceeded, why, at);
   }
   roll_back(qp, qpn);
-  wake(qp, qpn, at);
+  qps_.wake(qp, qpn, at);
 }
 
 void Requester::roll_back(Qp& qp, std::uint32_t qpn) {
@@ -178,22 +161,22 @@ void Requester::roll_back(Qp& qp, std::uint32_t qpn) {
   timer_.stop(qpn);
 }
 
-void Requester::fail(Qp& qp, std::uint32_t qpn, Flight& flight, Status status, std::string_view why,
-                     Time at) {
-  qps_.explain(qpn, fmt::format("work request {:#x} fails: {}", flight.wr_id, why));
-  flight.status = status;
+void Requester::fail(Qp& qp, std::uint32_t qpn, SendRequest& request, Status status,
+                     std::string_view why, Time at) {
+  qps_.port.explain_error(qpn, fmt::format("work request {:#x} fails: {}", request.wr_id, why));
+  request.status = status;
   retire(qp, qpn, at);
 }
 
 void Requester::retire(Qp& qp, std::uint32_t qpn, Time at) {
-  auto& flights = qps_.live(qpn).flights;
-  while (!flights.empty()) {
-    const Flight& flight = flights.front();
-    const bool failed = flight.status != Status::kSuccess;
-    if (!failed && psn::distance(flight.first_psn, qp.oldest_unacked_psn) < flight.psns) break;
-    complete(qp, qpn, flight, at);
-    if (flight.wants_answer()) --qp.reads_and_atomics;
-    flights.pop_front();
+  auto& outstanding = qps_.progress(qpn).outstanding;
+  while (!outstanding.empty()) {
+    const SendRequest& request = outstanding.front();
+    const bool failed = request.status != Status::kSuccess;
+    if (!failed && psn::distance(request.first_psn, qp.oldest_unacked_psn) < request.psns) break;
+    complete(qp, qpn, request, at);
+    if (request.wants_answer()) --qp.reads_and_atomics;
+    outstanding.pop_front();
     qp.held = false;
     if (failed && qp.type != QpType::kUd) return qps_.enter_error(qp, qpn, at);
     if (failed) {
@@ -201,48 +184,50 @@ void Requester::retire(Qp& qp, std::uint32_t qpn, Time at) {
       return flush(qp, qpn, at);
     }
   }
-  if (flights.empty() && std::exchange(qp.draining, false)) {
+  if (outstanding.empty() && std::exchange(qp.draining, false)) {
     qps_.raise(formats::eqe::Type::kSendQueueDrained, qpn, 0, at);
   }
 }
 
-void Requester::complete(Qp& qp, std::uint32_t qpn, const Flight& flight, Time at) {
+void Requester::complete(Qp& qp, std::uint32_t qpn, const SendRequest& request, Time at) {
   const std::uint32_t index = std::exchange(qp.ci, index_after(qp.ci));
   ++qps_.port.counters.wqes;
-  qps_.port.card.probes.tell(&Probe::retired, qps_.port.id, qpn, index, at);
+  const ReceiveQueue* tagged = qps_.tables.receive_queues.find(qp.receive_queue);
+  const bool own = tagged != nullptr && tagged->setup.max_tags != 0;  // the NIC wrote the entry
+  const bool failed = request.status != Status::kSuccess;
+  const bool signalled =
+      !own && (failed || qp.signal_all || (request.flags & hw::send_flag::kSignaled) != 0);
+  qps_.commits.then(at, [&port = qps_.port, qpn, index, failed, signalled] {
+    if (failed) port.tell(&PathProbe::failed, qpn, index);
+    if (!failed) port.tell(&PathProbe::retiring, qpn, PathProbe::Entries{}, signalled);
+    port.tell(&Probe::retired, qpn, index, now());
+  });
 
-  hw::Cqe cqe{.wr_id = flight.wr_id,
-              .status = flight.status,
-              .opcode = completed(flight.opcode),
+  hw::Cqe cqe{.wr_id = request.wr_id,
+              .status = request.status,
+              .opcode = completed(request.opcode),
               .source = hw::Source::kSendRing,
               .index = index,
-              .bytes = flight.bytes};
-  std::uint32_t cq = qp.send_cq;
-  const ReceiveQueue* tagged = qps_.tables.receive_queues.find(qp.receive_queue);
-  if (tagged != nullptr && tagged->setup.max_tags != 0) {
-    if ((flight.flags & hw::send_flag::kRendezvousRead) == 0) return;
-    cqe.opcode = hw::Completed::kTagReceive;
-    cqe.flags = flight.status == Status::kSuccess ? hw::cqe_flag::kDataValid : 0;
-    cqe.source = hw::Source::kNothing;
-    cqe.receive_queue = qp.receive_queue;
-    cq = static_cast<std::uint32_t>(tagged->setup.cq);
-  } else if (flight.status == Status::kSuccess && !qp.signal_all &&
-             (flight.flags & hw::send_flag::kSignaled) == 0) {
-    return;
-  }
-  qps_.complete(qpn, cq, cqe, at);
+              .bytes = request.bytes};
+  if (signalled) return qps_.complete(qpn, qp.send_cq, cqe, at);
+  if (!own || (request.flags & hw::send_flag::kRendezvousRead) == 0) return;
+  cqe.opcode = hw::Completed::kTagReceive;
+  cqe.flags = failed ? 0 : hw::cqe_flag::kDataValid;
+  cqe.source = hw::Source::kNothing;
+  cqe.receive_queue = qp.receive_queue;
+  qps_.complete(qpn, static_cast<std::uint32_t>(tagged->setup.cq), cqe, at);
 }
 
 void Requester::flush(Qp& qp, std::uint32_t qpn, Time at) {
-  for (Flight& flight : std::exchange(qps_.live(qpn).flights, {})) {
-    flight.status = Status::kFlushed;
-    complete(qp, qpn, flight, at);
+  for (SendRequest& request : std::exchange(qps_.progress(qpn).outstanding, {})) {
+    request.status = Status::kFlushed;
+    complete(qp, qpn, request, at);
   }
   qp.oldest_unacked_psn = qp.first_unsent_psn;
   qp.reads_and_atomics = 0;
   qp.draining = false;
   roll_back(qp, qpn);
-  wake(qp, qpn, at);
+  qps_.wake(qp, qpn, at);
 }
 
 }  // namespace hblsim::next

@@ -14,30 +14,21 @@ class Requester {
  public:
   explicit Requester(QpTable& qps);
 
-  static bool has_work(const Qp& qp, const Live& live);
-  // Queues the QP for a turn if it has work and none coming.
-  void wake(Qp& qp, std::uint32_t qpn, Time at);
-
   // `packet` must outlive the next commit.
   void take_reply(Qp& qp, Packet& packet, Time at);
 
   // Completes what can be completed, in order. An entry that has failed takes the QP with it.
   void retire(Qp& qp, std::uint32_t qpn, Time at);
-  void fail(Qp& qp, std::uint32_t qpn, Flight& flight, hw::Status status, std::string_view why,
-            Time at);
+  void fail(Qp& qp, std::uint32_t qpn, SendRequest& request, hw::Status status,
+            std::string_view why, Time at);
   // Completes the entry at CI.
-  void complete(Qp& qp, std::uint32_t qpn, const Flight& flight, Time at);
+  void complete(Qp& qp, std::uint32_t qpn, const SendRequest& request, Time at);
   // Completes all that has begun as flushed. The sender flushes the rest as it fetches it.
   void flush(Qp& qp, std::uint32_t qpn, Time at);
 
   nic::Timer& timer() { return timer_; }
 
  private:
-  struct Sleeper {
-    std::uint32_t qpn;
-    std::uint64_t epoch;
-  };
-
   bool acknowledge(Qp& qp, std::uint32_t qpn, std::uint32_t first_unacked, Time at);
   void advance(Qp& qp, std::uint32_t qpn, std::uint32_t first_unacked, Time at);
   void take_answer(Qp& qp, Packet& packet, Time at);
@@ -47,7 +38,7 @@ class Requester {
 
   QpTable& qps_;
   nic::Timer timer_;
-  TimedQueue<Sleeper> rnr_timers_;
+  TimedQueue<std::function<void()>> rnr_timers_{[](const auto& expire) { expire(); }};
 };
 
 }  // namespace hblsim::next

@@ -39,10 +39,13 @@ bool Responder::take_request(Qp& qp, Packet& packet, Time at) {
   }
   const std::uint32_t asid =
       xrc && queue != nullptr ? static_cast<std::uint32_t>(queue->setup.asid) : qp.asid;
-  Request request{qp, qps_.live(packet.destination_qpn), packet, at, queue, asid};
+  Request request{qp, qps_.progress(packet.destination_qpn), packet, at, queue, asid};
 
-  if (qp.type == QpType::kUd) return datagram(request) != Outcome::kWaiting;
-  if (packet.psn == qp.expected_psn) return execute(request) != Outcome::kWaiting;
+  if (qp.type == QpType::kUd || packet.psn == qp.expected_psn) {
+    const Outcome outcome = qp.type == QpType::kUd ? datagram(request) : execute(request);
+    if (outcome == Outcome::kDone) qps_.tell_in_order(at, &PathProbe::executed, std::cref(packet));
+    return outcome != Outcome::kWaiting;
+  }
   if (psn::before(packet.psn, qp.expected_psn)) {
     ++counters.duplicate_psns;
     repeat(request);
@@ -56,11 +59,11 @@ bool Responder::take_request(Qp& qp, Packet& packet, Time at) {
 // A read is read again, an atomic gets its saved answer, and the rest is only acknowledged.
 void Responder::repeat(Request& request) {
   if (request.opcode().is(Operation::kRead)) {
-    if (const std::string_view why = objection(request); why.empty()) read(request, true);
+    if (const std::string_view why = why_invalid(request); why.empty()) read(request, true);
   } else if (request.opcode().is_atomic()) {
     const auto saved =
-        std::ranges::find(request.live.atomic_answers, request.packet.psn, &Reply::psn);
-    if (saved != request.live.atomic_answers.end())
+        std::ranges::find(request.progress.atomic_answers, request.packet.psn, &Reply::psn);
+    if (saved != request.progress.atomic_answers.end())
       replies_.send(request.qpn(), *saved, request.at);
   } else if (request.packet.ack_request) {
     replies_.send(request.qpn(),
@@ -69,7 +72,7 @@ void Responder::repeat(Request& request) {
   }
 }
 
-std::string_view Responder::objection(const Request& request) const {
+std::string_view Responder::why_invalid(const Request& request) const {
   const roce::Opcode& opcode = request.opcode();
   if (request.qp.type == QpType::kXrcReceive && request.queue == nullptr) {
     return "the SRQ that it names is not in this QP's XRC domain";
@@ -93,11 +96,11 @@ std::string_view Responder::objection(const Request& request) const {
 
 Responder::Outcome Responder::execute(Request& request) {
   const roce::Opcode& opcode = request.opcode();
-  const std::optional<Message>& message = request.live.message;
+  const std::optional<Message>& message = request.progress.message;
   if (opcode.first ? message.has_value() : !message || !opcode.is(message->operation)) {
     return refuse(request, roce::kInvalidRequestNak, "its packets are out of order");
   }
-  if (const std::string_view why = objection(request); !why.empty()) {
+  if (const std::string_view why = why_invalid(request); !why.empty()) {
     return refuse(request, roce::kInvalidRequestNak, why);
   }
 
@@ -114,7 +117,7 @@ Responder::Outcome Responder::execute(Request& request) {
   qp.nak_sent = false;
   if (opcode.last) {
     qp.msn = psn::add(qp.msn, 1);
-    request.live.message.reset();
+    request.progress.message.reset();
   }
   if (request.packet.ack_request && !is_read && !opcode.is_atomic()) {
     replies_.send(request.qpn(), reply_to(request, Operation::kAck, request.packet.psn),
@@ -141,7 +144,7 @@ std::optional<VirtualAddress> Responder::check_rkey(Request& request, std::uint3
 
 Responder::Outcome Responder::write(Request& request) {
   Packet& packet = request.packet;
-  Message message = request.live.message.value_or(
+  Message message = request.progress.message.value_or(
       Message{Operation::kWrite, 0, packet.address, packet.key, packet.message_bytes});
   const std::uint32_t left = message.bytes - message.received_bytes;
   if (request.opcode().last ? packet.payload_bytes != left : packet.payload_bytes >= left) {
@@ -151,15 +154,16 @@ Responder::Outcome Responder::write(Request& request) {
   const auto where = check_rkey(request, message.key, message.address + message.received_bytes,
                                 left, access::kRemoteWrite);
   if (!where) return Outcome::kRefused;
-  if (request.opcode().immediate && !request.live.landing) return take_entry(request);
+  if (request.opcode().immediate && !request.progress.receive) return take_entry(request);
 
   if (packet.payload_bytes != 0)
-    qps_.port.dma.write(*where, packet.payload(), request.at, qps_.commits.track());
+    qps_.port.dma.write(*where, packet.payload(), request.at, qps_.commits.track(),
+                        &packet.journey.write);
   message.received_bytes += packet.payload_bytes;
-  request.live.message = message;
+  request.progress.message = message;
   if (request.opcode().immediate) {
-    request.live.landing->cqe.opcode = hw::Completed::kReceiveWriteImmediate;
-    finish_landing(request, message.bytes);
+    request.progress.receive->cqe.opcode = hw::Completed::kReceiveWriteImmediate;
+    finish_receive(request, message.bytes);
   }
   return Outcome::kDone;
 }
@@ -172,13 +176,17 @@ Responder::Outcome Responder::read(Request& request, bool repeated) {
     return Outcome::kRefused;
   }
   Reply reply = reply_to(request, Operation::kReadResponse, packet.psn);
-  if (!repeated) reply.msn = psn::add(reply.msn, 1);
+  if (!repeated) {
+    reply.msn = psn::add(reply.msn, 1);
+    request.progress.unsent_read_packets[packet.psn] =
+        packets_for(packet.message_bytes, request.qp.mtu_bytes);
+  }
   reply.asid = request.asid;
   reply.key = packet.key;
   reply.address = packet.address;
   reply.bytes = packet.message_bytes;
   reply.mtu_bytes = request.qp.mtu_bytes;
-  reply.repeated = repeated;
+  reply.journey = packet.journey;
   replies_.send(request.qpn(), reply, request.at);
   return Outcome::kDone;
 }
@@ -202,7 +210,7 @@ Responder::Outcome Responder::atomic(Request& request) {
   };
   qps_.port.dma.update(*where, 8, change, request.at, qps_.commits.track());
 
-  auto& saved = request.live.atomic_answers;
+  auto& saved = request.progress.atomic_answers;
   if (saved.size() == hw::kMaxReadsAndAtomics) saved.pop_front();
   replies_.send(request.qpn(), saved.emplace_back(reply), request.at);
   return Outcome::kDone;
@@ -227,11 +235,11 @@ Responder::Outcome Responder::not_ready(Request& request) {
 
 Responder::Outcome Responder::refuse(Request& request, std::uint8_t syndrome,
                                      std::string_view why) {
-  qps_.explain(request.qpn(), fmt::format("a request is refused: {}", why));
+  qps_.port.explain_error(request.qpn(), fmt::format("a request is refused: {}", why));
   if (request.qp.type != QpType::kUd) nak(request, syndrome);
   // A buffer's own failure is told by its completion.
   const bool told =
-      request.live.landing && request.live.landing->cqe.status != hw::Status::kSuccess;
+      request.progress.receive && request.progress.receive->cqe.status != hw::Status::kSuccess;
   if (!told) {
     qps_.raise(formats::eqe::Type::kQpError, request.qpn(),
                syndrome == roce::kAccessNak ? kAccessEvent : kInvalidRequestEvent, request.at);

@@ -28,10 +28,10 @@ class Responder {
  private:
   enum class Outcome : std::uint8_t { kDone, kRefused, kWaiting };
 
-  // A packet, and all that it is judged by.
+  // A packet, and all that it is checked against.
   struct Request {
     Qp& qp;
-    Live& live;
+    Progress& progress;
     Packet& packet;
     Time at;
     ReceiveQueue* queue;
@@ -43,7 +43,7 @@ class Responder {
 
   void repeat(Request& request);
   Outcome execute(Request& request);
-  std::string_view objection(const Request& request) const;
+  std::string_view why_invalid(const Request& request) const;
   Outcome write(Request& request);
   Outcome read(Request& request, bool repeated);
   Outcome atomic(Request& request);
@@ -53,11 +53,11 @@ class Responder {
 
   Outcome datagram(Request& request);
   Outcome send(Request& request);
-  Outcome find_landing(Request& request);
+  Outcome find_receive(Request& request);
   Outcome take_entry(Request& request);
-  Outcome land(Request& request, std::uint32_t offset, std::span<std::uint8_t> data);
-  void finish_landing(Request& request, std::uint32_t bytes);
-  Outcome rendezvous(Request& request, Landing landing);
+  Outcome deliver(Request& request, std::uint32_t offset, std::span<std::uint8_t> data);
+  void finish_receive(Request& request, std::uint32_t bytes);
+  Outcome rendezvous(Request& request, ReceiveRequest receive);
 
   Reply reply_to(const Request& request, roce::Operation operation, std::uint32_t psn) const;
   void nak(Request& request, std::uint8_t syndrome);

@@ -40,20 +40,22 @@ std::uint64_t capability_for(Operation operation) {
   return operation == Operation::kRead ? capability::kRdmaRead : capability::kAtomics;
 }
 
-Flight flight_of(const Qp& qp, const hw::SendWqe& entry) {
-  Flight flight{entry.wr_id,      entry.opcode,       entry.flags,
-                Status::kSuccess, entry.inline_bytes, qp.next_psn};
-  if (!is_inline(entry)) {
-    flight.buffers = {entry.sges, std::min<unsigned>(entry.sge_count, hw::kMaxSges), qp.asid};
-    flight.bytes = static_cast<std::uint32_t>(
-        std::min<std::uint64_t>(flight.buffers.bytes(), hw::kMaxMessageBytes + 1));
-  }
-  flight.psns = entry.opcode > Opcode::kRead ? 1 : packets_for(flight.bytes, qp.mtu_bytes);
-  return flight;
+std::uint32_t request_bytes(const hw::SendWqe& entry) {
+  if (is_inline(entry)) return entry.inline_bytes;
+  return static_cast<std::uint32_t>(
+      std::min<std::uint64_t>(Buffers::of(entry, 0).bytes(), hw::kMaxMessageBytes + 1));
 }
 
-Objection check(const Qp& qp, const hw::SendWqe& entry, const Flight& flight,
-                std::uint64_t capabilities) {
+SendRequest request_of(const Qp& qp, const hw::SendWqe& entry) {
+  SendRequest request{entry.wr_id,      entry.opcode,         entry.flags,
+                      Status::kSuccess, request_bytes(entry), qp.next_psn};
+  if (!is_inline(entry)) request.buffers = Buffers::of(entry, qp.asid);
+  request.psns = entry.opcode > Opcode::kRead ? 1 : packets_for(request.bytes, qp.mtu_bytes);
+  return request;
+}
+
+LocalError check(const Qp& qp, const hw::SendWqe& entry, const SendRequest& request,
+                 std::uint64_t capabilities) {
   const Operation operation = operation_of(entry.opcode);
   if (entry.opcode > Opcode::kFetchAdd) return {Status::kLocalQpOperation, "its opcode is unknown"};
   if (qp.type == QpType::kUd && operation != Operation::kSend) {
@@ -62,25 +64,25 @@ Objection check(const Qp& qp, const hw::SendWqe& entry, const Flight& flight,
   if ((capability_for(operation) & ~capabilities) != 0) {
     return {Status::kLocalQpOperation, "its operation is switched off on this card"};
   }
-  if (is_inline(entry) ? flight.wants_answer() || entry.inline_bytes > hw::kMaxInlineBytes
+  if (is_inline(entry) ? request.wants_answer() || entry.inline_bytes > hw::kMaxInlineBytes
                        : entry.sge_count > hw::kMaxSges) {
     return {Status::kLocalQpOperation,
             "an entry takes 12 SGEs, or for a send or a write 192 inline bytes"};
   }
-  if (flight.bytes > (qp.type == QpType::kUd ? qp.mtu_bytes : hw::kMaxMessageBytes)) {
+  if (request.bytes > (qp.type == QpType::kUd ? qp.mtu_bytes : hw::kMaxMessageBytes)) {
     return {Status::kLocalLength, "it is longer than 1 GiB, or on UD than the MTU"};
   }
-  if (entry.opcode > Opcode::kRead && flight.bytes != 8) {
+  if (entry.opcode > Opcode::kRead && request.bytes != 8) {
     return {Status::kLocalLength, "an atomic needs exactly 8 bytes for its result"};
   }
   return {};
 }
 
 std::uint32_t describe_packet(PacketHeader& packet, const Qp& qp, const hw::SendWqe& entry,
-                              const Flight& flight) {
-  const std::uint32_t number = psn::distance(flight.first_psn, qp.next_psn);
+                              const SendRequest& request) {
+  const std::uint32_t number = psn::distance(request.first_psn, qp.next_psn);
   const std::uint32_t offset = number * qp.mtu_bytes;
-  const bool last = flight.wants_answer() || number + 1 == flight.psns;
+  const bool last = request.wants_answer() || number + 1 == request.psns;
   const bool immediate =
       entry.opcode == Opcode::kWriteImmediate || entry.opcode == Opcode::kSendImmediate;
 
@@ -88,10 +90,11 @@ std::uint32_t describe_packet(PacketHeader& packet, const Qp& qp, const hw::Send
   packet.psn = qp.next_psn;
   packet.address = entry.remote_address + offset;
   packet.key = entry.remote_key;
-  packet.message_bytes = flight.bytes - offset;
-  packet.payload_bytes = flight.wants_answer() ? 0 : std::min(flight.bytes - offset, qp.mtu_bytes);
+  packet.message_bytes = request.bytes - offset;
+  packet.payload_bytes =
+      request.wants_answer() ? 0 : std::min(request.bytes - offset, qp.mtu_bytes);
   packet.standard = {.opcode = {qp.service(), operation_of(entry.opcode),
-                                flight.wants_answer() || number == 0, last, last && immediate},
+                                request.wants_answer() || number == 0, last, last && immediate},
                      .solicited = last && (entry.flags & hw::send_flag::kSolicited) != 0,
                      .immediate = entry.immediate,
                      .srq = entry.remote_number & psn::kMask};

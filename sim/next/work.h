@@ -9,21 +9,23 @@
 
 namespace hblsim::next {
 
+// One more than the limit, for an entry that is too long.
+std::uint32_t request_bytes(const hw::SendWqe& entry);
 // The entry, as one that is about to begin at the QP's next PSN.
-Flight flight_of(const Qp& qp, const hw::SendWqe& entry);
+SendRequest request_of(const Qp& qp, const hw::SendWqe& entry);
 
-struct Objection {
+struct LocalError {
   hw::Status status = hw::Status::kSuccess;
   std::string_view why;
 };
 // All checks but those of its keys.
-Objection check(const Qp& qp, const hw::SendWqe& entry, const Flight& flight,
-                std::uint64_t capabilities);
+LocalError check(const Qp& qp, const hw::SendWqe& entry, const SendRequest& request,
+                 std::uint64_t capabilities);
 
 // Fills in the transport headers of the packet for the QP's next PSN, and returns the offset of its
 // payload in the message. A read asks for all that is left of it.
 std::uint32_t describe_packet(PacketHeader& packet, const Qp& qp, const hw::SendWqe& entry,
-                              const Flight& flight);
+                              const SendRequest& request);
 
 // The capability that a responder or a requester needs for an operation; 0 for none.
 std::uint64_t capability_for(roce::Operation operation);

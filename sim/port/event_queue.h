@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/port/port_core.h"
+#include "sim/port/port_services.h"
 #include "sim/port/ring_writer.h"
 
 namespace hblsim::nic {
@@ -8,7 +8,7 @@ namespace hblsim::nic {
 // Errors and link changes, for the driver: an entry in its ring, then an interrupt.
 class EventQueue : public Callee<Event> {
  public:
-  explicit EventQueue(PortCore& port) : port_(port) { port.seams.event_queue.bind(*this); }
+  explicit EventQueue(PortServices& port) : port_(port) { port.seams.event_queue.bind(*this); }
 
   void configure(const formats::regs::Ring& ring) { queue_ = {ring}; }
 
@@ -20,12 +20,12 @@ class EventQueue : public Callee<Event> {
     formats::set(entry, eqe::kValid, 1);
     formats::set(entry, eqe::kSubject, event.subject);
     formats::set(entry, eqe::kData, event.data);
-    port_.card.probes.tell(&Probe::event, port_.id, Probe::Raw(entry), at);
+    port_.tell(&Probe::event, Probe::Raw(entry), at);
     port_.card.interrupt(port_.id.port, queue_.append(port_.dma, entry, at));
   }
 
  private:
-  PortCore& port_;
+  PortServices& port_;
   RingWriter queue_;
 };
 

@@ -27,7 +27,7 @@ void count(formats::regs::MacCounters& counters, const PacketHeader& packet) {
 
 }  // namespace
 
-Mac::Mac(PortCore& port)
+Mac::Mac(PortServices& port)
     : port_(port),
       next_frame_([this] { transmit(); }),
       arrivals_([this](PacketPtr packet) { arrive(std::move(packet)); }) {
@@ -59,16 +59,21 @@ void Mac::send_ack(PacketPtr packet, Time ready) {
   plan();
 }
 
+bool Mac::may_send(const Fifo<Waiting>& queue) const {
+  // A frame for the port itself meets no pause frame, so it heeds the receive buffer directly.
+  return !queue.empty() && !(is_for_itself(*queue.front().packet) ? wants_pause_ : paused_);
+}
+
 void Mac::plan() {
   Time ready = wants_pause_ != peer_paused_ ? now() : kNever;
-  if (!paused_ && !acks_.empty()) ready = std::min(ready, acks_.front().ready);
-  if (!paused_ && !data_.empty()) ready = std::min(ready, data_.front().ready);
+  if (may_send(acks_)) ready = std::min(ready, acks_.front().ready);
+  if (may_send(data_)) ready = std::min(ready, data_.front().ready);
   next_frame_.schedule_by(std::max(ready, wire_.free_at()));
 }
 
 void Mac::transmit() {
   const auto due = [&](const Fifo<Waiting>& queue) {
-    return !paused_ && !queue.empty() && queue.front().ready <= now();
+    return may_send(queue) && queue.front().ready <= now();
   };
   if (wants_pause_ != peer_paused_) {
     PacketPtr pause = make_packet();
@@ -82,21 +87,28 @@ void Mac::transmit() {
   } else if (due(data_)) {
     PacketPtr packet = data_.pop().packet;
     const Sent sent{packet->source_qpn, packet->payload_bytes, packet->is_request()};
+    if (packet->carries_data()) count_data(*packet);
     put_on_wire(std::move(packet));
     on_data_sent(sent);
   }
   plan();
 }
 
+// Here, and not when it is built, so that no count runs ahead of the wire.
+void Mac::count_data(const PacketHeader& packet) {
+  ++(packet.journey.resent ? port_.counters.retransmitted_packets : port_.counters.data_packets);
+  if (packet.journey.resent) return;
+  port_.counters.payload_bytes += packet.payload_bytes;
+  port_.tell(&PathProbe::transmitted, now() + wire_time(packet));
+}
+
 void Mac::put_on_wire(PacketPtr packet) {
-  const Time left = wire_.use(now(), transfer_time(packet->wire_bytes(), port_.params.port_gbps)) +
-                    port_.params.mac.latency;
-  const bool loops = port_.setup.loopback != 0 ||
-                     (loops_own_frames_ && packet->destination_mac == port_.setup.mac);
+  const Time left = wire_.use(now(), wire_time(*packet)) + port_.params.mac.latency;
+  const bool loops = port_.setup.loopback != 0 || is_for_itself(*packet);
   FrameSink* const next = loops ? this : link_up_ ? cable_ : nullptr;
   if (port_.setup.open == 0 || next == nullptr) return;
   count(port_.counters.tx, *packet);
-  port_.card.probes.tell(&Probe::sent, port_.id, *packet, left);
+  port_.tell(&Probe::sent, *packet, left);
   next->receive(std::move(packet), left);
 }
 
@@ -108,7 +120,7 @@ void Mac::arrive(PacketPtr packet) {
   const formats::regs::PortSetup& setup = port_.setup;
   const bool own = packet->source_mac == setup.mac;
   if (setup.open == 0 || (!link_up_ && !own)) return;
-  port_.card.probes.tell(&Probe::received, port_.id, *packet, now());
+  port_.tell(&Probe::received, *packet, now());
   if (packet->corrupted) {
     ++port_.counters.rx_checksum_errors;
     return;

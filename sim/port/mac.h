@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "sim/core/resource.h"
-#include "sim/port/port_core.h"
+#include "sim/port/port_services.h"
 
 namespace hblsim::nic {
 
@@ -13,7 +13,7 @@ namespace hblsim::nic {
 // whose level drives the pause frames.
 class Mac : public FrameSink {
  public:
-  explicit Mac(PortCore& port);
+  explicit Mac(PortServices& port);
 
   void plug(FrameSink& cable);
   void set_link(bool up);
@@ -44,13 +44,21 @@ class Mac : public FrameSink {
     Time ready;
   };
 
+  bool is_for_itself(const PacketHeader& packet) const {
+    return loops_own_frames_ && packet.destination_mac == port_.setup.mac;
+  }
+  Time wire_time(const PacketHeader& packet) const {
+    return transfer_time(packet.wire_bytes(), port_.params.port_gbps);
+  }
+  bool may_send(const Fifo<Waiting>& queue) const;
   void plan();
   void transmit();
+  void count_data(const PacketHeader& packet);
   void put_on_wire(PacketPtr packet);
   void arrive(PacketPtr packet);
   void update_pause();
 
-  PortCore& port_;
+  PortServices& port_;
   FrameSink* cable_ = nullptr;
   bool link_up_ = false;
   bool loops_own_frames_ = false;

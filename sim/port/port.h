@@ -14,33 +14,40 @@
 
 namespace hblsim::nic {
 
-// What every chip's ports have: an MMU, a MAC and an event queue. Subclasses add the engines
-// between.
+// The engines at a port's edges, which are the same on every chip. A subclass joins those between.
 class Port {
  public:
+  using Hold = std::function<Time()>;
+
   Port(PortId id, const CardServices& card);
   virtual ~Port() = default;
 
   // By offset in the port's window. False if it does not name a whole block that can be written.
   virtual bool write_block(std::uint64_t offset, std::span<const std::uint8_t> data);
   virtual void describe_waits(std::vector<std::string>& lines) const = 0;
-  void stall(std::string_view engine, std::function<Time()> hold);
+  // False if no engine has that name.
+  virtual bool stall(std::string_view engine, const Hold& hold) = 0;
 
-  PortCore& core() { return core_; }
-  Mac& mac() { return mac_; }
+  PortServices services;
+  Mmu mmu;
+  EventQueue events;
+  Mac mac;
 
  protected:
-  // True if the engine is not behind the seam of its name in core().
-  virtual bool stall_own(std::string_view /*engine*/, const std::function<Time()>& /*hold*/) {
-    return false;
+  template <class Rings>
+  bool stall(std::string_view engine, const Hold& hold, RingSeams<Rings>& own, auto&... contexts) {
+    const auto is = [&](std::string_view name, auto&... named) {
+      if (engine == name) (named.stall(hold), ...);
+      return engine == name;
+    };
+    CommonSeams& common = services.seams;
+    return is("doorbell_fifo", common.doorbell_fifo) || is("qp_context", contexts...) ||
+           is("scheduler", common.scheduler) || is("wqe_fetch", own.wqe_fetch) ||
+           is("tx", own.tx) || is("rx", common.rx) || is("mmu", common.mmu) ||
+           is("cq_writer", own.cq_writer) || is("event_queue", common.event_queue);
   }
   std::string describe_wait(std::uint32_t qpn, std::uint32_t pi, std::uint32_t execution_index,
                             std::uint32_t ci, std::string_view reason) const;
-
-  PortCore core_;
-  Mmu mmu_;
-  EventQueue events_;
-  Mac mac_;
 };
 
 // The part of a card's register map that differs between chips, and the ports behind it.
@@ -48,7 +55,7 @@ class ChipRegisters {
  public:
   virtual ~ChipRegisters() = default;
 
-  virtual std::unique_ptr<Port> make_port(PortId id) = 0;
+  virtual Port& port(unsigned number) = 0;
 
   // Card-wide blocks. False if the access is not to one of them.
   virtual bool read(std::uint64_t /*address*/, std::span<std::uint8_t> /*into*/) { return false; }
@@ -59,8 +66,6 @@ class ChipRegisters {
   // The pages that programs store to. A store of 4 or 8 bytes arrives now.
   virtual bool takes_stores(std::uint64_t address) const = 0;
   virtual void store(std::uint64_t address, std::span<const std::uint8_t> data) = 0;
-
-  virtual void describe_waits(std::vector<std::string>& /*lines*/) const {}
 };
 
 }  // namespace hblsim::nic

@@ -4,7 +4,7 @@
 
 namespace hblsim::nic {
 
-Scheduler::Scheduler(PortCore& port, std::function<void(std::uint32_t qpn, Time)> begin_turn)
+Scheduler::Scheduler(PortServices& port, std::function<void(std::uint32_t qpn, Time)> begin_turn)
     : port_(port),
       begin_turn_(std::move(begin_turn)),
       paced_([this](Runnable qp) { port_.seams.scheduler.send(qp, now()); }) {

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "sim/core/resource.h"
-#include "sim/port/port_core.h"
+#include "sim/port/port_services.h"
 
 namespace hblsim::nic {
 
@@ -14,7 +14,7 @@ namespace hblsim::nic {
 // Several QPs have turns at once, so that one's entries are fetched while another's packets go out.
 class Scheduler : public Callee<Runnable> {
  public:
-  Scheduler(PortCore& port, std::function<void(std::uint32_t qpn, Time)> begin_turn);
+  Scheduler(PortServices& port, std::function<void(std::uint32_t qpn, Time)> begin_turn);
 
   void accept(Runnable qp, Time at) override;
   // Queues a QP that must pause first.
@@ -35,7 +35,7 @@ class Scheduler : public Callee<Runnable> {
 
   void pick();
 
-  PortCore& port_;
+  PortServices& port_;
   std::function<void(std::uint32_t qpn, Time)> begin_turn_;
   std::array<Fifo<Queued>, 4> queues_;
   TimedQueue<Runnable> paced_;

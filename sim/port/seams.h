@@ -1,4 +1,8 @@
-// The requests that cross the seams between a port's engines.
+// The seams between a port's engines, each named for the engine that it leads into, and the
+// requests that cross them.
+//
+// A `Rings` parameter is a chip's account of its rings in memory (gaudi/rings.h, next/rings.h). It
+// names three types: `Queue`, a send ring; `SendWork`, an entry of one, decoded; and `Completion`.
 #pragma once
 
 #include <cstdint>
@@ -9,70 +13,52 @@
 #include "formats/queues.h"
 #include "formats/registers.h"
 #include "sim/core/seam.h"
-#include "sim/gaudi/chip_rules.h"
 #include "sim/memory/dma.h"
+#include "sim/port/ring.h"
 
 namespace hblsim::nic {
 
-// ---- doorbell_fifo
-
 struct FifoEntry {
-  unsigned fifo;
+  unsigned fifo;             // on `next`, the user whose page it was stored to
   std::uint32_t generation;  // of the FIFO's setup; an entry from before a reset is dropped
   formats::Bytes<formats::cc_message::kBytes> message;
   Time arrived{0};
 };
 
-// ---- qp_context
-
-// A read-modify-write. `visit` does the modifying, and no other access comes in between.
+// A read-modify-write of a QP context. `visit` does the modifying, and no other access comes in
+// between.
 template <class Context>
 struct Visit {
   std::uint32_t qpn;
   std::function<void(Context&, Time)> visit;
 };
 
-// The same, after the block has checked the doorbell and, if it is good, taken its index.
-struct DoorbellVisit {
-  std::uint32_t qpn;
-  std::uint32_t pi;
-  std::uint32_t asid;
-  std::function<void(RequesterContext&, QpError, Time)> visit;
-};
-
-using RequesterRequest = std::variant<Visit<RequesterContext>, DoorbellVisit>;
-
-// ---- scheduler
-
 struct Runnable {
   std::uint32_t qpn;
   std::uint8_t priority;
 };
 
-// ---- wqe_fetch
-
 // Asks for up to `available` entries from `index` on. The answer has at least one.
-struct FetchRequest {
+template <class Rings>
+struct BasicFetchRequest {
   std::uint32_t qpn;
   std::uint32_t asid;
-  QueueFacts queue;
+  typename Rings::Queue queue;
   std::uint32_t index;
   std::uint32_t available;
-  std::function<void(std::vector<SendWork>, Time)> done;
+  std::function<void(std::vector<typename Rings::SendWork>, Time)> done;
 };
 
-// ---- tx
-
-struct Turn {
+template <class Rings>
+struct BasicTurn {
   std::uint32_t qpn;
-  std::vector<SendWork> entries;
+  std::vector<typename Rings::SendWork> entries;
 };
 
-// ---- cq_writer
-
-struct CqAppend {
+template <class Rings>
+struct BasicCqAppend {
   std::uint32_t cq;
-  Completion completion;
+  typename Rings::Completion completion;
   // A full ring refuses the entry, and the caller keeps it. `pi` is the ring's index afterwards.
   std::function<void(bool taken, std::uint32_t pi, Time)> done;
 };
@@ -80,9 +66,8 @@ struct CqSetup {
   std::uint32_t cq;
   formats::regs::Ring ring;
 };
-using CqRequest = std::variant<CqAppend, CqConsumed, CqSetup>;
-
-// ---- event_queue
+template <class Rings>
+using BasicCqRequest = std::variant<BasicCqAppend<Rings>, CqConsumed, CqSetup>;
 
 struct Event {
   formats::eqe::Type type;
@@ -90,18 +75,20 @@ struct Event {
   std::uint32_t data;
 };
 
-// Each is named for the engine that it leads into.
-struct Seams {
+struct CommonSeams {
   Seam<FifoEntry> doorbell_fifo;
-  Seam<RequesterRequest> requester_context;
-  Seam<Visit<ResponderContext>> responder_context;
   Seam<Runnable> scheduler;
-  Seam<FetchRequest> wqe_fetch;
-  Seam<Turn> tx;
   Seam<PacketPtr> rx;
   Seam<MmuRequest> mmu;
-  Seam<CqRequest> cq_writer;
   Seam<Event> event_queue;
+};
+
+// Those that carry a chip's own entries. The chip adds the seams into its QP contexts.
+template <class Rings>
+struct RingSeams {
+  Seam<BasicFetchRequest<Rings>> wqe_fetch;
+  Seam<BasicTurn<Rings>> tx;
+  Seam<BasicCqRequest<Rings>> cq_writer;
 };
 
 }  // namespace hblsim::nic

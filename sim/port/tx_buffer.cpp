@@ -7,7 +7,7 @@
 
 namespace hblsim::nic {
 
-TxBuffer::TxBuffer(PortCore& port, Mac& mac) : port_(port), mac_(mac) {
+TxBuffer::TxBuffer(PortServices& port, Mac& mac) : port_(port), mac_(mac) {
   port.meter("tx_datapath", datapath_);
   mac.on_data_sent = [this](const Mac::Sent& sent) {
     --slices_used_;
@@ -16,11 +16,7 @@ TxBuffer::TxBuffer(PortCore& port, Mac& mac) : port_(port), mac_(mac) {
   };
 }
 
-TxBuffer::SliceId TxBuffer::open(PacketPtr packet, bool resent, Time at) {
-  if (packet->is_request() || packet->standard.opcode.is(formats::roce::Operation::kReadResponse)) {
-    ++(resent ? port_.counters.retransmitted_packets : port_.counters.data_packets);
-  }
-  if (!resent) port_.counters.payload_bytes += packet->payload_bytes;
+TxBuffer::SliceId TxBuffer::open(PacketPtr packet, Time at) {
   ++slices_used_;
   bytes_used_ += packet->payload_bytes;
   filling_.push({std::move(packet), at});
@@ -68,6 +64,7 @@ void TxBuffer::settle(SliceId slice, Time at) {
       down_convert(full.down_convert, full.packet->payload(), full.unconverted);
     const Time ready = datapath_.use(full.ready, port_.datapath_time(full.packet->payload_bytes));
     full.packet->journey.ready = ready;
+    port_.tell(&PathProbe::buffered, *full.packet);
     mac_.send_data(std::move(full.packet), ready);
   }
 }

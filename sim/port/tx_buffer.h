@@ -16,17 +16,14 @@ class TxBuffer {
  public:
   using SliceId = std::uint64_t;
 
-  TxBuffer(PortCore& port, Mac& mac);
+  TxBuffer(PortServices& port, Mac& mac);
 
   bool has_room() const {
     return slices_used_ < port_.params.tx.slices &&
            bytes_used_ + kMaxPayloadBytes <= port_.params.tx.buffer_bytes;
   }
-  // How far a sender may run ahead of the clock. Further, and its bookings of the context cache
-  // would delay other engines' accesses that really come first.
-  Time run_ahead() const { return port_.params.cycles(32); }
 
-  SliceId open(PacketPtr packet, bool resent, Time at);
+  SliceId open(PacketPtr packet, Time at);
   // Where the payload goes, unless it is to be down-converted: then this gives twice the room.
   std::span<std::uint8_t> room_for(SliceId slice, formats::reduction::DownConvert format);
   // `also` is told of the read's end too.
@@ -52,7 +49,7 @@ class TxBuffer {
 
   void settle(SliceId slice, Time at);
 
-  PortCore& port_;
+  PortServices& port_;
   Mac& mac_;
   Fifo<Slice> filling_;
   SliceId filled_ = 0;

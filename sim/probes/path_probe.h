@@ -24,13 +24,19 @@ class PathProbe {
   // The entries that the QP's turn asked for at `asked` have been read and checked.
   virtual void fetched(PortId /*where*/, std::uint32_t /*qpn*/, Entries /*entries*/, Time /*asked*/,
                        Time /*at*/) {}
-  // The responder has executed a request.
+  // A packet has its payload, and waits for the wire.
+  virtual void buffered(PortId /*where*/, const Packet& /*packet*/) {}
+  // Payload is going out for the first time, until `end`, whether or not the link is up.
+  virtual void transmitted(PortId /*where*/, Time /*end*/) {}
+  // A request has been executed, or a read's data has reached memory.
   virtual void executed(PortId /*where*/, const Packet& /*packet*/, Time /*at*/) {}
   virtual void acknowledged(PortId /*where*/, std::uint32_t /*qpn*/,
                             std::uint32_t /*first_unacked_psn*/, Time /*at*/) {}
-  // Comes just before Probe::retired.
+  // Comes just before Probe::retired. A chip that reads no entry to retire one gives none.
   virtual void retiring(PortId /*where*/, std::uint32_t /*qpn*/, Entries /*entries*/,
                         bool /*wants_cqe*/) {}
+  // Comes instead of `retiring`, for a WQE that completes with an error.
+  virtual void failed(PortId /*where*/, std::uint32_t /*qpn*/, std::uint32_t /*index*/) {}
   // A requester's CQE and the index that announces it have left the card.
   virtual void completed(PortId /*where*/, std::uint32_t /*qpn*/, std::uint32_t /*index*/,
                          Time /*at*/) {}

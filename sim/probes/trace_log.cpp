@@ -63,7 +63,7 @@ bool TraceLog::wanted() const {
 template <class Describe>
 void TraceLog::show(Topic topic, PortId where, Time at, const Describe& describe) {
   if (!log_.enabled(topic)) return;
-  log_.print_at(at, topic, fmt::format("card {} port {}: {}", where.card, where.port, describe()));
+  log_.print_at(at, topic, fmt::format("{}: {}", to_string(where), describe()));
 }
 
 void TraceLog::doorbell(PortId where, unsigned fifo, Raw message, Time at) {
@@ -82,8 +82,8 @@ void TraceLog::retired(PortId where, std::uint32_t qpn, std::uint32_t index, Tim
 void TraceLog::dma(unsigned card, bool write, std::uint64_t bus_address, Raw data, Time at) {
   if (!log_.enabled(Topic::kDma)) return;
   log_.print_at(at, Topic::kDma,
-                fmt::format("card {}: {} bus_address={:#x} bytes={}", card,
-                            write ? "write" : "read", bus_address, data.size()));
+                fmt::format("hbl_{}: {} bus_address={:#x} bytes={}", card, write ? "write" : "read",
+                            bus_address, data.size()));
 }
 
 void TraceLog::sent(PortId where, const Packet& packet, Time at) {

@@ -5,7 +5,7 @@
 #include "formats/gaudi2.h"
 #include "formats/gaudi3.h"
 #include "formats/queues.h"
-#include "sim/gaudi/work.h"
+#include "sim/memory/reduction.h"
 #include "sim/probes/wording.h"
 
 namespace hblsim {

@@ -1,12 +1,14 @@
 #include "testbench/record/dump.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
 
 #include "sim/card.h"
-#include "sim/port/port_core.h"
+#include "sim/gaudi/port.h"
+#include "sim/next/port.h"
+#include "sim/probes/wording.h"
 
 namespace hblsim::record {
 namespace {
@@ -38,7 +40,7 @@ class Describer {
       : card_(card),
         index_(index),
         with_tlb_(with_tlb),
-        spaces_(card.core(0).card.spaces),
+        spaces_(card.core(0).services.card.spaces),
         chip_(*spaces_.chip) {}
 
   std::string run() {
@@ -107,28 +109,88 @@ class Describer {
     return read(asid, address, entry) ? hex(entry) : " not mapped";
   }
 
-  void describe_port(nic::PortCore& port) {
-    if (port.setup.open == 0 || !port.peek_responder) return;
+  void describe_port(nic::Port& port) {
+    if (port.services.setup.open == 0) return;
     const std::size_t start = text_.size();
-    for (std::uint32_t qpn = 0; qpn < std::min<std::uint64_t>(port.setup.qp_count, regs::kQps);
-         ++qpn) {
-      describe_requester(port, qpn);
-      describe_responder(port, qpn);
-    }
+    if (auto* gaudi = dynamic_cast<gaudi::Port*>(&port)) describe_queues(gaudi->qps);
+    if (auto* next = dynamic_cast<next::Port*>(&port)) describe_queues(next->qps);
     if (text_.size() == start) return;
-    text_.insert(start, port.name() + '\n');
-    for (unsigned cq = 0; cq < regs::kCqs; ++cq) describe_cq(port, cq);
+    text_.insert(start, port.services.name() + '\n');
     if (!with_tlb_) return line("  TLB: it is in the RTL, and --waves shows it");
-    for (const auto& [asid, page] : port.peek_tlb()) {
+    for (const auto& [asid, page] : port.mmu.tlb().pages()) {
       line("  TLB: ASID {} {:#018x} -> {:#x}, {}{}", asid, page.address, page.bus_address,
            size_name(page.bytes), page.read_only ? ", read-only" : "");
     }
   }
 
-  void describe_requester(nic::PortCore& port, std::uint32_t qpn) {
-    const RequesterContext qp = port.peek_requester(qpn);
+  // The oldest entries, and those at the transmitter. `show` adds an entry's contents.
+  void describe_entries(const RingShape& ring, std::uint32_t pi, std::uint32_t execution_index,
+                        std::uint32_t ci, const std::function<void(std::uint32_t index)>& show) {
+    const std::uint32_t sent = ring.distance(ci, execution_index);
+    std::uint32_t index = ci;
+    for (std::uint32_t n = 0; n < std::min(ring.distance(ci, pi), ring.entries);
+         ++n, index = ring.next(index)) {
+      if (n >= kMaxEntries / 2 &&
+          (n < sent || n >= std::max(sent, kMaxEntries / 2) + kMaxEntries / 2))
+        continue;
+      line("    entry {}{}", index, n < sent ? ", sent" : (n == sent ? ", next to send" : ""));
+      show(index);
+    }
+  }
+
+  void describe_queues(const gaudi::QpTable& qps) {
+    const std::size_t start = text_.size();
+    for (std::uint32_t qpn = 0; qpn < qps.port.setup.qp_count; ++qpn) {
+      describe_requester(qps, qpn);
+      describe_responder(qps, qpn);
+    }
+    if (text_.size() == start) return;
+    for (unsigned cq = 0; cq < regs::kCqs; ++cq) {
+      regs::Ring ring{};
+      card_.peek_registers(regs::port_window(qps.port.id.port) + regs::kCq.at(cq),
+                           {reinterpret_cast<std::uint8_t*>(&ring), sizeof ring});
+      describe_cq(cq, ring, formats::cqe::kBytes);
+    }
+  }
+
+  void describe_queues(const next::QpTable& qps) {
+    std::set<std::uint32_t> cqs;
+    for (const auto& [qpn, progress] : qps.all_progress()) {
+      const next::Qp qp = qps.peek(qpn);
+      describe_qp(qps, qpn, qp);
+      cqs.insert({qp.send_cq, qp.receive_cq});
+    }
+    for (const auto& [cq, writer] : qps.tables.cqs.rings) {
+      if (cqs.contains(cq)) describe_cq(cq, writer.ring, sizeof(next::hw::Cqe));
+    }
+  }
+
+  void describe_qp(const next::QpTable& qps, std::uint32_t qpn, const next::Qp& qp) {
+    constexpr std::array kStates{"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
+    line("  qp {} ({}): to qp {}, ASID {}, send CQ {}, receive CQ {}, MTU {}, expects PSN {}", qpn,
+         kStates[static_cast<unsigned>(qp.state)], qp.destination_qpn, qp.asid, qp.send_cq,
+         qp.receive_cq, qp.mtu_bytes, qp.expected_psn);
+    line("    ring: {} entries, PI {}, sending {}, CI {}", qp.send_entries, qp.pi,
+         qp.execution_index, qp.ci);
+    line("    PSNs: next {}, oldest unacknowledged {}; retries: {}, and {} for want of a buffer",
+         qp.next_psn, qp.oldest_unacked_psn, qp.retries, qp.rnr_retries);
+    if (const next::ReceiveQueue* queue = qps.tables.receive_queues.find(qp.receive_queue)) {
+      line("    receive queue {}: {} entries, PI {}, CI {}, {} tags", qp.receive_queue,
+           queue->setup.entries, queue->pi, queue->ci, queue->tags.size());
+    }
+    if (qp.ci != qp.pi) line("    waits for {}", qps.waits_for(qp, qpn));
+    const next::Rings::Queue queue = qps.queue_of(qp, qpn);
+    describe_entries(queue.ring, qp.pi, qp.execution_index, qp.ci, [&](std::uint32_t index) {
+      formats::Bytes<sizeof(next::hw::SendWqe)> entry{};
+      card_.peek_memory(next::Rings::send_entry(qpn, queue, index), entry);
+      line("      {}", kNextWording.wqe(entry));
+    });
+  }
+
+  void describe_requester(const gaudi::QpTable& qps, std::uint32_t qpn) {
+    const RequesterContext qp = qps.peek(qpn);
     if (!qp.valid) return;
-    const QueueFacts queue = port.queue_facts(qp);
+    const QueueFacts queue = qps.queue_of(qp);
     line("  qp {} requester{}: to qp {}, ASID {}, CQ {}, WQ type {}, MTU {}, key {:#x}", qpn,
          qp.error ? " (in error)" : "", qp.route.qpn, qp.asid, qp.cq, qp.wq_type, qp.mtu_bytes(),
          qp.remote_key);
@@ -142,27 +204,17 @@ class Describer {
     if (const std::string_view reason = requester::waits_for(qp, queue.ring); !reason.empty()) {
       line("    waits for {}", reason);
     }
-
-    // The oldest entries, and those at the transmitter.
-    const std::uint32_t count = queue.ring.distance(
-        qp.ci, qp.wq_type == formats::wq_type::kRead ? qp.remote_pi : qp.local_pi);
-    const std::uint32_t sent = queue.ring.distance(qp.ci, qp.execution_index);
-    std::uint32_t index = qp.ci;
-    for (std::uint32_t n = 0; n < std::min(count, queue.ring.entries);
-         ++n, index = queue.ring.next(index)) {
-      if (n >= kMaxEntries / 2 &&
-          (n < sent || n >= std::max(sent, kMaxEntries / 2) + kMaxEntries / 2))
-        continue;
-      line("    entry {}{}", index, n < sent ? ", sent" : (n == sent ? ", next to send" : ""));
+    const std::uint32_t pi = qp.wq_type == formats::wq_type::kRead ? qp.remote_pi : qp.local_pi;
+    describe_entries(queue.ring, pi, qp.execution_index, qp.ci, [&](std::uint32_t index) {
       line("      SWQE{}",
-           entry_at(qp.asid, port.send_entry(qpn, queue, index), queue.send_entry_bytes()));
+           entry_at(qp.asid, qps.rings.send_entry(qpn, queue, index), queue.send_entry_bytes()));
       line("      RWQE{}",
-           entry_at(qp.asid, port.receive_entry(qpn, queue, index), formats::rwqe::kBytes));
-    }
+           entry_at(qp.asid, qps.rings.receive_entry(qpn, queue, index), formats::rwqe::kBytes));
+    });
   }
 
-  void describe_responder(nic::PortCore& port, std::uint32_t qpn) {
-    const ResponderContext qp = port.peek_responder(qpn);
+  void describe_responder(const gaudi::QpTable& qps, std::uint32_t qpn) {
+    const ResponderContext qp = qps.peek_responder(qpn);
     if (!qp.valid) return;
     constexpr std::array kStates{"open", "closed", "resynchronising", "in error"};
     line("  qp {} responder ({}): to qp {}, ASID {}, CQ {}, key {:#x}, expects PSN {}", qpn,
@@ -170,10 +222,7 @@ class Describer {
          qp.expected_psn);
   }
 
-  void describe_cq(const nic::PortCore& port, unsigned cq) {
-    regs::Ring ring{};
-    card_.peek_registers(regs::port_window(port.id.port) + regs::kCq.at(cq),
-                         {reinterpret_cast<std::uint8_t*>(&ring), sizeof ring});
+  void describe_cq(unsigned cq, const regs::Ring& ring, std::size_t entry_bytes) {
     if (ring.enabled == 0 || ring.entries == 0) return;
     formats::Bytes<4> word{};
     read(ring.asid, ring.pi_address, word);
@@ -182,8 +231,7 @@ class Describer {
          ring.asid, pi);
     for (std::uint32_t index = pi - std::min(pi, kMaxEntries / 2); index != pi; ++index) {
       line("    CQE {}{}", index,
-           entry_at(ring.asid, ring.address + index % ring.entries * formats::cqe::kBytes,
-                    formats::cqe::kBytes));
+           entry_at(ring.asid, ring.address + index % ring.entries * entry_bytes, entry_bytes));
     }
   }
 

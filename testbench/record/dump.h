@@ -19,7 +19,8 @@ namespace hblsim::record {
 // that has no valid QP and has mapped nothing.
 std::string describe(Card& card, unsigned index, bool with_tlb);
 
-// Prints all cards' state at chosen moments. It sets no alarm, so the run is as it would have been.
+// Prints all cards' state at chosen moments. It schedules no event, so the run is as it would have
+// been.
 class Dumper : private Probe {
  public:
   // Each of `moments` is a time or "error". Throws std::invalid_argument.
@@ -31,6 +32,7 @@ class Dumper : private Probe {
  private:
   void register_write(unsigned card, std::uint64_t address, Raw data, Time delay) override;
   void event(PortId where, Raw entry, Time at) override;
+  void cqe(PortId where, unsigned cq, Raw entry, Time at) override;
   void mmu_fault(unsigned card, std::uint32_t asid, std::uint64_t address) override;
   void on_error(const std::string& what, Time at);
   void print_due();

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cstring>
 #include <utility>
 
 #include "formats/queues.h"
@@ -35,10 +36,21 @@ void Dumper::register_write(unsigned /*card*/, std::uint64_t /*address*/, Raw /*
 void Dumper::event(PortId where, Raw entry, Time at) {
   namespace eqe = formats::eqe;
   if (formats::get<eqe::Type>(entry, eqe::kType) != eqe::Type::kQpError) return;
-  on_error(
-      fmt::format("hbl_{} port {} qp {} failed with syndrome {:#04x}", where.card, where.port + 1,
-                  formats::get(entry, eqe::kSubject), formats::get(entry, eqe::kData)),
-      at);
+  on_error(fmt::format("{} qp {} failed with syndrome {:#04x}", to_string(where),
+                       formats::get(entry, eqe::kSubject), formats::get(entry, eqe::kData)),
+           at);
+}
+
+// On `next`, a work request's own failure raises no event.
+void Dumper::cqe(PortId where, unsigned /*cq*/, Raw entry, Time at) {
+  using formats::next::Status;
+  formats::next::Cqe cqe{};
+  if (entry.size() != sizeof cqe) return;
+  std::memcpy(&cqe, entry.data(), sizeof cqe);
+  if (cqe.status == Status::kSuccess || cqe.status == Status::kFlushed) return;
+  on_error(fmt::format("{} qp {} completed work with status {}", to_string(where), cqe.qpn,
+                       static_cast<unsigned>(cqe.status)),
+           at);
 }
 
 void Dumper::mmu_fault(unsigned card, std::uint32_t asid, std::uint64_t address) {

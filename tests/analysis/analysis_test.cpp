@@ -137,7 +137,6 @@ TEST_F(Analysis, OutputsAreCheckedBeforeAndAfterTheRun) {
   for (const std::string flag : {"--html", "--wqes", "--timeline"}) {
     expect_refusal("hblsim run " + flag + " no/such -- echo ran", "cannot write no/such");
     expect_refusal("hblsim run --report x " + flag + " x -- echo ran", "both name x");
-    expect_refusal("hblsim run --chip next " + flag + " x -- echo ran", "need gaudi2 or gaudi3");
     expect_refusal("hblsim run " + flag + " /dev/full -- true", "No space left");
   }
 }

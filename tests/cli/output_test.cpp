@@ -63,7 +63,6 @@ TEST_F(Output, ALaterRefusalLeavesThemAsTheyWere) {
                     {"--rtl-coverage o.dat", "needs --rtl"},
                     {"--rtl mmu=absent.so", "cannot load"},
                     {"--dump-at 5", "--dump-at"},
-                    {"--chip next", "need gaudi2 or gaudi3"},
                     {"--fault link.drop=1,card=9", "cards 0 to 1"},
                     {"--log=nothing", "unknown"},
                     {"--provider absent", "no provider"}};

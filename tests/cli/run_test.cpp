@@ -148,7 +148,7 @@ TEST_F(Cli, LogsInOrderOfTimeWithoutChangingTheRun) {
   ok("hblsim run -q --report logged.json --pcap w.pcap --log=all" + kTenWrites + " 2> all.log");
   EXPECT_EQ(ok("jq .trace_hash plain.json"), ok("jq .trace_hash logged.json"));
   ok("grep '^hblsim: \\[' all.log | cut -c10-21 | sort -c -s -n");
-  EXPECT_EQ(ok("grep -c 'packet: card 0 port 0: sent write' all.log"), "80\n");
+  EXPECT_EQ(ok("grep -c 'packet: hbl_0 port 1: sent write' all.log"), "80\n");
   ok("hblsim run --log" + kTenWrites + " 2> usual.log");
   EXPECT_EQ(ok("grep -c -e 'wqe: .* write size=65536' -e 'packet:' -e 'dma:' usual.log"), "10\n");
 }

@@ -9,4 +9,4 @@ endif()
 
 # Never built here: it tells the linter how to read the example.
 add_library(embed_example_0_1 OBJECT EXCLUDE_FROM_ALL 0.1/embed/platform.cpp 0.1/embed/verbs_write.c)
-target_link_libraries(embed_example_0_1 PRIVATE hblsim_sim hbl)
+target_link_libraries(embed_example_0_1 PRIVATE hblsim_compat hbl)

@@ -8,6 +8,6 @@ function(hblsim_add_guest_test name)
     set_target_properties(${name} PROPERTIES
       CROSSCOMPILING_EMULATOR "${PROJECT_BINARY_DIR}/bin/hblsim;run;--chip;${chip};--")
     gtest_discover_tests(${name} TEST_PREFIX ${chip}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                         PROPERTIES TIMEOUT 300)
+                         PROPERTIES TIMEOUT 300 ENVIRONMENT HBLSIM_CHECK_INVARIANTS=1)
   endforeach()
 endfunction()

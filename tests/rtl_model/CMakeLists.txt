@@ -6,7 +6,7 @@ hblsim_add_test(rtl_card_test SOURCES rtl_engines.cpp LIBRARIES hblsim_card_test
 
 hblsim_add_test(rtl_blocks_test
                 SOURCES agreement_test.cpp random_test.cpp blocks_rig.cpp ../sim/rig.cpp
-                LIBRARIES hblsim_rtl hblsim_testbench)
+                LIBRARIES hblsim_analysis hblsim_rtl hblsim_testbench)
 
 set(example ${PROJECT_SOURCE_DIR}/rtl_model/example/my_cq_writer.sv)
 hblsim_add_rtl_plugin(my_cq_writer TOP my_cq_writer SOURCES ${example})

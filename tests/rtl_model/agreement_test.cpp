@@ -69,21 +69,21 @@ TEST(Agreement, qp_context) {
   const auto requesters = [](unsigned (*qpn)(unsigned)) {
     return [qpn](BlockRig& rig) -> Ask {
       return [&rig, qpn](unsigned i, const Done& done) {
-        rig.core.visit_requester(qpn(i), now(), [done](RequesterContext&, Time at) { done(at); });
+        rig.qps.visit(qpn(i), now(), [done](RequesterContext&, Time at) { done(at); });
       };
     };
   };
   const auto responders = [](BlockRig& rig) -> Ask {
     return [&rig](unsigned i, const Done& done) {
-      rig.core.visit_responder(scattered(i) % 400, now(),
-                               [done](ResponderContext&, Time at) { done(at); });
+      rig.qps.visit_responder(scattered(i) % 400, now(),
+                              [done](ResponderContext&, Time at) { done(at); });
     };
   };
   const auto doorbells = [](BlockRig& rig) -> Ask {
     return [&rig](unsigned i, const Done& done) {
-      rig.core.seams.requester_context.send(
-          nic::DoorbellVisit{i % 8, i, 1,
-                             [done](RequesterContext&, QpError, Time at) { done(at); }},
+      rig.qps.seams.requester_context.send(
+          gaudi::DoorbellVisit{i % 8, i, 1,
+                               [done](RequesterContext&, QpError, Time at) { done(at); }},
           now());
     };
   };
@@ -102,9 +102,9 @@ TEST(Agreement, wqe_fetch) {
   const auto runs_of = [](std::uint32_t entries) {
     return [entries](BlockRig& rig) -> Ask {
       return [&rig, entries](unsigned i, const Done& done) {
-        const QueueFacts queue{rig.core.rules.ring(BlockRig::kRingEntries),
+        const QueueFacts queue{rig.qps.rules.ring(BlockRig::kRingEntries),
                                formats::wq_type::kWrite};
-        rig.core.seams.wqe_fetch.send(
+        rig.qps.seams.wqe_fetch.send(
             {i % 8, rig.space.asid(), queue, scattered(i) % BlockRig::kRingEntries, entries,
              [done](const std::vector<SendWork>&, Time at) { done(at); }},
             now());
@@ -130,7 +130,7 @@ TEST(Agreement, mmu) {
       if (before == Before::kUnmap) rig.space.unmap(base);
       return [=, &rig](unsigned i, const Done& done) {
         if (before == Before::kInvalidate) rig.space.invalidate(base, bytes);
-        rig.core.seams.mmu.send(
+        rig.qps.port.seams.mmu.send(
             TranslateRequest{rig.space.asid(), base + std::uint64_t{i % count} * step * 4096, false,
                              [done](Translation, Time at) { done(at); }},
             now());
@@ -154,12 +154,12 @@ TEST(Agreement, cq_writer) {
     return [=](BlockRig& rig) -> Ask {
       constexpr std::uint32_t kCq = 5;
       const std::uint64_t ring = rig.a.host().take_ram(16 * entries + 4);
-      rig.core.seams.cq_writer.send(nic::CqSetup{kCq, {1, 0, ring, entries, ring + 16 * entries}},
-                                    now());
+      rig.qps.seams.cq_writer.send(nic::CqSetup{kCq, {1, 0, ring, entries, ring + 16 * entries}},
+                                   now());
       return [=, &rig](unsigned i, const Done& done) {
-        if (consume) rig.core.seams.cq_writer.send(CqConsumed{kCq, i}, now());
-        rig.core.seams.cq_writer.send(
-            nic::CqAppend{kCq, {1, true, i}, [done](bool, std::uint32_t, Time at) { done(at); }},
+        if (consume) rig.qps.seams.cq_writer.send(CqConsumed{kCq, i}, now());
+        rig.qps.seams.cq_writer.send(
+            gaudi::CqAppend{kCq, {1, true, i}, [done](bool, std::uint32_t, Time at) { done(at); }},
             now());
       };
     };

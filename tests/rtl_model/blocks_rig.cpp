@@ -1,6 +1,7 @@
 #include "tests/rtl_model/blocks_rig.h"
 
 #include "sim/card.h"
+#include "sim/gaudi/port.h"
 
 namespace hblsim::test {
 
@@ -11,7 +12,7 @@ BlockRig::BlockRig(const std::vector<std::string>& blocks, const RigOptions& opt
                    Memory wq_memory)
     : Rig(Chip::kGaudi2, options),
       harness(blocks, params, log),
-      core(bench.cluster().card(0).core(0)),
+      qps(dynamic_cast<gaudi::Port&>(bench.cluster().card(0).core(0)).qps),
       space(a.space()) {
   harness.install(bench.cluster().card(0));
   a.port(0, {.qps = kQps, .max_entries = kRingEntries, .wq_memory = wq_memory});

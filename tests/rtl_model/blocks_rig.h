@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rtl_model/harness.h"
-#include "sim/port/port_core.h"
+#include "sim/gaudi/qp_table.h"
 #include "tests/sim/rig.h"
 
 namespace hblsim::test {
@@ -16,7 +16,7 @@ struct BlockRig : Rig {
            Memory wq_memory = Memory::kHost);
 
   rtl::Harness harness;
-  nic::PortCore& core;
+  gaudi::QpTable& qps;
   bench::AddressSpace& space;
 };
 

@@ -55,21 +55,21 @@ TEST_F(RandomRtl, send_entries_meet_every_check) {
   for (unsigned round = 0; round < 200; ++round) {
     // More at once than the block has room for.
     for (std::uint32_t qpn = 0; qpn < 12; ++qpn) {
-      const QueueFacts queue{rig.core.rules.ring(32),
+      const QueueFacts queue{rig.qps.rules.ring(32),
                              static_cast<std::uint8_t>(one_of({0, 1, 1, 1, 2, 3})),
                              static_cast<std::uint8_t>(below(8)), below(4) != 0, below(4) != 0};
       const std::uint32_t first = below(32);
       for (std::uint32_t index = first; index < std::min(first + 16, 32U); ++index) {
         const auto entry = entry_at(index);
-        rig.space.write(rig.core.send_entry(qpn, queue, index),
+        rig.space.write(rig.qps.rings.send_entry(qpn, queue, index),
                         std::span(entry).first(queue.send_entry_bytes()));
       }
       const auto done = [&](const std::vector<SendWork>& entries, Time) {
         ++answers;
         for (const SendWork& work : entries) errors.insert(work.error);
       };
-      rig.core.seams.wqe_fetch.send({qpn, rig.space.asid(), queue, first, 1 + below(24), done},
-                                    now());
+      rig.qps.seams.wqe_fetch.send({qpn, rig.space.asid(), queue, first, 1 + below(24), done},
+                                   now());
     }
     simulate();
   }
@@ -108,14 +108,14 @@ TEST_F(RandomRtl, walks_of_random_tables_end_as_the_rules_say) {
     for (std::uint32_t asid = 2; asid < 2 + kAsids; ++asid) {
       const formats::regs::PageTableRoots roots{host.take_hbm(4096), host.take_hbm(4096)};
       host.write(formats::regs::kPageTableRoots, roots, 0, asid);
-      rig.core.seams.mmu.send(formats::regs::Invalidate{asid, 0, ~std::uint64_t{0}}, now());
+      rig.qps.port.seams.mmu.send(formats::regs::Invalidate{asid, 0, ~std::uint64_t{0}}, now());
       for (unsigned n = 0; n < 100; ++n) {
         const bool device = below(3) == 0;
         const std::uint64_t address =
             device ? kGaudi2.device_virtual.base +
                          random() % one_of({1ULL << 33, kGaudi2.device_virtual.bytes})
                    : (random() & 0x0300'0300'C360'FFFF) + below(3) * page_bytes;
-        grow(rig.core.card.spaces.layout(address), device ? roots.device : roots.host, address);
+        grow(rig.qps.port.card.spaces.layout(address), device ? roots.device : roots.host, address);
         places.push_back({asid, address});
       }
     }
@@ -125,11 +125,11 @@ TEST_F(RandomRtl, walks_of_random_tables_end_as_the_rules_say) {
       const VirtualAddress near = places[(n / 20 + below(6) * 100) % places.size()];
       const std::uint32_t asid = below(10) == 0 ? 2 + below(kAsids + 1) : near.asid;
       if (below(20) == 0) {
-        rig.core.seams.mmu.send(
+        rig.qps.port.seams.mmu.send(
             formats::regs::Invalidate{asid, near.address, one_of({0, 1, 1 << 22})}, now());
       }
       const auto done = [&](Translation result, Time) { ++outcomes[result.bytes != 0]; };
-      rig.core.seams.mmu.send(
+      rig.qps.port.seams.mmu.send(
           TranslateRequest{asid, near.address ^ below(4096), below(2) == 0, done}, now());
     }
     simulate();
@@ -143,7 +143,7 @@ TEST_F(RandomRtl, contexts_keep_every_update_through_evictions) {
   std::set<QpError> errors;
   for (unsigned n = 0; n < 5000; ++n) {
     const std::uint32_t qpn = below(20) == 0 ? BlockRig::kQps + below(2) : below(24);
-    rig.core.visit_requester(qpn, now(), [&, qpn](RequesterContext& qp, Time) {
+    rig.qps.visit(qpn, now(), [&, qpn](RequesterContext& qp, Time) {
       EXPECT_EQ(qp.remote_key, qpn < BlockRig::kQps ? visits[qpn]++ : 0);
       ++qp.remote_key;
       qp.valid = below(8) != 0;
@@ -152,12 +152,13 @@ TEST_F(RandomRtl, contexts_keep_every_update_through_evictions) {
       qp.last_index = 15;
     });
     const auto rung = [&](RequesterContext&, QpError error, Time) { errors.insert(error); };
-    rig.core.seams.requester_context.send(nic::DoorbellVisit{below(24), below(18), 1, rung}, now());
-    rig.core.visit_responder(below(24), now(), [](ResponderContext& qp, Time) { ++qp.local_key; });
+    rig.qps.seams.requester_context.send(gaudi::DoorbellVisit{below(24), below(18), 1, rung},
+                                         now());
+    rig.qps.visit_responder(below(24), now(), [](ResponderContext& qp, Time) { ++qp.local_key; });
   }
   simulate();
   EXPECT_EQ(errors.size(), 5);
-  EXPECT_GT(rig.core.counters.context_misses, 5000);
+  EXPECT_GT(rig.qps.port.counters.context_misses, 5000);
 }
 
 TEST_F(RandomRtl, an_idle_card_runs_no_clock) {
@@ -168,7 +169,7 @@ TEST_F(RandomRtl, an_idle_card_runs_no_clock) {
 
   // A miss waits some 90 cycles for HBM, and is clocked for 8 or so.
   rig.harness.stall = {};
-  rig.core.visit_requester(1, now(), [](RequesterContext&, Time) {});
+  rig.qps.visit(1, now(), [](RequesterContext&, Time) {});
   simulate(1s);
   EXPECT_GT(rig.harness.cycles(), before);
   EXPECT_LT(rig.harness.cycles(), before + 10);

@@ -3,7 +3,9 @@
 #include <map>
 #include <random>
 
+#include "analysis/wqe_tracker.h"
 #include "formats/next/registers.h"
+#include "sim/gaudi/chip_rules.h"
 #include "tests/sim/rig.h"
 
 namespace hblsim::test {
@@ -42,6 +44,7 @@ class Node {
     const std::uint64_t pi = host_.take_ram(4);
     host_.write(regs::kCqSetup, {1, kUser, cq, 4096, pi});
     host_.watch(pi, [this, cq, pi] {
+      last_cqe_at = now();
       while (cqes.size() != peek<std::uint32_t>(pi))
         cqes.push_back(peek<hw::Cqe>(cq + cqes.size() * sizeof(hw::Cqe)));
     });
@@ -78,9 +81,11 @@ class Node {
     }
   }
 
-  void send(std::uint32_t qpn, hw::SendWqe entry, std::uint32_t offset, std::uint32_t bytes) {
-    entry.sge_count = 2;
-    entry.sges = {{{offset, bytes / 2, kKey}, {offset + bytes / 2, bytes - bytes / 2, kKey}}};
+  void send(std::uint32_t qpn, hw::SendWqe entry, std::uint32_t offset, std::uint32_t bytes,
+            std::uint8_t sges = 2) {
+    entry.sge_count = sges;
+    const std::uint32_t first = bytes / sges;
+    entry.sges = {{{offset, first, kKey}, {offset + first, bytes - first, kKey}}};
     post(sends_.at(qpn), hw::doorbell::Kind::kSend, qpn, entry);
   }
   void receive(std::uint64_t wr_id, std::uint32_t offset, std::uint32_t bytes) {
@@ -106,6 +111,7 @@ class Node {
   const unsigned card;
   Buffer region;
   std::vector<hw::Cqe> cqes;
+  Time last_cqe_at{0};
 
  private:
   struct Ring {
@@ -298,6 +304,62 @@ TEST(NextCard, a_connected_qp_does_not_go_back_to_init) {
   expect_resent_whole([](Rig&, Node& a) {
     a.write({.qpn = 2, .state = static_cast<std::uint64_t>(QpState::kInit)});
   });
+}
+
+struct Records : WqeSink {
+  void take(const WqeRecord& wqe) override { all.push_back(wqe); }
+  std::vector<WqeRecord> all;
+};
+
+// The service times are closed forms of the parameters, so they must explain all of an idle card's.
+TEST(NextCard, an_idle_card_with_warm_caches_has_no_waiting_in_its_latency_budget) {
+  Rig rig(Chip::kNext);
+  WqeTracker tracker(rig.params, rig.fabric, rig.probes);
+  Records records;
+  tracker.add(records);
+  Node a(rig.a, 0);
+  Node b(rig.b, 1);
+  a.connect(2, b);
+  b.connect(2, a);
+  const std::vector<std::string_view> names{"write", "write_imm",    "send",     "send_imm",
+                                            "read",  "compare_swap", "fetch_add"};
+  for (unsigned opcode = 0; opcode < names.size(); ++opcode) {
+    Time posted{0};
+    for (int round = 0; round < 2; ++round) {
+      b.receive(0, 0, 4096);
+      simulate();
+      posted = now();
+      a.send(2, {.opcode = static_cast<Opcode>(opcode), .remote_key = Node::kKey}, 0, 8, 1);
+      simulate();
+    }
+    ASSERT_EQ(records.all.size(), 2 * (opcode + 1));
+    const WqeRecord& wqe = records.all.back();
+    EXPECT_EQ(wqe.operation, names[opcode]);
+    EXPECT_EQ(wqe.start, posted);
+    EXPECT_EQ(wqe.end, a.last_cqe_at);
+    for (std::size_t i = 0; i < kStages; ++i) {
+      EXPECT_LT(to_ns(wqe.stages[i].waiting), 1) << kStageNames[i] << " of " << names[opcode];
+    }
+  }
+}
+
+TEST(NextCard, a_read_counts_its_payload_once_whatever_is_lost) {
+  Rig rig(Chip::kNext, lossy(1));
+  Node a(rig.a, 0);
+  Node b(rig.b, 1);
+  a.connect(2, b);
+  b.connect(2, a);
+  for (int n = 0; n < 50; ++n)
+    a.send(2, {.opcode = Opcode::kRead, .remote_key = Node::kKey}, 0, 8000);
+  simulate();
+  EXPECT_EQ(std::ranges::count(a.cqes, Status::kSuccess, &hw::Cqe::status), 50);
+  EXPECT_GT(rig.total(&Counters::retransmitted_packets), 20U);
+  EXPECT_EQ(rig.total(&Counters::payload_bytes), 50 * 8000);
+  EXPECT_EQ(rig.total(&Counters::data_packets), 50 * (1 + 8));
+}
+
+TEST(NextCard, has_no_gaudi_rules) {
+  EXPECT_THROW(ChipRules::of(Chip::kNext), std::invalid_argument);
 }
 
 TEST(NextCard, a_bad_key_changes_no_byte_and_flushes_what_follows) {

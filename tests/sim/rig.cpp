@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/invariants.h"
 #include "sim/card.h"
 
 namespace hblsim::test {
@@ -33,6 +34,19 @@ bench::Bench make_bench(Rig& rig, const RigOptions& options) {
           options.seed};
 }
 
+// Checks the invariants when a test ends.
+struct InvariantCheck {
+  explicit InvariantCheck(Rig& its_rig) : rig(its_rig) {}
+  ~InvariantCheck() {
+    EXPECT_EQ(broken_invariants(rig.bench.cluster(), rig.params, active_time, wqes),
+              std::vector<std::string>());
+  }
+
+  Rig& rig;
+  ActiveTime active_time{rig.probes};
+  WqeTracker wqes{rig.params, rig.fabric, rig.probes};
+};
+
 }  // namespace
 
 Rig::Rig(Chip chip, const RigOptions& options)
@@ -41,7 +55,8 @@ Rig::Rig(Chip chip, const RigOptions& options)
       bench(make_bench(*this, options)),
       a(bench.driver(0)),
       b(bench.driver(1)),
-      engines_{fit_engines(bench.cluster().card(0)), fit_engines(bench.cluster().card(1))} {}
+      engines_{fit_engines(bench.cluster().card(0)), fit_engines(bench.cluster().card(1)),
+               std::make_shared<InvariantCheck>(*this)} {}
 
 Connection Rig::connect(const bench::QpOptions& at_a, const bench::QpOptions& at_b, unsigned port) {
   const Connection ends{a.add_qp(port, at_a), b.add_qp(port, at_b)};

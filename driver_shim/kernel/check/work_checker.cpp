@@ -53,7 +53,7 @@ HardwareQp* WorkChecker::followed(PortId where, std::uint32_t qpn) const {
 }
 
 QueueFacts WorkChecker::facts_of(const HardwareQp& qp) const {
-  return {.ring = rules_.ring(qp.sending()->entries),
+  return {.ring = rules().ring(qp.sending()->entries),
           .wq_type = static_cast<std::uint8_t>(qp.wq_type()),
           .log_peer_ring = static_cast<std::uint8_t>(std::countr_zero(qp.sending()->peer_entries)),
           .wide_entries = qp.wide()};
@@ -84,8 +84,9 @@ void WorkChecker::store(const Origin& origin, unsigned card, std::uint64_t addre
   std::ranges::copy(data, words.begin() + slot.within);
   if (fifo) {
     if (end == 8 && port->doorbell_fifos[slot.number]) rung(origin, where, words);
-  } else if (const auto report = rules_.cq_consumed(slot.number, get<std::uint32_t>(words, {0, 32}),
-                                                    get<std::uint32_t>(words, {32, 32}), end)) {
+  } else if (const auto report =
+                 rules().cq_consumed(slot.number, get<std::uint32_t>(words, {0, 32}),
+                                     get<std::uint32_t>(words, {32, 32}), end)) {
     consumed(origin, where, *report);
   }
 }
@@ -115,7 +116,7 @@ void WorkChecker::rung(const Origin& origin, PortId where, Raw doorbell) {
     const std::uint32_t index = posted.pi;
     const Raw send = entry_in(qp->send_ring, queue, index, send_bytes);
     const Raw receive = entry_in(qp->receive_ring, queue, index, rwqe::kBytes);
-    const SendWork work = rules_.decode_send(send, queue, index);
+    const SendWork work = rules().decode_send(send, queue, index);
     const bool good = work.error == QpError::kNone;
     const auto completed_bytes = get<std::uint32_t>(receive, rwqe::kSize);
     if (good && work.verb != Verb::kNop && work.verb != Verb::kFetchAdd &&

@@ -11,8 +11,7 @@ namespace hblsim::kernel {
 
 class WorkChecker : public Probe {
  public:
-  explicit WorkChecker(Machine& machine)
-      : machine_(machine), rules_(ChipRules::of(machine.chip.chip)) {}
+  explicit WorkChecker(Machine& machine) : machine_(machine) {}
 
   void add_card(NicDevice& device) { cards_.push_back({&device}); }
 
@@ -47,7 +46,7 @@ class WorkChecker : public Probe {
             const std::string& mistake);
 
   Machine& machine_;
-  const ChipRules& rules_;
+  const ChipRules& rules() const { return ChipRules::of(machine_.chip.chip); }
   std::vector<Watched> cards_;
 };
 

@@ -19,9 +19,7 @@ constexpr unsigned kExternalPort = 8;
 struct Traffic {
   Traffic(Topology topology, const FabricParams& fabric, const std::vector<Fault>& faults = {},
           const ChipFacts& chip = kGaudi2)
-      : params(chip), bench(std::move(topology), params, fabric, log, probes, faults, 1) {
-    probes.add(active);
-  }
+      : params(chip), bench(std::move(topology), params, fabric, log, probes, faults, 1) {}
 
   // Starts a write, of bytes that no other write has.
   void write(PortId from, PortId to, std::uint32_t bytes = kBytes) {
@@ -65,7 +63,7 @@ struct Traffic {
   CardParams params;
   Log log{[](std::string_view) {}};
   Probes probes;
-  ActiveTime active;
+  ActiveTime active{probes};
   bench::Bench bench;
   std::vector<Write> writes;
 };

@@ -162,7 +162,8 @@ TEST(TraceHash, SeesTimesPlacesAndSizesButNoAddressPsnOrPayload) {
 }
 
 TEST(ActiveTime, RunsFromTheFirstDoorbellToTheLastCompletion) {
-  ActiveTime active;
+  Probes probes;
+  ActiveTime active(probes);
   active.doorbell({}, 0, {}, 3us);
   active.doorbell({}, 0, {}, 4us);
   EXPECT_EQ(active.length(), 0us);
@@ -170,6 +171,21 @@ TEST(ActiveTime, RunsFromTheFirstDoorbellToTheLastCompletion) {
   active.retired({}, 1, 0, 8us);
   active.event({}, {}, 5s);
   EXPECT_EQ(active.length(), 6us);
+}
+
+TEST(ActiveTime, TakesInPayloadThatNoCompletionCovers) {
+  Probes probes;
+  ActiveTime active(probes);
+  const PacketPtr packet = make_packet();
+  packet->payload_bytes = 1000;
+  active.doorbell({}, 0, {}, 1us);
+  active.executed({}, *packet, 3us);
+  EXPECT_EQ(active.length(), 0us);
+  EXPECT_DOUBLE_EQ(active.goodput_gbps(), 4);
+  active.cqe({}, 2, {}, 4us);
+  active.transmitted({}, 9us);
+  EXPECT_EQ(active.length(), 8us);
+  EXPECT_DOUBLE_EQ(active.goodput_gbps(), 1);
 }
 
 TEST(TraceLog, DecodesTheChosenTopicsInOrderOfTime) {
@@ -186,13 +202,13 @@ TEST(TraceLog, DecodesTheChosenTopicsInOrderOfTime) {
   trace.event({0, 8}, from_hex("02000080 01000000 84000000 00000000"), 4us);
   log.flush();
   EXPECT_EQ(text,
-            "hblsim: [       1.000 us] doorbell: card 0 port 8: fifo 0 qp=1 pi=6\n"
-            "hblsim: [       2.000 us] wqe: card 0 port 8: qp=1 index=15 write size=1024 "
+            "hblsim: [       1.000 us] doorbell: hbl_0 port 9: fifo 0 qp=1 pi=6\n"
+            "hblsim: [       2.000 us] wqe: hbl_0 port 9: qp=1 index=15 write size=1024 "
             "local=0x1001600001000 remote=0x1001600200000 tag=0x80000001 remote_signal=sob "
             "reduce=fp32,add,nearest ackreq\n"
-            "hblsim: [       3.000 us] cqe: card 0 port 8: cq 2 requester qp=1 index=5 "
+            "hblsim: [       3.000 us] cqe: hbl_0 port 9: cq 2 requester qp=1 index=5 "
             "tag=0x11220005 data=0\n"
-            "hblsim: [       4.000 us] event: card 0 port 8: qp 1 error syndrome=0x84\n");
+            "hblsim: [       4.000 us] event: hbl_0 port 9: qp 1 error syndrome=0x84\n");
   EXPECT_CONTAINS(test::refusal([&] { log.enable("packets"); }), "did you mean 'packet'?");
 }
 

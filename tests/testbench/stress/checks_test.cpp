@@ -5,7 +5,7 @@
 
 #include "sim/card.h"
 #include "sim/fabric/cluster.h"
-#include "sim/port/cq_writer.h"
+#include "sim/gaudi/port.h"
 #include "testbench/stress/checker.h"
 #include "testbench/stress/generate.h"
 #include "testbench/stress/reference/reference.h"
@@ -14,8 +14,9 @@
 namespace hblsim::stress {
 namespace {
 
-using nic::CqAppend;
-using nic::CqRequest;
+using gaudi::CqAppend;
+using gaudi::CqRequest;
+using CqWriter = nic::CqWriter<gaudi::Rings>;
 
 Traffic parse(const std::string& lines, const ChipFacts& chip = kGaudi2) {
   return Traffic::parse("hblsim-traffic 1\n" + lines, "t", chip);
@@ -129,9 +130,10 @@ TEST(Shrink, KeepsOnlyWhatTheFailureNeeds) {
 // The model's CQ writer, with a bug in front of it.
 class BuggyCqWriter : public Callee<CqRequest> {
  public:
-  using Bug = void (*)(CqAppend&, nic::CqWriter&);
-  BuggyCqWriter(nic::PortCore& port, Bug bug) : sound_(port), bug_(bug) {
-    port.seams.cq_writer.bind(*this);
+  using Bug = void (*)(CqAppend&, CqWriter&);
+  BuggyCqWriter(gaudi::QpTable& qps, Bug bug)
+      : sound_(qps.port, qps.seams.cq_writer, qps.rings, cqs_), bug_(bug) {
+    qps.seams.cq_writer.bind(*this);
   }
 
   void accept(CqRequest request, Time at) override {
@@ -141,7 +143,8 @@ class BuggyCqWriter : public Callee<CqRequest> {
   }
 
  private:
-  nic::CqWriter sound_;
+  nic::CqRings cqs_;
+  CqWriter sound_;
   Bug bug_;
 };
 
@@ -172,13 +175,13 @@ const Sabotage kSabotages[] = {
      "buffer b card=1\nqp a cq=3\n"},
     {"completion", "never came (0 of 9 did)", kPlain, "buffer b card=1\nqp a cq=3\n"},
     {"completion", "has tag 0x1, not 0x0", kPlain, kPlain,
-     [](CqAppend& append, nic::CqWriter&) { append.completion.tag ^= 1; }},
+     [](CqAppend& append, CqWriter&) { append.completion.tag ^= 1; }},
     {"completion", "has index 0x0, not 0x1", kPlain, kPlain,
-     [](CqAppend& append, nic::CqWriter& writer) {
+     [](CqAppend& append, CqWriter& writer) {
        writer.accept(CqAppend{append.cq, append.completion, [](auto...) {}}, now());
      }},
     {"cq", "took the place of an unconsumed one", kPlain, kPlain,
-     [](CqAppend& append, nic::CqWriter& writer) {
+     [](CqAppend& append, CqWriter& writer) {
        writer.accept(CqConsumed{append.cq, 100}, now());
      }},
     {"sync", "holds 10, not 9", kPlain, kPlain, nullptr, true},
@@ -197,7 +200,7 @@ TEST_P(Checks, CanFail) {
   Log log([](std::string_view) {});
   Probes probes;
   Cluster cluster(Topology::pair(kGaudi2), params, {}, log, probes);
-  BuggyCqWriter writer(cluster.card(0).core(0), sabotage.bug);
+  BuggyCqWriter writer(dynamic_cast<gaudi::Port&>(cluster.card(0).core(0)).qps, sabotage.bug);
   Player player(played, cluster, probes, 0);
   if (sabotage.spoils_sync_object) {
     player.driver(0).host().write_registers(

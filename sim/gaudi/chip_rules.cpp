@@ -1,8 +1,7 @@
-#include "sim/gaudi/gaudi_rules.h"
+#include "sim/gaudi/chip_rules.h"
 
 #include <cstring>
-
-#include "sim/memory/reduction.h"
+#include <stdexcept>
 
 namespace hblsim {
 namespace {
@@ -114,17 +113,17 @@ void make_request(const QueueFacts& queue, SendWork& work) {
 }  // namespace
 
 const ChipRules& ChipRules::of(Chip chip) {
-  return chip == Chip::kGaudi2 ? gaudi2_rules() : gaudi3_rules();
+  if (chip == Chip::kNext) throw std::invalid_argument("next does not follow a Gaudi's rules");
+  return chip == Chip::kGaudi2 ? gaudi2() : gaudi3();
 }
 
-bool GaudiRules::takes_opcode(unsigned type, unsigned code) const {
+bool ChipRules::takes_opcode(unsigned type, unsigned code) const {
   if (code == opcode::kNop || code == opcode::kWrite || is_stride(code)) return true;
   return type == wq_type::kWrite &&
          (is_rendezvous(verb_of(code)) || (code == opcode::kFetchAdd && has_fetch_add_));
 }
 
-QpError GaudiRules::ring_doorbell(RequesterContext& qp, std::uint32_t pi,
-                                  std::uint32_t asid) const {
+QpError ChipRules::ring_doorbell(RequesterContext& qp, std::uint32_t pi, std::uint32_t asid) const {
   if (!qp.valid) return kDoorbellInvalidQp;
   ErrorPicker errors(chip_);
   errors.fail_if(qp.asid != asid, kDoorbellAsid);
@@ -135,7 +134,7 @@ QpError GaudiRules::ring_doorbell(RequesterContext& qp, std::uint32_t pi,
   return errors.error();
 }
 
-SendWork GaudiRules::decode_send(Raw entry, const QueueFacts& queue, std::uint32_t index) const {
+SendWork ChipRules::decode_send(Raw entry, const QueueFacts& queue, std::uint32_t index) const {
   SendWork work{.raw = {}, .index = index};
   std::memcpy(work.raw.data(), entry.data(), queue.send_entry_bytes());
   ErrorPicker errors(chip_);
@@ -185,8 +184,8 @@ SendWork GaudiRules::decode_send(Raw entry, const QueueFacts& queue, std::uint32
   return work;
 }
 
-RetireWork GaudiRules::decode_receive(Raw entry, const QueueFacts& queue,
-                                      std::uint32_t index) const {
+RetireWork ChipRules::decode_receive(Raw entry, const QueueFacts& queue,
+                                     std::uint32_t index) const {
   const auto code = get<unsigned>(entry, rwqe::kOpcode);
   RetireWork work{.verb = verb_of(code), .wire_bytes = get<std::uint32_t>(entry, rwqe::kSize)};
   work.signal.cqe = (get(entry, rwqe::kCompletionType) & formats::completion::kCqe) != 0;
@@ -209,7 +208,7 @@ RetireWork GaudiRules::decode_receive(Raw entry, const QueueFacts& queue,
   return work;
 }
 
-formats::Bytes<formats::cqe::kBytes> GaudiRules::encode_cqe(const Completion& completion) const {
+formats::Bytes<formats::cqe::kBytes> ChipRules::encode_cqe(const Completion& completion) const {
   namespace cqe = formats::cqe;
   formats::Bytes<cqe::kBytes> raw{};
   formats::set(raw, cqe::kQpn, completion.qpn);

@@ -1,0 +1,59 @@
+#include "sim/gaudi/qp_table.h"
+
+namespace hblsim::gaudi {
+
+QpTable::QpTable(nic::PortServices& its_port)
+    : port(its_port),
+      rules(ChipRules::of(port.params.chip->chip)),
+      requesters_(port, "requester_context", port.card.bus.hbm().bytes(),
+                  port.setup.requester_contexts),
+      responders_(port, "responder_context", port.card.bus.hbm().bytes(),
+                  port.setup.responder_contexts) {
+  seams.requester_context.bind(*this);
+  seams.responder_context.bind(responders_);
+}
+
+void QpTable::accept(RequesterRequest request, Time at) {
+  Context& qp = requesters_.access(std::visit([](auto& any) { return any.qpn; }, request), at);
+  if (const auto* plain = std::get_if<nic::Visit<Context>>(&request)) return plain->visit(qp, at);
+  const auto& doorbell = std::get<DoorbellVisit>(request);
+  doorbell.visit(qp, rules.ring_doorbell(qp, doorbell.pi, doorbell.asid), at);
+}
+
+std::optional<FetchRequest> QpTable::next_fetch(const Context& qp, std::uint32_t qpn, Time at) {
+  const QueueFacts queue = queue_of(qp);
+  if (!qp.valid) report(qpn, QpError::kScheduledInvalidQp, at);
+  if (!requester::can_send(qp, queue.ring)) return std::nullopt;
+  // A message that is under way is probably long, so reading ahead would be wasted.
+  const bool under_way = qp.next_psn != qp.sending_base_psn;
+  return FetchRequest{qpn, qp.asid, queue, qp.execution_index,
+                      under_way ? 1 : requester::entries_to_send(qp, queue.ring)};
+}
+
+void QpTable::wake(Context& qp, std::uint32_t qpn, Time at) {
+  if (qp.in_work || !can_send(qp, qpn)) return;
+  qp.in_work = true;
+  port.seams.scheduler.send({qpn, qp.scheduling_priority()}, at);
+}
+
+void QpTable::fail(Context& qp, std::uint32_t qpn, QpError error, Time at,
+                   std::string_view detail) {
+  if (qp.error) return;
+  qp.error = qp.valid;
+  report(qpn, error, at, detail);
+}
+
+void QpTable::report(std::uint32_t qpn, QpError error, Time at, std::string_view detail) {
+  const std::uint32_t code = syndrome(port.params.chip->chip, error);
+  port.explain_error(qpn, fmt::format("syndrome {:#04x}: {}{}{}", code, detail,
+                                      detail.empty() ? "" : ": ", describe(error)));
+  port.seams.event_queue.send({formats::eqe::Type::kQpError, qpn, code}, at);
+}
+
+PacketPtr QpTable::packet_for(const Route& route, std::uint32_t qpn) const {
+  PacketPtr packet = port.packet_for(route, qpn);
+  if (route.encap) packet->encap = encaps[route.encap_id];
+  return packet;
+}
+
+}  // namespace hblsim::gaudi

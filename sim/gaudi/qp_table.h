@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+
+#include "sim/gaudi/requester.h"
+#include "sim/gaudi/seams.h"
+#include "sim/port/qp_context.h"
+
+namespace hblsim::gaudi {
+
+// One port's QPs, with a context cache for requesters and one for responders, and what all its
+// engines do with a QP.
+class QpTable : Callee<RequesterRequest> {
+ public:
+  using Rings = gaudi::Rings;
+  using Context = RequesterContext;
+
+  explicit QpTable(nic::PortServices& its_port);
+
+  void visit(std::uint32_t qpn, Time at, std::function<void(Context&, Time)> use) {
+    seams.requester_context.send(nic::Visit<Context>{qpn, std::move(use)}, at);
+  }
+  void visit_responder(std::uint32_t qpn, Time at,
+                       std::function<void(ResponderContext&, Time)> use) {
+    seams.responder_context.send({qpn, std::move(use)}, at);
+  }
+
+  QueueFacts queue_of(const Context& qp) const {
+    return {rules.ring(qp), qp.wq_type, qp.log_peer_ring, qp.wide_entries,
+            port.setup.skip_index_checks == 0};
+  }
+  bool can_send(const Context& qp, std::uint32_t /*qpn*/) const {
+    return requester::can_send(qp, rules.ring(qp));
+  }
+  static bool is_next(const Context& qp, const SendWork& work) {
+    return work.index == qp.execution_index;
+  }
+  // What the QP's turn should read; nothing if it cannot send.
+  std::optional<FetchRequest> next_fetch(const Context& qp, std::uint32_t qpn, Time at);
+  // Queues the QP for a turn if it can send and has none coming.
+  void wake(Context& qp, std::uint32_t qpn, Time at);
+
+  // Stops a requester and reports why, unless it has failed already.
+  void fail(Context& qp, std::uint32_t qpn, QpError error, Time at, std::string_view detail = {});
+  void report(std::uint32_t qpn, QpError error, Time at, std::string_view detail = {});
+
+  // As the port's, in the route's tunnel if it has one.
+  PacketPtr packet_for(const Route& route, std::uint32_t qpn) const;
+
+  nic::PortServices& port;
+  const ChipRules& rules;
+  Rings rings{rules};
+  Seams seams;
+  std::array<formats::regs::Encap, formats::regs::kEncaps> encaps{};
+
+  // These read a context with no effect on the run. RTL that holds the contexts replaces them.
+  std::function<Context(std::uint32_t qpn)> peek = [this](auto qpn) {
+    return requesters_.peek(qpn);
+  };
+  std::function<ResponderContext(std::uint32_t qpn)> peek_responder = [this](auto qpn) {
+    return responders_.peek(qpn);
+  };
+
+ private:
+  void accept(RequesterRequest request, Time at) override;
+
+  nic::ContextCache<RequesterContext> requesters_;
+  nic::ContextCache<ResponderContext> responders_;
+};
+
+}  // namespace hblsim::gaudi

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "formats/registers.h"
+#include "sim/gaudi/chip_rules.h"
+
+namespace hblsim::gaudi {
+
+// Where a port's work queues lie in memory, and how entries are coded.
+struct Rings {
+  using Queue = QueueFacts;
+  using SendWork = hblsim::SendWork;
+  using Completion = hblsim::Completion;
+
+  std::uint64_t send_entry(std::uint32_t qpn, const Queue& queue, std::uint32_t index) const {
+    return arrays.send_base + qpn * arrays.send_stride +
+           std::uint64_t{queue.ring.slot(index)} * queue.send_entry_bytes();
+  }
+  std::uint64_t receive_entry(std::uint32_t qpn, const Queue& queue, std::uint32_t index) const {
+    return arrays.receive_base + qpn * arrays.receive_stride +
+           queue.ring.slot(index) * formats::rwqe::kBytes;
+  }
+  SendWork decode_send(ChipRules::Raw entry, const Queue& queue, std::uint32_t index) const {
+    return rules.decode_send(entry, queue, index);
+  }
+  auto encode_cqe(const Completion& done, Time /*at*/) const { return rules.encode_cqe(done); }
+  // A Gaudi writes a completion whatever has become of its QP.
+  static bool orphaned(const Completion& /*completion*/) { return false; }
+
+  const ChipRules& rules;
+  formats::regs::WqArrays arrays{};
+};
+
+}  // namespace hblsim::gaudi
