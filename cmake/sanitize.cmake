@@ -20,8 +20,6 @@ function(hblsim_finish_sanitizing)
   endforeach()
   # Verilator's tracing stores 64-bit values in an array of 32-bit words.
   target_compile_options(hblsim_verilated PUBLIC -fno-sanitize=alignment)
-  # GTKWave's FST writer is unaligned throughout, and is not ours to mend.
-  target_compile_options(hblsim_fst PRIVATE -fno-sanitize=undefined)
   # Clang leaves a call to this in Verilator's runtime.
   target_link_libraries(hblsim_verilated PUBLIC atomic)
 endfunction()

@@ -34,7 +34,8 @@ void RtlSignals::settled(Time at, Phase /*phase*/) {
 void RtlSignals::declare(std::string_view& text) {
   WaveFile& file = waves_.file();
   waves_.enter_block(where_.card, where_.port, block_);
-  // The outermost scope is the simulator's, and only repeats the ports of the top module within.
+  // The outermost scope is the simulator's, and only repeats the top module's ports. Newer
+  // Verilators put the module after it rather than within, so it is never left.
   int depth = 0;
   for (auto word = take_word(text); !word.empty() && word != "$enddefinitions";
        word = take_word(text)) {
@@ -42,8 +43,9 @@ void RtlSignals::declare(std::string_view& text) {
       take_word(text);
       const std::string name(take_word(text));
       if (++depth > 1) file.enter_scope(depth == 2 ? "rtl" : name);
-    } else if (word == "$upscope") {
-      if (depth-- > 1) file.leave_scope();
+    } else if (word == "$upscope" && depth > 1) {
+      --depth;
+      file.leave_scope();
     } else if (word == "$var" && take_word(text) != "real" && depth > 1) {
       const auto width = static_cast<unsigned>(std::stoul(std::string(take_word(text))));
       Variable& variable = variables_[std::string(take_word(text))];

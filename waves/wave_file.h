@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <queue>
@@ -9,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sim/core/time.h"
+#include "waves/wave_writer.h"
 
 namespace hblsim::rtl {
 
@@ -17,7 +16,7 @@ namespace hblsim::rtl {
 // come out of order: they wait here until commit() says that no earlier one will follow.
 class WaveFile {
  public:
-  using Signal = std::uint32_t;
+  using Signal = WaveWriter::Signal;
 
   // Throws std::invalid_argument for another ending.
   static void check_name(const std::filesystem::path& path);
@@ -52,12 +51,9 @@ class WaveFile {
   };
 
   void write_first();
-  void convert_to_vcd(void* reader) const;
 
-  std::filesystem::path path_;
-  // For VCD, whose header must come first: the FST that it is made from, which has no name.
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> draft_{nullptr, std::fclose};
-  void* writer_ = nullptr;
+  std::unique_ptr<WaveWriter> writer_;  // null once closed
+  Signal last_signal_ = 0;
   std::priority_queue<Change> waiting_;
   std::uint64_t changes_ = 0;
   Time written_{-1};

@@ -23,7 +23,7 @@ TEST_F(Cleanup, NoProcessOrTemporaryFileOutlivesACommand) {
       {"failpoints -n 2 -- " + endless, programs_run},
       {"stress -j 2 --seeds 1-100000", "[ -n \"$(compgen -G 'tmp/*/*/*.out')\" ]"},
       {"run --traffic t --waves waves/w.vcd",
-       "[ -e waves/w.vcd ] && ls -l /proc/$!/fd | grep -q 'part.fst (deleted)'"}};
+       "[ -e waves/w.vcd ] && ls -l /proc/$!/fd | grep -q 'vcd.part (deleted)'"}};
   // A terminal sends Ctrl-C to the whole group.
   const std::vector<std::pair<std::string, int>> endings{
       {"-INT -- -$!", SIGINT}, {"-TERM $!", SIGTERM}, {"-KILL $!", SIGKILL}};

@@ -171,10 +171,7 @@ TEST_F(Output, AFullDiskFailsTheCommand) {
   // In the middle of the run.
   for (const char* output : {"--report disk/o", "--waves disk/o.fst", "--waves disk/o.vcd",
                              "--rtl cq_writer --vectors disk/o"}) {
-    // The FST library has no way to free a writer that it could not close.
-    const std::string leaks =
-        std::string_view(output).starts_with("--waves") ? "LSAN_OPTIONS=detect_leaks=0 " : "";
-    expect_failure(leaks + "hblsim run -n 2 " + output + " -- sh late");
+    expect_failure(std::string("hblsim run -n 2 ") + output + " -- sh late");
   }
   expect_failure("hblsim sweep -o disk/o --seeds 1 -n 2 -- sh late");
 }

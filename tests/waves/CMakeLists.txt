@@ -1,0 +1,1 @@
+hblsim_add_test(wave_writer_test SOURCES writer_test.cpp LIBRARIES hblsim_waves)
