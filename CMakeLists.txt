@@ -2,18 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(hblsim VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "simulator that runs RDMA programs for Intel Gaudi without a board")
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-
-option(HBLSIM_WERROR "Treat compiler warnings as errors" OFF)
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
-                    -Wno-missing-field-initializers $<$<BOOL:${HBLSIM_WERROR}>:-Werror>)
-
+include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 include(cmake/precompiled.cmake)
@@ -24,7 +13,7 @@ endif()
 
 foreach(part formats sim driver_shim/channel driver_shim/preload driver_shim/kernel
              driver_shim/host analysis testbench rtl_model waves provider examples hbl_perf cli
-             benchmarks compat)
+             compat)
   add_subdirectory(${part})
 endforeach()
 foreach(target hblsim_sim hblsim_analysis hblsim_testbench hblsim_kernel hblsim_host hblsim_rtl
@@ -32,6 +21,17 @@ foreach(target hblsim_sim hblsim_analysis hblsim_testbench hblsim_kernel hblsim_
   hblsim_precompile(${target} fmt/format.h)
 endforeach()
 
+# A project that holds this one, as through FetchContent, gets what find_package gives, and no more.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  add_executable(hblsim::hblsim ALIAS hblsim)
+  add_executable(hblsim::hbl_perf ALIAS hbl_perf)
+  add_library(hblsim::card ALIAS hblsim_compat)
+  add_library(hblsim::provider ALIAS hbl)
+  include(cmake/package/run_test.cmake)
+  return()
+endif()
+
+add_subdirectory(benchmarks)
 include(cmake/install.cmake)
 include(cmake/deb.cmake)
 

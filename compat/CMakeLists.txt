@@ -1,4 +1,5 @@
 # Headers at the paths that earlier releases document. Only users' projects include them.
 add_library(hblsim_compat INTERFACE)
 target_include_directories(hblsim_compat INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_compile_features(hblsim_compat INTERFACE cxx_std_20)
 target_link_libraries(hblsim_compat INTERFACE hblsim_testbench)

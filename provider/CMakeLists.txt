@@ -1,3 +1,15 @@
+# libhbl also builds on its own, with only libibverbs: cmake -S provider -B build-provider
+if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.25)
+  project(libhbl LANGUAGES CXX)
+  include(../cmake/compiler.cmake)
+  include(../cmake/layers.cmake)
+  add_subdirectory(../formats formats)
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(Ibverbs REQUIRED IMPORTED_TARGET libibverbs)
+
 foreach(header hbldv.h hbldv_next.h)
   configure_file(include/infiniband/${header} ${PROJECT_BINARY_DIR}/include/infiniband/${header} COPYONLY)
 endforeach()
@@ -5,13 +17,8 @@ endforeach()
 add_library(hblsim_provider_headers INTERFACE)
 hblsim_publish_headers(hblsim_provider_headers)
 
-add_library(hbl SHARED
-  context.cpp cq.cpp device.cpp error.cpp hbldv.cpp kernel.cpp kernel_qp.cpp library.cpp objects.cpp
-  qp.cpp queries.cpp verbs.cpp
-  next/context.cpp next/cq.cpp next/objects.cpp next/qp.cpp next/rings.cpp next/send.cpp
-  next/srq.cpp next/verbs.cpp
-  standard/address_space.cpp standard/batch.cpp standard/completions.cpp standard/connection.cpp
-  standard/path.cpp standard/regions.cpp standard/send_queue.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cpp gaudi/*.cpp next/*.cpp)
+add_library(hbl SHARED hbldv.cpp plug_in.cpp ${sources})
 target_include_directories(hbl PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_link_libraries(hbl PUBLIC PkgConfig::Ibverbs
                           PRIVATE hblsim_provider_headers hblsim_formats ${CMAKE_DL_LIBS})
@@ -19,6 +26,8 @@ target_compile_options(hbl PRIVATE -fno-semantic-interposition)
 # libibverbs has no way to unregister a provider, so this one must never be unloaded.
 set(map ${CMAKE_CURRENT_SOURCE_DIR}/libhbl.map)
 target_link_options(hbl PRIVATE LINKER:--version-script=${map},-z,nodelete,-z,defs)
+# RUNPATH, unlike RPATH, yields to `hblsim run --provider`.
+target_link_options(hbl INTERFACE LINKER:--enable-new-dtags)
 set_target_properties(hbl PROPERTIES SOVERSION 1 LINK_DEPENDS ${map})
 
 # libibverbs looks for a plug-in under a name that holds its private version.

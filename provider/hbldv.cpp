@@ -1,13 +1,13 @@
 // The direct verbs, which are all that the library exports.
 #include <infiniband/hbldv.h>
 
-#include "provider/cq.h"
-#include "provider/device.h"
-#include "provider/error.h"
+#include "provider/common/error.h"
+#include "provider/gaudi/cq.h"
+#include "provider/gaudi/device.h"
+#include "provider/gaudi/objects.h"
+#include "provider/gaudi/port.h"
+#include "provider/gaudi/qp.h"
 #include "provider/next/device.h"
-#include "provider/objects.h"
-#include "provider/qp.h"
-#include "provider/queries.h"
 
 using namespace hblsim::provider;
 

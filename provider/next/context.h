@@ -5,7 +5,7 @@
 
 #include "formats/abi/next.h"
 #include "formats/next/rings.h"
-#include "provider/basic_context.h"
+#include "provider/common/basic_context.h"
 
 namespace hblsim::provider::next {
 

@@ -3,7 +3,7 @@
 
 #include <infiniband/hbldv.h>
 
-#include "provider/library.h"
+#include "provider/common/library.h"
 
 namespace hblsim::provider::next {
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "provider/kernel_qp.h"
+#include "provider/common/qp_attr.h"
 
 namespace hblsim::provider::next {
 namespace {

@@ -1,8 +1,8 @@
 // The verbs that libibverbs dispatches for `next`. The rest keep its EOPNOTSUPP.
 #include <algorithm>
 
+#include "provider/common/queries.h"
 #include "provider/next/qp.h"
-#include "provider/queries.h"
 
 namespace hblsim::provider::next {
 namespace {

@@ -63,6 +63,8 @@ TEST(Docs, includes_run_one_way_in_the_model) { EXPECT_GE(check_includes("sim/")
 
 TEST(Docs, includes_run_one_way_in_the_testbench) { EXPECT_GE(check_includes("testbench/"), 50); }
 
+TEST(Docs, includes_run_one_way_in_the_provider) { EXPECT_GE(check_includes("provider/"), 100); }
+
 TEST(Docs, includes_run_one_way_in_the_kernel) {
   EXPECT_GE(check_includes("driver_shim/kernel/"), 140);
 }

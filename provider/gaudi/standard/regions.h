@@ -1,0 +1,36 @@
+// Memory regions. The NIC knows none: they are mappings, and a table that the sender checks.
+#pragma once
+
+#include <map>
+
+#include "provider/common/library.h"
+#include "provider/gaudi/standard/address_space.h"
+
+namespace hblsim::provider {
+
+class Regions {
+ public:
+  // A QP is given its peer's key before it sees any work request, so the key cannot vary.
+  static constexpr std::uint32_t kRemoteKey = 0;
+
+  Regions(formats::abi::Generation generation, int accel_fd) : space_(generation, accel_fd) {}
+
+  // Replaces the driver's limits, which are for regions that it never makes.
+  static void advertise(ibv_device_attr& attr);
+
+  ibv_mr* add(void* address, std::size_t bytes, std::uint64_t iova, int access);
+  void remove(const ibv_mr& region);
+  bool empty() const { return by_local_key_.empty(); }
+
+  // Whether the entry lies inside the region that its key names.
+  bool permits(const ibv_sge& entry) const;
+
+  AddressSpace& space() { return space_; }
+
+ private:
+  AddressSpace space_;
+  std::map<std::uint32_t, VerbsMr> by_local_key_;
+  std::uint32_t last_key_ = 0;
+};
+
+}  // namespace hblsim::provider
