@@ -1,5 +1,5 @@
 // hblsim params
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <stdexcept>

@@ -20,8 +20,9 @@ foreach(plugin IN LISTS counting)
 endforeach()
 
 # ---- For other projects.
-install(DIRECTORY formats sim testbench compat/ provider/include/ DESTINATION ${headers}
+install(DIRECTORY formats compat/ provider/include/ DESTINATION ${headers}
         FILES_MATCHING PATTERN *.h)
+install(SCRIPT cmake/package/public_headers.cmake)
 install(DIRECTORY rtl_model/plugin rtl_model/rtl DESTINATION ${data})
 install(FILES ${PROJECT_BINARY_DIR}/include/rtl/hbl.svh rtl_model/vectors/vector_bench.sv
         DESTINATION ${data}/rtl)
@@ -33,6 +34,7 @@ function(hblsim_write_package root)
   set(lib ${root}/lib)
   cmake_parse_arguments(arg "" "LIBRARIES;CARD;PROVIDER_HEADERS;RTL_KIT" "CARD_HEADERS;RTL" ${ARGN})
   get_target_property(systemc_definitions PkgConfig::SystemC INTERFACE_COMPILE_DEFINITIONS)
+  get_target_property(fmt_definitions fmt::fmt INTERFACE_COMPILE_DEFINITIONS)
   configure_file(cmake/package/hblsimConfig.cmake.in ${lib}/cmake/hblsim/hblsimConfig.cmake @ONLY)
   configure_file(cmake/package/run_test.cmake ${lib}/cmake/hblsim/run_test.cmake COPYONLY)
   write_basic_package_version_file(${lib}/cmake/hblsim/hblsimConfigVersion.cmake

@@ -1,5 +1,5 @@
 // hblsim compare: what differs between two reports.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <nlohmann/json.hpp>

@@ -1,5 +1,5 @@
 // hblsim calibrate
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

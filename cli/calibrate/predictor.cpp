@@ -1,6 +1,6 @@
 #include "cli/calibrate/predictor.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 #include <stdexcept>

@@ -1,6 +1,6 @@
 #include "cli/stress/campaign.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <malloc.h>
 #include <sys/resource.h>
 

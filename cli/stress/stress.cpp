@@ -1,5 +1,5 @@
 // hblsim stress
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <stdexcept>
 

@@ -1,5 +1,5 @@
 // hblsim sweep
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <stdexcept>

@@ -1,7 +1,7 @@
 #include "driver_shim/host/process.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 

@@ -1,6 +1,6 @@
 #include "sim/config/quantity.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "testbench/traffic/statement.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <stdexcept>

@@ -4,22 +4,92 @@
 namespace hblsim::test {
 namespace {
 
-using StoredBy01 = OldRelease;
+class StoredBy01 : public OldRelease {
+ protected:
+  std::string file(const std::string& name) const { return read_file(scratch / name); }
+};
 
+const std::string kRecordedRun = " -n 2 -- hbl_perf write-bw --size 256 --iters 4 --check";
+
+TEST_F(StoredBy01, EveryParameterKeepsItsKeyAndValue) {
+  for (const std::string chip : {"gaudi2", "gaudi3", "next"}) {
+    ok("hblsim params --format toml --config " + chip + ".toml > now.toml");
+    const std::string settings = "sed -n 's/ *#.*//; / = /p' ";
+    EXPECT_GT(std::stoi(ok(settings + chip + ".toml | sort | tee then | wc -l")), 50);
+    EXPECT_EQ(ok(settings + "now.toml | sort | comm -23 then -"), "") << chip;
+  }
+}
+
+TEST_F(StoredBy01, ATopologyHasItsCardsAndCables) {
+  scratch.write("each_cable.traffic", R"(hblsim-traffic 1
+    qp a card=0 port=2 peer-card=1 peer-port=6
+    qp b card=1 port=9 peer-card=2 peer-port=9
+    qp c card=2 port=5 peer-card=2 peer-port=5 peer-number=2
+    qp d card=2 port=20 peer-card=0 peer-port=8
+    write a size=1
+    write b size=10
+    write c size=100
+    write d size=1000)");
+  ok("hblsim run --topology topology.toml --traffic each_cable.traffic --report r.json");
+  EXPECT_EQ(ok("jq -c '[.payload_bytes, .cqes]' r.json"), "[1111,4]\n");
+}
+
+TEST_F(StoredBy01, TrafficFilesRun) {
+  ok("hblsim run --traffic stream.traffic --report r.json");
+  EXPECT_EQ(std::stoi(ok("jq .payload_bytes r.json")), 20 * (1 << 20) + 8 * 100 * 256);
+  EXPECT_CONTAINS(ok("hblsim stress directed.traffic 2>&1"), "directed.traffic passes");
+}
+
+TEST_F(StoredBy01, MeasurementsGiveBackTheLatencyThatMadeThem) {
+  ok("hblsim calibrate --fit pcie.latency_ns --out fit.toml measurements.txt");
+  EXPECT_NEAR(std::stod(ok("sed -n 's/^pcie.latency_ns = //p' fit.toml")), 400, 4);
+}
+
+// A replay of another release's recording exits with 0 whatever happens, so this reads its log.
 TEST_F(StoredBy01, ARecordingGivesItsCompletionsAndData) {
   for (const std::string chip : {"gaudi2", "gaudi3", "next"}) {
-    const std::string log = ok("hblsim replay " + chip + ".rec --log=cqe 2>&1 | tee replay.log");
-    EXPECT_TRUE(log.find("has the recorded trace_hash") != std::string::npos ||
-                log.find("wrote the same data to the same host addresses") != std::string::npos)
-        << log;
+    ok("hblsim replay " + chip + ".rec --log=cqe 2> replay.log");
+    EXPECT_THAT(file("replay.log"),
+                testing::ContainsRegex("has the recorded trace_hash|wrote the same data to the"));
     const std::string completions = "sed -n 's/.* cqe: .*: cq /cq /p' ";
+    EXPECT_NE(ok(completions + chip + ".cqes"), "");
     EXPECT_EQ(ok(completions + "replay.log"), ok(completions + chip + ".cqes"));
   }
 }
 
+TEST_F(StoredBy01, AReportComparesAndItsFieldsRemain) {
+  ok("hblsim run --report now.json --wqes now.csv --timeline now.trace" + kRecordedRun);
+  EXPECT_THAT(ok("hblsim compare report.json sweep/points/00000.json"),
+              testing::ContainsRegex("payload_bytes +1792 +384 "));
+  ok("hblsim compare report.json now.json");
+
+  const std::string fields = "jq -r '[paths | map(strings) | join(\".\")] | unique[]' ";
+  EXPECT_EQ(ok("comm -23 <(" + fields + "report.json | sort) <(" + fields + "now.json | sort)"),
+            "");
+  EXPECT_EQ(ok("comm -23 <(" + fields + "timeline.json | sort) <(" + fields + "now.trace | sort)"),
+            "");
+  EXPECT_THAT(file("now.csv"), testing::StartsWith(ok("head -1 wqes.csv | tr -d '\\r\\n'")));
+}
+
 TEST_F(StoredBy01, ASweepMerges) {
   ok("hblsim sweep --out merged --merge sweep");
-  EXPECT_EQ(read_file(scratch / "merged/results.csv"), read_file(scratch / "sweep/results.csv"));
+  const std::string old_columns = "cut -d, -f 1-$(head -1 sweep/results.csv | tr , '\\n' | wc -l) ";
+  EXPECT_EQ(ok(old_columns + "merged/results.csv"), file("sweep/results.csv"));
+}
+
+TEST_F(StoredBy01, StressPartsMerge) {
+  ok("hblsim stress --out merged --merge stress");
+  EXPECT_EQ(file("merged/junit.xml"), file("stress/junit.xml"));
+  // The words that explain a point may change, and points may be added.
+  const auto hits = [](const std::string& folder) {
+    return "<(cut -d, -f 1-4 " + folder + "/coverage.csv | sort)";
+  };
+  EXPECT_EQ(ok("comm -23 " + hits("stress") + " " + hits("merged")), "");
+}
+
+TEST_F(StoredBy01, TheRtlStillGivesItsVectors) {
+  ok("hblsim replay gaudi2.rec --rtl cq_writer --vectors now");
+  EXPECT_EQ(ok("diff -x '*.svh' {vectors,now}/cq_writer.card0.port0"), "");
 }
 
 }  // namespace

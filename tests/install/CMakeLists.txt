@@ -3,8 +3,9 @@ if(HBLSIM_SANITIZE)
   return()
 endif()
 
-hblsim_add_test(install_test SOURCES install_test.cpp LIBRARIES hblsim_sim NEEDS product)
-target_compile_definitions(install_test PRIVATE HBLSIM_VERSION="${PROJECT_VERSION}")
+hblsim_add_test(install_test SOURCES builds_test.cpp install_test.cpp LIBRARIES hblsim_sim NEEDS product)
+target_compile_definitions(install_test PRIVATE HBLSIM_VERSION="${PROJECT_VERSION}"
+                           HBLSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # Never built here: it tells the linter how to read the example.
 set(example ${PROJECT_SOURCE_DIR}/examples/embed)

@@ -93,6 +93,17 @@ TEST_F(Installed, ShadowsNoOtherLibhbl) {
   EXPECT_EQ(use("hblsim run -- ./a.out"), "262144 bytes verified\n");
 }
 
+TEST_F(Installed, HasThePublicHeadersAndOnlyWhatTheyInclude) {
+  const std::string headers = use("cd prefix/include/hblsim; find * -name '*.h' | tee $OLDPWD/all");
+  for (const char* header : {"sim/card.h", "testbench/driver/bench.h", "sim/bench/bench.h"}) {
+    EXPECT_CONTAINS(headers, header);
+  }
+  for (const char* internal : {"sim/next/", "sim/port/tx", "testbench/stress/"}) {
+    EXPECT_THAT(headers, Not(HasSubstr(internal)));
+  }
+  EXPECT_EQ(use("grep -rhoP '^#include \"\\K[^\"]+' prefix/include | grep -vxFf all; true"), "");
+}
+
 TEST_F(Installed, ManPagesAndCompletionHaveEveryCommandAndOption) {
   scratch.write("check.sh", R"sh(
     . prefix/share/bash-completion/completions/hblsim

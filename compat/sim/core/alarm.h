@@ -13,4 +13,8 @@ class Alarm : public TimedEvent {
   static std::uint64_t total_rings() { return EventLoop::current().fired(); }
 };
 
+struct ModelRings : ModelEvents {
+  static std::uint32_t at_present() { return fired_now(); }
+};
+
 }  // namespace hblsim

@@ -2,3 +2,7 @@
 #pragma once
 
 #include "sim/probes/probe.h"
+
+namespace hblsim {
+using Journey = PacketTrace;
+}

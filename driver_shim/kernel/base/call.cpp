@@ -74,15 +74,15 @@ bool Call::releases() const {
          verb_ == "close_xrcd" || verb_ == "memory_free" || verb_ == "memory_unmap";
 }
 
-void Call::append(std::string& list, fmt::string_view format, fmt::format_args args) {
+void Call::append(std::string& list, std::string_view text) {
   if (!list.empty()) list += ", ";
-  list += fmt::vformat(format, args);
+  list += text;
 }
 
-std::string Call::about(fmt::string_view format, fmt::format_args args) const {
+std::string Call::about(std::string_view text) const {
   const std::string site = caller_.call_site();
   return fmt::format("{}: {} {}{}{}: {}", caller_.name(), device_, verb_,
-                     site.empty() ? "" : " at ", site, fmt::vformat(format, args));
+                     site.empty() ? "" : " at ", site, text);
 }
 
 void Call::copy_in(std::string_view field, std::uint64_t address,

@@ -31,21 +31,21 @@ class Call {
   // Fields of the request, and of its reply, as "name=value" between commas.
   template <class... Args>
   void in(fmt::format_string<Args...> format, Args&&... args) {
-    append(in_, format, fmt::make_format_args(args...));
+    append(in_, fmt::format(format, std::forward<Args>(args)...));
   }
   template <class... Args>
   void out(fmt::format_string<Args...> format, Args&&... args) {
-    append(out_, format, fmt::make_format_args(args...));
+    append(out_, fmt::format(format, std::forward<Args>(args)...));
   }
 
   // A warning about this call, which names it and its place in the program.
   template <class... Args>
   void warn(std::string_view kind, fmt::format_string<Args...> format, Args&&... args) {
-    machine_.log.warn(kind, about(format, fmt::make_format_args(args...)));
+    machine_.log.warn(kind, about(fmt::format(format, std::forward<Args>(args)...)));
   }
   template <class... Args>
   void note(std::string_view kind, fmt::format_string<Args...> format, Args&&... args) {
-    machine_.log.note(kind, about(format, fmt::make_format_args(args...)));
+    machine_.log.note(kind, about(fmt::format(format, std::forward<Args>(args)...)));
   }
 
   // These refuse with EFAULT, naming `field`.
@@ -62,8 +62,8 @@ class Call {
 
   void inject_faults(std::string_view syscall);
   bool releases() const;
-  static void append(std::string& list, fmt::string_view format, fmt::format_args args);
-  std::string about(fmt::string_view format, fmt::format_args args) const;
+  static void append(std::string& list, std::string_view text);
+  std::string about(std::string_view text) const;
 
   Machine& machine_;
   Process& caller_;
