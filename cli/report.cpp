@@ -137,7 +137,7 @@ std::string json_report(const FinishedRun& run) {
     report["faults"].push_back({{"spec", fault.spec}, {"strikes", fault.strikes}});
   }
   for (const kernel::CallFault& fault : run.calls.faults) {
-    report["faults"].push_back({{"spec", fault.spec}, {"strikes", fault.strikes}});
+    report["faults"].push_back({{"spec", fault.spec}, {"strikes", fault.injections}});
   }
   report["parameters"] = parameters(run.settings);
   // A program's arguments need not be UTF-8.

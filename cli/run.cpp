@@ -159,7 +159,7 @@ int run(const RunOptions& options, Workload& workload) {
   host::Result result{.status = host::kSimulatorFailed};
   rtl.watch_over([&] { result = workload.drive(stage, launch); }, options.command.size());
   for (const kernel::CallFault& fault : calls.faults) {
-    if (fault.strikes != 0) continue;
+    if (fault.injections != 0) continue;
     log.note(fault.spec, fmt::format("fault {} never struck: there were {} such calls", fault.spec,
                                      fault.seen));
   }

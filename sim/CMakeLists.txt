@@ -9,3 +9,4 @@ target_link_libraries(hblsim_sim PUBLIC hblsim_formats PkgConfig::SystemC fmt::f
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 target_sources(hblsim_sim PRIVATE ${sources})
+hblsim_skip_precompiled(card_adapter.cpp)

@@ -4,4 +4,3 @@ target_link_libraries(hblsim_kernel PUBLIC hblsim_sim)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 target_sources(hblsim_kernel PRIVATE ${sources})
-hblsim_skip_precompiled(base/card_link.cpp)

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "driver_shim/kernel/hbl/file.h"
-#include "driver_shim/kernel/next/file.h"
+#include "driver_shim/kernel/hbl/driver.h"
+#include "driver_shim/kernel/next/driver.h"
 #include "driver_shim/kernel/uverbs/methods.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
@@ -37,8 +37,8 @@ std::vector<std::string_view> verb_names() {
   std::vector<std::string_view> names(kMemoryVerbs.begin(), kMemoryVerbs.end());
   names.push_back(kInfoVerb);
   for (const Method& method : methods()) names.push_back(method.verb);
-  for (const std::string_view name : command_names()) names.push_back(name);
-  for (const std::string_view name : next::command_names()) names.push_back(name);
+  for (const std::string_view name : GaudiDriver::command_names()) names.push_back(name);
+  for (const std::string_view name : next::NextDriver::command_names()) names.push_back(name);
   std::erase(names, kInvokeWrite);
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());

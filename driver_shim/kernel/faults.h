@@ -22,7 +22,7 @@ struct CallFault {
   int error = ENOMEM;
 
   std::uint64_t seen = 0;
-  std::uint64_t strikes = 0;
+  std::uint64_t injections = 0;
 };
 
 // A run's faults, and the calls that one could have hit.

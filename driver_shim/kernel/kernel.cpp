@@ -5,8 +5,8 @@
 #include <stdexcept>
 
 #include "driver_shim/kernel/check/work_checker.h"
-#include "driver_shim/kernel/hbl/file.h"
-#include "driver_shim/kernel/next/file.h"
+#include "driver_shim/kernel/hbl/driver.h"
+#include "driver_shim/kernel/next/driver.h"
 
 namespace hblsim::kernel {
 namespace {
@@ -15,34 +15,21 @@ namespace regs = formats::regs;
 
 // A card and its two drivers.
 struct Slot {
-  Slot(Machine& machine, Sysfs& sysfs, const Site& site, Card& card)
-      : board(machine, site, card), compute(board), nic(board, compute, sysfs), nodes(site.card) {
+  Slot(Machine& machine, const Site& site, Card& card)
+      : board(machine, site, card), compute(board), nodes(site.card) {
     board.link.on_interrupt = [this](unsigned vector) { interrupt(vector); };
-    if (machine.chip.chip == Chip::kNext) next_nic.emplace(board, sysfs);
-  }
-
-  void boot() {
-    compute.boot();
-    next_nic ? next_nic->boot() : nic.boot();
-  }
-
-  std::shared_ptr<File> open_uverbs() {
-    if (next_nic) return next::open_uverbs(*next_nic, nodes.uverbs);
-    return kernel::open_uverbs(nic, nodes.uverbs);
   }
 
   void interrupt(unsigned vector) {
     const auto& wake = board.machine.system.on_registers_changed;
-    if (vector < regs::kPorts)
-      next_nic ? next_nic->handle_events(vector) : nic.handle_events(vector);
+    if (vector < regs::kPorts) rdma->handle_events(vector);
     if (vector == regs::kMmuFaultVector) compute.handle_mmu_fault();
     if (vector == regs::kSyncObjectVector && wake) wake();
   }
 
   Board board;
   ComputeDevice compute;
-  NicDevice nic;
-  std::optional<next::Device> next_nic;  // if there is one, `nic` stays idle
+  std::unique_ptr<RdmaDriver> rdma;
   NodePaths nodes;
 };
 
@@ -55,7 +42,16 @@ constexpr std::uint64_t on_card(std::uint64_t system_address) {
 struct Kernel::Parts {
   Parts(Kernel& kernel, const ChipFacts& chip, const Params& params, Log& log,
         std::filesystem::path tree)
-      : machine{chip, driver_facts(chip.chip), params, log, kernel}, sysfs(std::move(tree)) {}
+      : machine{chip, driver_facts(chip.chip), params, log, kernel}, sysfs(std::move(tree)) {
+    if (chip.chip != Chip::kNext) checker.emplace(machine);
+  }
+
+  std::unique_ptr<RdmaDriver> make_driver(Slot& slot) {
+    if (machine.chip.chip == Chip::kNext) return std::make_unique<next::NextDriver>(slot.board, sysfs);
+    auto driver = std::make_unique<GaudiDriver>(slot.board, slot.compute, sysfs);
+    checker->add_card(*driver);
+    return driver;
+  }
 
   // Null if there is no such card: the address comes from a program.
   CardLink* link_at(std::uint64_t system_address) {
@@ -65,7 +61,8 @@ struct Kernel::Parts {
 
   Machine machine;
   Sysfs sysfs;
-  WorkChecker checker{machine};
+  std::optional<WorkChecker> checker;  // it knows only Gaudi's rings
+  Probe no_checker;
   std::deque<Slot> slots;
 };
 
@@ -85,14 +82,11 @@ void Kernel::add_card(const Site& site, Card& card) {
         fmt::format("card {} was added where {} is next", site.card, parts_->slots.size()));
   }
   parts_->machine.sites.push_back(site);
-  Slot& slot = parts_->slots.emplace_back(parts_->machine, parts_->sysfs, site, card);
-  parts_->checker.add_card(slot.nic);
-  slot.compute.before_unmap = [this, index = site.card](Call& call, AddressRange range) {
-    parts_->checker.before_unmap(call, index, range);
-  };
+  Slot& slot = parts_->slots.emplace_back(parts_->machine, site, card);
+  slot.rdma = parts_->make_driver(slot);
 }
 
-Probe& Kernel::checker() { return parts_->checker; }
+Probe& Kernel::checker() { return parts_->checker ? *parts_->checker : parts_->no_checker; }
 
 void Kernel::add_fault(CallFault fault) {
   parts_->machine.calls.faults.push_back(std::move(fault));
@@ -103,7 +97,10 @@ const CallRecord& Kernel::calls() const { return parts_->machine.calls; }
 void Kernel::boot() {
   simulate(Time{0});  // sockets work only once elaboration has ended
   try {
-    for (Slot& slot : parts_->slots) slot.boot();
+    for (Slot& slot : parts_->slots) {
+ slot.compute.boot();
+ slot.rdma->boot();
+}
   } catch (const Refusal& refusal) {
     throw std::runtime_error("cannot load the drivers: " + refusal.reason);
   }
@@ -125,7 +122,7 @@ int Kernel::open(Process& caller, std::string_view path, int flags, std::shared_
     result = nullptr;
     for (Slot& slot : parts_->slots) {
       const NodePaths& nodes = slot.nodes;
-      if (path == nodes.uverbs) result = slot.open_uverbs();
+      if (path == nodes.uverbs) result = slot.rdma->open_uverbs(nodes.uverbs);
       if (path == nodes.compute) result = slot.compute.open_compute_node(nodes.compute);
       if (path == nodes.control) result = slot.compute.open_control_node(nodes.control);
     }
@@ -150,23 +147,23 @@ void Kernel::load(std::uint64_t address, std::span<std::uint8_t> into) {
 }
 
 void Kernel::mapped(Process& caller, std::uint64_t address) {
-  parts_->machine.ledger.mapped(caller, address);
+  parts_->machine.resources.mapped(caller, address);
 }
 
 void Kernel::unmapped(Process& caller, std::uint64_t address, std::uint64_t bytes,
                       bool was_mapped) {
-  parts_->machine.ledger.unmapped(caller, address, bytes, was_mapped);
+  parts_->machine.resources.unmapped(caller, address, bytes, was_mapped);
 }
 
 void Kernel::inspect_store(Process& caller, const CallStack& stack, std::uint64_t address,
                            std::span<const std::uint8_t> from) {
-  if (parts_->link_at(address) == nullptr) return;
-  parts_->checker.store(parts_->machine.ledger.origin(caller, stack),
+  if (!parts_->checker || parts_->link_at(address) == nullptr) return;
+  parts_->checker->store(parts_->machine.resources.origin(caller, stack),
                         static_cast<unsigned>(address >> kCardAddressBits), on_card(address), from);
 }
 
 void Kernel::ended(Process& process, bool by_signal) {
-  parts_->machine.ledger.ended(process, by_signal);
+  parts_->machine.resources.ended(process, by_signal);
 }
 
 Time Kernel::drain_time() const { return parts_->machine.drain_waits.total(); }

@@ -1,5 +1,5 @@
 // The boundary between the fake kernel and whatever runs programs. The kernel knows nothing of
-// channels or turns, and the host nothing of ioctl contents. Errors are positive errno values.
+// channels or scheduling, and the host nothing of ioctl contents. Errors are positive errno values.
 #pragma once
 
 #include <array>

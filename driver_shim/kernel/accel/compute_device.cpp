@@ -67,13 +67,13 @@ class ComputeDevice::Node : public BasicFile {
   void serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument) override {
     device.ioctl(call, request, argument, control);
   }
-  Grant serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes) override {
+  MmapResult serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes) override {
     return control ? BasicFile::serve_mmap(call, offset, bytes) : device.mmap(offset, bytes);
   }
   void close(const std::function<void()>& done) override {
     if (!control) {
       device.file_is_open_ = false;
-      device.drop_hold();
+      device.release_context();
     }
     done();
   }
@@ -89,7 +89,7 @@ class ComputeDevice::DmaBuffer : public BasicFile {
  private:
   void close(const std::function<void()>& done) override {
     device_.context_->end_export(address_);
-    device_.drop_hold();
+    device_.release_context();
     done();
   }
 
@@ -107,7 +107,7 @@ std::shared_ptr<File> ComputeDevice::open_compute_node(const std::string& path) 
            file_is_open_ ? "this one has it" : "an RDMA context or a dma-buf holds the last one");
   }
   context_ = std::make_unique<ComputeContext>(board_);
-  holds_ = 1;
+  references_ = 1;
   file_is_open_ = true;
   has_eventfd_ = false;
   events_ = 0;
@@ -119,7 +119,7 @@ std::shared_ptr<File> ComputeDevice::open_control_node(const std::string& path) 
   return std::make_shared<Node>(*this, path, true);
 }
 
-ComputeContext& ComputeDevice::hold_by_descriptor(Call& call, int fd) {
+ComputeContext& ComputeDevice::acquire_context(Call& call, int fd) {
   const unsigned card = board_.site.card;
   const std::shared_ptr<File> file = call.caller().file(fd);
   const auto* node = dynamic_cast<const Node*>(file.get());
@@ -133,14 +133,14 @@ ComputeContext& ComputeDevice::hold_by_descriptor(Call& call, int fd) {
   if (&node->device != this) {
     refuse(EINVAL, "core_fd {} is {}, but must be /dev/accel/accel{}", fd, node->path(), card);
   }
-  ++holds_;
+  ++references_;
   return *context_;
 }
 
-void ComputeDevice::drop_hold() {
-  if (--holds_ != 0) return;
-  if (Ledger& ledger = board_.machine.ledger; !ledger.objects_excused()) {
-    ledger.report_leaks("memory",
+void ComputeDevice::release_context() {
+  if (--references_ != 0) return;
+  if (ResourceTracker& resources = board_.machine.resources; !resources.object_leaks_ignored()) {
+    resources.report_leaks("memory",
                         fmt::format("never unmapped or freed on accel{}", board_.site.card),
                         context_->list());
   }
@@ -246,11 +246,11 @@ int ComputeDevice::export_buffer(Call& call, const accel::MemoryArgs::Export& wh
   Cleanup undo([&] { context_->end_export(what.address); });
   const int fd = call.install(std::make_shared<DmaBuffer>(*this, what.address));
   undo.cancel();
-  ++holds_;
+  ++references_;
   return fd;
 }
 
-Grant ComputeDevice::mmap(std::uint64_t offset, std::uint64_t bytes) const {
+MmapResult ComputeDevice::mmap(std::uint64_t offset, std::uint64_t bytes) const {
   const Machine& machine = board_.machine;
   const auto require_size = [&](std::uint64_t size) {
     if (machine.whole_pages(bytes) != machine.whole_pages(size)) {

@@ -26,11 +26,11 @@ class ComputeDevice {
   void handle_mmu_fault();
 
   // The compute file, the NIC's context and each dma-buf keep the context alive. The NIC driver
-  // takes its hold by the program's descriptor, or is refused.
-  ComputeContext& hold_by_descriptor(Call& call, int fd);
-  void drop_hold();
+  // takes its reference by the program's descriptor, or is refused.
+  ComputeContext& acquire_context(Call& call, int fd);
+  void release_context();
 
-  std::function<void(Call&, AddressRange)> before_unmap;
+  std::function<void(Call&, AddressRange)> before_unmap = [](Call&, AddressRange) {};
 
  private:
   class Node;
@@ -44,12 +44,12 @@ class ComputeDevice {
   void ioctl(Call& call, std::uint32_t request, std::uint64_t argument, bool control);
   void memory(Call& call, formats::abi::accel::MemoryArgs& args);
   void info(Call& call, formats::abi::accel::InfoArgs& args, bool control);
-  Grant mmap(std::uint64_t offset, std::uint64_t bytes) const;
+  MmapResult mmap(std::uint64_t offset, std::uint64_t bytes) const;
   int export_buffer(Call& call, const formats::abi::accel::MemoryArgs::Export& what);
 
   Board& board_;
   std::unique_ptr<ComputeContext> context_;
-  unsigned holds_ = 0;
+  unsigned references_ = 0;
   bool file_is_open_ = false;
   bool has_eventfd_ = false;
   std::uint64_t events_ = 0;

@@ -7,6 +7,7 @@
 #include "driver_shim/kernel/base/card_link.h"
 #include "driver_shim/kernel/base/machine.h"
 #include "driver_shim/kernel/base/refusal.h"
+#include "sim/core/port_id.h"
 
 namespace hblsim::kernel {
 
@@ -17,7 +18,7 @@ inline constexpr unsigned kMtu4096 = 5;
 inline unsigned check_port(std::string_view field, std::uint64_t ib_port) {
   using formats::regs::kPorts;
   if (ib_port < 1 || ib_port > kPorts) {
-    refuse(EINVAL, "{} {} is no port; they are 1 to {}", field, ib_port, kPorts);
+    refuse(EINVAL, "{} {} is not a port number; they are 1 to {}", field, ib_port, kPorts);
   }
   return static_cast<unsigned>(ib_port - 1);
 }
@@ -25,7 +26,10 @@ inline unsigned check_port(std::string_view field, std::uint64_t ib_port) {
 // Ports are the hardware's here, counted from 0.
 struct Board {
   Board(Machine& shared, const Site& where, Card& card)
-      : machine(shared), site(where), link(where.card, card, shared.memory) {}
+      : machine(shared), site(where), link(card, shared.memory) {}
+
+  // For messages, such as "hbl_0 port 1".
+  std::string port_name(unsigned port) const { return to_string(PortId{site.card, port}); }
 
   // An external port is closed while its network interface is set down.
   bool is_open(unsigned port) const {

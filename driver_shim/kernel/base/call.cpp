@@ -34,7 +34,7 @@ int Call::serve(Machine& machine, Process& caller, std::string_view device, Sysc
     machine.log.print(Topic::kRefusal, "{}: {} {}: {}: {}", caller.name(), device, call.verb_,
                       errno_name(outcome.error), outcome.reason);
   }
-  const std::vector<std::string> unmapped = machine.ledger.take_recent_unmaps(caller);
+  const std::vector<std::string> unmapped = machine.resources.take_recent_unmaps(caller);
   if (outcome.error != 0 && call.verb_.starts_with("destroy_") && !unmapped.empty()) {
     call.warn("unmapped before destroy",
               "the object stays, but {} is already unmapped; unmap only after the kernel agrees",
@@ -55,17 +55,17 @@ void Call::begin_mmap() {
 }
 
 void Call::inject_faults(std::string_view syscall) {
-  CallFault* striking = nullptr;
+  CallFault* injected = nullptr;
   for (CallFault& fault : machine_.calls.faults) {
     if (fault.target != syscall && fault.target != verb_) continue;
     ++fault.seen;
-    if (striking == nullptr && fault.nth.value_or(fault.seen) == fault.seen) striking = &fault;
+    if (injected == nullptr && fault.nth.value_or(fault.seen) == fault.seen) injected = &fault;
   }
-  if (striking == nullptr) return;
-  ++striking->strikes;
-  if (releases()) machine_.ledger.excuse_leaked_objects();
+  if (injected == nullptr) return;
+  ++injected->injections;
+  if (releases()) machine_.resources.ignore_object_leaks();
   const std::string site = caller_.call_site();
-  refuse(striking->error, "injected by --fault {}{}{}", striking->spec, site.empty() ? "" : " at ",
+  refuse(injected->error, "injected by --fault {}{}{}", injected->spec, site.empty() ? "" : " at ",
          site);
 }
 
@@ -120,10 +120,10 @@ int BasicFile::mmap(Process& caller, std::uint64_t offset, std::uint64_t bytes, 
              bytes);
     }
     if ((flags & MAP_SHARED) == 0) refuse(EINVAL, "flags {:#x} must include MAP_SHARED", flags);
-    Grant grant = serve_mmap(call, offset, bytes);
-    call.out("{}", grant.mappable->what);
-    result = grant.mapping;
-    machine_.ledger.granted(caller, std::move(grant.mappable), bytes);
+    MmapResult served = serve_mmap(call, offset, bytes);
+    call.out("{}", served.mappable->what);
+    result = served.mapping;
+    machine_.resources.begin_mmap(caller, std::move(served.mappable), bytes);
   });
 }
 
@@ -137,7 +137,7 @@ void BasicFile::serve_ioctl(Call& call, std::uint32_t request, std::uint64_t /*a
   answer_with(ENOTTY);
 }
 
-Grant BasicFile::serve_mmap(Call& /*call*/, std::uint64_t /*offset*/, std::uint64_t /*bytes*/) {
+MmapResult BasicFile::serve_mmap(Call& /*call*/, std::uint64_t /*offset*/, std::uint64_t /*bytes*/) {
   refuse(ENODEV, "{} cannot be mapped; map a uverbs or compute descriptor", path_);
 }
 

@@ -21,9 +21,9 @@ class Call {
 
   Process& caller() const { return caller_; }
 
-  Origin origin() const { return machine_.ledger.origin(caller_, caller_.call_stack()); }
+  Origin origin() const { return machine_.resources.origin(caller_, caller_.call_stack()); }
 
-  // Names an ioctl, once it is decoded that far. This is where a fault strikes it.
+  // Names an ioctl, once it is decoded that far. This is where a fault is injected.
   void begin(std::string_view verb);
   // The same for an mmap.
   void begin_mmap();
@@ -76,8 +76,8 @@ class Call {
 // "EINVAL" for EINVAL.
 std::string errno_name(int error);
 
-// What a file grants to an mmap.
-struct Grant {
+// What a file gives an mmap.
+struct MmapResult {
   Mapping mapping;
   std::shared_ptr<const Mappable> mappable;
 };
@@ -102,7 +102,7 @@ class BasicFile : public File {
 
  protected:
   virtual void serve_ioctl(Call& call, std::uint32_t request, std::uint64_t argument);
-  virtual Grant serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes);
+  virtual MmapResult serve_mmap(Call& call, std::uint64_t offset, std::uint64_t bytes);
   virtual void close(const std::function<void()>& done) { done(); }
 
   Machine& machine() const { return machine_; }

@@ -3,15 +3,11 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <span>
 
 #include "driver_shim/kernel/base/host_memory.h"
 #include "formats/registers.h"
-
-namespace hblsim {
-class Card;
-}
+#include "sim/card_adapter.h"
 
 namespace hblsim::kernel {
 
@@ -47,8 +43,7 @@ class CardLink {
     std::uint64_t base_;
   };
 
-  CardLink(unsigned index, Card& card, HostMemory& memory);
-  ~CardLink();
+  CardLink(Card& card, HostMemory& memory);
 
   Window card() { return {*this, 0}; }
   Window port(unsigned port) { return {*this, formats::regs::port_window(port)}; }
@@ -65,8 +60,7 @@ class CardLink {
   std::function<void(bool write, std::uint64_t offset)> on_watched_dma;
 
  private:
-  class Sockets;
-  std::unique_ptr<Sockets> sockets_;
+  CardAdapter adapter_;
   bool plugged_ = true;
 };
 

@@ -23,7 +23,7 @@ HostMemory::HostMemory(const Params& params, System& system)
     : params_(params),
       system_(system),
       fd_(memfd_create("hblsim-driver-memory", MFD_CLOEXEC)),
-      fresh_({0, kArena.bytes}),
+      unused_({0, kArena.bytes}),
       next_pin_(kPins.base) {
   void* arena = MAP_FAILED;
   if (fd_ >= 0 && ftruncate(fd_, kArena.bytes) == 0) {
@@ -50,9 +50,9 @@ Pages HostMemory::allocate(std::uint64_t bytes) {
   bytes = round_up(std::max<std::uint64_t>(bytes, 1), params_.host_page_bytes);
   std::optional<std::uint64_t> offset;
   if (bytes <= params_.memory_limit_bytes - allocated_bytes_) {
-    offset = fresh_.take_lowest(bytes);
+    offset = unused_.take_lowest(bytes);
     if (!offset) {
-      offset = resting_.take_lowest(bytes);
+      offset = freed_.take_lowest(bytes);
       if (offset) zero({*offset, bytes});
     }
   }
@@ -65,7 +65,7 @@ Pages HostMemory::allocate(std::uint64_t bytes) {
   return {
       {arena_ + range.base, bytes}, range.base, kArena.base + range.base, Cleanup([this, range] {
         zero(range);
-        resting_.give_back(range);
+        freed_.give_back(range);
         allocated_bytes_ -= range.bytes;
       })};
 }

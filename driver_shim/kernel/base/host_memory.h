@@ -53,9 +53,9 @@ class HostMemory {
   System& system_;
   int fd_;
   std::uint8_t* arena_;
-  // Freed pages rest until the others run out, so that a stale mapping of them harms nobody.
-  RangeAllocator fresh_;
-  RangeAllocator resting_{{}};
+  // Freed pages are reused only when no others are left, so a stale mapping of them is harmless.
+  RangeAllocator unused_;
+  RangeAllocator freed_{{}};
   std::uint64_t allocated_bytes_ = 0;
   std::map<std::uint64_t, PinnedPages> pins_;
   PinnedDma pinned_dma_;

@@ -8,16 +8,16 @@ namespace hblsim::kernel {
 // Hands out the lowest free number, as Linux's id allocators do.
 class IdPool {
  public:
-  explicit IdPool(std::uint32_t first = 0) : fresh_(first) {}
+  explicit IdPool(std::uint32_t first = 0) : unused_(first) {}
 
-  std::uint32_t next() const { return returned_.empty() ? fresh_ : *returned_.begin(); }
+  std::uint32_t next() const { return returned_.empty() ? unused_ : *returned_.begin(); }
   std::uint32_t take() {
-    return returned_.empty() ? fresh_++ : returned_.extract(returned_.begin()).value();
+    return returned_.empty() ? unused_++ : returned_.extract(returned_.begin()).value();
   }
   void give_back(std::uint32_t id) { returned_.insert(id); }
 
  private:
-  std::uint32_t fresh_;
+  std::uint32_t unused_;
   std::set<std::uint32_t> returned_;
 };
 

@@ -5,7 +5,7 @@
 
 #include "driver_shim/kernel/base/driver_facts.h"
 #include "driver_shim/kernel/base/host_memory.h"
-#include "driver_shim/kernel/base/ledger.h"
+#include "driver_shim/kernel/base/resource_tracker.h"
 #include "driver_shim/kernel/faults.h"
 #include "driver_shim/kernel/params.h"
 #include "sim/config/site.h"
@@ -39,9 +39,9 @@ struct Machine {
   HostMemory memory{params, system};
   std::vector<Site> sites{};
   WaitClock drain_waits{};
-  Ledger ledger{log};
+  ResourceTracker resources{log};
   CallRecord calls{};
-  bool stopping = false;  // the run is over: tell nobody, and wait for nothing
+  bool stopping = false;  // the run is over, so QPs are freed without draining
 
   std::uint64_t whole_pages(std::uint64_t bytes) const {
     return round_up(bytes, params.host_page_bytes);

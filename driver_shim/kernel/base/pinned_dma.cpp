@@ -54,18 +54,18 @@ void PinnedDma::read(PinnedPages& pin, std::uint64_t address, std::span<std::uin
 
 // Gives whether `ahead` now holds what is wanted.
 bool PinnedDma::Streams::read_ahead(PinnedPages& pin, AddressRange wanted, Time until) {
-  if (wanted.base != streak.end()) {
-    streak = {wanted.base, 0};
-    streak_began = now();
+  if (wanted.base != sequential.end()) {
+    sequential = {wanted.base, 0};
+    sequential_since = now();
   }
-  streak.bytes += wanted.bytes;
+  sequential.bytes += wanted.bytes;
   if (ahead.contains(wanted.base) && wanted.end() <= ahead.end()) return true;
 
   // The stream is likely to keep its pace, and to last as long again as it has.
-  const double so_far_ns = to_ns(now() - streak_began);
+  const double so_far_ns = to_ns(now() - sequential_since);
   const double left_ns = to_ns(until - now());
   const double share = left_ns < so_far_ns ? left_ns / so_far_ns : 1;
-  const std::uint64_t reads_so_far = streak.bytes / wanted.bytes - 1;
+  const std::uint64_t reads_so_far = sequential.bytes / wanted.bytes - 1;
   const std::uint64_t likely =
       wanted.bytes * (1 + std::lround(share * static_cast<double>(reads_so_far)));
   const AddressRange window{wanted.base,

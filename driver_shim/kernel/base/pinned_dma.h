@@ -41,8 +41,8 @@ class PinnedDma {
   struct Streams {
     const Process* owner = nullptr;
 
-    AddressRange streak{};  // reads that each began where the last one ended
-    Time streak_began{0};
+    AddressRange sequential{};  // reads that each began where the last one ended
+    Time sequential_since{0};
     AddressRange ahead{};
     std::vector<std::uint8_t> ahead_bytes;
 

@@ -7,10 +7,10 @@
 
 namespace hblsim::kernel {
 
-// Thrown to fail the request in hand. Whatever the request had done is undone by destructors.
+// Thrown to fail the current request. Whatever the request had done is undone by destructors.
 struct Refusal {
   int error;
-  std::string reason;  // empty for an answer that programs ask for in the normal course of things
+  std::string reason;  // empty for an error that correct programs expect, as from a probe
 };
 
 // The reason names the field, the rule, and what would be accepted.

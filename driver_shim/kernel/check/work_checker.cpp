@@ -37,33 +37,40 @@ AddressRange buffer_of(const SendWork& work) {
 
 }  // namespace
 
+void WorkChecker::add_card(GaudiDriver& driver) {
+  cards_.push_back({&driver});
+  driver.compute().before_unmap = [this, card = driver.board().site.card](Call& call, AddressRange range) {
+    check_unmap(call, card, range);
+  };
+}
+
 Port* WorkChecker::port_at(PortId where) const {
-  const Context* context = cards_[where.card].device->context();
+  const Context* context = cards_[where.card].driver->context();
   return context != nullptr ? context->find_port(where.port + 1) : nullptr;
 }
 
-HardwareQp* WorkChecker::followed(PortId where, std::uint32_t qpn) const {
+HardwareQp* WorkChecker::checked_qp(PortId where, std::uint32_t qpn) const {
   const Port* port = port_at(where);
   if (port == nullptr) return nullptr;
   const auto found = port->qps().find(qpn);
   if (found == port->qps().end()) return nullptr;
   HardwareQp& qp = *found->second;
   const bool working = qp.owner() != nullptr && qp.owner()->state() == QpState::kRts;
-  return working && !qp.posted.given_up ? &qp : nullptr;
+  return working && !qp.posted.stopped ? &qp : nullptr;
 }
 
 QueueFacts WorkChecker::facts_of(const HardwareQp& qp) const {
-  return {.ring = rules().ring(qp.sending()->entries),
+  return {.ring = rules_.ring(qp.requester()->entries),
           .wq_type = static_cast<std::uint8_t>(qp.wq_type()),
-          .log_peer_ring = static_cast<std::uint8_t>(std::countr_zero(qp.sending()->peer_entries)),
+          .log_peer_ring = static_cast<std::uint8_t>(std::countr_zero(qp.requester()->peer_entries)),
           .wide_entries = qp.wide()};
 }
 
-void WorkChecker::warn(PortId where, HardwareQp& qp, const Origin& doorbell, std::string_view kind,
+void WorkChecker::warn(HardwareQp& qp, const Origin& doorbell, std::string_view kind,
                        const std::string& mistake) {
-  machine_.log.warn(kind, fmt::format("hbl_{} {}: {}; doorbell by {}", where.card,
+  machine_.log.warn(kind, fmt::format("{}: {}; doorbell by {}",
                                       qp.owner()->name(), mistake, doorbell.describe()));
-  qp.posted.given_up = true;
+  qp.posted.stopped = true;
 }
 
 void WorkChecker::store(const Origin& origin, unsigned card, std::uint64_t address, Raw data) {
@@ -83,16 +90,15 @@ void WorkChecker::store(const Origin& origin, unsigned card, std::uint64_t addre
       (fifo ? cards_[card].fifo_slots : cards_[card].cq_slots)[where.port][slot.number];
   std::ranges::copy(data, words.begin() + slot.within);
   if (fifo) {
-    if (end == 8 && port->doorbell_fifos[slot.number]) rung(origin, where, words);
-  } else if (const auto report =
-                 rules().cq_consumed(slot.number, get<std::uint32_t>(words, {0, 32}),
-                                     get<std::uint32_t>(words, {32, 32}), end)) {
-    consumed(origin, where, *report);
+    if (end == 8 && port->doorbell_fifos[slot.number]) check_doorbell(origin, where, words);
+  } else if (const auto report = rules_.cq_consumed(slot.number, get<std::uint32_t>(words, {0, 32}),
+                                                    get<std::uint32_t>(words, {32, 32}), end)) {
+    check_consumer_index(origin, where, *report);
   }
 }
 
-void WorkChecker::rung(const Origin& origin, PortId where, Raw doorbell) {
-  HardwareQp* const qp = followed(where, get<std::uint32_t>(doorbell, formats::doorbell::kQpn));
+void WorkChecker::check_doorbell(const Origin& origin, PortId where, Raw doorbell) {
+  HardwareQp* const qp = checked_qp(where, get<std::uint32_t>(doorbell, formats::doorbell::kQpn));
   if (qp == nullptr) return;
   const QueueFacts queue = facts_of(*qp);
   const auto pi = get<std::uint32_t>(doorbell, formats::doorbell::kPi);
@@ -107,7 +113,7 @@ void WorkChecker::rung(const Origin& origin, PortId where, Raw doorbell) {
   const std::size_t outstanding = posted.entries.size() + queue.ring.distance(posted.pi, pi);
   if (outstanding > queue.ring.capacity) {
     return warn(
-        where, *qp, origin, "ring overfilled",
+        *qp, origin, "ring overfilled",
         fmt::format("producer index {} makes {} entries outstanding, and the ring takes {}; "
                     "entries were overwritten before their completion",
                     pi, outstanding, queue.ring.capacity));
@@ -116,12 +122,12 @@ void WorkChecker::rung(const Origin& origin, PortId where, Raw doorbell) {
     const std::uint32_t index = posted.pi;
     const Raw send = entry_in(qp->send_ring, queue, index, send_bytes);
     const Raw receive = entry_in(qp->receive_ring, queue, index, rwqe::kBytes);
-    const SendWork work = rules().decode_send(send, queue, index);
+    const SendWork work = rules_.decode_send(send, queue, index);
     const bool good = work.error == QpError::kNone;
     const auto completed_bytes = get<std::uint32_t>(receive, rwqe::kSize);
     if (good && work.verb != Verb::kNop && work.verb != Verb::kFetchAdd &&
         work.wire_bytes != completed_bytes) {
-      return warn(where, *qp, origin, "WQE sizes disagree",
+      return warn(*qp, origin, "WQE sizes disagree",
                   fmt::format("send WQE {} puts {} bytes on the wire, but its receive WQE says {}, "
                               "so completions may come early, late or never",
                               index, work.wire_bytes, completed_bytes));
@@ -134,21 +140,21 @@ void WorkChecker::rung(const Origin& origin, PortId where, Raw doorbell) {
 }
 
 void WorkChecker::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time /*at*/) {
-  HardwareQp* const qp = followed(where, qpn);
+  HardwareQp* const qp = checked_qp(where, qpn);
   if (qp == nullptr || qp->posted.entries.empty()) return;
   const QueueFacts queue = facts_of(*qp);
   const std::size_t place = queue.ring.distance(qp->posted.entries.front().index, index);
   if (place >= qp->posted.entries.size()) return;
   const PostedWork::Entry& entry = qp->posted.entries[place];
   if (!same_send_entry(queue, entry.send, swqe)) {
-    warn(where, *qp, entry.doorbell, "WQE changed",
+    warn(*qp, entry.doorbell, "WQE changed",
          fmt::format("send WQE {} was changed after its doorbell, and the NIC has read the change",
                      index));
   }
 }
 
 void WorkChecker::retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time /*at*/) {
-  HardwareQp* const qp = followed(where, qpn);
+  HardwareQp* const qp = checked_qp(where, qpn);
   if (qp == nullptr || qp->posted.entries.empty()) return;
   const QueueFacts queue = facts_of(*qp);
   const PostedWork::Entry entry = qp->posted.entries.pop();
@@ -156,7 +162,7 @@ void WorkChecker::retired(PortId where, std::uint32_t qpn, std::uint32_t index, 
       queue, entry.send, entry_in(qp->send_ring, queue, index, queue.send_entry_bytes()));
   if (!send_kept ||
       !std::ranges::equal(entry.receive, entry_in(qp->receive_ring, queue, index, rwqe::kBytes))) {
-    warn(where, *qp, entry.doorbell, "WQE overwritten",
+    warn(*qp, entry.doorbell, "WQE overwritten",
          fmt::format("{} WQE {} was overwritten before its completion, while the NIC could still "
                      "read it",
                      send_kept ? "receive" : "send", index));
@@ -168,24 +174,24 @@ void WorkChecker::cqe(PortId where, unsigned cq, Raw /*entry*/, Time /*at*/) {
   if (const auto ring = port != nullptr ? port->live_cq(cq) : nullptr) ++ring->produced;
 }
 
-void WorkChecker::consumed(const Origin& origin, PortId where, CqConsumed report) {
+void WorkChecker::check_consumer_index(const Origin& origin, PortId where, CqConsumed report) {
   const auto cq = port_at(where)->live_cq(report.cq);
   if (!cq || static_cast<std::int32_t>(report.ci - cq->produced) <= 0) return;
   if (std::exchange(cq->warned, true)) return;
   machine_.log.warn(
       "CQ index",
-      fmt::format("hbl_{} port {} CQ {}: consumer index {} is past the producer's {}, so "
+      fmt::format("{} CQ {}: consumer index {} is past the producer's {}, so "
                   "the NIC may overwrite unread entries; stored by {}",
-                  where.card, where.port + 1, report.cq, report.ci, cq->produced,
+                  to_string(where), report.cq, report.ci, cq->produced,
                   origin.describe()));
 }
 
-void WorkChecker::before_unmap(Call& call, unsigned card, AddressRange range) {
+void WorkChecker::check_unmap(Call& call, unsigned card, AddressRange range) {
   for (unsigned index = 0; index < regs::kPorts; ++index) {
     const Port* port = port_at({card, index});
     if (port == nullptr) continue;
     for (const auto& numbered : port->qps()) {
-      HardwareQp* const qp = followed({card, index}, numbered.first);
+      HardwareQp* const qp = checked_qp({card, index}, numbered.first);
       for (std::size_t i = 0; qp != nullptr && i < qp->posted.entries.size(); ++i) {
         const PostedWork::Entry& entry = qp->posted.entries[i];
         const AddressRange& buffer = entry.buffer;

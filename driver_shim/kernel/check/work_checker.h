@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "driver_shim/kernel/hbl/nic_device.h"
+#include "driver_shim/kernel/hbl/driver.h"
 #include "sim/gaudi/chip_rules.h"
 #include "sim/probes/probe.h"
 
@@ -11,14 +11,13 @@ namespace hblsim::kernel {
 
 class WorkChecker : public Probe {
  public:
-  explicit WorkChecker(Machine& machine) : machine_(machine) {}
+  explicit WorkChecker(Machine& machine)
+      : machine_(machine), rules_(ChipRules::of(machine.chip.chip)) {}
 
-  void add_card(NicDevice& device) { cards_.push_back({&device}); }
+  void add_card(GaudiDriver& driver);
 
   // A store by a program, to an address of the card's.
   void store(const Origin& origin, unsigned card, std::uint64_t address, Raw data);
-  // The program is about to take `range` out of the card's address space.
-  void before_unmap(Call& call, unsigned card, AddressRange range);
 
   void wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) override;
   void retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) override;
@@ -30,23 +29,25 @@ class WorkChecker : public Probe {
       std::array<std::array<formats::Bytes<8>, formats::regs::kCqs>, formats::regs::kPorts>;
 
   struct Watched {
-    NicDevice* device;
+    GaudiDriver* driver;
     Slots fifo_slots{};
     Slots cq_slots{};
   };
 
   Port* port_at(PortId where) const;
-  // Null unless the QP's work is being followed.
-  HardwareQp* followed(PortId where, std::uint32_t qpn) const;
+  // Null unless the QP's work is being checked.
+  HardwareQp* checked_qp(PortId where, std::uint32_t qpn) const;
   QueueFacts facts_of(const HardwareQp& qp) const;
 
-  void rung(const Origin& origin, PortId where, Raw doorbell);
-  void consumed(const Origin& origin, PortId where, CqConsumed report);
-  void warn(PortId where, HardwareQp& qp, const Origin& doorbell, std::string_view kind,
+  // The program is about to take `range` out of the card's address space.
+  void check_unmap(Call& call, unsigned card, AddressRange range);
+  void check_doorbell(const Origin& origin, PortId where, Raw doorbell);
+  void check_consumer_index(const Origin& origin, PortId where, CqConsumed report);
+  void warn(HardwareQp& qp, const Origin& doorbell, std::string_view kind,
             const std::string& mistake);
 
   Machine& machine_;
-  const ChipRules& rules() const { return ChipRules::of(machine_.chip.chip); }
+  const ChipRules& rules_;
   std::vector<Watched> cards_;
 };
 

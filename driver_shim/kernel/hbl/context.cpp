@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "driver_shim/kernel/hbl/nic_device.h"
+#include "driver_shim/kernel/hbl/driver.h"
 
 namespace hblsim::kernel {
 namespace {
@@ -47,11 +47,11 @@ void check_back_pressure(PortConfig& config, const DriverFacts& facts) {
 
 }  // namespace
 
-Context::Context(NicDevice& device, Call& call, const hbl::GetContextRequest& request)
+Context::Context(GaudiDriver& device, Call& call, const hbl::GetContextRequest& request)
     : device_(device),
       ports_mask_(request.ports_mask == 0 ? kAllIbPorts : request.ports_mask & kAllIbPorts),
-      compute_(device.compute().hold_by_descriptor(call, request.core_fd)),
-      compute_hold_([&device] { device.compute().drop_hold(); }),
+      compute_(device.compute().acquire_context(call, request.core_fd)),
+      compute_reference_([&device] { device.compute().release_context(); }),
       mmaps_(device.machine()) {
   if (request.use_dvs != 0) return;
   for (unsigned port = 1; port <= kPorts; ++port) {
@@ -63,6 +63,8 @@ Context::Context(NicDevice& device, Call& call, const hbl::GetContextRequest& re
 
 Machine& Context::machine() const { return device_.machine(); }
 
+std::string Context::port_name(std::uint32_t port) const { return device_.board().port_name(port - 1); }
+
 void Context::require_selected(std::uint32_t port) const {
   check_port("port_num", port);
   if ((ports_mask_ >> port & 1) == 0) {
@@ -73,14 +75,14 @@ void Context::require_selected(std::uint32_t port) const {
 void Context::require_open(std::uint32_t port) const {
   require_selected(port);
   if (!device_.board().is_open(port - 1)) {
-    refuse(ENODEV, "port {} is closed, as its interface is down; leave it out of ports_mask", port);
+    refuse(ENODEV, "{} is closed, as its interface is down; leave it out of ports_mask", port_name(port));
   }
 }
 
 Port& Context::require_set_up(std::uint32_t port) const {
   require_open(port);
   if (find_port(port) == nullptr) {
-    refuse(EPERM, "port {} is not set up; call hbldv_set_port_ex on it first", port);
+    refuse(EPERM, "{} is not set up; call hbldv_set_port_ex on it first", port_name(port));
   }
   return *find_port(port);
 }
@@ -103,15 +105,15 @@ void Context::set_port_ex(Call& call, const hbl::SetPortExRequest& request) {
   require_open(port);
   if (find_port(port) != nullptr) {
     refuse(EPERM,
-           "port {} is already set up; a context may do so once, and ibv_open_device has done it "
+           "{} is already set up; a context may do so once, and ibv_open_device has done it "
            "for all ports",
-           port);
+           port_name(port));
   }
   check_back_pressure(config, machine().facts);
 
   const std::uint64_t bit = std::uint64_t{1} << port;
   if ((ports_half_set_up & bit) != 0) {
-    call.warn("D6", "D6: port {}'s last set-up failed, so the real driver gives EPERM now", port);
+    call.warn("D6", "D6: the last set-up of {} failed, so the real driver gives EPERM now", port_name(port));
   }
   ports_half_set_up |= bit;
   check_wq_array(config.wqs);
@@ -126,14 +128,14 @@ void Context::set_up(Call& call, std::uint32_t port, const PortConfig& config) {
   history.last_port_was_advanced = config.advanced;
   auto& earlier = history.ports[port - 1];
   if (earlier.adaptive_timeout && !config.adaptive_timeout) {
-    call.warn("D11", "D11: the real driver leaves port {} with an earlier context's {} retries",
-              port, kAdaptiveRetries);
+    call.warn("D11", "D11: the real driver leaves {} with an earlier context's {} retries",
+              made.name(), kAdaptiveRetries);
   }
   if (earlier.back_pressure && !made.has_back_pressure()) {
     call.warn("D11",
-              "D11: the real driver leaves port {}'s WQE index checks off, as an earlier "
+              "D11: the real driver leaves the WQE index checks of {} off, as an earlier "
               "context had back-pressure",
-              port);
+              made.name());
   }
   earlier.adaptive_timeout |= config.adaptive_timeout;
   earlier.back_pressure |= made.has_back_pressure();

@@ -13,11 +13,13 @@ inline constexpr std::uint64_t kAllIbPorts = ((std::uint64_t{1} << formats::regs
 // Ports are IB ports here, counted from 1.
 class Context {
  public:
-  Context(NicDevice& device, Call& call, const formats::abi::hbl::GetContextRequest& request);
+  Context(GaudiDriver& device, Call& call, const formats::abi::hbl::GetContextRequest& request);
 
-  NicDevice& device() const { return device_; }
+  GaudiDriver& device() const { return device_; }
   Machine& machine() const;
   std::uint64_t ports_mask() const { return ports_mask_; }
+
+  std::string port_name(std::uint32_t port) const;
 
   // The driver's three checks of a port, each of which includes those before it.
   void require_selected(std::uint32_t port) const;
@@ -44,10 +46,10 @@ class Context {
  private:
   void set_up(Call& call, std::uint32_t port, const PortConfig& config);
 
-  NicDevice& device_;
+  GaudiDriver& device_;
   std::uint64_t ports_mask_;
   ComputeContext& compute_;
-  Cleanup compute_hold_;
+  Cleanup compute_reference_;
   MmapTable mmaps_;
   std::array<std::unique_ptr<Port>, formats::regs::kPorts> ports_;
   ObjectTable objects_;

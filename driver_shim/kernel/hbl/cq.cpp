@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "driver_shim/kernel/hbl/nic_device.h"
+#include "driver_shim/kernel/hbl/driver.h"
 
 namespace hblsim::kernel {
 namespace {
@@ -66,9 +66,9 @@ Cq::Part& Cq::add_part(Port& port, std::shared_ptr<HardwareCq> hardware, std::ui
   cq.ring = memory.allocate(entries * cqe::kBytes);
   cq.index = memory.allocate(sizeof(std::uint32_t));
   Part& part = parts_.emplace_back(Part{&port, std::move(hardware)});
-  part.ring = context_.mmaps().offer({Mapping::Kind::kMemory, cq.ring.file_offset},
+  part.ring = context_.mmaps().add({Mapping::Kind::kMemory, cq.ring.file_offset},
                                      cq.ring.bytes.size(), "the ring of " + name_of(part));
-  part.index = context_.mmaps().offer({Mapping::Kind::kIndex, cq.index.file_offset},
+  part.index = context_.mmaps().add({Mapping::Kind::kIndex, cq.index.file_offset},
                                       cq.index.bytes.size(), "the index page of " + name_of(part));
   return part;
 }
@@ -83,7 +83,7 @@ void Cq::add_completion_queue(Call& call, std::uint32_t ib_port, std::uint32_t e
   Part& part = add_part(port, std::move(taken), entries);
   HardwareCq& cq = *part.hardware;
   part.registers =
-      context_.mmaps().offer(port.register_page(regs::cq_slot(cq.number)), regs::kUserPageBytes,
+      context_.mmaps().add(port.register_page(regs::cq_slot(cq.number)), regs::kUserPageBytes,
                              "the register page of " + name_of(part));
   cq.owner = &events_;
   port.registers().write(regs::kCq, ring_of(cq), cq.number);
@@ -110,7 +110,7 @@ void Cq::add_congestion_queue(Call& call, std::uint32_t ib_port, std::uint32_t e
               real_driver_allows ? "accept" : "refuse");
   }
   if (!allowed) {
-    refuse(EOPNOTSUPP, "cq_type CC needs port {} to be set up as advanced", ib_port);
+    refuse(EOPNOTSUPP, "cq_type CC needs {} to be set up as advanced", context_.port_name(ib_port));
   }
   context_.require_open(ib_port);
   constexpr std::uint32_t kMaxEntries = 1 << 17;
@@ -118,7 +118,7 @@ void Cq::add_congestion_queue(Call& call, std::uint32_t ib_port, std::uint32_t e
     refuse(EINVAL, "cqe {} of a CC CQ must be a power of two from 16 to {}", entries, kMaxEntries);
   }
   Port& port = context_.require_set_up(ib_port);
-  if (port.has_congestion_queue) refuse(EBUSY, "port {} has its one CC CQ already", ib_port);
+  if (port.has_congestion_queue) refuse(EBUSY, "{} has its one CC CQ already", port.name());
 
   Part& part = add_part(port, std::make_shared<HardwareCq>(), entries);
   port.has_congestion_queue = true;
@@ -139,8 +139,8 @@ void Cq::before_destroy(Call& call) {
 }
 
 std::string Cq::name_of(const Part& part) const {
-  return congestion_ ? fmt::format("port {} CC CQ", part.port->ib_port())
-                     : fmt::format("port {} CQ {}", part.port->ib_port(), part.hardware->number);
+  return congestion_ ? fmt::format("{} CC CQ", part.port->name())
+                     : fmt::format("{} CQ {}", part.port->name(), part.hardware->number);
 }
 
 std::string Cq::name() const {
@@ -173,13 +173,13 @@ std::shared_ptr<HardwareCq> Cq::serving(Call& call, std::string_view field,
   if (own != parts_.end()) return own->hardware;
 
   const unsigned number = parts_.front().hardware->number;
-  auto namesake = port.live_cq(number);
-  if (!namesake) {
-    refuse(EINVAL, "{} is {}, but must be a CQ of the QP's port {}", field, name(), port.ib_port());
+  auto same_number = port.live_cq(number);
+  if (!same_number) {
+    refuse(EINVAL, "{} is {}, but must be a CQ of the QP's port, {}", field, name(), port.name());
   }
-  call.warn("foreign-cq", "{} is {}, but the QP's completions will go to port {} CQ {}", field,
-            name(), port.ib_port(), number);
-  return namesake;
+  call.warn("foreign-cq", "{} is {}, but the QP's completions will go to {} CQ {}", field,
+            name(), port.name(), number);
+  return same_number;
 }
 
 }  // namespace hblsim::kernel

@@ -1,5 +1,5 @@
-#include "driver_shim/kernel/hbl/file.h"
-
+// The command descriptor of a Gaudi.
+#include "driver_shim/kernel/hbl/driver.h"
 #include "driver_shim/kernel/hbl/verbs.h"
 #include "driver_shim/kernel/uverbs/dispatch.h"
 
@@ -64,7 +64,7 @@ constexpr std::array kRoutes{
     Route{"destroy_encap", verbs::destroy_encap},
 };
 
-class UverbsFile : public CommandFile<Request, NicDevice, Context*> {
+class UverbsFile : public CommandFile<Request, GaudiDriver, Context*> {
  public:
   using CommandFile::CommandFile;
 
@@ -77,10 +77,10 @@ class UverbsFile : public CommandFile<Request, NicDevice, Context*> {
 
 }  // namespace
 
-std::shared_ptr<File> open_uverbs(NicDevice& device, const std::string& path) {
-  return std::make_shared<UverbsFile>(device, path, kRoutes);
+std::shared_ptr<File> GaudiDriver::open_uverbs(const std::string& path) {
+  return std::make_shared<UverbsFile>(*this, path, kRoutes);
 }
 
-std::vector<std::string_view> command_names() { return names_of(kCommands); }
+std::vector<std::string_view> GaudiDriver::command_names() { return names_of(kCommands); }
 
 }  // namespace hblsim::kernel

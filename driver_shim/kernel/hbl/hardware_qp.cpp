@@ -46,8 +46,8 @@ unsigned first_adaptive_timeout(unsigned timeout) {
 }  // namespace
 
 HardwareQp::HardwareQp(Port& port, std::uint32_t number, unsigned wq_type, bool wide, Qp& owner)
-    : port_(port), number_(number), wq_type_(wq_type), wide_(wide), owner_(&owner), quiet_([this] {
-        set_timeout(first_adaptive_timeout(sending_->timeout), false);
+    : port_(port), number_(number), wq_type_(wq_type), wide_(wide), owner_(&owner), restore_timeout_([this] {
+        set_timeout(first_adaptive_timeout(requester_->timeout), false);
       }) {}
 
 HardwareQp::~HardwareQp() {
@@ -76,11 +76,11 @@ void HardwareQp::start_responder(const Connection& connection) {
       .apply(port_);
 }
 
-void HardwareQp::start_requester(const Connection& connection, const Sending& sending) {
+void HardwareQp::start_requester(const Connection& connection, const RequesterConfig& requester) {
   send_cq_ = connection.cq;
-  sending_ = sending;
+  requester_ = requester;
   timeout_now_ =
-      port_.config().adaptive_timeout ? first_adaptive_timeout(sending.timeout) : sending.timeout;
+      port_.config().adaptive_timeout ? first_adaptive_timeout(requester.timeout) : requester.timeout;
   Edit::requester(number_)
       .whole()
       .set(req::kDestinationQpn, connection.destination_qpn)
@@ -89,30 +89,30 @@ void HardwareQp::start_requester(const Connection& connection, const Sending& se
       .set(req::kRemoteKey, connection.key)
       .set(req::kAsid, port_.asid())
       .set(req::kPriority, 3)
-      .set(req::kSchedulerQueue, kRequesterQueues + sending.priority)
+      .set(req::kSchedulerQueue, kRequesterQueues + requester.priority)
       .set(req::kTimerGranularity, timeout_now_)
       .set(req::kBackPressure, port_.has_back_pressure() ? 1 : 0)
-      .set(req::kLogPeerRing, std::countr_zero(sending.peer_entries))
+      .set(req::kLogPeerRing, std::countr_zero(requester.peer_entries))
       .set(req::kEncapEnable, connection.encap ? 1 : 0)
       .set(req::kEncapId, connection.encap.value_or(0))
       .set(req::kCq, connection.cq ? connection.cq->number : kDriverCq)
-      .set(req::kCcMode, sending.cc_mode)
-      .set(req::kWindow, sending.window)
-      .set(req::kBurst, 16)
-      .set(req::kAckRequestFrequency, 8)
-      .set(req::kLastIndex, sending.entries - 1)
+      .set(req::kCcMode, requester.cc_mode)
+      .set(req::kWindow, requester.window)
+      .set(req::kBurst, kBurstPackets)
+      .set(req::kAckRequestFrequency, kAckIntervalPackets)
+      .set(req::kLastIndex, requester.entries - 1)
       .set(req::kWqType, wq_type_)
       .set(req::kWideEntries, wide_ ? 1 : 0)
-      .set(req::kMtu, std::countr_zero(sending.mtu_bytes) - 10)
+      .set(req::kMtu, std::countr_zero(requester.mtu_bytes) - 10)
       .set(req::kWqWindow, 1)
       .set(req::kValid, 1)
       .apply(port_);
 }
 
-void HardwareQp::disown() {
+void HardwareQp::release_owner() {
   owner_ = nullptr;
-  quiet_.cancel();
-  if (!sending_) return;
+  restore_timeout_.cancel();
+  if (!requester_) return;
   Edit::requester(number_)
       .set(req::kCcMode, formats::cc_mode::kFixedWindow)
       .set(req::kWindow, 0)
@@ -120,15 +120,15 @@ void HardwareQp::disown() {
 }
 
 bool HardwareQp::retry_adaptively() {
-  if (!port_.config().adaptive_timeout || !sending_ ||
-      timeout_now_ >= sending_->timeout + kAdaptiveSteps) {
+  if (!port_.config().adaptive_timeout || !requester_ ||
+      timeout_now_ >= requester_->timeout + kAdaptiveSteps) {
     return false;
   }
   set_timeout(timeout_now_ + 1, true);
-  constexpr unsigned kQuietRounds = 3;
+  constexpr unsigned kRoundsWithoutTimeout = 3;
   const std::chrono::microseconds timeout{std::int64_t{4} << timeout_now_};
-  quiet_.cancel();
-  quiet_.schedule_by(now() + kQuietRounds * kAdaptiveRetries * timeout);
+  restore_timeout_.cancel();
+  restore_timeout_.schedule_by(now() + kRoundsWithoutTimeout * kAdaptiveRetries * timeout);
   return true;
 }
 

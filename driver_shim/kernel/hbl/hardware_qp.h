@@ -37,7 +37,7 @@ struct Connection {
   std::shared_ptr<HardwareCq> cq;  // null for the driver's own, which discards
 };
 
-struct Sending {
+struct RequesterConfig {
   std::uint32_t entries = 0;
   std::uint32_t peer_entries = 0;
   std::uint32_t mtu_bytes = 0;
@@ -59,12 +59,12 @@ class HardwareQp {
   // Null once the QP is reset or destroyed.
   Qp* owner() const { return owner_; }
   // Nothing before RTS.
-  const std::optional<Sending>& sending() const { return sending_; }
+  const std::optional<RequesterConfig>& requester() const { return requester_; }
 
   void start_responder(const Connection& connection);
-  void start_requester(const Connection& connection, const Sending& sending);
+  void start_requester(const Connection& connection, const RequesterConfig& requester);
   // Stops the requester; the responder stays live.
-  void disown();
+  void release_owner();
 
   // The requester has used up its timeouts. True if it was restarted with a longer one.
   bool retry_adaptively();
@@ -81,11 +81,11 @@ class HardwareQp {
   unsigned wq_type_;
   bool wide_;
   Qp* owner_;
-  std::optional<Sending> sending_;
+  std::optional<RequesterConfig> requester_;
   std::shared_ptr<HardwareCq> send_cq_;
   std::shared_ptr<HardwareCq> receive_cq_;
   unsigned timeout_now_ = 0;
-  TimedEvent quiet_;
+  TimedEvent restore_timeout_;
 };
 
 // An adaptive timeout starts this many steps below the QP's, and gives up as many above.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "driver_shim/kernel/hbl/nic_device.h"
+#include "driver_shim/kernel/hbl/driver.h"
 #include "formats/wqe.h"
 
 namespace hblsim::kernel {
@@ -21,7 +21,7 @@ regs::PortSetup idle_port_setup(const Board& board, unsigned index) {
           .qp_count = board.machine.facts.qps};
 }
 
-Port::Port(NicDevice& device, AddressSpace& space, unsigned index, const PortConfig& config)
+Port::Port(GaudiDriver& device, AddressSpace& space, unsigned index, const PortConfig& config)
     : device_(device), index_(index), asid_(space.asid()), config_(config) {
   Board& board = device.board();
   if (config.wqs.max_num_of_wqs != 0 && config.wqs.max_num_of_wqes_in_wq != 0) {
@@ -56,6 +56,8 @@ Port::~Port() {
   registers().write(regs::kPortSetup, idle_port_setup(device_.board(), index_));
 }
 
+std::string Port::name() const { return device_.board().port_name(index_); }
+
 bool Port::external() const { return device_.board().site.external(index_); }
 
 CardLink::Window Port::registers() const { return device_.board().link.port(index_); }
@@ -83,8 +85,8 @@ std::shared_ptr<HardwareCq> Port::take_cq() {
     return cq;
   }
   refuse(EBUSY,
-         "port {} has all its {} CQs in use; a destroyed CQ counts until its QPs have drained",
-         ib_port(), kUserCqs);
+         "{} has all its {} CQs in use; a destroyed CQ counts until its QPs have drained",
+         name(), kUserCqs);
 }
 
 std::shared_ptr<HardwareCq> Port::live_cq(unsigned number) const {
@@ -94,15 +96,15 @@ std::shared_ptr<HardwareCq> Port::live_cq(unsigned number) const {
 
 HardwareQp& Port::take_qp(unsigned wq_type, bool wide, Qp& owner) {
   if (!send_wqs_) {
-    refuse(EPERM, "port {} was set up with no work queues; give set_port_ex a max_num_of_wqs",
-           ib_port());
+    refuse(EPERM, "{} was set up with no work queues; give set_port_ex a max_num_of_wqs",
+           name());
   }
   const std::uint32_t limit = std::min(config_.wqs.max_num_of_wqs, device_.machine().facts.qps);
   if (qp_numbers_.next() >= limit) {
     const auto draining =
         std::ranges::count_if(qps_, [](const auto& qp) { return qp.second->owner() == nullptr; });
-    refuse(EBUSY, "port {} has all its QP numbers, 1 to {}, in use, and {} of them still drain",
-           ib_port(), limit - 1, draining);
+    refuse(EBUSY, "{} has all its QP numbers, 1 to {}, in use, and {} of them still drain",
+           name(), limit - 1, draining);
   }
   const std::uint32_t number = qp_numbers_.take();
   return *(qps_[number] = std::make_unique<HardwareQp>(*this, number, wq_type, wide, owner));
@@ -122,8 +124,8 @@ void Port::fit_back_pressure_to(std::uint32_t entries) {
 }
 
 void Port::release(HardwareQp& qp) {
-  qp.disown();
-  if (qp.sending() && !device_.machine().stopping) return device_.drain(*this, qp.number());
+  qp.release_owner();
+  if (qp.requester() && !device_.machine().stopping) return device_.drain(*this, qp.number());
   free_qp(qp.number());
 }
 

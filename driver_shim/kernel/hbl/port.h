@@ -10,7 +10,7 @@
 
 namespace hblsim::kernel {
 
-class NicDevice;
+class GaudiDriver;
 
 inline constexpr unsigned kFirstUserCq = 2;
 inline constexpr unsigned kUserCqs = 14;
@@ -27,11 +27,12 @@ struct PortConfig {
 class Port {
  public:
   // `config` has been checked. `index` is the hardware's.
-  Port(NicDevice& device, AddressSpace& space, unsigned index, const PortConfig& config);
+  Port(GaudiDriver& device, AddressSpace& space, unsigned index, const PortConfig& config);
   ~Port();
 
   unsigned index() const { return index_; }
   unsigned ib_port() const { return index_ + 1; }
+  std::string name() const;
   bool external() const;
   unsigned asid() const { return asid_; }
   CardLink::Window registers() const;
@@ -66,7 +67,7 @@ class Port {
   bool has_congestion_queue = false;
 
  private:
-  NicDevice& device_;
+  GaudiDriver& device_;
   unsigned index_;
   unsigned asid_;
   PortConfig config_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "driver_shim/kernel/base/ledger.h"
+#include "driver_shim/kernel/base/resource_tracker.h"
 #include "formats/wqe.h"
 #include "sim/config/chip.h"
 #include "sim/core/fifo.h"
@@ -19,7 +19,7 @@ struct PostedWork {
 
   Fifo<Entry> entries;
   std::uint32_t pi = 0;
-  bool given_up = false;  // after one warning, since the rest would follow from it
+  bool stopped = false;  // after one warning, since the rest would follow from it
 };
 
 }  // namespace hblsim::kernel

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "driver_shim/kernel/hbl/nic_device.h"
+#include "driver_shim/kernel/hbl/driver.h"
 #include "formats/wqe.h"
 
 namespace hblsim::kernel {
@@ -47,7 +47,7 @@ Qp::~Qp() {
 
 std::string Qp::name() const {
   if (hardware_ == nullptr) return fmt::format("qp_num {}", verbs_number_);
-  return fmt::format("port {} QP {} (qp_num {})", port_number_, hardware_->number(), verbs_number_);
+  return fmt::format("{} QP {} (qp_num {})", port().name(), hardware_->number(), verbs_number_);
 }
 
 hbl::ModifyQpReply Qp::modify(Call& call, const Change& change) {
@@ -87,7 +87,7 @@ void Qp::reset() {
   had_handles_ |= send_handle_.offset != 0;
   send_handle_ = {};
   receive_handle_ = {};
-  remembered_as_reset_ = Cleanup(
+  reset_qps_entry_ = Cleanup(
       [this, entry = context_.reset_qps.emplace(std::pair{port_number_, hardware_->number()},
                                                 this)] { context_.reset_qps.erase(entry); });
   port().release(*std::exchange(hardware_, nullptr));
@@ -111,7 +111,7 @@ void Qp::to_init(Call& call, const Change& change) {
   Port& on = context_.require_set_up(change.standard.port_num);
   hardware_ = &on.take_qp(wq_type, wide, *this);
   port_number_ = on.ib_port();
-  remembered_as_reset_ = {};
+  reset_qps_entry_ = {};
 
   const std::size_t entry_bytes = wide ? formats::swqe::kWideBytes : formats::swqe::kBytes;
   if (entry_bytes > on.swqe_bytes()) {
@@ -152,7 +152,7 @@ void Qp::to_rtr(Call& call, const Change& change) {
   }
 }
 
-Sending Qp::check_sending(Call& call, const Change& change) const {
+RequesterConfig Qp::check_requester(Call& call, const Change& change) const {
   const DriverFacts& facts = context_.machine().facts;
   const hbl::ModifyQpRequest& given = change.driver;
   const std::uint32_t entries = capacities_.max_send_wr;
@@ -201,40 +201,40 @@ Sending Qp::check_sending(Call& call, const Change& change) const {
               timeout, qp);
   }
 
-  Sending sending{entries, peer < 2 ? 4 : peer, 128U << path_mtu_, given.priority, timeout};
+  RequesterConfig requester{entries, peer < 2 ? 4 : peer, 128U << path_mtu_, given.priority, timeout};
   if (port().external()) {
-    sending.cc_mode =
+    requester.cc_mode =
         given.congestion_en != 0 ? formats::cc_mode::kMeasured : formats::cc_mode::kFixedWindow;
-    sending.window = given.congestion_wnd != 0 ? given.congestion_wnd : kMaxWindow;
+    requester.window = given.congestion_wnd != 0 ? given.congestion_wnd : kMaxWindow;
   }
-  return sending;
+  return requester;
 }
 
 hbl::ModifyQpReply Qp::to_rts(Call& call, const Change& change) {
   if (state_ == QpState::kRts) {
     refuse(EINVAL, "{} cannot be changed in RTS, and is now in RESET; connect it again", name());
   }
-  const Sending sending = check_sending(call, change);
+  const RequesterConfig requester = check_requester(call, change);
   const Connection connection{destination_qpn_, destination_, change.driver.remote_key,
                               choose_encap(call, change),
                               send_cq_.serving(call, "send_cq", port())};
   port().make_rings(*hardware_);
 
-  const auto offer = [&](const WqRing& ring, std::uint64_t entry_bytes, std::string_view which,
+  const auto add = [&](const WqRing& ring, std::uint64_t entry_bytes, std::string_view which,
                          MmapHandle& handle) {
-    const std::uint64_t bytes = context_.machine().whole_pages(sending.entries * entry_bytes);
+    const std::uint64_t bytes = context_.machine().whole_pages(requester.entries * entry_bytes);
     if (!ring.bytes.empty()) {
-      handle = context_.mmaps().offer({Mapping::Kind::kMemory, ring.file_offset}, bytes,
+      handle = context_.mmaps().add({Mapping::Kind::kMemory, ring.file_offset}, bytes,
                                       fmt::format("the {} WQ of {}", which, name()));
     }
     return static_cast<std::uint32_t>(bytes);
   };
-  const auto send_bytes = offer(hardware_->send_ring, port().swqe_bytes(), "send", send_handle_);
+  const auto send_bytes = add(hardware_->send_ring, port().swqe_bytes(), "send", send_handle_);
   const auto receive_bytes =
-      offer(hardware_->receive_ring, formats::rwqe::kBytes, "receive", receive_handle_);
+      add(hardware_->receive_ring, formats::rwqe::kBytes, "receive", receive_handle_);
 
-  port().fit_back_pressure_to(sending.entries);
-  hardware_->start_requester(connection, sending);
+  port().fit_back_pressure_to(requester.entries);
+  hardware_->start_requester(connection, requester);
   return {send_handle_.offset, receive_handle_.offset, send_bytes, receive_bytes};
 }
 

@@ -49,7 +49,7 @@ class Qp : public Object {
   formats::abi::hbl::ModifyQpReply to_rts(Call& call, const Change& change);
   void reset();
 
-  Sending check_sending(Call& call, const Change& change) const;
+  RequesterConfig check_requester(Call& call, const Change& change) const;
   std::optional<unsigned> choose_encap(Call& call, const Change& change) const;
   void warn_of_double_release(Call& call) const;
   Port& port() const { return *context_.find_port(port_number_); }
@@ -74,7 +74,7 @@ class Qp : public Object {
 
   // For warnings about the real driver.
   bool had_handles_ = false;
-  Cleanup remembered_as_reset_;
+  Cleanup reset_qps_entry_;
 };
 
 }  // namespace hblsim::kernel

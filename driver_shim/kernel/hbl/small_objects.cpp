@@ -13,15 +13,15 @@ unsigned choose_fifo(Call& call, const Port& port, std::uint32_t hint) {
   }
   if (hint != 0) {
     if (port.fifos[hint - 1]) {
-      refuse(EBUSY, "usr_fifo_num_hint {} is taken on port {}; 0 asks for any", hint,
-             port.ib_port());
+      refuse(EBUSY, "usr_fifo_num_hint {} is taken on {}; 0 asks for any", hint,
+             port.name());
     }
     return hint - 1;
   }
   for (unsigned fifo = 0; fifo < regs::kFifos; ++fifo) {
     if (!port.fifos[fifo]) return fifo;
   }
-  refuse(EBUSY, "port {} has all its {} FIFOs in use", port.ib_port(), regs::kFifos);
+  refuse(EBUSY, "{} has all its {} FIFOs in use", port.name(), regs::kFifos);
 }
 
 void check_tunnel(const hbl::CreateEncapRequest& request, const DriverFacts& facts) {
@@ -56,10 +56,10 @@ UserFifo::UserFifo(Call& call, Context& context, const hbl::CreateFifoRequest& r
   }
   index_ = context.machine().memory.allocate(sizeof(std::uint32_t));
   index_handle_ =
-      context.mmaps().offer({Mapping::Kind::kIndex, index_.file_offset}, index_.bytes.size(),
+      context.mmaps().add({Mapping::Kind::kIndex, index_.file_offset}, index_.bytes.size(),
                             "the index page of " + UserFifo::name());
   registers_handle_ =
-      context.mmaps().offer(port_.register_page(regs::fifo_slot(hardware_)), regs::kUserPageBytes,
+      context.mmaps().add(port_.register_page(regs::fifo_slot(hardware_)), regs::kUserPageBytes,
                             "the register page of " + UserFifo::name());
   port_.fifos[hardware_] = true;
   port_.doorbell_fifos[hardware_] = request.mode == hbl::FifoMode::kDoorbell;
@@ -76,7 +76,7 @@ UserFifo::~UserFifo() {
 }
 
 std::string UserFifo::name() const {
-  return fmt::format("port {} FIFO {}", port_.ib_port(), hardware_ + 1);
+  return fmt::format("{} FIFO {}", port_.name(), hardware_ + 1);
 }
 
 hbl::CreateFifoReply UserFifo::reply() const {
@@ -94,7 +94,7 @@ Encapsulation::Encapsulation(Call& call, Context& context, const hbl::CreateEnca
   if (port_.has_encap) {
     call.warn("D13",
               "D13: the real driver reports two encapsulations a port, but refuses this too");
-    refuse(EBUSY, "port {} has its one encapsulation already", port_.ib_port());
+    refuse(EBUSY, "{} has its one encapsulation already", port_.name());
   }
   check_tunnel(request, context.machine().facts);
 
@@ -117,7 +117,7 @@ Encapsulation::~Encapsulation() {
 }
 
 std::string Encapsulation::name() const {
-  return fmt::format("port {} encapsulation {}", port_.ib_port(), port_.user_encap_id());
+  return fmt::format("{} encapsulation {}", port_.name(), port_.user_encap_id());
 }
 
 }  // namespace hblsim::kernel

@@ -2,12 +2,12 @@
 // checks, and calls the driver. file.cpp lists them.
 #pragma once
 
-#include "driver_shim/kernel/hbl/nic_device.h"
+#include "driver_shim/kernel/hbl/driver.h"
 #include "driver_shim/kernel/uverbs/request.h"
 
 namespace hblsim::kernel {
 
-using Request = RequestTo<NicDevice, Context*>;
+using Request = RequestTo<GaudiDriver, Context*>;
 
 // A "write_" verb is the older form of the one with the same name, for INVOKE_WRITE.
 namespace verbs {

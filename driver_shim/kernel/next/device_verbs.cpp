@@ -8,7 +8,7 @@ namespace hblsim::kernel::next::verbs {
 namespace {
 
 ib_uverbs_query_device_resp device_attributes(const Request& request) {
-  const Device& device = request.context().device();
+  const NextDriver& device = request.context().device();
   const Machine& machine = device.machine();
   constexpr std::uint32_t kAtomicWithinCard = 1;
   ib_uverbs_query_device_resp reply{};

@@ -1,5 +1,4 @@
-#include "driver_shim/kernel/next/file.h"
-
+// The command descriptor of a `next` card.
 #include "driver_shim/kernel/next/verbs.h"
 #include "driver_shim/kernel/uverbs/dispatch.h"
 
@@ -58,14 +57,14 @@ constexpr std::array kRoutes{
     Route{"destroy_qp", verbs::destroy_qp},
 };
 
-class UverbsFile : public CommandFile<Request, Device, std::unique_ptr<Context>> {
+class UverbsFile : public CommandFile<Request, NextDriver, std::unique_ptr<Context>> {
  public:
   using CommandFile::CommandFile;
 
  private:
   void close(const std::function<void()>& done) override {
-    if (const auto context = take_context(); context && !machine().ledger.objects_excused()) {
-      machine().ledger.report_leaks("objects", "never destroyed on " + device().name(),
+    if (const auto context = take_context(); context && !machine().resources.object_leaks_ignored()) {
+      machine().resources.report_leaks("objects", "never destroyed on " + device().name(),
                                     context->objects().list());
     }
     done();
@@ -74,10 +73,10 @@ class UverbsFile : public CommandFile<Request, Device, std::unique_ptr<Context>>
 
 }  // namespace
 
-std::shared_ptr<File> open_uverbs(Device& device, const std::string& path) {
-  return std::make_shared<UverbsFile>(device, path, kRoutes);
+std::shared_ptr<File> NextDriver::open_uverbs(const std::string& path) {
+  return std::make_shared<UverbsFile>(*this, path, kRoutes);
 }
 
-std::vector<std::string_view> command_names() { return names_of(kCommands); }
+std::vector<std::string_view> NextDriver::command_names() { return names_of(kCommands); }
 
 }  // namespace hblsim::kernel::next

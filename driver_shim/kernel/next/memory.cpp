@@ -7,7 +7,7 @@ namespace {
 
 namespace access = regs::access;
 
-std::uint64_t checked_rights(const Device& device, std::uint32_t flags) {
+std::uint64_t checked_rights(const NextDriver& device, std::uint32_t flags) {
   constexpr std::uint32_t kDefined = 2 * IB_UVERBS_ACCESS_HUGETLB - 1;
   constexpr std::uint32_t kServed = 2 * access::kRemoteAtomic - 1;
   flags &= ~std::uint32_t{IB_UVERBS_ACCESS_OPTIONAL_RANGE};
@@ -48,7 +48,7 @@ AddressRange addresses_of(const Machine& machine, unsigned asid) {
 
 }  // namespace
 
-Pd::Pd(Device& device)
+Pd::Pd(NextDriver& device)
     : device_(device),
       asid_(device.asids.take(*this)),
       addresses_(addresses_of(device.machine(), asid())),
@@ -78,7 +78,7 @@ Pd::Window Pd::map(std::uint64_t bus_address, std::uint64_t bytes) {
       })};
 }
 
-Mr::Mr(Call& call, Device& device, Pd& pd, AddressRange range, std::uint64_t iova,
+Mr::Mr(Call& call, NextDriver& device, Pd& pd, AddressRange range, std::uint64_t iova,
        std::uint32_t access)
     : device_(device), pd_use_(pd.use()) {
   Machine& machine = device.machine();

@@ -1,8 +1,8 @@
-// Protection domains, and what hangs on nothing else: memory regions and address handles.
+// Protection domains, memory regions and address handles.
 #pragma once
 
 #include "driver_shim/kernel/accel/page_tables.h"
-#include "driver_shim/kernel/next/device.h"
+#include "driver_shim/kernel/next/driver.h"
 
 namespace hblsim::kernel::next {
 
@@ -11,7 +11,7 @@ class Pd : public Object {
  public:
   static constexpr std::string_view kKind = "PD";
 
-  explicit Pd(Device& device);
+  explicit Pd(NextDriver& device);
   ~Pd() override;
 
   std::string name() const override { return fmt::format("PD {}", asid()); }
@@ -25,7 +25,7 @@ class Pd : public Object {
   Window map(std::uint64_t bus_address, std::uint64_t bytes);
 
  private:
-  Device& device_;
+  NextDriver& device_;
   Number asid_;
   RangeAllocator addresses_;
   PageTables tables_;
@@ -36,7 +36,7 @@ class Mr : public Object {
   static constexpr std::string_view kKind = "MR";
 
   // `iova` is what work requests will call the range's first byte.
-  Mr(Call& call, Device& device, Pd& pd, AddressRange range, std::uint64_t iova,
+  Mr(Call& call, NextDriver& device, Pd& pd, AddressRange range, std::uint64_t iova,
      std::uint32_t access);
   ~Mr() override;
 
@@ -44,7 +44,7 @@ class Mr : public Object {
   std::uint32_t key() const { return key_; }
 
  private:
-  Device& device_;
+  NextDriver& device_;
   Cleanup pd_use_;
   Cleanup charge_;
   Pin pin_;

@@ -14,8 +14,8 @@ struct Number {
   Cleanup release;
 };
 
-// Numbers are given out in a cycle, so that one returns as late as can be, and a packet, doorbell
-// or key that was meant for a dead object finds nothing.
+// Numbers are given out in a cycle, so that each is reused as late as possible, and a packet,
+// doorbell or key that was meant for a destroyed object finds nothing.
 template <class Owner>
 class Numbers {
  public:

@@ -97,9 +97,9 @@ void create_cq(const Request& request) {
         request.event_file("comp_channel", attributes.handle(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL),
                            EventFile::Kind::kCompletion);
   }
-  const Listener listener{request.async_events(UVERBS_ATTR_CREATE_CQ_EVENT_FD),
+  const EventTarget target{request.async_events(UVERBS_ATTR_CREATE_CQ_EVENT_FD),
                           attributes.read<std::uint64_t>(UVERBS_ATTR_CREATE_CQ_USER_HANDLE)};
-  auto cq = std::make_unique<Cq>(request.context(), completions, listener, channel);
+  auto cq = std::make_unique<Cq>(request.context(), completions, target, channel);
   request.driver_reply(cq->describe());
   attributes.write(UVERBS_ATTR_CREATE_CQ_RESP_CQE, cq->capacity());
   request.call.out("cq_num={}, cqe={}", cq->number(), cq->capacity());
@@ -110,9 +110,9 @@ void create_cq(const Request& request) {
 
 void destroy_cq(const Request& request) {
   const std::uint64_t handle = request.attributes.handle(UVERBS_ATTR_DESTROY_CQ_HANDLE);
-  const std::uint32_t notices = unused<Cq>(request, handle, "QPs and SRQs").notices_read();
+  const std::uint32_t completion_events = unused<Cq>(request, handle, "QPs and SRQs").completion_events_read();
   request.attributes.write(UVERBS_ATTR_DESTROY_CQ_RESP,
-                           ib_uverbs_destroy_cq_resp{notices, request.destroy<Cq>(handle)});
+                           ib_uverbs_destroy_cq_resp{completion_events, request.destroy<Cq>(handle)});
 }
 
 }  // namespace hblsim::kernel::next::verbs

@@ -156,7 +156,7 @@ void QueuePair::modify(ib_uverbs_modify_qp given) {
     destination_ = resolve_address(device_, given.dest);
   }
   if (from == QpState::kRts && to == QpState::kSqd) {
-    tell_when_drained_ = has(mask_of({"EN_SQD_ASYNC_NOTIFY"})) && given.en_sqd_async_notify != 0;
+    notify_when_drained_ = has(mask_of({"EN_SQD_ASYNC_NOTIFY"})) && given.en_sqd_async_notify != 0;
   }
   if (from == QpState::kReset && to == QpState::kReset) return;
 
@@ -206,7 +206,7 @@ Cleanup QueuePair::subscribe(EventSource& source) {
 }
 
 void QueuePair::post(AsyncEvent event) {
-  if (event == AsyncEvent::kSqDrained && !tell_when_drained_) return;
+  if (event == AsyncEvent::kSqDrained && !notify_when_drained_) return;
   for (EventSource* source : sources_) source->post(event);
 }
 

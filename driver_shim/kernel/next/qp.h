@@ -10,7 +10,7 @@
 namespace hblsim::kernel::next {
 
 // Checks an address as the RDMA core does for RoCE, and finds the neighbour.
-Destination resolve_address(const Device& device, const ib_uverbs_qp_dest& address);
+Destination resolve_address(const NextDriver& device, const ib_uverbs_qp_dest& address);
 
 inline constexpr std::uint32_t kRequesterAttributes =
     mask_of({"RETRY_CNT", "RNR_RETRY", "MAX_QP_RD_ATOMIC"});
@@ -20,7 +20,7 @@ inline constexpr std::uint32_t kResponderAttributes =
 // The transitions of a type, besides those to RESET and ERR.
 std::vector<Transition> transitions_of(regs::QpType type);
 
-// A QP on the card. One that receives XRC may outlive its maker, and uses nothing of a context's.
+// A QP on the card. One that receives XRC may outlive the context that created it, and uses nothing of a context's.
 class QueuePair : public std::enable_shared_from_this<QueuePair> {
  public:
   // What a type has no use for is null.
@@ -48,7 +48,7 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
   void modify(ib_uverbs_modify_qp given);
   ib_uverbs_query_qp_resp query() const;
 
-  // Every handle hears every event.
+  // Every handle gets every event.
   Cleanup subscribe(EventSource& source);
   void post(AsyncEvent event);
 
@@ -56,7 +56,7 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
   regs::QpStatus status() const;
   void write_setup() const;
 
-  Device& device_;
+  NextDriver& device_;
   std::vector<Cleanup> uses_;
   Number number_;
   Ring send_ring_;
@@ -65,7 +65,7 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
   regs::QpSetup fixed_{};             // the fields that creation decides
   ib_uverbs_modify_qp attributes_{};  // all that were given since RESET
   Destination destination_{};
-  bool tell_when_drained_ = false;
+  bool notify_when_drained_ = false;
   std::vector<EventSource*> sources_;
 };
 
@@ -75,10 +75,10 @@ class Qp : public Object {
   static constexpr std::string_view kKind = "QP";
 
   // `xrcd` is null unless the QP receives XRC.
-  Qp(std::shared_ptr<QueuePair> pair, Xrcd* xrcd, const Listener& listener)
+  Qp(std::shared_ptr<QueuePair> pair, Xrcd* xrcd, const EventTarget& target)
       : xrcd_use_(xrcd != nullptr ? xrcd->use() : Cleanup()),
         pair_(std::move(pair)),
-        events_(listener.events, listener.cookie),
+        events_(target.events, target.cookie),
         subscription_(pair_->subscribe(events_)) {}
 
   std::string name() const override { return pair_->name(); }

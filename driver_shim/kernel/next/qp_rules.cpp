@@ -5,7 +5,7 @@
 
 namespace hblsim::kernel::next {
 
-Destination resolve_address(const Device& device, const ib_uverbs_qp_dest& address) {
+Destination resolve_address(const NextDriver& device, const ib_uverbs_qp_dest& address) {
   check_range("ah_attr.port_num", address.port_num, 1, formats::regs::kPorts);
   if (address.is_global == 0) {
     refuse(EINVAL, "RoCE needs ah_attr.is_global and the peer's GID; use GID index 0");

@@ -118,14 +118,14 @@ void destroy_srq(const Request& request) {
 void create_qp(const Request& request) {
   const Attributes& attributes = request.attributes;
   const QueuePair::Creation creation = decode_creation(request);
-  const Listener listener{request.async_events(UVERBS_ATTR_CREATE_QP_EVENT_FD),
+  const EventTarget target{request.async_events(UVERBS_ATTR_CREATE_QP_EVENT_FD),
                           attributes.read<std::uint64_t>(UVERBS_ATTR_CREATE_QP_USER_HANDLE)};
   const auto pair = std::make_shared<QueuePair>(request.context(), creation);
   request.driver_reply(pair->describe());
   attributes.write(UVERBS_ATTR_CREATE_QP_RESP_CAP, pair->capacities());
   attributes.write(UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, pair->number());
   request.call.out("qp_num={}", pair->number());
-  request.add(std::make_unique<Qp>(pair, creation.xrcd, listener), [&](std::uint32_t handle) {
+  request.add(std::make_unique<Qp>(pair, creation.xrcd, target), [&](std::uint32_t handle) {
     attributes.write_handle(UVERBS_ATTR_CREATE_QP_HANDLE, handle);
   });
 }
@@ -140,8 +140,8 @@ void open_qp(const Request& request) {
     refuse(EINVAL, "qp_num {} and qp_type {} must name an XRC_RECV QP of {}", given.qpn,
            given.qp_type, xrcd.name());
   }
-  const Listener listener{request.context().async_events, given.user_handle};
-  request.add(std::make_unique<Qp>(pair->shared_from_this(), &xrcd, listener),
+  const EventTarget target{request.context().async_events, given.user_handle};
+  request.add(std::make_unique<Qp>(pair->shared_from_this(), &xrcd, target),
               [&, qpn = given.qpn](std::uint32_t handle) {
                 request.reply(std::array{handle, qpn});
               });

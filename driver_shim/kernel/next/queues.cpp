@@ -4,18 +4,18 @@
 
 namespace hblsim::kernel::next {
 
-Cq::Cq(Context& context, std::uint32_t completions, const Listener& listener,
+Cq::Cq(Context& context, std::uint32_t completions, const EventTarget& target,
        std::shared_ptr<EventFile> channel)
     : device_(context.device()),
       number_(device_.cqs.take(*this)),
-      events_(listener.events, listener.cookie),
-      notices_(std::move(channel), listener.cookie) {
-  constexpr std::uint32_t kFewestEntries = 256;  // so that the slack outlasts a doorbell's trip
+      events_(target.events, target.cookie),
+      completion_events_(std::move(channel), target.cookie) {
+  constexpr std::uint32_t kFewestEntries = 256;  // so that the spare half covers a doorbell's delay
   check_range("cqe", completions, 1, kMaxCompletions);
   ring_ = context.make_ring(std::max(2 * completions, kFewestEntries), sizeof(hw::Cqe),
                             "the ring of " + Cq::name());
   index_ = context.machine().memory.allocate(sizeof(std::uint32_t));
-  index_mmap_ = context.mmaps().offer({Mapping::Kind::kIndex, index_.file_offset},
+  index_mmap_ = context.mmaps().add({Mapping::Kind::kIndex, index_.file_offset},
                                       index_.bytes.size(), "the index page of " + Cq::name());
   device_.registers().write(regs::kCqSetup, {number(), context.user(), ring_.memory.bus_address,
                                              ring_.entries, index_.bus_address});
@@ -23,7 +23,7 @@ Cq::Cq(Context& context, std::uint32_t completions, const Listener& listener,
 
 Cq::~Cq() { device_.registers().write(regs::kCqSetup, {number()}); }
 
-std::shared_ptr<XrcDomain> XrcDomain::open(Call& call, Device& device, int fd, int flags) {
+std::shared_ptr<XrcDomain> XrcDomain::open(Call& call, NextDriver& device, int fd, int flags) {
   device.require(abi::capability::kXrc, "an XRC domain");
   if (fd == -1) return std::make_shared<XrcDomain>(device, std::nullopt);
 
@@ -41,7 +41,7 @@ std::shared_ptr<XrcDomain> XrcDomain::open(Call& call, Device& device, int fd, i
 ReceiveQueue::ReceiveQueue(Context& context, const Creation& creation)
     : device_(context.device()),
       number_(device_.receive_queues.take(*this)),
-      events_(creation.listener.events, creation.listener.cookie) {
+      events_(creation.target.events, creation.target.cookie) {
   setup_ = {.number = number(),
             .user = context.user(),
             .asid = creation.pd.asid(),

@@ -5,8 +5,8 @@
 
 namespace hblsim::kernel::next {
 
-// Where an object's events go, and what the program calls it.
-struct Listener {
+// The file that takes an object's events, and the program's handle for the object.
+struct EventTarget {
   std::shared_ptr<EventFile> events;
   std::uint64_t cookie;
 };
@@ -16,38 +16,38 @@ class Cq : public Object {
   static constexpr std::string_view kKind = "CQ";
 
   // `channel` may be null.
-  Cq(Context& context, std::uint32_t completions, const Listener& listener,
+  Cq(Context& context, std::uint32_t completions, const EventTarget& target,
      std::shared_ptr<EventFile> channel);
   ~Cq() override;
 
   std::string name() const override { return fmt::format("CQ {}", number()); }
   std::uint32_t number() const { return number_.value; }
-  // Half the ring is slack, since word of what the program has consumed is late to arrive.
+  // Half the ring is spare, since the consumer index reaches the card late.
   std::uint32_t capacity() const { return ring_.entries / 2; }
   abi::CreateCqReply describe() const { return {ring_.describe(number()), index_mmap_.offset}; }
 
   void post(AsyncEvent event) { events_.post(event); }
-  void notify() { notices_.post_completion(); }
+  void notify() { completion_events_.post_completion(); }
   std::uint32_t events_read() const { return events_.events_read; }
-  std::uint32_t notices_read() const { return notices_.events_read; }
+  std::uint32_t completion_events_read() const { return completion_events_.events_read; }
 
  private:
-  Device& device_;
+  NextDriver& device_;
   Number number_;
   Ring ring_;
   Pages index_;
   MmapHandle index_mmap_;
   EventSource events_;
-  EventSource notices_;
+  EventSource completion_events_;
 };
 
 // What the processes that open one file share.
 class XrcDomain : public std::enable_shared_from_this<XrcDomain> {
  public:
   // `fd` and `flags` are those of ibv_open_xrcd.
-  static std::shared_ptr<XrcDomain> open(Call& call, Device& device, int fd, int flags);
+  static std::shared_ptr<XrcDomain> open(Call& call, NextDriver& device, int fd, int flags);
 
-  XrcDomain(Device& device, std::optional<Inode> inode)
+  XrcDomain(NextDriver& device, std::optional<Inode> inode)
       : inode_(std::move(inode)), number_(device.xrc_domains.take(*this)) {}
 
   std::uint32_t number() const { return number_.value; }
@@ -57,7 +57,7 @@ class XrcDomain : public std::enable_shared_from_this<XrcDomain> {
   Number number_;
 };
 
-// One context's hold on a domain.
+// One context's handle on a domain.
 class Xrcd : public Object {
  public:
   static constexpr std::string_view kKind = "XRC domain";
@@ -80,7 +80,7 @@ class ReceiveQueue : public Object {
     Pd& pd;
     std::uint32_t entries;
     bool shared = false;
-    Listener listener{};
+    EventTarget target{};
     Cq* cq = nullptr;  // with one of the next two
     Xrcd* xrcd = nullptr;
     std::uint32_t max_tags = 0;
@@ -99,7 +99,7 @@ class ReceiveQueue : public Object {
     return {ring_.describe(number()), tag_ops_.describe(number())};
   }
 
-  // Forgets what was posted.
+  // Discards what was posted.
   void restart() { device_.registers().write(regs::kReceiveQueueSetup, setup_); }
   void set_limit(std::uint32_t limit);
   std::uint32_t limit() const { return limit_; }
@@ -109,7 +109,7 @@ class ReceiveQueue : public Object {
   std::uint32_t events_read() const { return events_.events_read; }
 
  private:
-  Device& device_;
+  NextDriver& device_;
   std::vector<Cleanup> uses_;
   Number number_;
   Ring ring_;

@@ -1,12 +1,12 @@
 // The verbs that `next` serves. file.cpp lists them.
 #pragma once
 
-#include "driver_shim/kernel/next/device.h"
+#include "driver_shim/kernel/next/driver.h"
 #include "driver_shim/kernel/uverbs/request.h"
 
 namespace hblsim::kernel::next {
 
-struct Request : RequestTo<Device, std::unique_ptr<Context>> {
+struct Request : RequestTo<NextDriver, std::unique_ptr<Context>> {
   // Gives the object to the context once `reply` has told the program its handle.
   void add(std::unique_ptr<Object> object, const std::function<void(std::uint32_t)>& reply) const {
     reply(context().objects().next_handle());

@@ -73,7 +73,7 @@ class CommandFile : public BasicFile {
     });
   }
 
-  Grant serve_mmap(Call& /*call*/, std::uint64_t offset, std::uint64_t bytes) override {
+  MmapResult serve_mmap(Call& /*call*/, std::uint64_t offset, std::uint64_t bytes) override {
     return require_context(context_).mmaps().map(offset, bytes);
   }
 

@@ -69,8 +69,8 @@ int EventFile::read(Process& caller, std::uint64_t address, std::uint64_t bytes,
   if (!machine().facts.channel_adapter &&
       (event.type == AsyncEvent::kPortActive || event.type == AsyncEvent::kPortError)) {
     machine().log.warn("D2",
-                       fmt::format("{}: {}: D2: this {} event names port {}; the real driver's {}",
-                                   caller.name(), device_, name_of(event.type), event.element,
+                       fmt::format("{}: D2: this {} event names {} port {}; the real driver's {}",
+                                   caller.name(), name_of(event.type), device_, event.element,
                                    event.element == 1 ? "is lost" : "names the port below"));
   }
   if (!caller.write(address, record)) return EFAULT;

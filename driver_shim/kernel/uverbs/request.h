@@ -1,4 +1,4 @@
-// One verb in hand, and the parts of the RDMA core that every driver uses to serve it.
+// The verb being served, and the parts of the RDMA core that every driver uses to serve it.
 #pragma once
 
 #include <rdma/ib_user_ioctl_cmds.h>

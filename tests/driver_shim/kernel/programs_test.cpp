@@ -26,11 +26,11 @@ TEST(RawProgram, EachMistakeFailsAStrictRunAndNamesItsPlace) {
            {"changed", "send WQE 0 was changed after its doorbell"},
            {"sizes", "10 bytes on the wire, but its receive WQE says 1"},
            {"cq-index", "consumer index 2 is past the producer's 1"},
-           {"in-flight", "unmapped under WQE 0 of port 1 QP 1"},
+           {"in-flight", "unmapped under WQE 0 of hbl_0 port 1 QP 1"},
            {"leak", "leaked objects: 4"},
-           {"leak-mapping", "1 never unmapped; the index page of port 1 CQ 2"},
+           {"leak-mapping", "1 never unmapped; the index page of hbl_0 port 1 CQ 2"},
            {"map-failed", "the address is MAP_FAILED"},
-           {"unmap-twice", "the ring of port 1 CQ 2 was already unmapped"}}) {
+           {"unmap-twice", "the ring of hbl_0 port 1 CQ 2 was already unmapped"}}) {
     const Outcome outcome = run("hblsim run --strict -q -- raw_program " + mistake);
     EXPECT_EQ(outcome.status, 125) << mistake;
     EXPECT_THAT(outcome.err,
@@ -91,11 +91,11 @@ TEST(Failpoints, FindsTheVendorProvidersMappingBugs) {
   const Outcome outcome = run("hblsim failpoints --provider $HBLSIM_VENDOR_RDMA_CORE -- lifecycle");
   EXPECT_EQ(outcome.status, 125);
   for (const char* finding : {"the address is MAP_FAILED",                         // P3
-                              "never unmapped; the ring of port 1 CQ 2",           // P3
-                              "never unmapped; the register page of port 1 CQ 3",  // P4
+                              "never unmapped; the ring of hbl_0 port 1 CQ 2",           // P3
+                              "never unmapped; the register page of hbl_0 port 1 CQ 3",  // P4
                               "CQ 2 is already unmapped",                          // P6
                               "was already unmapped",                              // P6
-                              "WQ of port 1 QP 1"}) {                              // P7
+                              "WQ of hbl_0 port 1 QP 1"}) {                              // P7
     EXPECT_THAT(outcome.out, HasSubstr(finding));
   }
 }

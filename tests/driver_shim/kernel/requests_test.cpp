@@ -315,12 +315,12 @@ const std::vector<Case> kRefusals{
     {ENOMEM, "device_wq_pool_bytes", [](Session& s) { return s.set_port(2, {{0, 4, 1 << 24}, {8, 1, 2}}); }},
     // CQs.
     {EPERM, "not set up", [](Session& s) { return s.create_cq(2, 16); }},
-    {EPERM, "port 2 is not set up", [](Session& s) { return s.create_cq(0, 16, {{5, 1, 1}}); }},
+    {EPERM, "hbl_0 port 2 is not set up", [](Session& s) { return s.create_cq(0, 16, {{5, 1, 1}}); }},
     {EINVAL, "cq_type 2", [](Session& s) { return s.create_cq(1, 16, {{4, 1, 2}}); }},
     {EINVAL, "cqe 100", [](Session& s) { return s.create_cq(1, 100); }},
     {EINVAL, "cqe 16384", [](Session& s) { return s.create_cq(1, 16384); }},
     {EBUSY, "14 CQs", [](Session& s) { return s.until_refused(13, [&] { return s.create_cq(1, 8192); }); }},
-    {EBUSY, "port 1 CQ 2 is in use", [](Session& s) { s.qp_in(kReset); return s.destroy_cq(s.cq); }},
+    {EBUSY, "hbl_0 port 1 CQ 2 is in use", [](Session& s) { s.qp_in(kReset); return s.destroy_cq(s.cq); }},
     {EBADF, "EVENT_FD 3", [](Session& s) { const int own = std::exchange(s.async_fd, 3); Reply r = s.create_cq(1, 16); s.async_fd = own; return r; }},
     {EOPNOTSUPP, "advanced", [](Session& s) { s.set_port(2, {{189, 1, 0}}); return s.create_cq(2, 16, {{4, 1, 1}}); }},
     {EINVAL, "cqe 8 of a CC CQ", [](Session& s) { return s.create_cq(1, 8, {{4, 1, 1}}); }},
@@ -346,7 +346,7 @@ const std::vector<Case> kRefusals{
     {EINVAL, "is_global", [](Session& s) { return s.modify_qp(s.qp_in(kInit, 9), kRtr, 9); }},
     {ETIMEDOUT, "no neighbour", [](Session& s) { return s.modify_qp(s.qp_in(kInit, 9), kRtr, 9, {{30, 1, 1}}); }},
     {EINVAL, "encap_num 2", [](Session& s) { return s.modify_qp(s.qp_in(kInit), kRtr, 1, {}, {{29, 1, 2}}); }},
-    {EINVAL, "recv_cq is port 1 CQ 2", [](Session& s) { s.set_port(2); const u64 qp = s.qp_in(kReset); s.modify_qp(qp, kInit, 2); return s.modify_qp(qp, kRtr, 2); }},
+    {EINVAL, "recv_cq is hbl_0 port 1 CQ 2", [](Session& s) { s.set_port(2); const u64 qp = s.qp_in(kReset); s.modify_qp(qp, kInit, 2); return s.modify_qp(qp, kRtr, 2); }},
     // RTS.
     {EINVAL, "dest_wq_size 96", [](Session& s) { return s.to_rts({}, {{16, 4, 96}}); }},
     {EINVAL, "4 x max_send_wr = 64", [](Session& s) { return s.to_rts({}, {{16, 4, 32}}); }},
@@ -369,7 +369,7 @@ const std::vector<Case> kRefusals{
     {EFAULT, "tnl_hdr_ptr", [](Session& s) { return s.create_encap(1, {{0, 8, 0}}); }},
     {EBUSY, "one encapsulation", [](Session& s) { return s.until_refused(1, [&] { return s.create_encap(1); }); }},
     {EINVAL, "offset 0x0", [](Session& s) { return Reply{map_error(s, 0, 4096)}; }},
-    {EINVAL, "4096 bytes of the ring of port 1 CQ 2", [](Session& s) { return Reply{map_error(s, 0x1000, 8192)}; }},
+    {EINVAL, "4096 bytes of the ring of hbl_0 port 1 CQ 2", [](Session& s) { return Reply{map_error(s, 0x1000, 8192)}; }},
     {EINVAL, "live CQ", [](Session& s) { s.destroy_cq(s.cq); return Reply{map_error(s, 0x1000, 4096)}; }},
 };
 // clang-format on
@@ -461,7 +461,7 @@ TEST(Uverbs, TracesEachCallWithItsFieldsAndResult) {
        {"tester: uverbs0 open(/dev/infiniband/uverbs0, flags=0x2) = 0",
         "hbl_0 set_port_ex(port=9, wqs=4, wqes=128, mem_id=1,",
         "hbl_0 create_cq(cqe=16, comp_vector=0, port=1, cq_type=0, flags=0x0) = 0 {cq_num=2,",
-        "hbl_0 mmap(offset=0x2000, length=4096) = 0 {the index page of port 1 CQ 2}",
+        "hbl_0 mmap(offset=0x2000, length=4096) = 0 {the index page of hbl_0 port 1 CQ 2}",
         "cqe=100, comp_vector=0, port=1, cq_type=0, flags=0x0) = EINVAL",
         "hbl_0 close(/dev/infiniband/uverbs0)"}) {
     EXPECT_THAT(log, HasSubstr(line));

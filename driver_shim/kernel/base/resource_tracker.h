@@ -1,4 +1,4 @@
-// The checker's account of what each process has made and mapped, and where in its code.
+// The checker's record of what each process has made and mapped, and where in its code.
 #pragma once
 
 #include <map>
@@ -11,7 +11,7 @@
 
 namespace hblsim::kernel {
 
-struct Account;
+struct ProcessRecord;
 
 // A place in a program, which can still be named after the program has gone.
 struct Origin {
@@ -19,14 +19,14 @@ struct Origin {
   std::string describe() const;
   bool is_running() const;
 
-  std::shared_ptr<const Account> account;
+  std::shared_ptr<const ProcessRecord> record;
   CallStack stack{};
 };
 
 // Something that can be mapped.
 struct Mappable {
   std::string what;
-  bool withdrawn = false;  // its object is gone
+  bool destroyed = false;  // its object is gone
 };
 
 struct Leak {
@@ -34,9 +34,9 @@ struct Leak {
   Origin origin;
 };
 
-class Ledger {
+class ResourceTracker {
  public:
-  explicit Ledger(Log& log) : log_(log) {}
+  explicit ResourceTracker(Log& log) : log_(log) {}
 
   Origin origin(Process& process, const CallStack& stack);
 
@@ -45,23 +45,23 @@ class Ledger {
   void unmapped(Process& process, std::uint64_t address, std::uint64_t bytes, bool was_mapped);
   void ended(Process& process, bool by_signal);
 
-  // An mmap has been granted; mapped() will say where.
-  void granted(Process& process, std::shared_ptr<const Mappable> mappable, std::uint64_t bytes);
+  // A driver has accepted an mmap; mapped() will say where.
+  void begin_mmap(Process& process, std::shared_ptr<const Mappable> mappable, std::uint64_t bytes);
   // An ioctl is over. Returns what the process unmapped just before it, of objects still alive.
   std::vector<std::string> take_recent_unmaps(Process& process);
 
-  // One warning for all. `kind` is what they are, and `fate` what the program failed to do.
-  void report_leaks(std::string_view kind, std::string_view fate, std::vector<Leak> leaks);
-  // The kernel was made to refuse a release, so the program cannot help leaking.
-  void excuse_leaked_objects() { objects_excused_ = true; }
-  bool objects_excused() const { return objects_excused_; }
+  // One warning for all. `kind` is what they are, and `mistake` what the program failed to do.
+  void report_leaks(std::string_view kind, std::string_view mistake, std::vector<Leak> leaks);
+  // The kernel was made to refuse a release, so the program cannot avoid a leak.
+  void ignore_object_leaks() { object_leaks_ignored_ = true; }
+  bool object_leaks_ignored() const { return object_leaks_ignored_; }
 
  private:
-  const std::shared_ptr<Account>& account_of(Process& process);
+  const std::shared_ptr<ProcessRecord>& record_of(Process& process);
 
   Log& log_;
-  std::map<const Process*, std::shared_ptr<Account>> accounts_;
-  bool objects_excused_ = false;
+  std::map<const Process*, std::shared_ptr<ProcessRecord>> records_;
+  bool object_leaks_ignored_ = false;
 };
 
 }  // namespace hblsim::kernel

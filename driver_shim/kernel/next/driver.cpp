@@ -1,4 +1,4 @@
-#include "driver_shim/kernel/next/device.h"
+#include "driver_shim/kernel/next/driver.h"
 
 #include <bit>
 
@@ -30,31 +30,28 @@ void check_range(std::string_view field, std::uint64_t value, std::uint64_t leas
   }
 }
 
-Device::Device(Board& board, Sysfs& sysfs)
-    : board_(board), sysfs_(sysfs), name_(fmt::format("hbl_{}", board.site.card)) {}
-
-void Device::boot() {
+void NextDriver::boot() {
   const std::uint64_t bits = registers().read(regs::kCapabilities).bits;
   for (const Feature& feature : kFeatures) {
     if ((bits & feature.in_card) != 0) capabilities_ |= feature.in_abi;
   }
   // The keys take the part of HBM where Gaudi keeps work queues.
-  registers().write(regs::kKeyTable, {board_.wq_pool().base, kKeyEntries});
+  registers().write(regs::kKeyTable, {board().wq_pool().base, kKeyEntries});
 
   static_assert(regs::kQpContextBytes <= formats::requester::kBytes + formats::responder::kBytes);
-  events_.start(board_);
+  event_rings().start(board());
   for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
-    board_.link.port(port).write(formats::regs::kPortSetup,
-                                 {.open = board_.is_open(port),
+    board().link.port(port).write(formats::regs::kPortSetup,
+                                 {.open = board().is_open(port),
                                   .external = 1,
-                                  .mac = port_mac(board_.site.card, port),
-                                  .ipv4 = port_ipv4(board_.site.card, port),
-                                  .requester_contexts = board_.requester_contexts(port),
+                                  .mac = port_mac(board().site.card, port),
+                                  .ipv4 = port_ipv4(board().site.card, port),
+                                  .requester_contexts = board().requester_contexts(port),
                                   .qp_count = formats::regs::kQps});
   }
 }
 
-void Device::require(std::uint64_t capabilities, std::string_view what) const {
+void NextDriver::require(std::uint64_t capabilities, std::string_view what) const {
   for (const Feature& feature : kFeatures) {
     if ((capabilities & feature.in_abi) != 0 && !has(feature.in_abi)) {
       refuse(EOPNOTSUPP, "{0} needs the {1} capability, which is off; --set next.{1}=true gives it",
@@ -63,7 +60,7 @@ void Device::require(std::uint64_t capabilities, std::string_view what) const {
   }
 }
 
-Cleanup Device::charge_pinned(std::uint64_t bytes) {
+Cleanup NextDriver::charge_pinned(std::uint64_t bytes) {
   if (bytes > machine().params.pin_limit_bytes - pinned_bytes_) {
     refuse(ENOMEM, "the card has {} bytes pinned, and {} more would pass driver.pin_limit_bytes",
            pinned_bytes_, bytes);
@@ -72,19 +69,19 @@ Cleanup Device::charge_pinned(std::uint64_t bytes) {
   return Cleanup([this, bytes] { pinned_bytes_ -= bytes; });
 }
 
-void Device::handle_events(unsigned port) {
-  for (const EventRings::Event& event : events_.take(port)) {
+void NextDriver::handle_events(unsigned port) {
+  for (const EventRings::Event& event : event_rings().take(port)) {
     dispatch(port, event.type, event.subject, event.data);
   }
 }
 
 // An event may outlive its object, and is then dropped.
-void Device::dispatch(unsigned port, formats::eqe::Type type, std::uint32_t subject,
+void NextDriver::dispatch(unsigned port, formats::eqe::Type type, std::uint32_t subject,
                       std::uint32_t data) {
   using Type = formats::eqe::Type;
-  const auto tell = [&](auto* object, AsyncEvent event) {
+  const auto post = [&](auto* object, AsyncEvent event) {
     if (object == nullptr) return;
-    machine().log.print(Topic::kEvent, "{} {}: {}", name_, object->name(), name_of(event));
+    machine().log.print(Topic::kEvent, "{} {}: {}", name(), object->name(), name_of(event));
     object->post(event);
   };
   switch (type) {
@@ -92,17 +89,17 @@ void Device::dispatch(unsigned port, formats::eqe::Type type, std::uint32_t subj
       if (Cq* cq = cqs.find(subject)) cq->notify();
       return;
     case Type::kCqError:
-      return tell(cqs.find(subject), AsyncEvent::kCqError);
+      return post(cqs.find(subject), AsyncEvent::kCqError);
     case Type::kReceiveQueueLimit:
-      return tell(receive_queues.find(subject), AsyncEvent::kSrqLimitReached);
+      return post(receive_queues.find(subject), AsyncEvent::kSrqLimitReached);
     case Type::kQpError:
-      return tell(qps.find(subject), static_cast<AsyncEvent>(data));
+      return post(qps.find(subject), static_cast<AsyncEvent>(data));
     case Type::kLastWqe:
-      return tell(qps.find(subject), AsyncEvent::kLastWqeReached);
+      return post(qps.find(subject), AsyncEvent::kLastWqeReached);
     case Type::kSendQueueDrained:
-      return tell(qps.find(subject), AsyncEvent::kSqDrained);
+      return post(qps.find(subject), AsyncEvent::kSqDrained);
     case Type::kLinkChange:
-      sysfs_.update_port(board_, port);
+      sysfs().update_port(board(), port);
       for (const auto& [user, context] : contexts.all()) {
         if (!context->async_events) continue;
         context->async_events->post(data != 0 ? AsyncEvent::kPortActive : AsyncEvent::kPortError,
@@ -114,12 +111,12 @@ void Device::dispatch(unsigned port, formats::eqe::Type type, std::uint32_t subj
   }
 }
 
-Context::Context(Device& device)
+Context::Context(NextDriver& device)
     : device_(device),
       user_(device.contexts.take(*this)),
       mmaps_(device.machine()),
       doorbell_(
-          mmaps_.offer({Mapping::Kind::kRegisters,
+          mmaps_.add({Mapping::Kind::kRegisters,
                         system_address(device.board().site.card, regs::doorbell_page(user()))},
                        formats::regs::kUserPageBytes, "the doorbell page")) {}
 
@@ -128,7 +125,7 @@ Ring Context::make_ring(std::uint32_t entries, std::size_t entry_bytes, std::str
   const std::uint64_t bytes = ring.entries * entry_bytes;
   ring.memory = machine().memory.allocate(bytes);
   ring.mmap =
-      mmaps_.offer({Mapping::Kind::kMemory, ring.memory.file_offset}, bytes, std::move(what));
+      mmaps_.add({Mapping::Kind::kMemory, ring.memory.file_offset}, bytes, std::move(what));
   return ring;
 }
 

@@ -1,8 +1,7 @@
 // The RDMA driver of one card of the imagined chip `next`.
 #pragma once
 
-#include "driver_shim/kernel/base/event_rings.h"
-#include "driver_shim/kernel/base/sysfs.h"
+#include "driver_shim/kernel/base/rdma_driver.h"
 #include "driver_shim/kernel/next/numbers.h"
 #include "driver_shim/kernel/uverbs/event_file.h"
 #include "driver_shim/kernel/uverbs/mmap_table.h"
@@ -21,7 +20,7 @@ inline constexpr std::uint32_t kMaxWorkRequests = 1 << 15;
 inline constexpr std::uint32_t kMaxCompletions = 1 << 19;
 inline constexpr std::uint32_t kMaxTags = 1 << 10;
 inline constexpr std::uint32_t kKeyEntries = 1 << 18;
-// It has no page tables, and so serves a QP that has no PD.
+// An ASID with no page tables, for a QP that has no PD.
 inline constexpr unsigned kEmptyAsid = formats::regs::kAsids - 1;
 
 class Context;
@@ -32,18 +31,18 @@ class QueuePair;
 class ReceiveQueue;
 class XrcDomain;
 
-class Device {
+class NextDriver final : public RdmaDriver {
  public:
-  Device(Board& board, Sysfs& sysfs);
+  NextDriver(Board& board, Sysfs& sysfs) : RdmaDriver(board, sysfs) {}
 
-  const std::string& name() const { return name_; }
-  Board& board() const { return board_; }
-  Machine& machine() const { return board_.machine; }
-  CardLink::Window registers() const { return board_.link.card(); }
+  // The names that the trace gives those of its verbs that travel as write commands.
+  static std::vector<std::string_view> command_names();
 
-  void boot();
-  // Reads the event queue of a hardware port.
-  void handle_events(unsigned port);
+  void boot() override;
+  std::shared_ptr<File> open_uverbs(const std::string& path) override;
+  void handle_events(unsigned port) override;
+
+  CardLink::Window registers() const { return board().link.card(); }
 
   // Bits of abi::capability.
   std::uint64_t capabilities() const { return capabilities_; }
@@ -65,12 +64,8 @@ class Device {
  private:
   void dispatch(unsigned port, formats::eqe::Type type, std::uint32_t subject, std::uint32_t data);
 
-  Board& board_;
-  Sysfs& sysfs_;
-  std::string name_;
   std::uint64_t capabilities_ = 0;
   std::uint64_t pinned_bytes_ = 0;
-  EventRings events_;
 };
 
 // A ring in the driver's memory, which its context may map.
@@ -82,12 +77,12 @@ struct Ring {
   MmapHandle mmap;
 };
 
-// One of the card's users. It has a doorbell page, and no reach beyond its own objects.
+// A verbs context. It has a doorbell page, and can use only its own objects.
 class Context {
  public:
-  explicit Context(Device& device);
+  explicit Context(NextDriver& device);
 
-  Device& device() const { return device_; }
+  NextDriver& device() const { return device_; }
   Machine& machine() const { return device_.machine(); }
   unsigned user() const { return user_.value; }
   std::uint64_t doorbell_handle() const { return doorbell_.offset; }
@@ -100,7 +95,7 @@ class Context {
   std::shared_ptr<EventFile> async_events;
 
  private:
-  Device& device_;
+  NextDriver& device_;
   Number user_;
   MmapTable mmaps_;
   MmapHandle doorbell_;

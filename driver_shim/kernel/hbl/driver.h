@@ -1,9 +1,8 @@
-// The RDMA driver of one card, hbl_N: what outlasts a context.
+// The RDMA driver of a Gaudi card, with the state that outlasts a context.
 #pragma once
 
 #include "driver_shim/kernel/accel/compute_device.h"
-#include "driver_shim/kernel/base/event_rings.h"
-#include "driver_shim/kernel/base/sysfs.h"
+#include "driver_shim/kernel/base/rdma_driver.h"
 #include "driver_shim/kernel/hbl/context.h"
 #include "formats/queues.h"
 #include "sim/core/timed_queue.h"
@@ -22,21 +21,21 @@ struct DriverHistory {
   std::array<OfPort, formats::regs::kPorts> ports;
 };
 
-class NicDevice {
+class GaudiDriver final : public RdmaDriver {
  public:
-  NicDevice(Board& board, ComputeDevice& compute, Sysfs& sysfs);
+  GaudiDriver(Board& board, ComputeDevice& compute, Sysfs& sysfs);
 
-  const std::string& name() const { return name_; }
-  Board& board() const { return board_; }
-  Machine& machine() const { return board_.machine; }
+  // The names that the trace gives those of its verbs that travel as write commands.
+  static std::vector<std::string_view> command_names();
+
+  void boot() override;
+  std::shared_ptr<File> open_uverbs(const std::string& path) override;
+  void handle_events(unsigned port) override;
+
   ComputeDevice& compute() const { return compute_; }
   RangeAllocator& wq_pool() { return wq_pool_; }
   DriverHistory& history() { return history_; }
   const Context* context() const { return context_.get(); }
-
-  void boot();
-  // Reads the event queue of a hardware port.
-  void handle_events(unsigned port);
 
   Context& open_context(Call& call, const formats::abi::hbl::GetContextRequest& request);
   // Destroys the context's objects, and runs `done` when their QPs have drained.
@@ -53,14 +52,9 @@ class NicDevice {
   void dispatch(Port& port, formats::eqe::Type type, std::uint32_t subject, std::uint32_t data);
   void handle_qp_error(Port& port, std::uint32_t qpn, std::uint32_t syndrome);
 
-  Board& board_;
   ComputeDevice& compute_;
-  Sysfs& sysfs_;
-  std::string name_;
   RangeAllocator wq_pool_;
   DriverHistory history_;
-
-  EventRings events_;
 
   TimedQueue<Draining> draining_;
   std::function<void()> on_closed_;  // set while a close waits

@@ -1,4 +1,4 @@
-#include "driver_shim/kernel/hbl/nic_device.h"
+#include "driver_shim/kernel/hbl/driver.h"
 
 #include "driver_shim/kernel/hbl/qp.h"
 
@@ -13,22 +13,20 @@ constexpr std::uint32_t kMaxEventsAtOnce = 255;
 
 }  // namespace
 
-NicDevice::NicDevice(Board& board, ComputeDevice& compute, Sysfs& sysfs)
-    : board_(board),
+GaudiDriver::GaudiDriver(Board& board, ComputeDevice& compute, Sysfs& sysfs)
+    : RdmaDriver(board, sysfs),
       compute_(compute),
-      sysfs_(sysfs),
-      name_(fmt::format("hbl_{}", board.site.card)),
       wq_pool_(board.wq_pool()),
       draining_([this](Draining qp) { end_drain(qp); }) {}
 
-void NicDevice::boot() {
-  events_.start(board_);
+void GaudiDriver::boot() {
+  event_rings().start(board());
   for (unsigned port = 0; port < regs::kPorts; ++port) {
-    board_.link.port(port).write(regs::kPortSetup, idle_port_setup(board_, port));
+    board().link.port(port).write(regs::kPortSetup, idle_port_setup(board(), port));
   }
 }
 
-Context& NicDevice::open_context(Call& call, const formats::abi::hbl::GetContextRequest& request) {
+Context& GaudiDriver::open_context(Call& call, const formats::abi::hbl::GetContextRequest& request) {
   if (context_) {
     refuse(EBUSY, "a card takes one context at a time, and this one {}; use another card",
            on_closed_ ? "still drains its last" : "has one");
@@ -37,9 +35,9 @@ Context& NicDevice::open_context(Call& call, const formats::abi::hbl::GetContext
   return *context_;
 }
 
-void NicDevice::close_context(std::function<void()> done) {
-  if (Ledger& ledger = machine().ledger; !ledger.objects_excused()) {
-    ledger.report_leaks("objects", "never destroyed on " + name_, context_->objects().list());
+void GaudiDriver::close_context(std::function<void()> done) {
+  if (ResourceTracker& resources = machine().resources; !resources.object_leaks_ignored()) {
+    resources.report_leaks("objects", "never destroyed on " + name(), context_->objects().list());
   }
   context_->objects().clear();
   if (draining_.empty()) {
@@ -50,11 +48,11 @@ void NicDevice::close_context(std::function<void()> done) {
   machine().drain_waits.begin_wait();
 }
 
-void NicDevice::drain(Port& port, std::uint32_t qpn) {
+void GaudiDriver::drain(Port& port, std::uint32_t qpn) {
   draining_.push({&port, qpn}, now() + machine().params.qp_drain);
 }
 
-void NicDevice::end_drain(Draining qp) {
+void GaudiDriver::end_drain(Draining qp) {
   qp.port->free_qp(qp.qpn);
   if (!on_closed_ || !draining_.empty()) return;
   context_.reset();
@@ -62,34 +60,33 @@ void NicDevice::end_drain(Draining qp) {
   std::exchange(on_closed_, {})();
 }
 
-void NicDevice::handle_events(unsigned port) {
-  const std::vector<EventRings::Event> events = events_.take(port);
+void GaudiDriver::handle_events(unsigned port) {
+  const std::vector<EventRings::Event> events = event_rings().take(port);
   for (std::size_t count = 0; count < events.size(); ++count) {
     const auto [type, subject, data] = events[count];
-    if (type == eqe::Type::kLinkChange) sysfs_.update_port(board_, port);
+    if (type == eqe::Type::kLinkChange) sysfs().update_port(board(), port);
 
     Port* const set_up = context_ && !on_closed_ ? context_->find_port(port + 1) : nullptr;
     if (set_up == nullptr) continue;
     if (count >= kMaxEventsAtOnce) {
       machine().log.warn("lost-events",
-                         fmt::format("{} port {}: the driver drops events past {} at once", name_,
-                                     port + 1, kMaxEventsAtOnce));
+                         fmt::format("{}: the driver drops events past {} at once", set_up->name(), kMaxEventsAtOnce));
       continue;
     }
     dispatch(*set_up, type, subject, data);
   }
 }
 
-void NicDevice::dispatch(Port& port, eqe::Type type, std::uint32_t subject, std::uint32_t data) {
+void GaudiDriver::dispatch(Port& port, eqe::Type type, std::uint32_t subject, std::uint32_t data) {
   const auto post = [&](AsyncEvent event, std::uint64_t element) {
-    machine().log.print(Topic::kEvent, "{} port {}: {}, element {:#x}", name_, port.ib_port(),
+    machine().log.print(Topic::kEvent, "{}: {}, element {:#x}", port.name(),
                         name_of(event), element);
     if (context_->async_events) context_->async_events->post(event, element);
   };
   switch (type) {
     case eqe::Type::kCqError:
       if (const auto cq = port.live_cq(subject & 0xFFFF)) {
-        machine().log.print(Topic::kEvent, "{} port {} CQ {}: CQ_ERR", name_, port.ib_port(),
+        machine().log.print(Topic::kEvent, "{} CQ {}: CQ_ERR", port.name(),
                             cq->number);
         cq->owner->post(AsyncEvent::kCqError);
       }
@@ -97,7 +94,7 @@ void NicDevice::dispatch(Port& port, eqe::Type type, std::uint32_t subject, std:
     case eqe::Type::kQpError:
       return handle_qp_error(port, subject & 0xFF'FFFF, data);
     case eqe::Type::kLinkChange:
-      // An external port's carrier is the network stack's business.
+      // The network stack reports an external port's carrier.
       if (port.external()) return;
       return post(data != 0 ? AsyncEvent::kPortActive : AsyncEvent::kPortError, port.ib_port());
     case eqe::Type::kFifoOverrun:
@@ -109,8 +106,8 @@ void NicDevice::dispatch(Port& port, eqe::Type type, std::uint32_t subject, std:
   }
 }
 
-void NicDevice::handle_qp_error(Port& port, std::uint32_t qpn, std::uint32_t syndrome) {
-  const std::string where = fmt::format("{} port {} QP {}", name_, port.ib_port(), qpn);
+void GaudiDriver::handle_qp_error(Port& port, std::uint32_t qpn, std::uint32_t syndrome) {
+  const std::string where = fmt::format("{} QP {}", port.name(), qpn);
   const auto found = port.qps().find(qpn);
   if (found == port.qps().end()) {
     return machine().log.warn(
