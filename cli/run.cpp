@@ -84,7 +84,7 @@ class Programs : public Workload {
     for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
     for (const kernel::CallFault& fault : stage.calls.faults) kernel.add_fault(fault);
     stage.probes.add(kernel.checker());
-    kernel.boot();
+    kernel.boot(cluster.topology());
 
     host::Launch staged = launch;
     staged.cpu.model_may_start_programs = !options_.rtl.specs.empty();

@@ -8,7 +8,8 @@ namespace hblsim {
 
 class CardAdapter::Sockets : public sc_core::sc_module, public tlm::tlm_analysis_if<unsigned> {
  public:
-  Sockets(const sc_core::sc_module_name& name, Card& card, DmaHandler on_dma, InterruptHandler on_interrupt)
+  Sockets(const sc_core::sc_module_name& name, Card& card, DmaHandler on_dma,
+          InterruptHandler on_interrupt)
       : sc_module(name), on_dma_(std::move(on_dma)), on_interrupt_(std::move(on_interrupt)) {
     registers_.bind(card.registers);
     card.dma.bind(dma_);

@@ -15,7 +15,8 @@ class Card;
 class CardAdapter {
  public:
   // Serves a DMA by the card. Returns false if nothing is at the address.
-  using DmaHandler = std::function<bool(bool write, std::uint64_t bus_address, std::span<std::uint8_t> data)>;
+  using DmaHandler =
+      std::function<bool(bool write, std::uint64_t bus_address, std::span<std::uint8_t> data)>;
   using InterruptHandler = std::function<void(unsigned vector)>;
 
   // Binds all three sockets, so build it during elaboration.

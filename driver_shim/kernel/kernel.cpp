@@ -81,9 +81,9 @@ void Kernel::add_card(const Site& site, Card& card) {
     throw std::invalid_argument(
         fmt::format("card {} was added where {} is next", site.card, parts_->slots.size()));
   }
-  parts_->machine.sites.push_back(site);
   Slot& slot = parts_->slots.emplace_back(parts_->machine, site, card);
   slot.rdma = parts_->make_driver(slot);
+  parts_->machine.drivers.push_back(slot.rdma.get());
 }
 
 Probe& Kernel::checker() { return parts_->checker ? *parts_->checker : parts_->no_checker; }
@@ -94,7 +94,8 @@ void Kernel::add_fault(CallFault fault) {
 
 const CallRecord& Kernel::calls() const { return parts_->machine.calls; }
 
-void Kernel::boot() {
+void Kernel::boot(const Topology& topology) {
+  parts_->machine.topology = topology;
   simulate(Time{0});  // sockets work only once elaboration has ended
   try {
     for (Slot& slot : parts_->slots) {

@@ -14,6 +14,7 @@
 namespace hblsim {
 class Card;
 class Probe;
+struct Topology;
 }  // namespace hblsim
 
 namespace hblsim::kernel {
@@ -39,7 +40,7 @@ class Kernel : public System {
   // Loads the drivers: programs the cards and writes the tree. Call it once, after the cables are
   // plugged in and before any program starts. It ends elaboration, by running simulate(Time{0}),
   // so every SystemC module must exist by then.
-  void boot();
+  void boot(const Topology& topology);
 
   const std::filesystem::path& tree() const override;
   void refresh(std::string_view path) override;

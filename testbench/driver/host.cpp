@@ -18,7 +18,8 @@ std::uint64_t take(std::uint64_t& taken, std::uint64_t bytes, std::uint64_t alig
 }
 
 std::invalid_argument refused(std::uint64_t address, std::size_t bytes) {
-  return std::invalid_argument(fmt::format("the card refuses an access of {} bytes at {:#x}", bytes, address));
+  return std::invalid_argument(
+      fmt::format("the card refuses an access of {} bytes at {:#x}", bytes, address));
 }
 
 }  // namespace
@@ -29,7 +30,8 @@ class Host::Sockets {
       : adapter(
             card,
             [this, &host](bool write, std::uint64_t bus_address, std::span<std::uint8_t> data) {
-              host.on_dma ? host.on_dma(write, bus_address, data) : access_ram(write, bus_address, data);
+              host.on_dma ? host.on_dma(write, bus_address, data)
+                          : access_ram(write, bus_address, data);
               return true;
             },
             [&host](unsigned vector) {
@@ -48,7 +50,8 @@ class Host::Sockets {
   }
 };
 
-Host::Host(Card& card, const ChipFacts& chip) : chip_(chip), sockets_(std::make_unique<Sockets>(*this, card)) {}
+Host::Host(Card& card, const ChipFacts& chip)
+    : chip_(chip), sockets_(std::make_unique<Sockets>(*this, card)) {}
 
 Host::~Host() = default;
 

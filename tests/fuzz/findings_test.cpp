@@ -43,7 +43,7 @@ TEST(DamagedChannel, each_impossible_field_is_named_and_repaired) {
 
 TEST(DamagedChannel, a_card_that_is_not_there_drops_stores_and_reads_as_zero) {
   World world(kGaudi2);
-  world.kernel.boot();
+  world.kernel.boot(world.cluster.topology());
   const auto guest = std::make_shared<Guest>(world.kernel);
   const u64 address = u64{0xFF} << 56 | (formats::regs::port_window(0) + formats::regs::kUserPages);
   guest->store(reinterpret_cast<std::uint8_t*>(address), 1, 8);

@@ -38,7 +38,7 @@ Recording record_some_work(const ChipFacts& chip, const std::string& path) {
                                .seed = "0",
                                .topology = world.cluster.topology()},
                               world.probes);
-    world.kernel.boot();
+    world.kernel.boot(world.cluster.topology());
     Choices plain({});
     Session session(world, plain);
     for (int i = 0; i < 6; ++i) {

@@ -21,7 +21,7 @@ World::World(const ChipFacts& its_chip)
 World& World::choose(Choices& choices) {
   struct All {
     All() {
-      for (World& world : worlds) world.kernel.boot();
+      for (World& world : worlds) world.kernel.boot(world.cluster.topology());
     }
     std::array<World, 3> worlds{World(kGaudi2), World(kGaudi3), World(kNext)};
   };

@@ -141,8 +141,8 @@ void ComputeDevice::release_context() {
   if (--references_ != 0) return;
   if (ResourceTracker& resources = board_.machine.resources; !resources.object_leaks_ignored()) {
     resources.report_leaks("memory",
-                        fmt::format("never unmapped or freed on accel{}", board_.site.card),
-                        context_->list());
+                           fmt::format("never unmapped or freed on accel{}", board_.site.card),
+                           context_->list());
   }
   context_.reset();
 }

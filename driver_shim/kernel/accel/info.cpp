@@ -69,7 +69,8 @@ accel::HwIpInfo hw_ip(const Board& board) {
 
 unsigned port_in(const accel::InfoArgs& args) {
   if (args.argument >= regs::kPorts) {
-    refuse(EINVAL, "argument {} must be a hardware port number, 0 to {}", args.argument, regs::kPorts - 1);
+    refuse(EINVAL, "argument {} must be a hardware port number, 0 to {}", args.argument,
+           regs::kPorts - 1);
   }
   return args.argument;
 }

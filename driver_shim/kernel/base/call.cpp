@@ -137,7 +137,8 @@ void BasicFile::serve_ioctl(Call& call, std::uint32_t request, std::uint64_t /*a
   answer_with(ENOTTY);
 }
 
-MmapResult BasicFile::serve_mmap(Call& /*call*/, std::uint64_t /*offset*/, std::uint64_t /*bytes*/) {
+MmapResult BasicFile::serve_mmap(Call& /*call*/, std::uint64_t /*offset*/,
+                                 std::uint64_t /*bytes*/) {
   refuse(ENODEV, "{} cannot be mapped; map a uverbs or compute descriptor", path_);
 }
 

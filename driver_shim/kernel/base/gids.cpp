@@ -60,13 +60,13 @@ std::string to_string(const Gid& gid) {
 }
 
 Destination resolve(const Machine& machine, const Gid& gid) {
-  for (const Site& site : machine.sites) {
+  for (const Site& site : machine.topology.sites) {
     for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
       if (!site.external(port)) continue;
       const std::uint64_t mac = port_mac(site.card, port);
       const std::uint32_t ipv4 = port_ipv4(site.card, port);
-      if (gid == link_local(mac)) return {mac, 0};
-      if (gid == mapped_ipv4(ipv4)) return {mac, ipv4};
+      if (gid == link_local(mac)) return {mac, 0, PortId{site.card, port}};
+      if (gid == mapped_ipv4(ipv4)) return {mac, ipv4, PortId{site.card, port}};
     }
   }
   refuse(ETIMEDOUT, "no neighbour answers for dgid {}; give a GID of the peer's external port",

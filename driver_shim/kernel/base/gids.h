@@ -37,6 +37,7 @@ std::string to_string(const Gid& gid);
 struct Destination {
   std::uint64_t mac = kBroadcastMac;
   std::uint32_t ipv4 = 0;
+  std::optional<PortId> port{};  // that has the address; an internal port sends to none
 };
 
 // Refuses as neighbour discovery does, if no external port has the GID.

@@ -8,7 +8,7 @@
 #include "driver_shim/kernel/base/resource_tracker.h"
 #include "driver_shim/kernel/faults.h"
 #include "driver_shim/kernel/params.h"
-#include "sim/config/site.h"
+#include "sim/fabric/topology.h"
 #include "sim/probes/log.h"
 
 namespace hblsim::kernel {
@@ -30,6 +30,8 @@ class WaitClock {
   Time total_{};
 };
 
+class RdmaDriver;
+
 struct Machine {
   const ChipFacts& chip;
   const DriverFacts& facts;
@@ -37,7 +39,8 @@ struct Machine {
   Log& log;
   System& system;
   HostMemory memory{params, system};
-  std::vector<Site> sites{};
+  Topology topology{};
+  std::vector<const RdmaDriver*> drivers{};  // by card
   WaitClock drain_waits{};
   ResourceTracker resources{log};
   CallRecord calls{};

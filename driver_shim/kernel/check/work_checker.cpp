@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "driver_shim/kernel/hbl/qp.h"
+#include "driver_shim/kernel/hbl/peers.h"
 
 namespace hblsim::kernel {
 namespace {
@@ -39,7 +39,8 @@ AddressRange buffer_of(const SendWork& work) {
 
 void WorkChecker::add_card(GaudiDriver& driver) {
   cards_.push_back({&driver});
-  driver.compute().before_unmap = [this, card = driver.board().site.card](Call& call, AddressRange range) {
+  driver.compute().before_unmap = [this, card = driver.board().site.card](Call& call,
+                                                                          AddressRange range) {
     check_unmap(call, card, range);
   };
 }
@@ -60,16 +61,17 @@ HardwareQp* WorkChecker::checked_qp(PortId where, std::uint32_t qpn) const {
 }
 
 QueueFacts WorkChecker::facts_of(const HardwareQp& qp) const {
-  return {.ring = rules_.ring(qp.requester()->entries),
-          .wq_type = static_cast<std::uint8_t>(qp.wq_type()),
-          .log_peer_ring = static_cast<std::uint8_t>(std::countr_zero(qp.requester()->peer_entries)),
-          .wide_entries = qp.wide()};
+  return {
+      .ring = rules_.ring(qp.requester()->entries),
+      .wq_type = static_cast<std::uint8_t>(qp.wq_type()),
+      .log_peer_ring = static_cast<std::uint8_t>(std::countr_zero(qp.requester()->peer_entries)),
+      .wide_entries = qp.wide()};
 }
 
 void WorkChecker::warn(HardwareQp& qp, const Origin& doorbell, std::string_view kind,
                        const std::string& mistake) {
-  machine_.log.warn(kind, fmt::format("{}: {}; doorbell by {}",
-                                      qp.owner()->name(), mistake, doorbell.describe()));
+  machine_.log.warn(kind, fmt::format("{}: {}; doorbell by {}", qp.owner()->name(), mistake,
+                                      doorbell.describe()));
   qp.posted.stopped = true;
 }
 
@@ -100,6 +102,9 @@ void WorkChecker::store(const Origin& origin, unsigned card, std::uint64_t addre
 void WorkChecker::check_doorbell(const Origin& origin, PortId where, Raw doorbell) {
   HardwareQp* const qp = checked_qp(where, get<std::uint32_t>(doorbell, formats::doorbell::kQpn));
   if (qp == nullptr) return;
+  if (!std::exchange(qp->posted.started, true)) {
+    check_first_send(origin, *cards_[where.card].driver->context(), *qp->owner());
+  }
   const QueueFacts queue = facts_of(*qp);
   const auto pi = get<std::uint32_t>(doorbell, formats::doorbell::kPi);
   const std::size_t send_bytes = queue.send_entry_bytes();
@@ -182,8 +187,7 @@ void WorkChecker::check_consumer_index(const Origin& origin, PortId where, CqCon
       "CQ index",
       fmt::format("{} CQ {}: consumer index {} is past the producer's {}, so "
                   "the NIC may overwrite unread entries; stored by {}",
-                  to_string(where), report.cq, report.ci, cq->produced,
-                  origin.describe()));
+                  to_string(where), report.cq, report.ci, cq->produced, origin.describe()));
 }
 
 void WorkChecker::check_unmap(Call& call, unsigned card, AddressRange range) {

@@ -49,11 +49,12 @@ void check_back_pressure(PortConfig& config, const DriverFacts& facts) {
 
 Context::Context(GaudiDriver& device, Call& call, const hbl::GetContextRequest& request)
     : device_(device),
+      is_direct_(request.use_dvs != 0),
       ports_mask_(request.ports_mask == 0 ? kAllIbPorts : request.ports_mask & kAllIbPorts),
       compute_(device.compute().acquire_context(call, request.core_fd)),
       compute_reference_([&device] { device.compute().release_context(); }),
       mmaps_(device.machine()) {
-  if (request.use_dvs != 0) return;
+  if (is_direct_) return;
   for (unsigned port = 1; port <= kPorts; ++port) {
     if ((ports_mask_ >> port & 1) == 0) continue;
     require_open(port);
@@ -63,7 +64,9 @@ Context::Context(GaudiDriver& device, Call& call, const hbl::GetContextRequest& 
 
 Machine& Context::machine() const { return device_.machine(); }
 
-std::string Context::port_name(std::uint32_t port) const { return device_.board().port_name(port - 1); }
+std::string Context::port_name(std::uint32_t port) const {
+  return device_.board().port_name(port - 1);
+}
 
 void Context::require_selected(std::uint32_t port) const {
   check_port("port_num", port);
@@ -75,7 +78,8 @@ void Context::require_selected(std::uint32_t port) const {
 void Context::require_open(std::uint32_t port) const {
   require_selected(port);
   if (!device_.board().is_open(port - 1)) {
-    refuse(ENODEV, "{} is closed, as its interface is down; leave it out of ports_mask", port_name(port));
+    refuse(ENODEV, "{} is closed, as its interface is down; leave it out of ports_mask",
+           port_name(port));
   }
 }
 
@@ -113,7 +117,8 @@ void Context::set_port_ex(Call& call, const hbl::SetPortExRequest& request) {
 
   const std::uint64_t bit = std::uint64_t{1} << port;
   if ((ports_half_set_up & bit) != 0) {
-    call.warn("D6", "D6: the last set-up of {} failed, so the real driver gives EPERM now", port_name(port));
+    call.warn("D6", "D6: the last set-up of {} failed, so the real driver gives EPERM now",
+              port_name(port));
   }
   ports_half_set_up |= bit;
   check_wq_array(config.wqs);

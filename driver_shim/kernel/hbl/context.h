@@ -17,6 +17,7 @@ class Context {
 
   GaudiDriver& device() const { return device_; }
   Machine& machine() const;
+  bool is_direct() const { return is_direct_; }  // opened by hbldv_open_device
   std::uint64_t ports_mask() const { return ports_mask_; }
 
   std::string port_name(std::uint32_t port) const;
@@ -47,6 +48,7 @@ class Context {
   void set_up(Call& call, std::uint32_t port, const PortConfig& config);
 
   GaudiDriver& device_;
+  bool is_direct_;
   std::uint64_t ports_mask_;
   ComputeContext& compute_;
   Cleanup compute_reference_;

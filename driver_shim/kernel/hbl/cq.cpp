@@ -67,9 +67,9 @@ Cq::Part& Cq::add_part(Port& port, std::shared_ptr<HardwareCq> hardware, std::ui
   cq.index = memory.allocate(sizeof(std::uint32_t));
   Part& part = parts_.emplace_back(Part{&port, std::move(hardware)});
   part.ring = context_.mmaps().add({Mapping::Kind::kMemory, cq.ring.file_offset},
-                                     cq.ring.bytes.size(), "the ring of " + name_of(part));
+                                   cq.ring.bytes.size(), "the ring of " + name_of(part));
   part.index = context_.mmaps().add({Mapping::Kind::kIndex, cq.index.file_offset},
-                                      cq.index.bytes.size(), "the index page of " + name_of(part));
+                                    cq.index.bytes.size(), "the index page of " + name_of(part));
   return part;
 }
 
@@ -84,7 +84,7 @@ void Cq::add_completion_queue(Call& call, std::uint32_t ib_port, std::uint32_t e
   HardwareCq& cq = *part.hardware;
   part.registers =
       context_.mmaps().add(port.register_page(regs::cq_slot(cq.number)), regs::kUserPageBytes,
-                             "the register page of " + name_of(part));
+                           "the register page of " + name_of(part));
   cq.owner = &events_;
   port.registers().write(regs::kCq, ring_of(cq), cq.number);
   part.disable = Cleanup([&port, &cq] {
@@ -177,8 +177,8 @@ std::shared_ptr<HardwareCq> Cq::serving(Call& call, std::string_view field,
   if (!same_number) {
     refuse(EINVAL, "{} is {}, but must be a CQ of the QP's port, {}", field, name(), port.name());
   }
-  call.warn("foreign-cq", "{} is {}, but the QP's completions will go to {} CQ {}", field,
-            name(), port.name(), number);
+  call.warn("foreign-cq", "{} is {}, but the QP's completions will go to {} CQ {}", field, name(),
+            port.name(), number);
   return same_number;
 }
 

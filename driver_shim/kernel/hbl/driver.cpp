@@ -26,7 +26,8 @@ void GaudiDriver::boot() {
   }
 }
 
-Context& GaudiDriver::open_context(Call& call, const formats::abi::hbl::GetContextRequest& request) {
+Context& GaudiDriver::open_context(Call& call,
+                                   const formats::abi::hbl::GetContextRequest& request) {
   if (context_) {
     refuse(EBUSY, "a card takes one context at a time, and this one {}; use another card",
            on_closed_ ? "still drains its last" : "has one");
@@ -69,8 +70,8 @@ void GaudiDriver::handle_events(unsigned port) {
     Port* const set_up = context_ && !on_closed_ ? context_->find_port(port + 1) : nullptr;
     if (set_up == nullptr) continue;
     if (count >= kMaxEventsAtOnce) {
-      machine().log.warn("lost-events",
-                         fmt::format("{}: the driver drops events past {} at once", set_up->name(), kMaxEventsAtOnce));
+      machine().log.warn("lost-events", fmt::format("{}: the driver drops events past {} at once",
+                                                    set_up->name(), kMaxEventsAtOnce));
       continue;
     }
     dispatch(*set_up, type, subject, data);
@@ -79,15 +80,14 @@ void GaudiDriver::handle_events(unsigned port) {
 
 void GaudiDriver::dispatch(Port& port, eqe::Type type, std::uint32_t subject, std::uint32_t data) {
   const auto post = [&](AsyncEvent event, std::uint64_t element) {
-    machine().log.print(Topic::kEvent, "{}: {}, element {:#x}", port.name(),
-                        name_of(event), element);
+    machine().log.print(Topic::kEvent, "{}: {}, element {:#x}", port.name(), name_of(event),
+                        element);
     if (context_->async_events) context_->async_events->post(event, element);
   };
   switch (type) {
     case eqe::Type::kCqError:
       if (const auto cq = port.live_cq(subject & 0xFFFF)) {
-        machine().log.print(Topic::kEvent, "{} CQ {}: CQ_ERR", port.name(),
-                            cq->number);
+        machine().log.print(Topic::kEvent, "{} CQ {}: CQ_ERR", port.name(), cq->number);
         cq->owner->post(AsyncEvent::kCqError);
       }
       return;

@@ -46,9 +46,13 @@ unsigned first_adaptive_timeout(unsigned timeout) {
 }  // namespace
 
 HardwareQp::HardwareQp(Port& port, std::uint32_t number, unsigned wq_type, bool wide, Qp& owner)
-    : port_(port), number_(number), wq_type_(wq_type), wide_(wide), owner_(&owner), restore_timeout_([this] {
-        set_timeout(first_adaptive_timeout(requester_->timeout), false);
-      }) {}
+    : port_(port),
+      number_(number),
+      wq_type_(wq_type),
+      wide_(wide),
+      owner_(&owner),
+      restore_timeout_(
+          [this] { set_timeout(first_adaptive_timeout(requester_->timeout), false); }) {}
 
 HardwareQp::~HardwareQp() {
   Edit::requester(number_).whole().apply(port_);
@@ -79,8 +83,8 @@ void HardwareQp::start_responder(const Connection& connection) {
 void HardwareQp::start_requester(const Connection& connection, const RequesterConfig& requester) {
   send_cq_ = connection.cq;
   requester_ = requester;
-  timeout_now_ =
-      port_.config().adaptive_timeout ? first_adaptive_timeout(requester.timeout) : requester.timeout;
+  timeout_now_ = port_.config().adaptive_timeout ? first_adaptive_timeout(requester.timeout)
+                                                 : requester.timeout;
   Edit::requester(number_)
       .whole()
       .set(req::kDestinationQpn, connection.destination_qpn)

@@ -84,8 +84,7 @@ std::shared_ptr<HardwareCq> Port::take_cq() {
     cqs_[number] = cq;
     return cq;
   }
-  refuse(EBUSY,
-         "{} has all its {} CQs in use; a destroyed CQ counts until its QPs have drained",
+  refuse(EBUSY, "{} has all its {} CQs in use; a destroyed CQ counts until its QPs have drained",
          name(), kUserCqs);
 }
 
@@ -96,15 +95,14 @@ std::shared_ptr<HardwareCq> Port::live_cq(unsigned number) const {
 
 HardwareQp& Port::take_qp(unsigned wq_type, bool wide, Qp& owner) {
   if (!send_wqs_) {
-    refuse(EPERM, "{} was set up with no work queues; give set_port_ex a max_num_of_wqs",
-           name());
+    refuse(EPERM, "{} was set up with no work queues; give set_port_ex a max_num_of_wqs", name());
   }
   const std::uint32_t limit = std::min(config_.wqs.max_num_of_wqs, device_.machine().facts.qps);
   if (qp_numbers_.next() >= limit) {
     const auto draining =
         std::ranges::count_if(qps_, [](const auto& qp) { return qp.second->owner() == nullptr; });
-    refuse(EBUSY, "{} has all its QP numbers, 1 to {}, in use, and {} of them still drain",
-           name(), limit - 1, draining);
+    refuse(EBUSY, "{} has all its QP numbers, 1 to {}, in use, and {} of them still drain", name(),
+           limit - 1, draining);
   }
   const std::uint32_t number = qp_numbers_.take();
   return *(qps_[number] = std::make_unique<HardwareQp>(*this, number, wq_type, wide, owner));

@@ -19,6 +19,7 @@ struct PostedWork {
 
   Fifo<Entry> entries;
   std::uint32_t pi = 0;
+  bool started = false;
   bool stopped = false;  // after one warning, since the rest would follow from it
 };
 

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "driver_shim/kernel/hbl/driver.h"
+#include "driver_shim/kernel/hbl/peers.h"
 #include "formats/wqe.h"
 
 namespace hblsim::kernel {
@@ -143,6 +144,7 @@ void Qp::to_rtr(Call& call, const Change& change) {
   path_mtu_ = change.standard.path_mtu;
   hardware_->start_responder(
       {destination_qpn_, destination_, change.driver.local_key, encap, std::move(cq)});
+  check_connection(call, context_, *this);
 
   if ((context_.ports_queried >> port_number_ & 1) != 0 &&
       path_mtu_ == context_.device().board().active_mtu(port().index())) {
@@ -201,7 +203,8 @@ RequesterConfig Qp::check_requester(Call& call, const Change& change) const {
               timeout, qp);
   }
 
-  RequesterConfig requester{entries, peer < 2 ? 4 : peer, 128U << path_mtu_, given.priority, timeout};
+  RequesterConfig requester{entries, peer < 2 ? 4 : peer, 128U << path_mtu_, given.priority,
+                            timeout};
   if (port().external()) {
     requester.cc_mode =
         given.congestion_en != 0 ? formats::cc_mode::kMeasured : formats::cc_mode::kFixedWindow;
@@ -221,11 +224,11 @@ hbl::ModifyQpReply Qp::to_rts(Call& call, const Change& change) {
   port().make_rings(*hardware_);
 
   const auto add = [&](const WqRing& ring, std::uint64_t entry_bytes, std::string_view which,
-                         MmapHandle& handle) {
+                       MmapHandle& handle) {
     const std::uint64_t bytes = context_.machine().whole_pages(requester.entries * entry_bytes);
     if (!ring.bytes.empty()) {
       handle = context_.mmaps().add({Mapping::Kind::kMemory, ring.file_offset}, bytes,
-                                      fmt::format("the {} WQ of {}", which, name()));
+                                    fmt::format("the {} WQ of {}", which, name()));
     }
     return static_cast<std::uint32_t>(bytes);
   };

@@ -35,6 +35,8 @@ class Qp : public Object {
 
   std::uint32_t verbs_number() const { return verbs_number_; }
   std::uint32_t port_number() const { return port_number_; }  // 0 before the first INIT
+  std::uint32_t destination_qpn() const { return destination_qpn_; }
+  const Destination& destination() const { return destination_; }
   QpState state() const { return state_; }
   std::uint32_t events_read() const { return events_.events_read; }
 

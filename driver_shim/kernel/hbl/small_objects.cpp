@@ -13,8 +13,7 @@ unsigned choose_fifo(Call& call, const Port& port, std::uint32_t hint) {
   }
   if (hint != 0) {
     if (port.fifos[hint - 1]) {
-      refuse(EBUSY, "usr_fifo_num_hint {} is taken on {}; 0 asks for any", hint,
-             port.name());
+      refuse(EBUSY, "usr_fifo_num_hint {} is taken on {}; 0 asks for any", hint, port.name());
     }
     return hint - 1;
   }
@@ -55,12 +54,11 @@ UserFifo::UserFifo(Call& call, Context& context, const hbl::CreateFifoRequest& r
            static_cast<unsigned>(request.mode));
   }
   index_ = context.machine().memory.allocate(sizeof(std::uint32_t));
-  index_handle_ =
-      context.mmaps().add({Mapping::Kind::kIndex, index_.file_offset}, index_.bytes.size(),
-                            "the index page of " + UserFifo::name());
+  index_handle_ = context.mmaps().add({Mapping::Kind::kIndex, index_.file_offset},
+                                      index_.bytes.size(), "the index page of " + UserFifo::name());
   registers_handle_ =
       context.mmaps().add(port_.register_page(regs::fifo_slot(hardware_)), regs::kUserPageBytes,
-                            "the register page of " + UserFifo::name());
+                          "the register page of " + UserFifo::name());
   port_.fifos[hardware_] = true;
   port_.doorbell_fifos[hardware_] = request.mode == hbl::FifoMode::kDoorbell;
   port_.registers().write(regs::kFifo,

@@ -42,12 +42,12 @@ void NextDriver::boot() {
   event_rings().start(board());
   for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
     board().link.port(port).write(formats::regs::kPortSetup,
-                                 {.open = board().is_open(port),
-                                  .external = 1,
-                                  .mac = port_mac(board().site.card, port),
-                                  .ipv4 = port_ipv4(board().site.card, port),
-                                  .requester_contexts = board().requester_contexts(port),
-                                  .qp_count = formats::regs::kQps});
+                                  {.open = board().is_open(port),
+                                   .external = 1,
+                                   .mac = port_mac(board().site.card, port),
+                                   .ipv4 = port_ipv4(board().site.card, port),
+                                   .requester_contexts = board().requester_contexts(port),
+                                   .qp_count = formats::regs::kQps});
   }
 }
 
@@ -77,7 +77,7 @@ void NextDriver::handle_events(unsigned port) {
 
 // An event may outlive its object, and is then dropped.
 void NextDriver::dispatch(unsigned port, formats::eqe::Type type, std::uint32_t subject,
-                      std::uint32_t data) {
+                          std::uint32_t data) {
   using Type = formats::eqe::Type;
   const auto post = [&](auto* object, AsyncEvent event) {
     if (object == nullptr) return;
@@ -115,17 +115,15 @@ Context::Context(NextDriver& device)
     : device_(device),
       user_(device.contexts.take(*this)),
       mmaps_(device.machine()),
-      doorbell_(
-          mmaps_.add({Mapping::Kind::kRegisters,
-                        system_address(device.board().site.card, regs::doorbell_page(user()))},
-                       formats::regs::kUserPageBytes, "the doorbell page")) {}
+      doorbell_(mmaps_.add({Mapping::Kind::kRegisters,
+                            system_address(device.board().site.card, regs::doorbell_page(user()))},
+                           formats::regs::kUserPageBytes, "the doorbell page")) {}
 
 Ring Context::make_ring(std::uint32_t entries, std::size_t entry_bytes, std::string what) {
   Ring ring{std::bit_ceil(entries)};
   const std::uint64_t bytes = ring.entries * entry_bytes;
   ring.memory = machine().memory.allocate(bytes);
-  ring.mmap =
-      mmaps_.add({Mapping::Kind::kMemory, ring.memory.file_offset}, bytes, std::move(what));
+  ring.mmap = mmaps_.add({Mapping::Kind::kMemory, ring.memory.file_offset}, bytes, std::move(what));
   return ring;
 }
 

@@ -63,9 +63,10 @@ class UverbsFile : public CommandFile<Request, NextDriver, std::unique_ptr<Conte
 
  private:
   void close(const std::function<void()>& done) override {
-    if (const auto context = take_context(); context && !machine().resources.object_leaks_ignored()) {
+    if (const auto context = take_context();
+        context && !machine().resources.object_leaks_ignored()) {
       machine().resources.report_leaks("objects", "never destroyed on " + device().name(),
-                                    context->objects().list());
+                                       context->objects().list());
     }
     done();
   }

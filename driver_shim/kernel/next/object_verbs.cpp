@@ -56,7 +56,7 @@ void create_ah(const Request& request) {
                             .port_num = given.attr.port_num};
   std::ranges::copy(given.attr.grh.dgid, address.dgid);
   request.call.in("port={}, dgid={}", address.port_num, to_string(std::to_array(address.dgid)));
-  const Destination destination = resolve_address(request.device, address);
+  const Destination destination = resolve_address(request.call, request.device, "the AH", address);
   request.driver_reply(abi::CreateAhReply{destination.mac, destination.ipv4});
   request.add(std::make_unique<Ah>(pd), [&](std::uint32_t handle) { request.reply(handle); });
 }
@@ -98,7 +98,7 @@ void create_cq(const Request& request) {
                            EventFile::Kind::kCompletion);
   }
   const EventTarget target{request.async_events(UVERBS_ATTR_CREATE_CQ_EVENT_FD),
-                          attributes.read<std::uint64_t>(UVERBS_ATTR_CREATE_CQ_USER_HANDLE)};
+                           attributes.read<std::uint64_t>(UVERBS_ATTR_CREATE_CQ_USER_HANDLE)};
   auto cq = std::make_unique<Cq>(request.context(), completions, target, channel);
   request.driver_reply(cq->describe());
   attributes.write(UVERBS_ATTR_CREATE_CQ_RESP_CQE, cq->capacity());
@@ -110,9 +110,11 @@ void create_cq(const Request& request) {
 
 void destroy_cq(const Request& request) {
   const std::uint64_t handle = request.attributes.handle(UVERBS_ATTR_DESTROY_CQ_HANDLE);
-  const std::uint32_t completion_events = unused<Cq>(request, handle, "QPs and SRQs").completion_events_read();
-  request.attributes.write(UVERBS_ATTR_DESTROY_CQ_RESP,
-                           ib_uverbs_destroy_cq_resp{completion_events, request.destroy<Cq>(handle)});
+  const std::uint32_t completion_events =
+      unused<Cq>(request, handle, "QPs and SRQs").completion_events_read();
+  request.attributes.write(
+      UVERBS_ATTR_DESTROY_CQ_RESP,
+      ib_uverbs_destroy_cq_resp{completion_events, request.destroy<Cq>(handle)});
 }
 
 }  // namespace hblsim::kernel::next::verbs

@@ -127,7 +127,7 @@ void QueuePair::write_setup() const {
   device_.registers().write(regs::kQpSetup, setup);
 }
 
-void QueuePair::modify(ib_uverbs_modify_qp given) {
+void QueuePair::modify(Call& call, ib_uverbs_modify_qp given) {
   // As the core does, so that a program may treat both ends of XRC like RC.
   const auto type = static_cast<regs::QpType>(fixed_.type);
   if (type == regs::QpType::kXrcSend) given.attr_mask &= ~kResponderAttributes;
@@ -153,7 +153,7 @@ void QueuePair::modify(ib_uverbs_modify_qp given) {
       refuse(EINVAL, "{}: ah_attr.port_num {} must be the QP's own port, {}", name(),
              given.dest.port_num, wanted.port_num);
     }
-    destination_ = resolve_address(device_, given.dest);
+    destination_ = resolve_address(call, device_, name(), given.dest);
   }
   if (from == QpState::kRts && to == QpState::kSqd) {
     notify_when_drained_ = has(mask_of({"EN_SQD_ASYNC_NOTIFY"})) && given.en_sqd_async_notify != 0;

@@ -9,8 +9,10 @@
 
 namespace hblsim::kernel::next {
 
-// Checks an address as the RDMA core does for RoCE, and finds the neighbour.
-Destination resolve_address(const NextDriver& device, const ib_uverbs_qp_dest& address);
+// Checks an address as the RDMA core does for RoCE, and finds the neighbour. `subject` is
+// the QP or AH, for messages.
+Destination resolve_address(Call& call, const NextDriver& device, const std::string& subject,
+                            const ib_uverbs_qp_dest& address);
 
 inline constexpr std::uint32_t kRequesterAttributes =
     mask_of({"RETRY_CNT", "RNR_RETRY", "MAX_QP_RD_ATOMIC"});
@@ -20,7 +22,8 @@ inline constexpr std::uint32_t kResponderAttributes =
 // The transitions of a type, besides those to RESET and ERR.
 std::vector<Transition> transitions_of(regs::QpType type);
 
-// A QP on the card. One that receives XRC may outlive the context that created it, and uses nothing of a context's.
+// A QP on the card. One that receives XRC may outlive the context that created it, and uses nothing
+// of a context's.
 class QueuePair : public std::enable_shared_from_this<QueuePair> {
  public:
   // What a type has no use for is null.
@@ -45,7 +48,7 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
   abi::CreateQpReply describe() const;
 
   // A refusal changes nothing.
-  void modify(ib_uverbs_modify_qp given);
+  void modify(Call& call, ib_uverbs_modify_qp given);
   ib_uverbs_query_qp_resp query() const;
 
   // Every handle gets every event.

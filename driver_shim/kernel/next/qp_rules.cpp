@@ -1,11 +1,13 @@
 // What the RDMA core and the InfiniBand specification ask of a QP's attributes.
 #include <bit>
 
+#include "driver_shim/kernel/base/wiring.h"
 #include "driver_shim/kernel/next/qp.h"
 
 namespace hblsim::kernel::next {
 
-Destination resolve_address(const NextDriver& device, const ib_uverbs_qp_dest& address) {
+Destination resolve_address(Call& call, const NextDriver& device, const std::string& subject,
+                            const ib_uverbs_qp_dest& address) {
   check_range("ah_attr.port_num", address.port_num, 1, formats::regs::kPorts);
   if (address.is_global == 0) {
     refuse(EINVAL, "RoCE needs ah_attr.is_global and the peer's GID; use GID index 0");
@@ -18,6 +20,10 @@ Destination resolve_address(const NextDriver& device, const ib_uverbs_qp_dest& a
   if (destination.ipv4 == 0) {
     refuse(EINVAL, "dgid {} must be an IPv4 address, as the source GID is", to_string(gid));
   }
+  const PortId own{device.board().site.card, address.port_num - 1U};
+  // A port sends to its own address without a cable.
+  if (destination.port != own)
+    check_route(call, device.machine().topology, subject, own, destination);
   return destination;
 }
 

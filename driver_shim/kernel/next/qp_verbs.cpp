@@ -119,7 +119,7 @@ void create_qp(const Request& request) {
   const Attributes& attributes = request.attributes;
   const QueuePair::Creation creation = decode_creation(request);
   const EventTarget target{request.async_events(UVERBS_ATTR_CREATE_QP_EVENT_FD),
-                          attributes.read<std::uint64_t>(UVERBS_ATTR_CREATE_QP_USER_HANDLE)};
+                           attributes.read<std::uint64_t>(UVERBS_ATTR_CREATE_QP_USER_HANDLE)};
   const auto pair = std::make_shared<QueuePair>(request.context(), creation);
   request.driver_reply(pair->describe());
   attributes.write(UVERBS_ATTR_CREATE_QP_RESP_CAP, pair->capacities());
@@ -156,7 +156,7 @@ void modify_qp(const Request& request) {
     request.call.in("dest_qp_num={}, dgid={}", given.dest_qp_num,
                     to_string(std::to_array(given.dest.dgid)));
   }
-  qp.pair().modify(given);
+  qp.pair().modify(request.call, given);
 }
 
 void query_qp(const Request& request) {

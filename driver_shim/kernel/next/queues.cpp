@@ -16,7 +16,7 @@ Cq::Cq(Context& context, std::uint32_t completions, const EventTarget& target,
                             "the ring of " + Cq::name());
   index_ = context.machine().memory.allocate(sizeof(std::uint32_t));
   index_mmap_ = context.mmaps().add({Mapping::Kind::kIndex, index_.file_offset},
-                                      index_.bytes.size(), "the index page of " + Cq::name());
+                                    index_.bytes.size(), "the index page of " + Cq::name());
   device_.registers().write(regs::kCqSetup, {number(), context.user(), ring_.memory.bus_address,
                                              ring_.entries, index_.bus_address});
 }

@@ -9,7 +9,7 @@ namespace hblsim::kernel {
 
 struct MmapHandle {
   std::uint64_t offset = 0;  // 0 for none
-  Cleanup remove;          // leaves existing mappings in place
+  Cleanup remove;            // leaves existing mappings in place
 };
 
 class MmapTable {

@@ -54,8 +54,8 @@ void answer_gid_query(const CoreRequest& request, const Board& board) {
   require_no_flags(request, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS);
   const unsigned port = check_port("port_num", ib_port);
   if (index >= gid_table_length(board, port)) {
-    refuse(EINVAL, "gid_index {} is outside the GID table of {} (0..{})", index, board.port_name(port),
-           gid_table_length(board, port) - 1);
+    refuse(EINVAL, "gid_index {} is outside the GID table of {} (0..{})", index,
+           board.port_name(port), gid_table_length(board, port) - 1);
   }
   const auto entry = gid_entry(board, port, static_cast<unsigned>(index));
   if (!entry) answer_with(ENODATA);

@@ -90,11 +90,11 @@ TEST(Failpoints, FindsTheVendorProvidersMappingBugs) {
   if (std::getenv("HBLSIM_VENDOR_RDMA_CORE") == nullptr) GTEST_SKIP() << "no vendor build";
   const Outcome outcome = run("hblsim failpoints --provider $HBLSIM_VENDOR_RDMA_CORE -- lifecycle");
   EXPECT_EQ(outcome.status, 125);
-  for (const char* finding : {"the address is MAP_FAILED",                         // P3
+  for (const char* finding : {"the address is MAP_FAILED",                               // P3
                               "never unmapped; the ring of hbl_0 port 1 CQ 2",           // P3
                               "never unmapped; the register page of hbl_0 port 1 CQ 3",  // P4
-                              "CQ 2 is already unmapped",                          // P6
-                              "was already unmapped",                              // P6
+                              "CQ 2 is already unmapped",                                // P6
+                              "was already unmapped",                                    // P6
                               "WQ of hbl_0 port 1 QP 1"}) {                              // P7
     EXPECT_THAT(outcome.out, HasSubstr(finding));
   }

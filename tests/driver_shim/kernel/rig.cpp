@@ -137,7 +137,7 @@ Rig::Rig(const ChipFacts& chip, const kernel::Params& chosen)
       process(std::make_shared<FakeProcess>(kernel)) {
   for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
   probes.add(kernel.checker());
-  kernel.boot();
+  kernel.boot(cluster.topology());
 }
 
 }  // namespace hblsim::test

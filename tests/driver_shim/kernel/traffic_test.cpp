@@ -373,7 +373,8 @@ TEST_P(Checker, SeesAWqeChangedAfterItsDoorbell) {
   simulate(100us);
   EXPECT_THAT(
       rig->take_log(),
-      AllOf(HasSubstr("hbl_0 hbl_0 port 1 QP 1 (qp_num 0): send WQE 0 was changed after its doorbell"),
+      AllOf(HasSubstr(
+                "hbl_0 hbl_0 port 1 QP 1 (qp_num 0): send WQE 0 was changed after its doorbell"),
             HasSubstr("by tester at line 12")));
 }
 
@@ -409,7 +410,8 @@ TEST_P(Checker, SeesACqIndexPastTheProducer) {
   a->consume(1);
   EXPECT_EQ(rig->log.warnings(), 0);
   a->consume(2);
-  EXPECT_THAT(rig->take_log(), HasSubstr("hbl_0 port 1 CQ 2: consumer index 2 is past the producer's 1"));
+  EXPECT_THAT(rig->take_log(),
+              HasSubstr("hbl_0 port 1 CQ 2: consumer index 2 is past the producer's 1"));
 }
 
 TEST_P(Checker, SeesMemoryUnmappedOrFreedUnderWork) {
@@ -424,7 +426,8 @@ TEST_P(Checker, SeesMemoryUnmappedOrFreedUnderWork) {
   a->memory(3, {{0, 8, a->buffer_address}});
   EXPECT_THAT(
       rig->take_log(),
-      HasSubstr("memory_unmap at line 30: the memory is unmapped under WQE 1 of hbl_0 port 1 QP 1"));
+      HasSubstr(
+          "memory_unmap at line 30: the memory is unmapped under WQE 1 of hbl_0 port 1 QP 1"));
 }
 
 TEST_P(Checker, ListsLeaksButNotThoseOfAKilledProcess) {
@@ -439,10 +442,11 @@ TEST_P(Checker, ListsLeaksButNotThoseOfAKilledProcess) {
   rig->process->end(false);
   EXPECT_THAT(
       rig->take_log(),
-      AllOf(HasSubstr("leaked mappings: 1 never unmapped; the register page of hbl_0 port 1 FIFO 1, made "
-                      "at line 7"),
-            HasSubstr(
-                "leaked objects: 3 never destroyed on hbl_0; the PD, made at line 7; hbl_0 port 1 CQ 2"),
+      AllOf(HasSubstr(
+                "leaked mappings: 1 never unmapped; the register page of hbl_0 port 1 FIFO 1, made "
+                "at line 7"),
+            HasSubstr("leaked objects: 3 never destroyed on hbl_0; the PD, made at line 7; hbl_0 "
+                      "port 1 CQ 2"),
             HasSubstr("leaked memory: 1 never unmapped or freed on accel0")));
 }
 
@@ -458,8 +462,9 @@ TEST_P(Checker, SeesBadUnmaps) {
               HasSubstr("stays, but the index page of hbl_0 port 1 CQ 2 is already unmapped"));
   process.line = 2;
   process.munmap(a->cq_index, 4096);
-  EXPECT_THAT(rig->take_log(),
-              HasSubstr("at line 2: the index page of hbl_0 port 1 CQ 2 was already unmapped at line 1"));
+  EXPECT_THAT(
+      rig->take_log(),
+      HasSubstr("at line 2: the index page of hbl_0 port 1 CQ 2 was already unmapped at line 1"));
   process.munmap(a->cq_ring, 4096);
   EXPECT_THAT(rig->take_log(), HasSubstr("but the ring of hbl_0 port 1 CQ 2 is 8192 bytes"));
 }

@@ -1,0 +1,70 @@
+#include "driver_shim/kernel/hbl/peers.h"
+
+#include "driver_shim/kernel/base/wiring.h"
+#include "driver_shim/kernel/hbl/driver.h"
+
+namespace hblsim::kernel {
+namespace {
+
+PortId port_of(const Context& context, const Qp& qp) {
+  return {context.device().board().site.card, qp.port_number() - 1};
+}
+
+const Context* context_on(const Machine& machine, unsigned card) {
+  return dynamic_cast<const GaudiDriver&>(*machine.drivers.at(card)).context();
+}
+
+const HardwareQp* find_qp(const Machine& machine, PortId where, std::uint32_t number) {
+  const Context* context = context_on(machine, where.card);
+  const Port* port = context != nullptr ? context->find_port(where.port + 1) : nullptr;
+  return port != nullptr && port->qps().contains(number) ? port->qps().at(number).get() : nullptr;
+}
+
+// An internal port has no address, and sends to whatever its cable leads to. Returns that port, if
+// it lacks the QP's peer.
+std::optional<PortId> far_end_without_peer(const Context& context, const Qp& qp) {
+  const std::optional<PortId> far = cabled_to(context.machine().topology, port_of(context, qp));
+  const bool lacks = far && !qp.destination().port &&
+                     find_qp(context.machine(), *far, qp.destination_qpn()) == nullptr;
+  return lacks ? far : std::nullopt;
+}
+
+std::string lacks_peer(PortId far, const Qp& qp) {
+  return fmt::format("its cable leads to {}, which has no QP {}", to_string(far),
+                     qp.destination_qpn());
+}
+
+}  // namespace
+
+// The peer may simply not have reached INIT yet, so a missing one is not enough for a note.
+void check_connection(Call& call, const Context& context, const Qp& qp) {
+  const Machine& machine = context.machine();
+  check_route(call, machine.topology, qp.name(), port_of(context, qp), qp.destination());
+  const std::optional<PortId> far = far_end_without_peer(context, qp);
+  if (!far) return;
+  // With hbldv, a program may connect all its ports before it knows which have a peer.
+  if (!context.is_direct() && context_on(machine, far->card) == nullptr) {
+    return note_unreachable(call, qp.name(),
+                            lacks_peer(*far, qp) + ", as no program has that card open");
+  }
+  for (const Site& site : machine.topology.sites) {
+    for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+      const HardwareQp* found = find_qp(machine, {site.card, port}, qp.destination_qpn());
+      const Qp* other = found != nullptr ? found->owner() : nullptr;
+      if (other == nullptr || other == &qp || other->state() != QpState::kInit) continue;
+      return note_unreachable(call, qp.name(),
+                              fmt::format("{}, though {} has one", lacks_peer(*far, qp),
+                                          to_string(PortId{site.card, port})));
+    }
+  }
+}
+
+void check_first_send(const Origin& doorbell, const Context& context, const Qp& qp) {
+  if (const std::optional<PortId> far = far_end_without_peer(context, qp)) {
+    context.machine().log.note(kUnreachable,
+                               fmt::format("{}: {}", doorbell.describe(),
+                                           explain_unreachable(qp.name(), lacks_peer(*far, qp))));
+  }
+}
+
+}  // namespace hblsim::kernel
