@@ -47,7 +47,8 @@ struct Kernel::Parts {
   }
 
   std::unique_ptr<RdmaDriver> make_driver(Slot& slot) {
-    if (machine.chip.chip == Chip::kNext) return std::make_unique<next::NextDriver>(slot.board, sysfs);
+    if (machine.chip.chip == Chip::kNext)
+      return std::make_unique<next::NextDriver>(slot.board, sysfs);
     auto driver = std::make_unique<GaudiDriver>(slot.board, slot.compute, sysfs);
     checker->add_card(*driver);
     return driver;
@@ -99,9 +100,9 @@ void Kernel::boot(const Topology& topology) {
   simulate(Time{0});  // sockets work only once elaboration has ended
   try {
     for (Slot& slot : parts_->slots) {
- slot.compute.boot();
- slot.rdma->boot();
-}
+      slot.compute.boot();
+      slot.rdma->boot();
+    }
   } catch (const Refusal& refusal) {
     throw std::runtime_error("cannot load the drivers: " + refusal.reason);
   }
@@ -133,9 +134,11 @@ int Kernel::open(Process& caller, std::string_view path, int flags, std::shared_
 
 int Kernel::memory_fd() const { return parts_->machine.memory.fd(); }
 
-void Kernel::begin_dma_batch(Time until) { parts_->machine.memory.pinned_dma().begin_batch(until); }
+void Kernel::begin_dma_batch(Time until) {
+  parts_->machine.memory.pinned().dma().begin_batch(until);
+}
 
-void Kernel::end_dma_batch() { parts_->machine.memory.pinned_dma().end_batch(); }
+void Kernel::end_dma_batch() { parts_->machine.memory.pinned().dma().end_batch(); }
 
 void Kernel::store(std::uint64_t address, std::span<const std::uint8_t> from, Time at) {
   if (CardLink* link = parts_->link_at(address))
@@ -145,6 +148,16 @@ void Kernel::store(std::uint64_t address, std::span<const std::uint8_t> from, Ti
 void Kernel::load(std::uint64_t address, std::span<std::uint8_t> into) {
   std::ranges::fill(into, 0);
   if (CardLink* link = parts_->link_at(address)) link->load(on_card(address), into);
+}
+
+void Kernel::before_remap(Process& caller, const Remap& remap) {
+  parts_->machine.memory.pinned().before_remap(caller, remap);
+}
+
+void Kernel::after_remap(Process& caller, const Remap& remap) {
+  Machine& machine = parts_->machine;
+  machine.memory.pinned().after_remap(caller, remap,
+                                      machine.resources.origin(caller, caller.call_stack()));
 }
 
 void Kernel::mapped(Process& caller, std::uint64_t address) {
@@ -160,7 +173,8 @@ void Kernel::inspect_store(Process& caller, const CallStack& stack, std::uint64_
                            std::span<const std::uint8_t> from) {
   if (!parts_->checker || parts_->link_at(address) == nullptr) return;
   parts_->checker->store(parts_->machine.resources.origin(caller, stack),
-                        static_cast<unsigned>(address >> kCardAddressBits), on_card(address), from);
+                         static_cast<unsigned>(address >> kCardAddressBits), on_card(address),
+                         from);
 }
 
 void Kernel::ended(Process& process, bool by_signal) {

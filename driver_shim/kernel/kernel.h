@@ -51,6 +51,8 @@ class Kernel : public System {
   void load(std::uint64_t address, std::span<std::uint8_t> into) override;
   void begin_dma_batch(Time until) override;
   void end_dma_batch() override;
+  void before_remap(Process& caller, const Remap& remap) override;
+  void after_remap(Process& caller, const Remap& remap) override;
   void mapped(Process& caller, std::uint64_t address) override;
   void unmapped(Process& caller, std::uint64_t address, std::uint64_t bytes,
                 bool was_mapped) override;

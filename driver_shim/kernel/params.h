@@ -17,6 +17,7 @@ struct Params {
   std::uint64_t host_page_bytes = 4096;
   std::uint64_t memory_limit_bytes = std::uint64_t{16} << 30;
   std::uint64_t pin_limit_bytes = std::uint64_t{64} << 30;
+  bool enforce_memlock = false;
   std::uint64_t device_wq_pool_bytes = std::uint64_t{384} << 20;
   std::uint32_t netdev_mtu_bytes = 8192;
   std::uint32_t netdev_down_mask = 0;

@@ -11,12 +11,17 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "sim/config/chip.h"
 #include "sim/core/time.h"
 
 namespace hblsim::kernel {
 
 class File;
+
+// The page size of the machine that hblsim runs on, whatever the drivers assume.
+inline constexpr std::uint64_t kRealPageBytes = 4096;
 
 // Addresses in a program's code, innermost first. The unused ones are zero.
 using CallStack = std::array<std::uint64_t, 16>;
@@ -25,6 +30,21 @@ using CallStack = std::array<std::uint64_t, 16>;
 struct Inode {
   std::pair<std::uint64_t, std::uint64_t> identity;  // device and inode number
   std::shared_ptr<void> hold;
+};
+
+// What a system call does to a range of whole pages in a program's address space.
+struct Remap {
+  enum class Kind : std::uint8_t {
+    kUnmap,    // munmap, shmdt, or a smaller brk or mremap
+    kReplace,  // a fixed mmap, mremap or shmat
+    kDiscard,  // MADV_DONTNEED: private pages are dropped
+    kRemove,   // MADV_REMOVE: shared ones are
+    kMove,     // mremap
+    kProtect,  // an mprotect that forbids reading or writing
+  };
+  Kind kind;
+  AddressRange range;
+  std::uint64_t destination = 0;  // of a move
 };
 
 // A program's address space and descriptors. The kernel keeps it for as long as its pages are
@@ -46,6 +66,22 @@ class Process : public std::enable_shared_from_this<Process> {
   // Whether the range's pages can be reached by no other address, in this process or another.
   virtual bool is_private(std::uint64_t /*address*/, std::uint64_t /*bytes*/) { return false; }
 
+  // For keeping pinned pages.
+  // While any pin counts on a page, System is told of each Remap of it.
+  virtual void count_pins(AddressRange /*pages*/, int /*change*/) {}
+  // These ignore the protection of private pages.
+  virtual bool force_read(std::uint64_t /*address*/, std::span<std::uint8_t> /*into*/) {
+    return false;
+  }
+  virtual bool force_write(std::uint64_t /*address*/, std::span<const std::uint8_t> /*from*/) {
+    return false;
+  }
+  // The part in the range of each shared mapping.
+  virtual std::vector<AddressRange> shared_mappings(AddressRange /*range*/) { return {}; }
+  // Maps pages of one shared mapping a second time, out of the program's way. Returns the address.
+  virtual std::optional<std::uint64_t> map_alias(AddressRange /*pages*/) { return std::nullopt; }
+  virtual void unmap_alias(AddressRange /*alias*/) {}
+
   // These may be called only during one of this process's system calls.
   // The fake file behind a descriptor; null if it is closed or real.
   virtual std::shared_ptr<File> file(int fd) = 0;
@@ -53,6 +89,10 @@ class Process : public std::enable_shared_from_this<Process> {
   virtual std::optional<Inode> inode(int /*fd*/) { return std::nullopt; }
   // Gives the process a new close-on-exec descriptor. Returns it, or a negated errno.
   virtual int install(std::shared_ptr<File> file) = 0;
+  // RLIMIT_MEMLOCK, if it is less than `bytes` and the process lacks CAP_IPC_LOCK.
+  virtual std::optional<std::uint64_t> memlock_limit_below(std::uint64_t /*bytes*/) {
+    return std::nullopt;
+  }
   // Where the program made the call, such as "main (app.c:12)"; empty if that is not known.
   virtual std::string call_site() { return {}; }
   // The same, unnamed, for a warning that may never come. It should cost little.
@@ -122,6 +162,11 @@ class System {
   // writes to it may then be held back until the end, which is `until` or sooner.
   virtual void begin_dma_batch(Time /*until*/) {}
   virtual void end_dma_batch() {}
+
+  // The caller is about to make such a call, and has made it with success. No card runs between the
+  // two. A move has only the second.
+  virtual void before_remap(Process& /*caller*/, const Remap& /*remap*/) {}
+  virtual void after_remap(Process& /*caller*/, const Remap& /*remap*/) {}
 
   // Set by the host, to wake parked threads. Each is called after the change.
   std::function<void(std::uint64_t offset, std::uint64_t bytes)> on_memory_written;  // in memory_fd

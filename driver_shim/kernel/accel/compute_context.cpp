@@ -133,23 +133,16 @@ std::uint64_t ComputeContext::map_host(Call& call, AddressRange memory, std::uin
   made.addresses =
       space_.reserve_host({pages.bytes, memory.base % huge_page == 0 ? huge_page : page, hint});
   require_hint_honoured(made.addresses, hint, flags);
-  made.pin =
-      machine.memory.pin(call.caller(), pages, [this, origin = made.origin](std::uint64_t pointer) {
-        if (!origin.is_running()) return;
-        board_.machine.log.warn("freed in flight", [&] {
-          return fmt::format(
-              "accel{}: the NIC is using {:#x}, which the program has "
-              "since freed or unmapped; mapped for the device by {}",
-              board_.site.card, pointer, origin.describe());
-        });
-      });
+  const std::uint64_t address = made.addresses.range.base + offset;
+  made.pin = machine.memory.pinned().pin(
+      call, made.origin, pages,
+      fmt::format("accel{}'s mapping at {:#x}", board_.site.card, address));
   const bool huge = (pages.base | pages.bytes | made.addresses.range.base) % huge_page == 0 &&
                     call.caller().on_huge_pages(pages.base, pages.bytes);
   made.entries.push_back(space_.map(made.addresses.range, made.pin.bus_address,
                                     huge ? PageTables::Size::kHuge : PageTables::Size::kSmall));
 
   pinned_bytes_ += pages.bytes;
-  const std::uint64_t address = made.addresses.range.base + offset;
   mappings_.emplace(address, std::move(made));
   return address;
 }

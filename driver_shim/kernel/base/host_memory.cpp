@@ -13,18 +13,17 @@
 namespace hblsim::kernel {
 namespace {
 
-// Both lie below every chip's HBM and SRAM.
+// It lies below every chip's HBM and SRAM.
 constexpr AddressRange kArena{std::uint64_t{1} << 40, std::uint64_t{1} << 38};
-constexpr AddressRange kPins{std::uint64_t{1} << 44, std::uint64_t{1} << 56};
 
 }  // namespace
 
-HostMemory::HostMemory(const Params& params, System& system)
+HostMemory::HostMemory(const Params& params, Log& log, System& system)
     : params_(params),
       system_(system),
       fd_(memfd_create("hblsim-driver-memory", MFD_CLOEXEC)),
       unused_({0, kArena.bytes}),
-      next_pin_(kPins.base) {
+      pinned_(params, log, system) {
   void* arena = MAP_FAILED;
   if (fd_ >= 0 && ftruncate(fd_, kArena.bytes) == 0) {
     arena = mmap(nullptr, kArena.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd_, 0);
@@ -77,20 +76,6 @@ void HostMemory::zero(AddressRange range) const {
   }
 }
 
-Pin HostMemory::pin(Process& owner, AddressRange pages,
-                    std::function<void(std::uint64_t)> on_gone) {
-  // Aligned, and with a gap, so that no DMA runs from one pin into the next.
-  constexpr std::uint64_t kSpacing = 2 << 20;
-  const std::uint64_t span = round_up(pages.bytes, kSpacing) + kSpacing;
-  if (!kPins.contains(next_pin_ + span)) refuse(ENOMEM, "the run has used up its bus addresses");
-  const std::uint64_t bus_address = std::exchange(next_pin_, next_pin_ + span);
-  pins_.emplace(bus_address, PinnedPages{owner.shared_from_this(), pages, std::move(on_gone)});
-  return {bus_address, Cleanup([this, bus_address] {
-            pinned_dma_.forget_pins();
-            pins_.erase(bus_address);
-          })};
-}
-
 bool HostMemory::transfer(bool write, std::uint64_t bus_address, std::span<std::uint8_t> data) {
   if (kArena.contains(bus_address) && data.size() <= kArena.end() - bus_address) {
     const std::uint64_t offset = bus_address - kArena.base;
@@ -102,21 +87,7 @@ bool HostMemory::transfer(bool write, std::uint64_t bus_address, std::span<std::
     if (system_.on_memory_written) system_.on_memory_written(offset, data.size());
     return true;
   }
-
-  auto found = pins_.upper_bound(bus_address);
-  if (found == pins_.begin()) return false;
-  --found;
-  const std::uint64_t offset = bus_address - found->first;
-  PinnedPages& pin = found->second;
-  if (offset + data.size() > pin.pages.bytes) return false;
-
-  const std::uint64_t address = pin.pages.base + offset;
-  if (!write) {
-    pinned_dma_.read(pin, address, data);
-  } else if (pinned_dma_.write(pin, address, data) && system_.on_pinned_memory_written) {
-    system_.on_pinned_memory_written(*pin.owner);
-  }
-  return true;
+  return pinned_.transfer(write, bus_address, data);
 }
 
 }  // namespace hblsim::kernel

@@ -1,12 +1,10 @@
 // Host memory as the cards see it, by bus address: what the drivers allocate, and what they pin.
 #pragma once
 
-#include <map>
-#include <memory>
 #include <span>
 
 #include "driver_shim/kernel/base/cleanup.h"
-#include "driver_shim/kernel/base/pinned_dma.h"
+#include "driver_shim/kernel/base/pinned_memory.h"
 #include "driver_shim/kernel/base/range_allocator.h"
 #include "driver_shim/kernel/params.h"
 #include "driver_shim/kernel/syscalls.h"
@@ -21,16 +19,10 @@ struct Pages {
   Cleanup free;
 };
 
-// A range of a program's pages, side by side on the bus.
-struct Pin {
-  std::uint64_t bus_address = 0;
-  Cleanup unpin;
-};
-
 class HostMemory {
  public:
   // Changes are announced through `system`'s callbacks.
-  HostMemory(const Params& params, System& system);
+  HostMemory(const Params& params, Log& log, System& system);
   ~HostMemory();
   HostMemory(const HostMemory&) = delete;
   HostMemory& operator=(const HostMemory&) = delete;
@@ -39,12 +31,10 @@ class HostMemory {
 
   // Rounds up to whole pages, one at least. Refuses with ENOMEM.
   Pages allocate(std::uint64_t bytes);
-  // `on_gone` is told the address of any DMA that finds the program no longer has it.
-  Pin pin(Process& owner, AddressRange pages, std::function<void(std::uint64_t)> on_gone);
 
   // A card's DMA. False if nothing is there.
   bool transfer(bool write, std::uint64_t bus_address, std::span<std::uint8_t> data);
-  PinnedDma& pinned_dma() { return pinned_dma_; }
+  PinnedMemory& pinned() { return pinned_; }
 
  private:
   void zero(AddressRange range) const;
@@ -57,9 +47,7 @@ class HostMemory {
   RangeAllocator unused_;
   RangeAllocator freed_{{}};
   std::uint64_t allocated_bytes_ = 0;
-  std::map<std::uint64_t, PinnedPages> pins_;
-  PinnedDma pinned_dma_;
-  std::uint64_t next_pin_;  // never reused, so that a stale DMA finds nothing
+  PinnedMemory pinned_;
 };
 
 }  // namespace hblsim::kernel

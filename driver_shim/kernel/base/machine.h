@@ -38,7 +38,7 @@ struct Machine {
   const Params& params;
   Log& log;
   System& system;
-  HostMemory memory{params, system};
+  HostMemory memory{params, log, system};
   Topology topology{};
   std::vector<const RdmaDriver*> drivers{};  // by card
   WaitClock drain_waits{};

@@ -16,9 +16,7 @@ constexpr std::uint64_t kMostHeldBytes = 256 << 10;
 bool overlap(AddressRange a, AddressRange b) { return a.base < b.end() && b.base < a.end(); }
 
 bool write_through(PinnedPages& pin, std::uint64_t address, std::span<const std::uint8_t> from) {
-  const bool written = pin.owner->write(address, from);
-  if (!written) pin.on_gone(address);
-  return written;
+  return pin.owner->write(address, from) || pin.retry_write(address, from);
 }
 
 }  // namespace
@@ -47,8 +45,7 @@ void PinnedDma::read(PinnedPages& pin, std::uint64_t address, std::span<std::uin
   if (streams != nullptr && streams->read_ahead(pin, wanted, *until_)) {
     std::memcpy(into.data(), &streams->ahead_bytes[address - streams->ahead.base], into.size());
   } else if (!pin.owner->read(address, into)) {
-    std::ranges::fill(into, 0);
-    pin.on_gone(address);
+    pin.retry_read(address, into);
   }
 }
 
@@ -81,7 +78,7 @@ bool PinnedDma::Streams::read_ahead(PinnedPages& pin, AddressRange wanted, Time 
 bool PinnedDma::write(PinnedPages& pin, std::uint64_t address, std::span<const std::uint8_t> from) {
   Streams* const streams = streams_for(pin, {address, from.size()}, true);
   if (streams == nullptr) return write_through(pin, address, from);
-  // A stream's first write is not held, so that a buffer that is already gone is named on time.
+  // A stream's first write is not held, so that a warning about it comes on time.
   if (streams->held_for != &pin || address != streams->held.end()) {
     streams->flush();
     if (!write_through(pin, address, from)) return false;

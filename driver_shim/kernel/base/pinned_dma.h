@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,27 +12,31 @@
 
 namespace hblsim::kernel {
 
+// Pinned pages that the program has mapped.
 struct PinnedPages {
+  virtual ~PinnedPages() = default;
+
+  // A plain access has failed, as after an mprotect.
+  virtual void retry_read(std::uint64_t address, std::span<std::uint8_t> into) = 0;
+  virtual bool retry_write(std::uint64_t address, std::span<const std::uint8_t> from) = 0;
+
   std::shared_ptr<Process> owner;
-  AddressRange pages;
-  std::function<void(std::uint64_t address)> on_gone;
+  AddressRange pages{};
   std::optional<bool> is_private;  // asked at the first large access
 };
 
-// Reaching into another process costs a system call, which is more than copying a packet does. So
+// Accessing another process costs a system call, which is more than copying a packet does. So
 // within a batch, streams are read ahead and written late, which the cards cannot tell.
 class PinnedDma {
  public:
-  // Pages that the program has let go of read as zeros. A board would still have them, seen by
-  // nobody.
   void read(PinnedPages& pin, std::uint64_t address, std::span<std::uint8_t> into);
-  // False if the pages are known to be gone.
+  // False if the write is known to be lost.
   bool write(PinnedPages& pin, std::uint64_t address, std::span<const std::uint8_t> from);
 
   // Between these two, nothing else may touch the programs' memory.
   void begin_batch(Time until) { until_ = until; }
   void end_batch();
-  // Call it before a pin is destroyed.
+  // Call it before any PinnedPages is changed or destroyed.
   void forget_pins();
 
  private:

@@ -32,12 +32,13 @@ struct ProcessRecord {
 
 namespace {
 
-constexpr std::uint64_t kPageBytes = 4096;  // the real host's
 constexpr std::size_t kMaxRecorded = 1 << 14;
 
 }  // namespace
 
-std::string Origin::describe() const { return record->process->name() + record->at(stack); }
+std::string Origin::describe() const { return record->process->name() + place(); }
+
+std::string Origin::place() const { return record->at(stack); }
 
 bool Origin::is_running() const { return !record->ended; }
 
@@ -52,9 +53,9 @@ Origin ResourceTracker::origin(Process& process, const CallStack& stack) {
 }
 
 void ResourceTracker::begin_mmap(Process& process, std::shared_ptr<const Mappable> mappable,
-                     std::uint64_t bytes) {
-  record_of(process)->pending = {std::move(mappable), round_up(bytes, kPageBytes),
-                                  process.call_stack()};
+                                 std::uint64_t bytes) {
+  record_of(process)->pending = {std::move(mappable), round_up(bytes, kRealPageBytes),
+                                 process.call_stack()};
 }
 
 void ResourceTracker::mapped(Process& process, std::uint64_t address) {
@@ -65,7 +66,7 @@ void ResourceTracker::mapped(Process& process, std::uint64_t address) {
 }
 
 void ResourceTracker::unmapped(Process& process, std::uint64_t address, std::uint64_t bytes,
-                      bool was_mapped) {
+                               bool was_mapped) {
   ProcessRecord& record = *record_of(process);
 
   const auto warn = [&](std::string_view kind, const std::string& mistake) {
@@ -75,13 +76,14 @@ void ResourceTracker::unmapped(Process& process, std::uint64_t address, std::uin
   if (address == reinterpret_cast<std::uintptr_t>(MAP_FAILED)) {
     return warn("munmap of MAP_FAILED", "the address is MAP_FAILED, from an mmap that failed");
   }
-  if (const auto again = record.unmapped.find(address); again != record.unmapped.end() && !was_mapped) {
+  if (const auto again = record.unmapped.find(address);
+      again != record.unmapped.end() && !was_mapped) {
     return warn("munmap twice",
                 fmt::format("{} was already unmapped{}", again->second.mappable->what,
                             record.at(again->second.stack)));
   }
 
-  const std::uint64_t end = address + round_up(bytes, kPageBytes);
+  const std::uint64_t end = address + round_up(bytes, kRealPageBytes);
   auto region = record.regions.upper_bound(address);
   if (region != record.regions.begin()) --region;
   while (region != record.regions.end() && region->first < end) {
@@ -134,15 +136,16 @@ void ResourceTracker::ended(Process& process, bool by_signal) {
   record.unmapped.clear();
 }
 
-void ResourceTracker::report_leaks(std::string_view kind, std::string_view mistake, std::vector<Leak> leaks) {
+void ResourceTracker::report_leaks(std::string_view kind, std::string_view mistake,
+                                   std::vector<Leak> leaks) {
   std::erase_if(leaks, [](const Leak& leak) { return leak.origin.record->killed; });
   if (leaks.empty()) return;
 
   constexpr std::size_t kListed = 3;
-  std::string message = fmt::format(
-      "{}: leaked {}: {} {}", leaks[0].origin.record->process->name(), kind, leaks.size(), mistake);
+  std::string message = fmt::format("{}: leaked {}: {} {}", leaks[0].origin.record->process->name(),
+                                    kind, leaks.size(), mistake);
   for (std::size_t i = 0; i < std::min(leaks.size(), kListed); ++i) {
-    const std::string site = i == 0 ? leaks[i].origin.record->at(leaks[i].origin.stack) : "";
+    const std::string site = i == 0 ? leaks[i].origin.place() : "";
     message += fmt::format("; {}{}{}", leaks[i].what, site.empty() ? "" : ", made", site);
   }
   if (leaks.size() > kListed) message += fmt::format("; and {} more", leaks.size() - kListed);

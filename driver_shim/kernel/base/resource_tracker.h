@@ -17,6 +17,8 @@ struct ProcessRecord;
 struct Origin {
   // Such as "rank 0 at main (app.c:12)".
   std::string describe() const;
+  // Such as " at main (app.c:12)"; empty if that is not known.
+  std::string place() const;
   bool is_running() const;
 
   std::shared_ptr<const ProcessRecord> record;

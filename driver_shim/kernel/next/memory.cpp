@@ -32,9 +32,8 @@ std::uint64_t checked_rights(const NextDriver& device, std::uint32_t flags) {
 }
 
 bool is_readable(Process& process, AddressRange range) {
-  constexpr std::uint64_t kPageBytes = 4096;  // the real host's
   std::array<std::uint8_t, 1> probe{};
-  for (std::uint64_t at = range.base; at < range.end(); at = round_up(at + 1, kPageBytes)) {
+  for (std::uint64_t at = range.base; at < range.end(); at = round_up(at + 1, kRealPageBytes)) {
     if (!process.read(at, probe)) return false;
   }
   return true;
@@ -102,19 +101,10 @@ Mr::Mr(Call& call, NextDriver& device, Pd& pd, AddressRange range, std::uint64_t
     refuse(EFAULT, "the {} bytes from {:#x} must all be mapped for {}", range.bytes, range.base,
            writes ? "writing" : "reading");
   }
-  pin_ = machine.memory.pin(call.caller(), pages, [this, origin = call.origin()](std::uint64_t at) {
-    if (!origin.is_running()) return;
-    device_.machine().log.warn("freed in flight", [&] {
-      return fmt::format(
-          "{}: the NIC is using {:#x}, which the program has since freed or unmapped; "
-          "{} was registered by {}",
-          device_.name(), at, name(), origin.describe());
-    });
-  });
-  window_ = pd.map(pin_.bus_address, pages.bytes);
-
   entry_ = device.keys.take(*this);
   key_ = entry_.value << 8 | (device.keys.cycles() & 0xFF);
+  pin_ = machine.memory.pinned().pin(call, call.origin(), pages, device.name() + ' ' + Mr::name());
+  window_ = pd.map(pin_.bus_address, pages.bytes);
   device.registers().write(
       regs::kKeySetup, {key_, 1, pd.asid(), rights, iova, range.bytes, window_.address + offset});
 }

@@ -48,19 +48,35 @@ class CountingProcess : public kernel::Process {
   Bytes& memory_;
 };
 
-struct PinnedDmaTest : testing::Test {
-  kernel::PinnedPages pin(const std::shared_ptr<CountingProcess>& owner) {
-    return {owner, {0, kMemoryBytes}, [this](std::uint64_t address) { gone.push_back(address); }};
+// It records the accesses that failed.
+struct Pin : kernel::PinnedPages {
+  Pin(std::shared_ptr<kernel::Process> process, std::vector<std::uint64_t>& list) : failed(&list) {
+    owner = std::move(process);
+    pages = {0, kMemoryBytes};
+  }
+  void retry_read(std::uint64_t address, std::span<std::uint8_t> into) override {
+    std::ranges::fill(into, 0);
+    failed->push_back(address);
+  }
+  bool retry_write(std::uint64_t address, std::span<const std::uint8_t>) override {
+    failed->push_back(address);
+    return false;
   }
 
+  std::vector<std::uint64_t>* failed;
+};
+
+struct PinnedDmaTest : testing::Test {
+  Pin pin(const std::shared_ptr<CountingProcess>& owner) { return {owner, gone}; }
+
   // Streams that start anywhere, overlap and cross, through any of `pins`.
-  void expect_plain_memory(std::vector<kernel::PinnedPages> pins) {
+  void expect_plain_memory(std::vector<Pin> pins) {
     std::mt19937 random(1);
     Bytes expected = memory;
     std::array<std::uint64_t, 2> next{};
     for (int batch = 0; batch < 100; ++batch) {
       dma.begin_batch(kNever);
-      kernel::PinnedPages* through = pins.data();
+      Pin* through = pins.data();
       for (int access = 0; access < 60; ++access) {
         const bool write = random() % 2 == 0;
         Bytes data(random() % 8 == 0 ? 16 : 2048, static_cast<std::uint8_t>(random()));
@@ -102,7 +118,7 @@ TEST_F(PinnedDmaTest, PagesThatProcessesShareActAsPlainMemory) {
 }
 
 TEST_F(PinnedDmaTest, AStreamTakesFarFewerCallsThanPackets) {
-  kernel::PinnedPages pages = pin(process);
+  Pin pages = pin(process);
   Bytes packet(kPacketBytes);
   for (const bool write : {false, true}) {
     process->calls = 0;
@@ -117,7 +133,7 @@ TEST_F(PinnedDmaTest, AStreamTakesFarFewerCallsThanPackets) {
 
 TEST_F(PinnedDmaTest, AHoleLosesOnlyItsOwnPacketAndIsNamed) {
   process->hole = {5 * kPacketBytes, kPacketBytes};
-  kernel::PinnedPages pages = pin(process);
+  Pin pages = pin(process);
   Bytes packet(kPacketBytes, 7);
   dma.begin_batch(kNever);
   for (std::uint64_t n = 0; n < 8; ++n) dma.write(pages, n * kPacketBytes, packet);
@@ -131,7 +147,7 @@ TEST_F(PinnedDmaTest, AHoleLosesOnlyItsOwnPacketAndIsNamed) {
 
 TEST_F(PinnedDmaTest, ABufferThatIsGoneIsNamedAtOnce) {
   process->hole = {0, kMemoryBytes};
-  kernel::PinnedPages pages = pin(process);
+  Pin pages = pin(process);
   dma.begin_batch(kNever);
   for (std::uint64_t n = 0; n < 3; ++n) {
     EXPECT_FALSE(dma.write(pages, n * kPacketBytes, Bytes(kPacketBytes)));
