@@ -373,8 +373,7 @@ TEST_P(Checker, SeesAWqeChangedAfterItsDoorbell) {
   simulate(100us);
   EXPECT_THAT(
       rig->take_log(),
-      AllOf(HasSubstr(
-                "hbl_0 hbl_0 port 1 QP 1 (qp_num 0): send WQE 0 was changed after its doorbell"),
+      AllOf(HasSubstr("hbl_0 port 1 QP 1 (qp_num 0): send WQE 0 was changed after its doorbell"),
             HasSubstr("by tester at line 12")));
 }
 
@@ -419,7 +418,7 @@ TEST_P(Checker, SeesMemoryUnmappedOrFreedUnderWork) {
   munmap(b->buffer.data(), b->buffer.size());
   b->buffer = {};
   write(8);
-  EXPECT_THAT(rig->take_log(), HasSubstr("accel1: the NIC is using"));
+  EXPECT_THAT(rig->take_log(), HasSubstr("through accel1's mapping at"));
   a->post(b->buffer_address, 8);
   a->ring();
   rig->process->line = 30;

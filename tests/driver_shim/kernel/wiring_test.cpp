@@ -27,7 +27,7 @@ std::string topology(const Scratch& scratch, const std::string& text) {
 TEST(Wiring, AStandardProgramIsToldWhereItsCableLeads) {
   EXPECT_THAT(notes_of("--topology server", 1),
               AllOf(HasSubstr("modify_qp"),
-                    HasSubstr("hbl_0 port 1 QP 1 (qp_num 0) cannot reach its peer: its cable leads "
+                    HasSubstr("hbl_0 port 1 QP 1 (qp_num 1) cannot reach its peer: its cable leads "
                               "to hbl_3 port 1"),
                     HasSubstr("`hblsim wiring`")));
   EXPECT_THAT(notes_of("--topology server", 3), Not(HasSubstr("cannot reach")));
