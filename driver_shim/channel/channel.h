@@ -17,31 +17,31 @@ namespace hblsim::channel {
 // the stack, and addresses on the stack can reach the cards.
 inline constexpr const char* kVariable = "HBLSIM_CHANNEL";
 
-inline constexpr std::uint32_t kSimulatorsTurn = 0;
-inline constexpr std::uint32_t kThreadsTurn = 1;
+inline constexpr std::uint32_t kSimulatorSide = 0;
+inline constexpr std::uint32_t kThreadSide = 1;
 
-enum class Presence : std::uint32_t {
+enum class SlotState : std::uint32_t {
   kVacant,
   kClaimed,    // being filled in
-  kArriving,   // wants turns, for the first time or after being outside
+  kArriving,   // asks to join, for the first time or after being outside
   kInShim,     // parked, or using the slot
-  kInProgram,  // has the turn, which the simulator may take away
+  kInProgram,  // in its time slice; the simulator may preempt it
   kOutside,
 };
 
-// One for each thread that takes turns. Only the holder of `turn` touches the plain fields.
+// One for each thread in lockstep. Only the side that is its `owner` touches the plain fields.
 struct alignas(64) Slot {
-  Futex turn;
+  Futex owner;
   std::array<std::atomic<std::uint8_t>, 2> yielding;  // for each side: it needs no wake-up
   std::atomic<std::uint8_t> may_yield;
-  std::atomic<Presence> presence;
-  std::atomic<bool> signalled;  // it holds back a signal until it has the turn
+  std::atomic<SlotState> state;
+  std::atomic<bool> signalled;  // it holds back a signal until its next time slice
 
   Picoseconds clock;      // the thread's own
-  Picoseconds model_now;  // frozen for the length of a turn
+  Picoseconds model_now;  // frozen for the length of a time slice
   Request request;
   Reply reply;
-  Errand errand;
+  RemoteCall remote_call;
   std::uint32_t traps;
   std::uint32_t store_count;
   std::uint32_t watch_count;
@@ -122,18 +122,18 @@ struct Channel {
   Text<1024> tree;
   std::array<FileIdentity, 3> standard_files;  // the simulator's input, output and error
   bool pinned;
-  cpu_set_t free_cpus;  // where programs that take no turns may run
+  cpu_set_t free_cpus;  // where programs outside lockstep may run
   // What each clock read at simulated time zero, for the processes that join now.
   std::array<std::int64_t, kClockIds> epoch_s;
 
-  Futex attention;  // rung when something happens out of turn
+  Futex notifications;  // posted to when something happens outside a time slice
   std::atomic<std::uint32_t> images;
   std::atomic<std::uint32_t> shared_key_waiters;
 
-  // For programs that take no turns and wait to connect.
+  // For programs outside lockstep that wait to connect.
   std::atomic<std::uint32_t> free_connectors;
-  std::atomic<std::uint32_t> standstills;  // times that no program could move
-  Futex port_news;
+  std::atomic<std::uint32_t> deadlocks;  // times that no program could move
+  Futex new_listeners;
 
   Table<Port, 1024> ports;
   Table<FakeFile, 16384> files;

@@ -36,7 +36,7 @@ inline long futex_wait(Futex& word, std::uint32_t value, std::int64_t limit_us) 
 inline void futex_wake(Futex& word) { sys(SYS_futex, &word, FUTEX_WAKE, INT_MAX); }
 
 // For a word that counts events.
-inline void ring(Futex& counter) {
+inline void post(Futex& counter) {
   ++counter;
   futex_wake(counter);
 }

@@ -1,4 +1,4 @@
-// What a thread asks of the simulator when it hands its turn back, and what comes in return.
+// What a thread asks of the simulator when it ends its time slice, and what comes in return.
 #pragma once
 
 #include <array>
@@ -52,7 +52,7 @@ struct Wait {
   Text<40> what{};       // for people: "waits in WHAT"
 };
 
-enum class Woke : std::uint8_t { kDeadline, kEvent, kSignal, kGaveUp };
+enum class WakeReason : std::uint8_t { kDeadline, kEvent, kSignal, kGaveUp };
 
 struct TimerSetting {
   Picoseconds due = kNever;
@@ -64,11 +64,11 @@ struct TimerSetting {
 inline constexpr std::uint64_t kAlarmTimer = ~std::uint64_t{0};
 
 enum class Op : std::uint8_t {
-  kWait,       // wait, Slot::watches -> Woke
+  kWait,       // wait, Slot::watches -> WakeReason
   kWake,       // key, most threads -> threads woken
   kCancel,     // pthread_t: ends its wait
   kSent,       // a descriptor has been written to or closed
-  kLeave,      // Leaving: the thread goes on without its turn
+  kLeave,      // Leaving: the thread goes on outside lockstep
   kOpen,       // text, flags -> descriptor
   kRefresh,    // text: a path in the tree whose files must be current
   kIoctl,      // inode, request, argument
@@ -80,7 +80,7 @@ enum class Op : std::uint8_t {
   kTimerFile,  // the same for a timer descriptor, by inode
   kOpenTimer,  // flags, clock -> descriptor
 
-  // Notices for the checker. They take no time, and the thread keeps its turn.
+  // Notices for the checker. They take no time, and the thread keeps its time slice.
   kStored,
   kMapped,    // address
   kUnmapped,  // address, bytes, whether anything was mapped there
@@ -103,7 +103,7 @@ struct Reply {
 };
 
 // Work that only the program can do, asked of a thread that is waiting for a reply.
-struct Errand {
+struct RemoteCall {
   enum class Kind : std::uint8_t {
     kNone,
     kOpen,         // the simulator's descriptor, flags -> a descriptor

@@ -8,7 +8,7 @@
 
 namespace hblsim::host {
 
-// Keeps the simulator and the threads that take turns on one core, where hand-offs are quickest.
+// Keeps the simulator and the threads in lockstep on one core, where hand-offs are quickest.
 // The core is chosen when the first thread comes.
 class CorePin {
  public:

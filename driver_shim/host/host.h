@@ -40,7 +40,7 @@ struct Program {
   unsigned copies = 1;
 };
 
-// Where the simulator and the threads that take turns run.
+// Where the simulator and the threads in lockstep run.
 struct Cpu {
   enum class Mode : std::uint8_t { kAuto, kFixed, kNone };
   Mode mode = Mode::kAuto;

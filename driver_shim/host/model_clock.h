@@ -4,7 +4,7 @@
 
 namespace hblsim::host {
 
-// Runs the model between turns.
+// Runs the model between threads' time slices.
 class ModelClock {
  public:
   ModelClock();

@@ -14,7 +14,7 @@
 namespace hblsim::host {
 namespace {
 
-using Errand = channel::Errand::Kind;
+using RemoteCall = channel::RemoteCall::Kind;
 using Region = MemoryMap::Region;
 
 }  // namespace
@@ -31,7 +31,7 @@ void Process::end() {
   services_.system.ended(*this, !exiting);
 }
 
-std::int64_t Process::errand(Errand kind, std::uint64_t a, std::uint64_t b) {
+std::int64_t Process::remote_call(RemoteCall kind, std::uint64_t a, std::uint64_t b) {
   if (!reachable()) return -ESRCH;
   Thread* thread = caller;
   for (Thread* other : threads) {
@@ -40,17 +40,17 @@ std::int64_t Process::errand(Errand kind, std::uint64_t a, std::uint64_t b) {
       thread = other;
   }
   if (thread == nullptr) return -ESRCH;
-  return services_.baton.errand(*thread, {kind, {a, b}}).value_or(-ESRCH);
+  return services_.handoff.remote_call(*thread, {kind, {a, b}}).value_or(-ESRCH);
 }
 
-bool Process::copy_by_errand(bool to_program, std::uint64_t address,
-                             std::span<std::uint8_t> bytes) {
+bool Process::copy_by_remote_call(bool to_program, std::uint64_t address,
+                                  std::span<std::uint8_t> bytes) {
   auto& bounce = services_.channel.bounce;
   for (std::size_t done = 0; done < bytes.size(); done += bounce.size()) {
     const std::size_t size = std::min(bounce.size(), bytes.size() - done);
     if (to_program) std::memcpy(bounce.data(), &bytes[done], size);
     const std::int64_t copied =
-        errand(to_program ? Errand::kCopyIn : Errand::kCopyOut, address + done, size);
+        remote_call(to_program ? RemoteCall::kCopyIn : RemoteCall::kCopyOut, address + done, size);
     if (copied != static_cast<std::int64_t>(size)) return false;
     if (!to_program) std::memcpy(&bytes[done], bounce.data(), size);
   }
@@ -74,7 +74,7 @@ bool Process::copy(bool to_program, std::uint64_t address, std::span<std::uint8_
                     "own threads copy for the cards: results are the same, but come slower",
                     name_, std::strerror(errno)));
   }
-  return copy_by_errand(to_program, address, bytes);
+  return copy_by_remote_call(to_program, address, bytes);
 }
 
 bool Process::read(std::uint64_t address, std::span<std::uint8_t> into) {
@@ -88,7 +88,7 @@ bool Process::write(std::uint64_t address, std::span<const std::uint8_t> from) {
 bool Process::writable(std::uint64_t address, std::uint64_t bytes) {
   if (!reachable() || address + bytes < address) return false;
   const MemoryMap map(pid_);
-  if (map.regions().empty()) return errand(Errand::kCheckMapped, address, bytes) == 0;
+  if (map.regions().empty()) return remote_call(RemoteCall::kCheckMapped, address, bytes) == 0;
   return map.all_are(&Region::writable, address, bytes);
 }
 
@@ -111,7 +111,7 @@ std::vector<std::uint8_t> Process::read_watched(const std::vector<channel::Watch
 }
 
 std::shared_ptr<kernel::File> Process::file(int fd) {
-  const std::int64_t inode = errand(Errand::kIdentify, fd);
+  const std::int64_t inode = remote_call(RemoteCall::kIdentify, fd);
   return inode < 0 ? nullptr : services_.files.find(inode);
 }
 
@@ -132,13 +132,13 @@ int Process::install(const std::shared_ptr<kernel::File>& file, int flags, int c
     file->release([] {});
     return -ENFILE;
   }
-  return static_cast<int>(
-      errand(Errand::kOpen, read_end.get(), O_RDONLY | (flags & (O_CLOEXEC | O_NONBLOCK))));
+  return static_cast<int>(remote_call(RemoteCall::kOpen, read_end.get(),
+                                      O_RDONLY | (flags & (O_CLOEXEC | O_NONBLOCK))));
 }
 
 kernel::CallStack Process::call_stack() {
   kernel::CallStack stack{};
-  const std::int64_t frames = caller != nullptr ? errand(Errand::kBacktrace) : 0;
+  const std::int64_t frames = caller != nullptr ? remote_call(RemoteCall::kBacktrace) : 0;
   std::memcpy(stack.data(), services_.channel.bounce.data(),
               std::clamp<std::int64_t>(frames, 0, stack.size()) * sizeof stack[0]);
   call_sites_.locate(stack);

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "driver_shim/host/baton.h"
 #include "driver_shim/host/call_site.h"
 #include "driver_shim/host/files.h"
+#include "driver_shim/host/thread_handoff.h"
 #include "driver_shim/host/timers.h"
 #include "driver_shim/kernel/syscalls.h"
 #include "sim/probes/log.h"
@@ -18,7 +18,7 @@ class Process final : public kernel::Process {
  public:
   struct Services {
     channel::Channel& channel;
-    Baton& baton;
+    ThreadHandoff& handoff;
     Files& files;
     Log& log;
     kernel::System& system;
@@ -62,9 +62,10 @@ class Process final : public kernel::Process {
  private:
   bool reachable() const { return !ended_ && !in_exec; }
   bool copy(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes);
-  bool copy_by_errand(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes);
+  bool copy_by_remote_call(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes);
   // A negated errno if no thread can run it.
-  std::int64_t errand(channel::Errand::Kind kind, std::uint64_t a = 0, std::uint64_t b = 0);
+  std::int64_t remote_call(channel::RemoteCall::Kind kind, std::uint64_t a = 0,
+                           std::uint64_t b = 0);
 
   Services services_;
   pid_t pid_;

@@ -10,13 +10,13 @@ std::atomic<int> latest = 0;  // negated if it came from the terminal
 
 void on_signal(int signal, siginfo_t* info, void* /*context*/) {
   latest = info->si_code == SI_KERNEL && signal == SIGINT ? -signal : signal;
-  channel::ring(*bell);
+  channel::post(*bell);
 }
 
 }  // namespace
 
-SignalCatcher::SignalCatcher(channel::Futex& attention) {
-  bell = &attention;
+SignalCatcher::SignalCatcher(channel::Futex& notifications) {
+  bell = &notifications;
   struct sigaction action {};
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_RESTART;

@@ -16,8 +16,8 @@ class SignalCatcher {
     bool from_terminal;  // so the programs have had it too
   };
 
-  // Each signal rings `attention`.
-  explicit SignalCatcher(channel::Futex& attention);
+  // Each signal posts to `notifications`.
+  explicit SignalCatcher(channel::Futex& notifications);
   ~SignalCatcher();
   SignalCatcher(const SignalCatcher&) = delete;
   SignalCatcher& operator=(const SignalCatcher&) = delete;

@@ -33,42 +33,43 @@ Supervisor::Supervisor(kernel::System& system, const Params& params, Log& log,
       channel_(channel),
       launch_(launch),
       commands_(std::move(commands)),
-      signals_(channel.attention),
-      keeper_(commands_, launch.temporary_folder, channel.attention),
-      scheduler_(system, params, log, channel, keeper_.pid(), launch.cpu, [this] { attend(); }),
+      signals_(channel.notifications),
+      reaper_(commands_, launch.temporary_folder, channel.notifications),
+      scheduler_(system, params, log, channel, reaper_.pid(), launch.cpu,
+                 [this] { poll_events(); }),
       pids_(commands_.size()),
       ranks_left_(commands_.size()) {}
 
 Result Supervisor::run() {
   bool moving = true;
   while (!all_gone_ || scheduler_.has_threads() || (scheduler_.releasing() && moving) ||
-         !scheduler_.settled()) {
+         !scheduler_.in_sync()) {
     const bool timed =
         launch_.timeout != kNever && stage_ != Stage::kKilled && !scheduler_.releasing();
     moving =
         scheduler_.step(timed ? std::max(launch_.timeout + system_.drain_time(), now()) : kNever);
-    attend();
-    judge(moving);
+    poll_events();
+    check_for_end(moving);
   }
   Result result = scheduler_.result();
   result.status = status_.value_or(0);
   return result;
 }
 
-void Supervisor::attend() {
+void Supervisor::poll_events() {
   const auto wall = WallClock::now();
-  if (channel_.attention == attention_seen_ && wall < next_attendance_) return;
-  attention_seen_ = channel_.attention;
-  next_attendance_ = wall + 50ms;
+  if (channel_.notifications == notifications_seen_ && wall < next_poll_) return;
+  notifications_seen_ = channel_.notifications;
+  next_poll_ = wall + 50ms;
   if (const auto caught = SignalCatcher::take()) take_signal(*caught);
-  while (const auto news = keeper_.next_news()) {
-    if (news->kind == Keeper::News::Kind::kStarted) {
-      pids_[news->rank] = news->value;
-    } else if (news->kind == Keeper::News::Kind::kExited) {
-      take_exit(news->rank, news->value);
+  while (const auto report = reaper_.next_report()) {
+    if (report->kind == ProcessReaper::Report::Kind::kStarted) {
+      pids_[report->rank] = report->value;
+    } else if (report->kind == ProcessReaper::Report::Kind::kExited) {
+      take_exit(report->rank, report->value);
     } else {
-      if (news->kind == Keeper::News::Kind::kKeeperDied && !all_gone_) {
-        say("the process that keeps the programs has been killed");
+      if (report->kind == ProcessReaper::Report::Kind::kReaperDied && !all_gone_) {
+        say("the process that starts and reaps the programs has been killed");
         fail(kSimulatorFailed);
         kill_all();
       }
@@ -77,13 +78,13 @@ void Supervisor::attend() {
     }
   }
   if (stage_ == Stage::kWindingDown && wall >= stage_ends_ && ranks_left_ > 0 && !all_gone_) {
-    scheduler_.add_flaw("programs were stopped after a span of wall time");
+    scheduler_.reproducibility().lose("programs were stopped after a span of wall time");
     terminate();
   } else if (stage_ == Stage::kTerminating && wall >= stage_ends_) {
     if (stop_signal_ != 0) fail(128 + stop_signal_);
     kill_all();
   }
-  tell_progress();
+  show_progress();
 }
 
 void Supervisor::take_exit(unsigned rank, int wait_status) {
@@ -100,7 +101,8 @@ void Supervisor::take_exit(unsigned rank, int wait_status) {
   if (stage_ < Stage::kTerminating && signal != 0 && signal != SIGINT && signal != SIGPIPE)
     say(fate);
   const bool sent = signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
-  if (stage_ < Stage::kTerminating && sent && !scheduler_.saw_signals()) scheduler_.add_flaw(fate);
+  if (stage_ < Stage::kTerminating && sent && !scheduler_.saw_signals())
+    scheduler_.reproducibility().lose(fate);
   if (status != 0 && !status_) failure_ = fate;
   if (status != 0) fail(status);
   if (stage_ == Stage::kRunning && (status != 0 || ranks_left_ == 0)) {
@@ -117,8 +119,8 @@ void Supervisor::take_signal(SignalCatcher::Caught caught) {
     const auto before = std::exchange(interrupted_at_, wall);
     if (!before || wall - *before > kSecondInterrupt) return;
   }
-  scheduler_.add_flaw(fmt::format("the run was stopped by signal {} ({})", caught.signal,
-                                  strsignal(caught.signal)));
+  scheduler_.reproducibility().lose(fmt::format("the run was stopped by signal {} ({})",
+                                                caught.signal, strsignal(caught.signal)));
   stop_signal_ = caught.signal;
   if (caught.from_terminal) {
     fail(128 + caught.signal);
@@ -131,8 +133,8 @@ void Supervisor::take_signal(SignalCatcher::Caught caught) {
   }
 }
 
-void Supervisor::judge(bool moving) {
-  if (all_gone_ || !scheduler_.settled() || stage_ == Stage::kKilled) return;
+void Supervisor::check_for_end(bool moving) {
+  if (all_gone_ || !scheduler_.in_sync() || stage_ == Stage::kKilled) return;
   if (launch_.timeout != kNever && scheduler_.has_threads() && !scheduler_.releasing() &&
       elapsed() >= launch_.timeout) {
     say_what_waits(
@@ -154,7 +156,7 @@ void Supervisor::enter(Stage stage, WallClock::duration allowed) {
   stage_ = stage;
   stage_ends_ = WallClock::now() + allowed;
   stage_began_ = elapsed();
-  if (stage == Stage::kTerminating) scheduler_.hurry();
+  if (stage == Stage::kTerminating) scheduler_.stop_pacing();
 }
 
 void Supervisor::terminate() {
@@ -162,8 +164,8 @@ void Supervisor::terminate() {
     say_what_waits(fmt::format("{}; stopping the programs that are left",
                                failure_.empty() ? "every rank has exited" : failure_));
   }
-  for (const Task& task : list_tasks({keeper_.pid()})) {
-    if (task.pid == keeper_.pid() || task.tid != task.pid) continue;
+  for (const Task& task : list_tasks({reaper_.pid()})) {
+    if (task.pid == reaper_.pid() || task.tid != task.pid) continue;
     kill(task.pid, SIGTERM);
     if (task.state == Task::State::kStopped) kill(task.pid, SIGCONT);
   }
@@ -174,10 +176,10 @@ void Supervisor::terminate() {
 void Supervisor::kill_all() {
   stage_ = Stage::kKilled;
   for (const channel::Slot& slot : channel_.slots) {
-    const bool taken = slot.presence > channel::Presence::kClaimed;
+    const bool taken = slot.state > channel::SlotState::kClaimed;
     if (taken && slot.pid > 0) kill(slot.pid, SIGKILL);
   }
-  keeper_.kill_all();
+  reaper_.kill_all();
   scheduler_.expect_changes();
 }
 
@@ -198,7 +200,7 @@ void Supervisor::say_what_waits(const std::string& heading) {
   say(message);
 }
 
-void Supervisor::tell_progress() {
+void Supervisor::show_progress() {
   const auto wall = WallClock::now();
   if (interrupted_at_ && wall - *interrupted_at_ > 1s && scheduler_.has_threads()) {
     log_.note("interrupt", "the programs are still running; press Ctrl-C twice to kill them");
@@ -221,7 +223,7 @@ void Supervisor::tell_progress() {
   } else if (wall - told_at_ > kProgressInterval && wall - moved_at_ < 1s) {
     told_at_ = wall;
     if (tcgetpgrp(STDERR_FILENO) != getpgrp()) return;
-    say(fmt::format("still running after {:.0f} s: {} turns so far", seconds(wall - started_),
+    say(fmt::format("still running after {:.0f} s: {} time slices so far", seconds(wall - started_),
                     scheduler_.result().turns));
   }
 }

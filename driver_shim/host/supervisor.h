@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "driver_shim/host/keeper.h"
+#include "driver_shim/host/process_reaper.h"
 #include "driver_shim/host/scheduler.h"
 #include "driver_shim/host/signal_catcher.h"
 
@@ -26,13 +26,13 @@ class Supervisor {
     kKilled,
   };
 
-  // These two are safe in the middle of a turn.
-  void attend();
-  void tell_progress();
+  // These two are safe in the middle of a time slice.
+  void poll_events();
+  void show_progress();
 
   void take_exit(unsigned rank, int wait_status);
   void take_signal(SignalCatcher::Caught caught);
-  void judge(bool moving);
+  void check_for_end(bool moving);
   void enter(Stage stage, WallClock::duration allowed);
   void terminate();
   void kill_all();
@@ -48,7 +48,7 @@ class Supervisor {
   const Launch& launch_;
   std::vector<Command> commands_;
   SignalCatcher signals_;
-  Keeper keeper_;
+  ProcessReaper reaper_;
   Scheduler scheduler_;
 
   std::vector<pid_t> pids_;  // of each rank, while it lives
@@ -62,8 +62,8 @@ class Supervisor {
   WallClock::time_point stage_ends_;
   Time stage_began_{0};
 
-  std::uint32_t attention_seen_ = 0;
-  WallClock::time_point next_attendance_;
+  std::uint32_t notifications_seen_ = 0;
+  WallClock::time_point next_poll_;
   std::optional<WallClock::time_point> interrupted_at_;
   WallClock::time_point started_ = WallClock::now();
   WallClock::time_point moved_at_ = started_;

@@ -16,10 +16,10 @@ struct Thread {
   enum class State : std::uint8_t {
     kRunning,
     kRequesting,  // its request is carried out at `due`
-    kReady,       // it gets its reply, and the turn, at `due`
+    kReady,       // it gets its reply, and a time slice, at `due`
     kParked,      // in `wait`, until `due` at the latest
     kHeld,        // in a close or an open that waits for a driver
-    kOutside,     // running or asleep without the turn
+    kOutside,     // running or asleep outside lockstep
     kGone,
   };
 
@@ -43,8 +43,8 @@ struct Thread {
   unsigned releases_awaited = 0;
   bool stopped = false;  // by another of the run's programs: time goes on without it
 
-  bool lost_turn = false;  // it is outside because it slept in a call that the shim does not wrap
-  bool has_lost_turn = false;
+  bool preempted = false;  // it is outside because it slept in a call that the shim does not wrap
+  bool ever_preempted = false;
   std::uint64_t moves_when_left = 0;
 };
 

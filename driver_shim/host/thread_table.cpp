@@ -8,9 +8,9 @@
 namespace hblsim::host {
 namespace {
 
-using channel::Presence;
 using channel::Slot;
-using channel::Woke;
+using channel::SlotState;
+using channel::WakeReason;
 using Space = channel::Watch::Space;
 using State = Thread::State;
 
@@ -53,7 +53,7 @@ std::vector<Slot*> ThreadTable::newcomers(pid_t first_pid) const {
   std::vector<Slot*> slots;
   for (Slot& slot : services_.channel.slots) {
     const auto owns_it = [&](const auto& thread) { return thread->slot == &slot; };
-    if (slot.presence == Presence::kArriving && std::ranges::none_of(threads_, owns_it)) {
+    if (slot.state == SlotState::kArriving && std::ranges::none_of(threads_, owns_it)) {
       slots.push_back(&slot);
     }
   }
@@ -98,7 +98,7 @@ void ThreadTable::remove_gone() {
     services_.log.print(Topic::kProcess, "{} {}", thread->name,
                         thread->process->in_exec ? "runs another program" : "ends");
     std::erase(thread->process->threads, thread.get());
-    thread->slot->presence = Presence::kVacant;
+    thread->slot->state = SlotState::kVacant;
     return true;
   });
 }
@@ -111,7 +111,7 @@ bool ThreadTable::any_dead(const std::vector<Task>& tasks) const {
 
 bool ThreadTable::remove_dead(const std::vector<Task>& tasks, bool execs_are_done) {
   const std::size_t before = threads_.size() + processes_.size();
-  // A census can race with an exit elsewhere in the list, so each death is confirmed.
+  // A scan of /proc can race with an exit elsewhere in the list, so each death is confirmed.
   for (const auto& thread : threads_) {
     if (has_thread(tasks, thread->tid)) continue;
     if (Task::look_up(thread->pid, thread->tid).state == Task::State::kGone)
@@ -173,11 +173,11 @@ void ThreadTable::park(Thread& thread, Time least_poll) {
   const bool ends = thread.wait.deadline < channel::kEndOfTime;
   thread.due = ends ? std::max({Time{thread.wait.deadline}, thread.not_before, now()}) : kNever;
   if (!thread.wait.again) thread.ticket = ++tickets_;
-  slot.reply.result = static_cast<std::int64_t>(Woke::kDeadline);
-  if (slot.signalled) wake(thread, Woke::kSignal, now());
+  slot.reply.result = static_cast<std::int64_t>(WakeReason::kDeadline);
+  if (slot.signalled) wake(thread, WakeReason::kSignal, now());
 }
 
-void ThreadTable::wake(Thread& thread, Woke why, Time at) {
+void ThreadTable::wake(Thread& thread, WakeReason why, Time at) {
   if (thread.state != State::kParked) return;
   thread.state = State::kReady;
   thread.due = std::min(thread.due, std::max({at, thread.clock(), now()}));
@@ -191,13 +191,13 @@ unsigned ThreadTable::wake_key(const Thread& waker, channel::Key key, std::uint6
     return thread.wait.key == key && (shared || thread.process == waker.process);
   });
   waiters.resize(std::min<std::uint64_t>(waiters.size(), most));
-  for (Thread* waiter : waiters) wake(*waiter, Woke::kEvent, waker.clock());
+  for (Thread* waiter : waiters) wake(*waiter, WakeReason::kEvent, waker.clock());
   return static_cast<unsigned>(waiters.size());
 }
 
 void ThreadTable::wake_io() {
   for (const auto& thread : threads_) {
-    if (thread->wait.on_io) wake(*thread, Woke::kEvent, now());
+    if (thread->wait.on_io) wake(*thread, WakeReason::kEvent, now());
   }
 }
 
@@ -208,7 +208,7 @@ void ThreadTable::wake_watchers(Space space, std::uint64_t address, std::uint64_
   };
   for (const auto& thread : threads_) {
     if (thread->state == State::kParked && std::ranges::any_of(thread->watches, overlaps)) {
-      wake(*thread, Woke::kEvent, thread->not_before);
+      wake(*thread, WakeReason::kEvent, thread->not_before);
     }
   }
 }
@@ -218,14 +218,15 @@ void ThreadTable::wake_spinners(const kernel::Process* owner, Time at) {
     if (thread->state != State::kParked || thread->own_memory.empty()) continue;
     if (owner != nullptr && owner != thread->process.get()) continue;
     if (thread->process->read_watched(thread->watches) != thread->own_memory) {
-      wake(*thread, Woke::kEvent, at);
+      wake(*thread, WakeReason::kEvent, at);
     }
   }
 }
 
 void ThreadTable::wake_for_dma(const kernel::Process& owner) {
   for (const auto& thread : threads_) {
-    if (thread->wait.on_dma && thread->process.get() == &owner) wake(*thread, Woke::kEvent, now());
+    if (thread->wait.on_dma && thread->process.get() == &owner)
+      wake(*thread, WakeReason::kEvent, now());
   }
   wake_spinners(&owner, now());
 }
@@ -249,7 +250,7 @@ std::string describe(const Thread& thread) {
     return fmt::format("waits in {}{}", what,
                        lasts ? fmt::format(", until {:.3f} us", to_ns(thread.due) / 1e3) : "");
   }
-  return thread.state == State::kRunning ? "is computing, and has the turn" : "is ready to run";
+  return thread.state == State::kRunning ? "is computing" : "is ready to run";
 }
 
 }  // namespace hblsim::host

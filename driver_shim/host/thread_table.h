@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "driver_shim/host/census.h"
 #include "driver_shim/host/process.h"
+#include "driver_shim/host/tasks.h"
 #include "driver_shim/host/thread.h"
 
 namespace hblsim::host {
 
-// The threads that take turns: who they are, what each waits for, and whose turn is next.
+// The threads in lockstep: who they are, what each waits for, and which runs next.
 class ThreadTable {
  public:
   ThreadTable(Process::Services services, const std::function<void()>& on_wake);
@@ -23,7 +23,7 @@ class ThreadTable {
   std::vector<pid_t> pids() const;
   Thread* find(pid_t tid) const;
 
-  // The slots that want turns and have no thread here, in an order that every run shares.
+  // The slots that ask to join and have no thread here, in an order that every run shares.
   std::vector<channel::Slot*> newcomers(pid_t first_pid) const;
   Thread& add(channel::Slot& slot);
   // Whether `tasks` lacks a thread or process that is here.
@@ -44,7 +44,7 @@ class ThreadTable {
   void park(Thread& thread, Time least_poll);
 
   // These end waits, at `at` or at the waiter's own clock, whichever is later.
-  void wake(Thread& thread, channel::Woke why, Time at);
+  void wake(Thread& thread, channel::WakeReason why, Time at);
   unsigned wake_key(const Thread& waker, channel::Key key, std::uint64_t most);
   void wake_io();
   void wake_watchers(channel::Watch::Space space, std::uint64_t address, std::uint64_t bytes);

@@ -8,26 +8,29 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr unsigned kLeastStreak = 8;
-// Well short of a time slice. Turns that are this slow anyway have nothing to gain.
-constexpr WallClock::duration kSlowTurn = 150us;
-constexpr WallClock::duration kLongestRest = 2s;
+// Well short of what Linux gives another job. Hand-offs that are this slow anyway have nothing to
+// gain.
+constexpr WallClock::duration kSlowHandOff = 150us;
+constexpr WallClock::duration kLongestBackoff = 2s;
 
 }  // namespace
 
 bool YieldPolicy::allows(pid_t thread, WallClock::time_point now) {
-  if (now != tick_) judge_tick(now);
-  ++turns_in_tick_;
+  if (now != tick_) close_tick(now);
+  ++hand_offs_in_tick_;
   streak_ = std::exchange(last_thread_, thread) == thread ? std::min(streak_ + 1, kLeastStreak) : 0;
-  const bool allowed = streak_ == kLeastStreak && now >= rest_ends_;
+  const bool allowed = streak_ == kLeastStreak && now >= backoff_ends_;
   yielded_in_tick_ |= allowed;
   return allowed;
 }
 
-void YieldPolicy::judge_tick(WallClock::time_point now) {
-  const bool slow = now - std::exchange(tick_, now) > std::exchange(turns_in_tick_, 0) * kSlowTurn;
+void YieldPolicy::close_tick(WallClock::time_point now) {
+  const bool slow =
+      now - std::exchange(tick_, now) > std::exchange(hand_offs_in_tick_, 0) * kSlowHandOff;
   if (!std::exchange(yielded_in_tick_, false)) return;
-  if (slow) rest_ends_ = now + rest_;
-  rest_ = std::clamp(slow ? 2 * rest_ : rest_ - rest_ / 8, kShortestRest, kLongestRest);
+  if (slow) backoff_ends_ = now + backoff_;
+  backoff_ =
+      std::clamp(slow ? 2 * backoff_ : backoff_ - backoff_ / 8, kShortestBackoff, kLongestBackoff);
 }
 
 }  // namespace hblsim::host

@@ -6,27 +6,27 @@
 
 namespace hblsim::host {
 
-// When a turn may pass by sched_yield. That is quickest while one thread takes turn after turn, and
-// ruinous if another job wants the core, since each yield then gives it a whole time slice.
+// When a hand-off may use sched_yield. That is quickest while one thread runs again and again, and
+// ruinous if another job wants the core, since each yield then gives it the core for milliseconds.
 class YieldPolicy {
  public:
-  // Call it for each turn.
+  // Call it for each hand-off.
   bool allows(pid_t thread, WallClock::time_point now);
 
  private:
-  static constexpr WallClock::duration kShortestRest = std::chrono::milliseconds{8};
+  static constexpr WallClock::duration kShortestBackoff = std::chrono::milliseconds{8};
 
-  void judge_tick(WallClock::time_point now);
+  void close_tick(WallClock::time_point now);
 
   pid_t last_thread_ = 0;
   unsigned streak_ = 0;
 
   WallClock::time_point tick_{};
-  unsigned turns_in_tick_ = 0;
+  unsigned hand_offs_in_tick_ = 0;
   bool yielded_in_tick_ = false;
 
-  WallClock::duration rest_ = kShortestRest;
-  WallClock::time_point rest_ends_{};
+  WallClock::duration backoff_ = kShortestBackoff;
+  WallClock::time_point backoff_ends_{};
 };
 
 }  // namespace hblsim::host

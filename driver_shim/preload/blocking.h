@@ -5,9 +5,9 @@
 
 #include <cstdint>
 
+#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/polling.h"
 #include "driver_shim/preload/signals.h"
-#include "driver_shim/preload/turn.h"
 
 namespace hblsim::preload {
 
@@ -36,7 +36,7 @@ int block(channel::Wait wait, OnSignal on_signal, Attempt attempt,
     handled = signals_handled();
     wait.again = !first && !signalled;
     note_progress();
-    if (park(wait) == Woke::kGaveUp) return ECANCELED;
+    if (park(wait) == WakeReason::kGaveUp) return ECANCELED;
   }
 }
 

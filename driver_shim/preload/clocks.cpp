@@ -48,7 +48,7 @@ bool traps_rdtsc() { return settings().trap_rdtsc && !session.under_valgrind; }
 // Returns 0 or EINTR.
 int sleep_until(Picoseconds deadline, timespec* remaining) {
   if (deadline <= local_time()) {
-    note_fruitless_call();
+    note_empty_poll();
     return 0;
   }
   if (block(waiting_in("a sleep", deadline), OnSignal::kFail, [] { return false; }) != EINTR) {
@@ -116,7 +116,7 @@ std::uint64_t simulated_tsc() {
 
 int open_cpuinfo() {
   if (!traps_rdtsc()) return static_cast<int>(sys(SYS_open, "/proc/cpuinfo", O_RDONLY | O_CLOEXEC));
-  const Turn turn;
+  const TimeSlice slice;
   FILE* real = REAL(fopen)("/proc/cpuinfo", "re");
   if (real == nullptr) return -errno;
   const int copy = static_cast<int>(sys(SYS_memfd_create, "cpuinfo", MFD_CLOEXEC));
@@ -191,7 +191,7 @@ HOOK(unsigned, sleep, (unsigned seconds)) {
 
 HOOK(int, sched_yield, ()) {
   if (!in_lockstep()) return REAL(sched_yield)();
-  note_fruitless_call();
+  note_empty_poll();
   catch_up();
   return 0;
 }

@@ -51,7 +51,7 @@ long map_device(const FakeFile& file, void* address, std::size_t bytes, int prot
                 off_t offset) {
   if (bytes == 0 || offset % kPageBytes != 0) return -EINVAL;
   join();
-  const Turn turn;
+  const TimeSlice slice;
   const channel::Reply reply = call(Op::kMmap, file.inode, offset, bytes, flags);
   if (reply.result < 0) return reply.result;
   const auto kind = static_cast<MappingKind>(reply.result);
@@ -89,7 +89,7 @@ int close_and_tell(Closing what, Close close) {
   if (what == Closing::kNothing) return close();
   if (!in_lockstep()) {
     const int result = close();
-    channel::ring(session.channel->attention);
+    channel::post(session.channel->notifications);
     return result;
   }
   catch_up();
@@ -115,7 +115,7 @@ const FakeFile* fake_file(int fd) {
 
 int open_device(const char* path, int flags) {
   join();
-  const Turn turn;
+  const TimeSlice slice;
   if (std::strlen(path) >= self.slot->text.size()) return fail(ENAMETOOLONG);
   stpcpy(self.slot->text.data(), path);
   note_progress();
@@ -131,7 +131,7 @@ ssize_t read_fake_file(int fd, const FakeFile& file, void* into, std::size_t byt
   };
   long result = read();
   if (result == -EAGAIN && is_nonblocking(fd)) {
-    note_fruitless_call();
+    note_empty_poll();
   } else if (result == -EAGAIN) {
     const int error = block(
         waiting_for_io("a read of an event descriptor"), OnSignal::kMayRestart,

@@ -13,8 +13,8 @@
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/decode.h"
 #include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/traps.h"
-#include "driver_shim/preload/turn.h"
 
 // The bounds of this library's code, from the linker.
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
@@ -53,7 +53,7 @@ Stubs* stubs = nullptr;
 struct PendingStore {
   std::uintptr_t address;
   const Site* site;
-  alignas(Turn) std::array<std::uint8_t, sizeof(Turn)> turn;
+  alignas(TimeSlice) std::array<std::uint8_t, sizeof(TimeSlice)> slice;
 };
 constinit thread_local PendingStore pending{};
 
@@ -207,7 +207,7 @@ void start_stub(std::uintptr_t at, std::uintptr_t address, const std::uint8_t* l
   if (!site.writes) return;
   pending.address = address;
   pending.site = &site;
-  new (pending.turn.data()) Turn;
+  new (pending.slice.data()) TimeSlice;
 }
 
 void finish_stub(greg_t* registers) {
@@ -216,13 +216,13 @@ void finish_stub(greg_t* registers) {
   std::memcpy(stored.data(), stubs->scratch.data(), site.bytes);
   store(pending.address, stored.data(), site.bytes);
   registers[REG_RIP] = static_cast<greg_t>(site.address) + static_cast<greg_t>(site.length);
-  std::launder(reinterpret_cast<Turn*>(pending.turn.data()))->~Turn();
+  std::launder(reinterpret_cast<TimeSlice*>(pending.slice.data()))->~TimeSlice();
 }
 
 void emulate_access(ucontext_t& context) {
   greg_t* const registers = context.uc_mcontext.gregs;
   std::array<std::uint8_t, 64> loaded{};
-  const Turn turn;
+  const TimeSlice slice;
   ++self.slot->traps;
   const Site site = site_at(registers[REG_RIP]);
   const std::uintptr_t address = address_of(site.memory, context, site.length);
@@ -282,7 +282,7 @@ bool emulate(const siginfo_t& fault, ucontext_t& context) {
   const auto address = reinterpret_cast<std::uintptr_t>(fault.si_addr);
   constexpr greg_t kWriteFault = 2;
   if (address == static_cast<std::uintptr_t>(registers[REG_RIP])) return false;
-  if (in_lockstep()) const Turn turn;
+  if (in_lockstep()) const TimeSlice slice;
   if (!allows(address, (registers[REG_ERR] & kWriteFault) != 0)) return false;
   self.trapped_code = registers[REG_RIP];
   emulate_access(context);

@@ -123,7 +123,7 @@ ssize_t write_vector(int fd, const iovec* pieces, std::size_t count, Real real) 
   return transmit(descriptor, {.msg_iov = const_cast<iovec*>(pieces), .msg_iovlen = count}, 0);
 }
 
-// stdio reads where no hook sees it. One that may block is made without the turn.
+// stdio reads where no hook sees it. One that may block is made outside lockstep.
 template <class Read>
 auto read_stream(FILE* stream, Read read) {
   if (!in_lockstep() || stream->_IO_read_ptr < stream->_IO_read_end || stream->_fileno < 0) {
@@ -132,7 +132,7 @@ auto read_stream(FILE* stream, Read read) {
   const Descriptor descriptor(stream->_fileno);
   if (!descriptor.is_stream() && descriptor.type != S_IFCHR) return read();
   catch_up();
-  return is_ready(descriptor.fd, POLLIN) ? read() : without_turn(read);
+  return is_ready(descriptor.fd, POLLIN) ? read() : outside_lockstep(read);
 }
 
 }  // namespace

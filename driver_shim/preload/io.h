@@ -26,7 +26,7 @@ long perform(const Descriptor& descriptor, const Operation& operation, Attempt a
     return result;
   }
   if (operation.dont_wait || is_nonblocking(descriptor.fd)) {
-    note_fruitless_call();
+    note_empty_poll();
     return result;
   }
   channel::Wait wait = waiting_for_io(operation.what);

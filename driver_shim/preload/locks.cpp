@@ -32,7 +32,7 @@ Key key_of(const sem_t* semaphore) {
 // `attempt` gives EBUSY while the lock is held.
 template <class Attempt>
 int acquire(Key key, const char* what, clockid_t clock, const timespec* limit, Attempt attempt) {
-  { const Turn turn; }
+  { const TimeSlice slice; }
   int result = attempt();
   if (result != EBUSY) return result;
   if (!is_simulated(clock) || (limit != nullptr && limit->tv_sec >= 0 && !is_valid(limit))) {
@@ -42,12 +42,12 @@ int acquire(Key key, const char* what, clockid_t clock, const timespec* limit, A
     result = attempt();
     return result != EBUSY;
   });
-  if (error != 0) note_fruitless_call();
+  if (error != 0) note_empty_poll();
   return error != 0 ? error : result;
 }
 
 int after_try(int result) {
-  if (result != 0 && in_lockstep()) note_fruitless_call();
+  if (result != 0 && in_lockstep()) note_empty_poll();
   return result;
 }
 
@@ -55,7 +55,7 @@ int after_try(int result) {
 template <class Release>
 int release(Key key, Release unlock) {
   if (!in_lockstep()) return unlock();
-  { const Turn turn; }
+  { const TimeSlice slice; }
   const int result = unlock();
   wake(key);
   note_free_call();
@@ -81,11 +81,11 @@ int take_semaphore(sem_t* semaphore, clockid_t clock, const timespec* limit) {
   if (!is_simulated(clock) || (limit != nullptr && limit->tv_sec >= 0 && !is_valid(limit))) {
     return fail(EINVAL);
   }
-  { const Turn turn; }
+  { const TimeSlice slice; }
   const int error = block_on(key_of(semaphore), "a semaphore", deadline_at(clock, limit),
                              limit == nullptr ? OnSignal::kMayRestart : OnSignal::kFail,
                              [&] { return REAL(sem_trywait)(semaphore) == 0; });
-  if (error == ETIMEDOUT) note_fruitless_call();
+  if (error == ETIMEDOUT) note_empty_poll();
   return error == 0 ? 0 : fail(error);
 }
 

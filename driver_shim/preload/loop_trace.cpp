@@ -88,9 +88,9 @@ bool LoopTrace::describe(Step& step, const ucontext_t& context) {
   return true;
 }
 
-// Whether a step of the lap before `end` writes what `access` touches.
-bool LoopTrace::lap_writes(const Access& access, std::size_t end) const {
-  for (std::size_t i = lap_start_; i < end; ++i) {
+// Whether a step of the iteration before `end` writes what `access` touches.
+bool LoopTrace::iteration_writes(const Access& access, std::size_t end) const {
+  for (std::size_t i = iteration_start_; i < end; ++i) {
     for (const Access& other : steps_[i].accesses) {
       if (other.writes && other.address <= access.address &&
           access.address + access.bytes <= other.address + other.bytes) {
@@ -101,10 +101,10 @@ bool LoopTrace::lap_writes(const Access& access, std::size_t end) const {
   return false;
 }
 
-bool LoopTrace::lap_restores_memory() const {
-  for (std::size_t i = lap_start_; i < count_; ++i) {
+bool LoopTrace::iteration_restores_memory() const {
+  for (std::size_t i = iteration_start_; i < count_; ++i) {
     for (const Access& access : steps_[i].accesses) {
-      const bool first_write = access.writes && !lap_writes(access, i);
+      const bool first_write = access.writes && !iteration_writes(access, i);
       if (first_write && content(access.address, access.bytes) != access.before) return false;
     }
   }
@@ -118,13 +118,13 @@ bool LoopTrace::polls() {
     ++period;
   }
   if (2 * period > count_) return false;
-  lap_start_ = count_ - period;
+  iteration_start_ = count_ - period;
   const auto reads_foreign_word = [&](const Step& step) {
     const Access& access = step.accesses[0];
-    return access.bytes > 0 && !lap_writes(access, count_);
+    return access.bytes > 0 && !iteration_writes(access, count_);
   };
   bool found = false;
-  for (std::size_t i = lap_start_; i < count_; ++i) {
+  for (std::size_t i = iteration_start_; i < count_; ++i) {
     const Step& step = steps_[i];
     const Step& earlier = steps_[i - period];
     if (step.address != earlier.address ||
@@ -143,9 +143,10 @@ bool LoopTrace::polls() {
 LoopTrace::Verdict LoopTrace::step(const ucontext_t& context) {
   const auto address = static_cast<std::uintptr_t>(context.uc_mcontext.gregs[REG_RIP]);
   const std::uint64_t registers = hash_registers(context);
-  for (lap_start_ = count_; lap_start_-- > 0;) {
-    const Step& earlier = steps_[lap_start_];
-    if (earlier.address == address && earlier.registers == registers && lap_restores_memory()) {
+  for (iteration_start_ = count_; iteration_start_-- > 0;) {
+    const Step& earlier = steps_[iteration_start_];
+    if (earlier.address == address && earlier.registers == registers &&
+        iteration_restores_memory()) {
       return Verdict::kIdle;
     }
   }
@@ -156,8 +157,8 @@ LoopTrace::Verdict LoopTrace::step(const ucontext_t& context) {
 }
 
 void LoopTrace::watch_reads(channel::Slot& slot) {
-  for (std::size_t i = lap_start_; i < count_; ++i) {
-    familiar_[steps_[i].address % familiar_.size()] = true;
+  for (std::size_t i = iteration_start_; i < count_; ++i) {
+    seen_before_[steps_[i].address % seen_before_.size()] = true;
     for (const Access& access : steps_[i].accesses) {
       auto* const end = slot.watches.begin() + slot.watch_count;
       const bool known = std::any_of(slot.watches.begin(), end, [&](const channel::Watch& watch) {

@@ -15,19 +15,20 @@ class LoopTrace {
  public:
   enum class Verdict : std::uint8_t {
     kUndecided,  // take another step
-    kIdle,       // a lap has changed no register and no memory, so only another's write can end it
-    kPolling,    // it keeps testing a word that it never writes, but also counts or the like
+    kIdle,  // an iteration has changed no register and no memory, so only another's write can end
+            // it
+    kPolling,  // it keeps testing a word that it never writes, but also counts or the like
     kOther,
   };
 
   void clear() { count_ = 0; }
   // Call this before each instruction runs.
   Verdict step(const ucontext_t& context);
-  // After kIdle or kPolling: adds the memory that a lap reads to the slot's watches.
+  // After kIdle or kPolling: adds the memory that an iteration reads to the slot's watches.
   void watch_reads(channel::Slot& slot);
-  // Whether an instruction may belong to a lap that has been watched before.
-  bool looks_familiar(std::uintptr_t address) const {
-    return familiar_[address % familiar_.size()];
+  // Whether an instruction may belong to an iteration that has been watched before.
+  bool seen_before(std::uintptr_t address) const {
+    return seen_before_[address % seen_before_.size()];
   }
 
  private:
@@ -46,14 +47,14 @@ class LoopTrace {
   };
 
   static bool describe(Step& step, const ucontext_t& context);
-  bool lap_writes(const Access& access, std::size_t end) const;
-  bool lap_restores_memory() const;
+  bool iteration_writes(const Access& access, std::size_t end) const;
+  bool iteration_restores_memory() const;
   bool polls();
 
   std::array<Step, 96> steps_{};
-  std::bitset<1 << 14> familiar_;
+  std::bitset<1 << 14> seen_before_;
   std::size_t count_ = 0;
-  std::size_t lap_start_ = 0;
+  std::size_t iteration_start_ = 0;
 };
 
 }  // namespace hblsim::preload

@@ -19,8 +19,8 @@
 #include "driver_shim/preload/devices.h"
 #include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/listings.h"
+#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/paths.h"
-#include "driver_shim/preload/turn.h"
 
 namespace hblsim::preload {
 namespace {

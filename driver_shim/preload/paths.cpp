@@ -9,8 +9,8 @@
 #include <string_view>
 
 #include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/session.h"
-#include "driver_shim/preload/turn.h"
 
 namespace hblsim::preload {
 namespace {
@@ -44,12 +44,12 @@ bool is_worth_a_look(const char* path) {
   return std::ranges::any_of(kTellingParts, has);
 }
 
-// The kernel writes a port's counters only on request, and a request takes a turn.
+// The kernel writes a port's counters only on request, and a request needs a time slice.
 void refresh_counters(const char* usual) {
   const char* const port = std::strstr(usual, "/ports/");
   if (port == nullptr || std::strstr(port, "/hw_counters") == nullptr) return;
   join();
-  const Turn turn;
+  const TimeSlice slice;
   std::snprintf(self.slot->text.data(), self.slot->text.size(), "%s", usual);
   call(Op::kRefresh);
 }

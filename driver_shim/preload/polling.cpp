@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <span>
 
-#include "driver_shim/preload/turn.h"
+#include "driver_shim/preload/lockstep.h"
 
 namespace hblsim::preload {
 namespace {
 
 constexpr Picoseconds kMicrosecond = 1'000'000;
-constexpr unsigned kPatientCalls = 64;
+constexpr unsigned kCallsBeforeParking = 64;
 constexpr unsigned kFreeCallsPerCharge = 256;
 constexpr std::uint32_t kMostEntriesPerStep = 8192;
 
@@ -18,15 +18,15 @@ struct Word {
   std::uint64_t value;
   // An index that has moved by n may be read n times by a program that takes an entry each time.
   std::uint32_t spare_reads;
-  std::uint32_t lap;  // in which it was last read
+  std::uint32_t iteration;  // in which it was last read
 };
 
 struct Poller {
   std::array<Word, std::tuple_size_v<decltype(channel::Slot::watches)>> words{};
   std::uint32_t word_count = 0;
-  std::uint32_t lap = 1;  // ends with progress or a park
-  Picoseconds patience = 0;
-  unsigned fruitless_calls = 0;
+  std::uint32_t iteration = 1;  // ends with progress or a park
+  Picoseconds timeout = 0;
+  unsigned empty_polls = 0;
   unsigned free_calls = 0;
   unsigned clock_reads = 0;
   Picoseconds first_clock_read = 0;
@@ -42,39 +42,41 @@ Word* find(const channel::Watch& watch) {
   return found == end ? nullptr : found;
 }
 
-// Null if every entry is in use in this lap.
+// Null if every entry is in use in this iteration.
 Word* make_room() {
   if (poller.word_count < poller.words.size()) return &poller.words[poller.word_count++];
-  auto* const oldest = std::ranges::min_element(poller.words, {}, &Word::lap);
-  return oldest->lap == poller.lap ? nullptr : oldest;
+  auto* const oldest = std::ranges::min_element(poller.words, {}, &Word::iteration);
+  return oldest->iteration == poller.iteration ? nullptr : oldest;
 }
 
 // The deadline lets the program's own timeouts work. It doubles while nothing happens.
 void park_poller(const char* what, Picoseconds longest) {
   channel::Slot& slot = *self.slot;
   for (std::uint32_t i = 0; i < poller.word_count; ++i) {
-    if (poller.words[i].lap == poller.lap) slot.watches[slot.watch_count++] = poller.words[i].watch;
+    if (poller.words[i].iteration == poller.iteration)
+      slot.watches[slot.watch_count++] = poller.words[i].watch;
   }
-  const Picoseconds patience =
-      std::min(std::max(2 * poller.patience, settings().poll_deadline_min), longest);
-  channel::Wait wait = waiting_in(what, slot.clock + patience);
-  wait.on_io = poller.fruitless_calls > 0;
-  wait.again = wait.dormant = poller.patience == settings().poll_deadline_max;
-  poller.patience = park(wait) == Woke::kDeadline ? patience : 0;
-  ++poller.lap;
+  const Picoseconds timeout =
+      std::min(std::max(2 * poller.timeout, settings().poll_deadline_min), longest);
+  channel::Wait wait = waiting_in(what, slot.clock + timeout);
+  wait.on_io = poller.empty_polls > 0;
+  wait.again = wait.dormant = poller.timeout == settings().poll_deadline_max;
+  poller.timeout = park(wait) == WakeReason::kDeadline ? timeout : 0;
+  ++poller.iteration;
 }
 
 }  // namespace
 
 bool park_if_idle(const channel::Watch& watch, std::uint64_t value) {
   const Word* word = find(watch);
-  if (word == nullptr || word->lap != poller.lap || word->value != value || word->spare_reads > 0) {
+  if (word == nullptr || word->iteration != poller.iteration || word->value != value ||
+      word->spare_reads > 0) {
     return false;
   }
   const bool is_index = watch.space == channel::Watch::Space::kDriverMemory;
   park_poller(is_index ? "a poll of a queue index" : "a poll of a register",
               settings().poll_deadline_max);
-  poller.fruitless_calls = poller.free_calls = 0;
+  poller.empty_polls = poller.free_calls = 0;
   return true;
 }
 
@@ -94,7 +96,7 @@ void note_load(const channel::Watch& watch, std::uint64_t value) {
     note_progress();
   }
   if (word->spare_reads > 0) --word->spare_reads;
-  word->lap = poller.lap;
+  word->iteration = poller.iteration;
 }
 
 void note_store() {
@@ -106,18 +108,18 @@ void note_store() {
   }
 }
 
-void note_fruitless_call() {
-  const Turn turn;
+void note_empty_poll() {
+  const TimeSlice slice;
   charge(settings().syscall);
-  if (++poller.fruitless_calls > kPatientCalls) {
+  if (++poller.empty_polls > kCallsBeforeParking) {
     park_poller("a loop of calls that find nothing", settings().poll_deadline_max);
   }
 }
 
 void note_free_call() {
   if (++poller.free_calls % kFreeCallsPerCharge != 0) return;
-  const Turn turn;
-  if (poller.free_calls > kPatientCalls * kFreeCallsPerCharge) {
+  const TimeSlice slice;
+  if (poller.free_calls > kCallsBeforeParking * kFreeCallsPerCharge) {
     // It may as well be a computation that takes locks, so the wait stays short.
     park_poller("a loop that takes a lock", 100 * kMicrosecond);
   } else {
@@ -127,22 +129,22 @@ void note_free_call() {
 }
 
 Picoseconds read_clock() {
-  const Turn turn;
+  const TimeSlice slice;
   if (poller.clock_reads == 0) poller.first_clock_read = self.slot->clock;
-  if (poller.clock_reads < kPatientCalls) ++poller.clock_reads;
+  if (poller.clock_reads < kCallsBeforeParking) ++poller.clock_reads;
   // A loop on the clock takes ever longer strides, each a small part of what it has waited so far.
   const Picoseconds waited = self.slot->clock - poller.first_clock_read;
   const Picoseconds stride =
-      poller.clock_reads < kPatientCalls ? 0 : std::min(waited / 64, kMicrosecond);
+      poller.clock_reads < kCallsBeforeParking ? 0 : std::min(waited / 64, kMicrosecond);
   charge(std::max(settings().clock_read, stride),
          std::max(settings().quantum, std::min(waited / 16, 100 * kMicrosecond)));
   return self.slot->clock;
 }
 
 void note_progress() {
-  ++poller.lap;
-  poller.patience = 0;
-  poller.fruitless_calls = poller.free_calls = poller.clock_reads = 0;
+  ++poller.iteration;
+  poller.timeout = 0;
+  poller.empty_polls = poller.free_calls = poller.clock_reads = 0;
 }
 
 }  // namespace hblsim::preload

@@ -16,7 +16,7 @@ void note_load(const channel::Watch& word, std::uint64_t value);
 void note_store();
 
 // A call that found nothing and did not block, such as a poll with no timeout.
-void note_fruitless_call();
+void note_empty_poll();
 // A call that costs no time, such as taking a lock. A loop of nothing else must still let time
 // pass.
 void note_free_call();

@@ -27,8 +27,8 @@ constexpr Address kAny4{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
 constexpr Address kLoopback4{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 0, 1};
 
 // How long a connect waits for a listener while other programs are still moving.
-constexpr timespec kSimulatedPatience{60, 0};
-constexpr int kWallPatienceMs = 10'000;
+constexpr timespec kSimulatedTimeout{60, 0};
+constexpr int kWallTimeoutMs = 10'000;
 
 bool is_ipv4(const Address& address) { return std::equal(&kAny4[0], &kAny4[12], address.begin()); }
 bool is_wildcard(const Address& address) { return address == kAny4 || address == kAny6; }
@@ -170,7 +170,7 @@ long connect_in_lockstep(int fd, const Endpoint& target) {
   charge(settings().socket_send);
   catch_up();
   channel::Wait wait =
-      waiting_for_io("connect, for a listener", deadline_after(&kSimulatedPatience));
+      waiting_for_io("connect, for a listener", deadline_after(&kSimulatedTimeout));
   wait.connect = true;
   long result = 0;
   const auto attempt = [&] { return (result = connect_privately(fd, target)) != -ECONNREFUSED; };
@@ -181,15 +181,15 @@ long connect_in_lockstep(int fd, const Endpoint& target) {
 
 long connect_running_free(int fd, const Endpoint& target) {
   channel::Channel& channel = *session.channel;
-  const std::uint32_t standstills = channel.standstills;
+  const std::uint32_t deadlocks = channel.deadlocks;
   constexpr int kStepMs = 100;
   long result = -ECONNREFUSED;
   ++channel.free_connectors;
-  for (int waited_ms = 0; waited_ms < kWallPatienceMs; waited_ms += kStepMs) {
-    const std::uint32_t news = channel.port_news;
+  for (int waited_ms = 0; waited_ms < kWallTimeoutMs; waited_ms += kStepMs) {
+    const std::uint32_t news = channel.new_listeners;
     result = connect_privately(fd, target);
-    if (result != -ECONNREFUSED || channel.standstills != standstills) break;
-    channel::futex_wait(channel.port_news, news, kStepMs * 1000);
+    if (result != -ECONNREFUSED || channel.deadlocks != deadlocks) break;
+    channel::futex_wait(channel.new_listeners, news, kStepMs * 1000);
   }
   --channel.free_connectors;
   return result;
@@ -238,7 +238,7 @@ HOOK(int, bind, (int fd, const sockaddr* name, socklen_t size)) {
 HOOK(int, listen, (int fd, int backlog)) {
   if (in_lockstep()) catch_up();
   const int result = REAL(listen)(fd, backlog);
-  if (attach() != nullptr) channel::ring(session.channel->port_news);
+  if (attach() != nullptr) channel::post(session.channel->new_listeners);
   if (in_lockstep()) call(Op::kSent);
   return result;
 }

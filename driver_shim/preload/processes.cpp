@@ -21,13 +21,13 @@ using channel::Leaving;
 struct ThreadStart {
   void* (*function)(void*);
   void* argument;
-  std::uint64_t pretended_mask;
+  std::uint64_t virtual_mask;
 };
 
 void* start_thread(void* packed) {
   const ThreadStart start = *static_cast<ThreadStart*>(packed);
-  pretended_mask() = start.pretended_mask;
-  { const Turn turn; }
+  virtual_mask() = start.virtual_mask;
+  { const TimeSlice slice; }
   std::free(packed);
   return start.function(start.argument);
 }
@@ -40,7 +40,7 @@ int join_thread(pthread_t thread, void** result, clockid_t clock, const timespec
         joined = REAL(pthread_tryjoin_np)(thread, result);
         return joined != EBUSY;
       });
-  if (error != 0) note_fruitless_call();
+  if (error != 0) note_empty_poll();
   return error != 0 ? error : joined;
 }
 
@@ -49,14 +49,14 @@ template <class Start>
 auto start_program(Leaving why, Start start) {
   if (!in_lockstep()) return start();
   if (why == Leaving::kToExec) make_alarm_real();
-  step_outside(why);
+  leave_lockstep(why);
   trap_rdtsc(false);
   if (session.channel->pinned) {
     sys(SYS_sched_setaffinity, 0, sizeof(cpu_set_t), &session.channel->free_cpus);
   }
   const auto result = start();
   trap_rdtsc(true);
-  { const Turn turn; }
+  { const TimeSlice slice; }
   if (why == Leaving::kToExec) adopt_real_alarm();
   return result;
 }
@@ -77,17 +77,17 @@ int with_arguments(const char* first, va_list& rest, Then then) {
   return then(argv);
 }
 
-// It is sent without the turn, since it may stop the sender.
+// It is sent outside lockstep, since it may stop the sender.
 template <class Send>
 int send_signal(int signal, Send send) {
   if (!in_lockstep()) return send();
   if (signal == 0) {
-    note_fruitless_call();
+    note_empty_poll();
     return send();
   }
-  step_outside(Leaving::kToSignal);
+  leave_lockstep(Leaving::kToSignal);
   const int result = send();
-  const Turn turn;
+  const TimeSlice slice;
   return result;
 }
 
@@ -100,10 +100,10 @@ HOOK(int, pthread_create,
   catch_up();
   auto* start = static_cast<ThreadStart*>(std::malloc(sizeof(ThreadStart)));
   if (start == nullptr) return EAGAIN;
-  *start = {function, argument, pretended_mask()};
+  *start = {function, argument, virtual_mask()};
   const int error = REAL(pthread_create)(thread, attributes, start_thread, start);
   if (error != 0) std::free(start);
-  let_others_settle();
+  resync();
   return error;
 }
 
@@ -126,7 +126,7 @@ HOOK(int, pthread_clockjoin_np,
 
 HOOK(int, pthread_tryjoin_np, (pthread_t thread, void** result)) {
   const int error = REAL(pthread_tryjoin_np)(thread, result);
-  if (error == EBUSY && in_lockstep()) note_fruitless_call();
+  if (error == EBUSY && in_lockstep()) note_empty_poll();
   return error;
 }
 
@@ -135,7 +135,7 @@ HOOK(int, pthread_cancel, (pthread_t thread)) {
   catch_up();
   const int error = REAL(pthread_cancel)(thread);
   call(Op::kCancel, thread);
-  let_others_settle();
+  resync();
   return error;
 }
 
@@ -224,14 +224,14 @@ HOOK(FILE*, popen, (const char* command, const char* mode)) {
 }
 
 HOOK(int, pclose, (FILE * stream)) {
-  return without_turn([&] { return REAL(pclose)(stream); });
+  return outside_lockstep([&] { return REAL(pclose)(stream); });
 }
 
 HOOK(pid_t, wait4, (pid_t pid, int* status, int options, rusage* usage)) {
   const auto wait = [&] { return REAL(wait4)(pid, status, options, usage); };
-  if ((options & WNOHANG) == 0) return without_turn(wait);
+  if ((options & WNOHANG) == 0) return outside_lockstep(wait);
   const pid_t found = wait();
-  if (found == 0 && in_lockstep()) note_fruitless_call();
+  if (found == 0 && in_lockstep()) note_empty_poll();
   return found;
 }
 
@@ -247,8 +247,8 @@ HOOK(pid_t, wait, (int* status)) { return hook_wait4(-1, status, 0, nullptr); }
 
 HOOK(int, waitid, (idtype_t type, id_t id, siginfo_t* info, int options)) {
   const auto wait = [&] { return REAL(waitid)(type, id, info, options); };
-  if ((options & WNOHANG) == 0) return without_turn(wait);
-  if (in_lockstep()) note_fruitless_call();
+  if ((options & WNOHANG) == 0) return outside_lockstep(wait);
+  if (in_lockstep()) note_empty_poll();
   return wait();
 }
 
@@ -280,7 +280,7 @@ HOOK(int, pthread_kill, (pthread_t thread, int signal)) {
 }
 
 HOOK(void, _exit, (int status)) {
-  if (in_lockstep()) step_outside();
+  if (in_lockstep()) leave_lockstep();
   sys(SYS_exit_group, status);
 }
 HOOK_ALIAS(_Exit, _exit);

@@ -32,7 +32,7 @@ int wait_until_ready(const char* what, const timespec* limit, const sigset_t* ma
   }
   const TemporaryMask scope(mask);
   if (span_of(limit) == 0 && signals_handled() == handled) {
-    note_fruitless_call();
+    note_empty_poll();
     return 0;
   }
   channel::Wait wait = waiting_for_io(what, deadline_after(limit));
@@ -86,7 +86,8 @@ HOOK(int, pselect,
      (int count, fd_set* reads, fd_set* writes, fd_set* errors, const timespec* limit,
       const sigset_t* mask)) {
   if (!in_lockstep() || count < 0 || count > FD_SETSIZE) {
-    return without_turn([&] { return REAL(pselect)(count, reads, writes, errors, limit, mask); });
+    return outside_lockstep(
+        [&] { return REAL(pselect)(count, reads, writes, errors, limit, mask); });
   }
   const std::array<fd_set*, 3> given{reads, writes, errors};
   const std::size_t bytes = (count + NFDBITS - 1) / NFDBITS * sizeof(fd_mask);

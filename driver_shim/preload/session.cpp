@@ -16,9 +16,9 @@
 #include "driver_shim/channel/version.h"
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/signals.h"
 #include "driver_shim/preload/sync.h"
-#include "driver_shim/preload/turn.h"
 
 namespace hblsim::preload {
 
@@ -40,7 +40,7 @@ void before_fork() {
 }
 
 void after_fork_in_parent() {
-  if (in_lockstep()) let_others_settle();
+  if (in_lockstep()) resync();
 }
 
 void after_fork_in_child() {
@@ -49,11 +49,11 @@ void after_fork_in_child() {
   session.joined_at_load = true;
   forget_waiters();
   forget_slot();
-  const Turn turn;
+  const TimeSlice slice;
 }
 
 void at_exit(int /*status*/, void* /*unused*/) {
-  if (in_lockstep()) step_outside();
+  if (in_lockstep()) leave_lockstep();
 }
 
 bool links_libibverbs() {
@@ -126,7 +126,7 @@ void join() {
   take_over_signals();
   prepare_thread_exits();
   {
-    const Turn turn;
+    const TimeSlice slice;
     session.epoch_s = session.channel->epoch_s;
     session.joined = true;
   }

@@ -13,7 +13,7 @@ struct Session {
   int channel_fd = 0;
   std::uint32_t rank = 0;
 
-  // From here on, the process's threads take turns and read simulated time.
+  // From here on, the process's threads are in lockstep and read simulated time.
   std::atomic<bool> joined = false;
   bool joined_at_load = false;
   bool under_valgrind = false;

@@ -10,8 +10,8 @@
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/spin.h"
-#include "driver_shim/preload/turn.h"
 
 namespace hblsim::preload {
 namespace {
@@ -28,7 +28,7 @@ struct ThreadSignals {
   unsigned held_count = 0;
   std::uint64_t handled = 0;
   bool restarts = false;
-  std::uint64_t pretended_mask = 0;
+  std::uint64_t virtual_mask = 0;
 };
 constinit thread_local ThreadSignals signals;
 
@@ -61,15 +61,15 @@ void hold(const siginfo_t& info) {
   if (!merges && signals.held_count < signals.held.size())
     signals.held[signals.held_count++] = info;
   if (self.slot != nullptr) self.slot->signalled = true;
-  channel::ring(session.channel->attention);
+  channel::post(session.channel->notifications);
 }
 
 int install(int signal, const struct sigaction& wanted);
 
 void run_handler(int signal, siginfo_t* info, void* context) {
   if (self.shim_depth > 0 && !is_fault(*info)) return hold(*info);
-  const bool was_outside = self.stepped_outside;
-  if (in_lockstep()) const Turn turn;
+  const bool was_outside = self.outside;
+  if (in_lockstep()) const TimeSlice slice;
   const struct sigaction action = actions[signal];
   if (!has_handler(action)) {  // it was changed while the signal waited
     if (action.sa_handler == SIG_DFL) raise_again(*info);
@@ -84,7 +84,7 @@ void run_handler(int signal, siginfo_t* info, void* context) {
     action.sa_handler(signal);
   }
   signals.restarts = (action.sa_flags & SA_RESTART) != 0;
-  if (was_outside && in_lockstep()) step_outside();
+  if (was_outside && in_lockstep()) leave_lockstep();
 }
 
 // Does with a SIGSEGV or SIGTRAP that is not ours what the kernel would have done.
@@ -115,7 +115,7 @@ bool serve(int signal, const siginfo_t& info, ucontext_t& context) {
   if (signal == SIGTRAP) return info.si_code == TRAP_TRACE && on_single_step(context);
   if (info.si_code == SI_TIMER) return on_spin_timer(info, context);
   if (info.si_code == SI_QUEUE && info.si_pid == session.simulator_pid) {
-    run_errand_out_of_turn();
+    serve_remote_call_outside();
     return true;
   }
   return signal == SIGSEGV && info.si_code > 0 && emulate(info, context);
@@ -169,7 +169,7 @@ void take_over_signals() {
 void unblock_reserved_signals() {
   std::uint64_t old = 0;
   change_mask(SIG_UNBLOCK, reserved(), &old);
-  signals.pretended_mask |= old & reserved();
+  signals.virtual_mask |= old & reserved();
   if (signals.held_count > 0) self.slot->signalled = true;
 }
 
@@ -190,7 +190,7 @@ void deliver_held_signals() {
 
 std::uint64_t signals_handled() { return signals.handled; }
 bool last_handler_restarts() { return signals.restarts; }
-std::uint64_t& pretended_mask() { return signals.pretended_mask; }
+std::uint64_t& virtual_mask() { return signals.virtual_mask; }
 
 TemporaryMask::TemporaryMask(const sigset_t* mask) : changed_(mask != nullptr) {
   if (changed_) change_mask(SIG_SETMASK, bits_of(*mask) & ~reserved(), &old_);
@@ -234,7 +234,7 @@ HOOK_ALIAS(__sysv_signal, sysv_signal);
 // A trap with its signal blocked would kill the process, so the shim's signals only seem to be.
 HOOK(int, pthread_sigmask, (int how, const sigset_t* set, sigset_t* old)) {
   if (!taken_over) return REAL(pthread_sigmask)(how, set, old);
-  const std::uint64_t before = signals.pretended_mask;
+  const std::uint64_t before = signals.virtual_mask;
   sigset_t allowed = set != nullptr ? *set : sigset_t{};
   const std::uint64_t asked = bits_of(allowed) & reserved();
   allowed.__val[0] &= ~reserved();
@@ -242,9 +242,9 @@ HOOK(int, pthread_sigmask, (int how, const sigset_t* set, sigset_t* old)) {
   if (error != 0) return error;
   if (old != nullptr) old->__val[0] |= before;
   if (set != nullptr) {
-    signals.pretended_mask = how == SIG_BLOCK     ? before | asked
-                             : how == SIG_UNBLOCK ? before & ~asked
-                                                  : asked;
+    signals.virtual_mask = how == SIG_BLOCK     ? before | asked
+                           : how == SIG_UNBLOCK ? before & ~asked
+                                                : asked;
   }
   return 0;
 }
@@ -270,7 +270,7 @@ HOOK(int, sigtimedwait, (const sigset_t* set, siginfo_t* info, const timespec* l
     signal = REAL(sigtimedwait)(&wanted, info, &no_wait);
     return signal > 0;
   });
-  if (error == ETIMEDOUT) note_fruitless_call();
+  if (error == ETIMEDOUT) note_empty_poll();
   return error == 0 ? signal : fail(error == ETIMEDOUT ? EAGAIN : error);
 }
 

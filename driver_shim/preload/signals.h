@@ -1,4 +1,5 @@
-// The program's signal handlers run only in its turn, and share SIGSEGV and SIGTRAP with the shim.
+// The program's signal handlers run only in its time slices, and share SIGSEGV and SIGTRAP with the
+// shim.
 #pragma once
 
 #include <csignal>
@@ -19,7 +20,7 @@ std::uint64_t signals_handled();
 bool last_handler_restarts();
 
 // Which of the shim's signals the program believes this thread to have blocked.
-std::uint64_t& pretended_mask();
+std::uint64_t& virtual_mask();
 
 // Sets the signal mask for the length of a call such as ppoll. A null mask changes nothing.
 class TemporaryMask {

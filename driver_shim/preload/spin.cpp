@@ -5,9 +5,9 @@
 
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/loop_trace.h"
 #include "driver_shim/preload/polling.h"
-#include "driver_shim/preload/turn.h"
 
 namespace hblsim::preload {
 namespace {
@@ -44,7 +44,7 @@ struct Spinner {
 };
 constinit thread_local Spinner spinner;
 
-// Only the thread with the turn steps.
+// Only the thread in its time slice steps.
 LoopTrace trace;
 
 int create_timer(clockid_t clock) {
@@ -85,15 +85,15 @@ bool park_by_force(const char* what, bool on_dma) {
   channel::Wait wait = waiting_in(what, self.slot->clock + spinner.forced_wait);
   wait.forced = true;
   wait.on_dma = on_dma;
-  const bool woken = park(wait) == Woke::kEvent;
+  const bool woken = park(wait) == WakeReason::kEvent;
   if (woken) spinner.forced_wait = 0;
   spinner.activity = self.activity;
   spinner.quiet_since_ns = cpu_time_ns();
   return woken;
 }
 
-void judge(Verdict verdict) {
-  const Turn turn;
+void act_on(Verdict verdict) {
+  const TimeSlice slice;
   if (verdict == Verdict::kIdle) return park_idle();
   if (verdict == Verdict::kPolling && (spinner.polled_lately || quiet_ns() >= kPollingLimitNs)) {
     trace.watch_reads(*self.slot);
@@ -115,7 +115,7 @@ void take_step(ucontext_t& context) {
   if (spinner.stepping) {
     context.uc_mcontext.gregs[REG_EFL] |= kTrapFlag;
   } else {
-    judge(verdict);
+    act_on(verdict);
   }
 }
 
@@ -172,21 +172,21 @@ bool on_spin_timer(const siginfo_t& info, ucontext_t& context) {
   const bool quick = info.si_timerid == spinner.quick_timer;
   if (quick) spinner.quick_armed = false;
   // A parked thread sets the quick timer again when it wakes.
-  if (self.shim_depth > 0 && self.slot->turn == channel::kSimulatorsTurn) return true;
+  if (self.shim_depth > 0 && self.slot->owner == channel::kSimulatorSide) return true;
   const std::uintptr_t address = context.uc_mcontext.gregs[REG_RIP];
-  if (!in_lockstep() || self.stepped_outside || is_shim_code(address) ||
-      (quick && !trace.looks_familiar(address))) {
+  if (!in_lockstep() || self.outside || is_shim_code(address) ||
+      (quick && !trace.seen_before(address))) {
     if (quick) expect_spin();
     return true;
   }
   if (spinner.stepping && spinner.activity == self.activity) return true;
   if (!quick && !count_tick()) return true;
-  const Turn turn;
+  const TimeSlice slice;
   if (spinner.activity != self.activity) spinner.quiet_ticks = 0;
   spinner.activity = self.activity;
   // A debugger would take the steps for its own, and valgrind has none.
   if (spinner.debugged || session.under_valgrind) {
-    judge(Verdict::kOther);
+    act_on(Verdict::kOther);
   } else {
     trace.clear();
     take_step(context);
@@ -201,7 +201,7 @@ bool on_single_step(ucontext_t& context) {
     spinner.stepping = false;
     return true;
   }
-  const Turn turn;
+  const TimeSlice slice;
   take_step(context);
   return true;
 }

@@ -36,9 +36,9 @@ int wait_for_condition(pthread_cond_t* condition, pthread_mutex_t* mutex, clocki
   wait.key = key_of(condition, is_shared(condition));
   wait.unlocked = key_of(mutex);
   note_progress();
-  Woke woke = Woke::kDeadline;
+  WakeReason woke = WakeReason::kDeadline;
   {
-    const Turn turn;
+    const TimeSlice slice;
     if (const int error = REAL(pthread_mutex_unlock)(mutex); error != 0) return error;
     // Even a wait that has expired takes time, or a loop of them would stop the clock.
     wait.deadline = std::max(wait.deadline, local_time() + settings().syscall);
@@ -47,8 +47,8 @@ int wait_for_condition(pthread_cond_t* condition, pthread_mutex_t* mutex, clocki
     count_waiter(wait.key, -1);
   }
   if (const int error = pthread_mutex_lock(mutex); error != 0) return error;
-  if (woke == Woke::kSignal) pthread_testcancel();
-  return woke == Woke::kDeadline ? ETIMEDOUT : 0;
+  if (woke == WakeReason::kSignal) pthread_testcancel();
+  return woke == WakeReason::kDeadline ? ETIMEDOUT : 0;
 }
 
 long futex_wait(std::uint32_t* word, std::uint32_t value, Key key, Picoseconds deadline) {
@@ -60,11 +60,11 @@ long futex_wait(std::uint32_t* word, std::uint32_t value, Key key, Picoseconds d
   note_progress();
   count_waiter(key, 1);
   wait.deadline = std::max(wait.deadline, local_time() + settings().syscall);
-  const Woke woke = park(wait);
+  const WakeReason woke = park(wait);
   count_waiter(key, -1);
-  if (woke == Woke::kDeadline) return -ETIMEDOUT;
+  if (woke == WakeReason::kDeadline) return -ETIMEDOUT;
   const bool restarts = deadline == channel::kNever && last_handler_restarts();
-  return woke == Woke::kSignal && signals_handled() != handled && !restarts ? -EINTR : 0;
+  return woke == WakeReason::kSignal && signals_handled() != handled && !restarts ? -EINTR : 0;
 }
 
 // Keys of shared objects can coincide, so all their waiters are woken.
@@ -109,7 +109,7 @@ int wake(Key key, int most) {
 
 long futex(std::uint32_t* word, int operation, std::uint32_t value, const timespec* limit,
            std::uint32_t* second_word, std::uint32_t third_value) {
-  { const Turn turn; }
+  { const TimeSlice slice; }
   const bool shared = (operation & FUTEX_PRIVATE_FLAG) == 0;
   const int command = operation & FUTEX_CMD_MASK;
   if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) {

@@ -12,7 +12,7 @@
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/devices.h"
 #include "driver_shim/preload/hook.h"
-#include "driver_shim/preload/turn.h"
+#include "driver_shim/preload/lockstep.h"
 
 namespace hblsim::preload {
 namespace {
@@ -40,7 +40,7 @@ bool is_zero(const timespec& time) { return time.tv_sec == 0 && time.tv_nsec == 
 // Reads a timer into `old`, then sets it; either may be null.
 int exchange(Op op, std::uint64_t id, TimerSetting setting, clockid_t clock, int flags,
              const itimerspec* wanted, itimerspec* old) {
-  const Turn turn;
+  const TimeSlice slice;
   if (wanted != nullptr) {
     if (!is_valid(&wanted->it_value) || !is_valid(&wanted->it_interval)) return fail(EINVAL);
     setting.due = is_zero(wanted->it_value)      ? kNever

@@ -7,8 +7,8 @@
 #include <cstring>
 
 #include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/polling.h"
-#include "driver_shim/preload/turn.h"
 
 namespace hblsim::preload {
 namespace {
@@ -22,7 +22,7 @@ struct Page {
   int protection;
 };
 
-// In order of address. Only the thread with the turn changes them.
+// In order of address. Only the thread in its time slice changes them.
 std::array<Page, 16384> pages;
 std::size_t page_count = 0;
 
@@ -84,7 +84,7 @@ void trap_range(std::uintptr_t start, std::size_t bytes, std::uint64_t target, s
 
 void untrap_range(std::uintptr_t start, std::size_t bytes) {
   if (first_from(start) == first_from(start + bytes)) return;
-  const Turn turn;
+  const TimeSlice slice;
   Page* const first = first_from(start);
   Page* const last = first_from(start + bytes);
   for (const Page* page = first; page != last; ++page) {

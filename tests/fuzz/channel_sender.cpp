@@ -7,7 +7,7 @@
 #include <csignal>
 #include <string>
 
-#include "driver_shim/preload/turn.h"
+#include "driver_shim/preload/lockstep.h"
 
 namespace hblsim::fuzz {
 namespace {
@@ -25,12 +25,12 @@ class Sender {
 
   // Gives whether the simulator took it.
   bool send() {
-    const preload::Turn turn;
+    const preload::TimeSlice slice;
     Slot& slot = *preload::self.slot;
     const auto op = static_cast<Op>(choices_.usually(
         static_cast<std::uint8_t>(choices_.below(static_cast<unsigned>(Op::kExiting) + 1))));
     if (op == Op::kLeave) {
-      preload::step_outside(static_cast<channel::Leaving>(choices_.below(4)));
+      preload::leave_lockstep(static_cast<channel::Leaving>(choices_.below(4)));
       return true;
     }
     const std::array<u64, 4> args = choose_arguments(op, slot);

@@ -176,7 +176,7 @@ TEST_F(Ports, AConnectWaitsForItsListener) {
       "sim -- sh -c 'shim_guest tcp_client $PORT & shim_guest tcp_server $PORT; wait $!'");
 }
 
-TEST_F(Ports, ProgramsThatTakeNoTurnsShareThem) {
+TEST_F(Ports, ProgramsOutsideLockstepShareThem) {
   pass("sim -- shim_guest free_tcp_client $PORT : shim_guest tcp_slow_server $PORT");
   pass("sim -- shim_guest tcp_client $PORT : sh -c 'sleep 0.2; shim_guest free_tcp_server $PORT'");
   pass(

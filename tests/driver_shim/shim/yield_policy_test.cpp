@@ -7,17 +7,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The share of ten made-up seconds that goes in turns by yield. The others take 20 us each.
-double share_of_yields(WallClock::duration turn_by_yield, int threads = 1) {
+// The share of ten made-up seconds that goes in hand-offs by yield. The others take 20 us each.
+double share_of_yields(WallClock::duration by_yield, int threads = 1) {
   constexpr WallClock::duration kTick = 4ms;
   YieldPolicy policy;
   WallClock::duration elapsed{0};
   WallClock::duration yielding{0};
-  for (int turn = 0; elapsed < 10s; ++turn) {
+  for (int slice = 0; elapsed < 10s; ++slice) {
     const WallClock::time_point coarse(1h + elapsed / kTick * kTick);
-    const bool yields = policy.allows(1 + turn / 3 % threads, coarse);
-    elapsed += yields ? turn_by_yield : 20us;
-    if (yields) yielding += turn_by_yield;
+    const bool yields = policy.allows(1 + slice / 3 % threads, coarse);
+    elapsed += yields ? by_yield : 20us;
+    if (yields) yielding += by_yield;
   }
   return std::chrono::duration<double>(yielding) / elapsed;
 }

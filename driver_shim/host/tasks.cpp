@@ -1,4 +1,4 @@
-#include "driver_shim/host/census.h"
+#include "driver_shim/host/tasks.h"
 
 #include <dirent.h>
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-#include "driver_shim/host/keeper.h"
+#include "driver_shim/host/process_reaper.h"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -13,15 +13,15 @@
 #include <csignal>
 #include <cstring>
 
-#include "driver_shim/host/census.h"
+#include "driver_shim/host/tasks.h"
 
 namespace hblsim::host {
 namespace {
 
-using News = Keeper::News;
+using Report = ProcessReaper::Report;
 
 constexpr char kKillAll = 'k';
-constexpr char kGoodbye = 'g';
+constexpr char kNormalExit = 'g';
 constexpr unsigned long kQueryPersonality = 0xffff'ffff;
 
 std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
@@ -47,10 +47,10 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
   _exit(error == ENOENT ? kNotFound : kCannotExecute);
 }
 
-// The keeper process's side.
-class Watch {
+// The reaper process's side.
+class Reaper {
  public:
-  Watch(int socket, channel::Futex& attention) : socket_(socket), attention_(attention) {}
+  Reaper(int socket, channel::Futex& notifications) : socket_(socket), attention_(notifications) {}
 
   void start(const std::vector<Command>& commands, const sigset_t& mask) {
     for (const Command& command : commands) {
@@ -59,15 +59,15 @@ class Watch {
       if (pid == 0) execute(command, mask);
       if (pid < 0) {
         dprintf(STDERR_FILENO, "hblsim: cannot start rank %u: %s\n", rank, std::strerror(errno));
-        tell({News::Kind::kExited, rank, W_EXITCODE(kSimulatorFailed, 0)});
+        send_report({Report::Kind::kExited, rank, W_EXITCODE(kSimulatorFailed, 0)});
       } else {
-        tell({News::Kind::kStarted, rank, pid});
+        send_report({Report::Kind::kStarted, rank, pid});
       }
       ranks_.push_back(pid);
     }
   }
 
-  // Returns once the simulator has gone; true if it said goodbye.
+  // Returns once the simulator has gone; true if it ended normally.
   bool serve() {
     sigset_t children;
     sigemptyset(&children);
@@ -80,17 +80,17 @@ class Watch {
       std::array<pollfd, 2> inputs{{{socket_, POLLIN, 0}, {exits.get(), POLLIN, 0}}};
       if (poll(inputs.data(), inputs.size(), -1) <= 0 || inputs[0].revents == 0) continue;
       char order = 0;
-      // Unread news makes the first read after a close fail.
+      // An unread report makes the first read after a close fail.
       if (read(socket_, &order, 1) < 0 && read(socket_, &order, 1) < 0) order = 0;
       kill_all();
-      if (order != kKillAll) return order == kGoodbye;
+      if (order != kKillAll) return order == kNormalExit;
     }
   }
 
  private:
-  void tell(const News& news) {
-    send(socket_, &news, sizeof news, MSG_NOSIGNAL);
-    channel::ring(attention_);
+  void send_report(const Report& report) {
+    send(socket_, &report, sizeof report, MSG_NOSIGNAL);
+    channel::post(attention_);
   }
 
   // Returns whether any child is left.
@@ -102,9 +102,9 @@ class Watch {
       const auto rank = std::ranges::find(ranks_, pid);
       if (rank == ranks_.end()) continue;
       *rank = 0;
-      tell({News::Kind::kExited, static_cast<unsigned>(rank - ranks_.begin()), status});
+      send_report({Report::Kind::kExited, static_cast<unsigned>(rank - ranks_.begin()), status});
     }
-    if (!std::exchange(all_gone_, true)) tell({News::Kind::kAllGone});
+    if (!std::exchange(all_gone_, true)) send_report({Report::Kind::kAllGone});
     return false;
   }
 
@@ -116,7 +116,7 @@ class Watch {
       }
       usleep(1000);
     }
-    if (!std::exchange(all_gone_, true)) tell({News::Kind::kAllGone});
+    if (!std::exchange(all_gone_, true)) send_report({Report::Kind::kAllGone});
   }
 
   int socket_;
@@ -125,19 +125,19 @@ class Watch {
   bool all_gone_ = false;
 };
 
-[[noreturn]] void keep(int socket, const std::vector<Command>& commands,
-                       const std::filesystem::path& folder, channel::Futex& attention,
-                       const sigset_t& mask) {
+[[noreturn]] void run_reaper(int socket, const std::vector<Command>& commands,
+                             const std::filesystem::path& folder, channel::Futex& notifications,
+                             const sigset_t& mask) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  prctl(PR_SET_NAME, "hbl-keeper");
+  prctl(PR_SET_NAME, "hbl-reaper");
   std::signal(SIGCHLD, SIG_DFL);
-  Watch watch(socket, attention);
-  watch.start(commands, mask);
+  Reaper reaper(socket, notifications);
+  reaper.start(commands, mask);
   // In a group of its own, it survives a signal to the simulator's.
   setpgid(0, 0);
   if (socket > 0) close_range(0, socket - 1, 0);
   close_range(socket + 1, ~0U, 0);
-  if (!watch.serve()) {
+  if (!reaper.serve()) {
     std::error_code ignored;
     std::filesystem::remove_all(folder, ignored);
   }
@@ -146,13 +146,13 @@ class Watch {
 
 }  // namespace
 
-Keeper::Keeper(const std::vector<Command>& commands, const std::filesystem::path& folder,
-               channel::Futex& attention) {
+ProcessReaper::ProcessReaper(const std::vector<Command>& commands,
+                             const std::filesystem::path& folder, channel::Futex& notifications) {
   std::array<int, 2> ends{};
   checked(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()),
           "cannot start programs");
   socket_ = Fd(ends[0]);
-  const Fd keepers_end(ends[1]);
+  const Fd reapers_end(ends[1]);
   sigset_t all;
   sigset_t mask;
   sigfillset(&all);
@@ -160,28 +160,28 @@ Keeper::Keeper(const std::vector<Command>& commands, const std::filesystem::path
   pid_ = fork();
   if (pid_ == 0) {
     socket_ = Fd();
-    keep(keepers_end.get(), commands, folder, attention, mask);
+    run_reaper(reapers_end.get(), commands, folder, notifications, mask);
   }
   sigprocmask(SIG_SETMASK, &mask, nullptr);
   checked(pid_, "cannot start programs");
 }
 
-Keeper::~Keeper() {
-  send(socket_.get(), &kGoodbye, 1, MSG_NOSIGNAL);
+ProcessReaper::~ProcessReaper() {
+  send(socket_.get(), &kNormalExit, 1, MSG_NOSIGNAL);
   socket_ = Fd();
   while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) continue;
 }
 
-std::optional<News> Keeper::next_news() {
-  News news{};
-  const ssize_t bytes = socket_ ? recv(socket_.get(), &news, sizeof news, MSG_DONTWAIT) : -1;
+std::optional<Report> ProcessReaper::next_report() {
+  Report report{};
+  const ssize_t bytes = socket_ ? recv(socket_.get(), &report, sizeof report, MSG_DONTWAIT) : -1;
   if (bytes < 0) return std::nullopt;
-  if (bytes > 0) return news;
+  if (bytes > 0) return report;
   socket_ = Fd();
-  return News{News::Kind::kKeeperDied};
+  return Report{Report::Kind::kReaperDied};
 }
 
-void Keeper::kill_all() { send(socket_.get(), &kKillAll, 1, MSG_NOSIGNAL); }
+void ProcessReaper::kill_all() { send(socket_.get(), &kKillAll, 1, MSG_NOSIGNAL); }
 
 bool can_fix_addresses() {
   const int current = personality(kQueryPersonality);

@@ -12,26 +12,26 @@ namespace hblsim::host {
 
 // A small process between the simulator and its programs. It starts them and adopts their orphans.
 // When the simulator goes, even by SIGKILL, it kills them all and removes `folder`.
-class Keeper {
+class ProcessReaper {
  public:
-  struct News {
-    enum class Kind : std::uint8_t { kStarted, kExited, kAllGone, kKeeperDied };
+  struct Report {
+    enum class Kind : std::uint8_t { kStarted, kExited, kAllGone, kReaperDied };
     Kind kind;
     unsigned rank = 0;
     int value = 0;  // a pid, or a status as wait() gives it
   };
 
-  // It rings `attention` whenever there is news.
-  Keeper(const std::vector<Command>& commands, const std::filesystem::path& folder,
-         channel::Futex& attention);
+  // It posts to `notifications` with each report.
+  ProcessReaper(const std::vector<Command>& commands, const std::filesystem::path& folder,
+                channel::Futex& notifications);
   // Kills whatever is left.
-  ~Keeper();
-  Keeper(const Keeper&) = delete;
-  Keeper& operator=(const Keeper&) = delete;
+  ~ProcessReaper();
+  ProcessReaper(const ProcessReaper&) = delete;
+  ProcessReaper& operator=(const ProcessReaper&) = delete;
 
   pid_t pid() const { return pid_; }
   // Never blocks.
-  std::optional<News> next_news();
+  std::optional<Report> next_report();
   // Sends SIGKILL to every process of the run.
   void kill_all();
 

@@ -1,4 +1,4 @@
-// A thread's side of lockstep: its turn, its clock, and its requests to the simulator.
+// A thread's side of lockstep: its time slices, its clock, and its requests to the simulator.
 #pragma once
 
 #include <cstdint>
@@ -10,12 +10,12 @@ namespace hblsim::preload {
 
 using channel::Op;
 using channel::Picoseconds;
-using channel::Woke;
+using channel::WakeReason;
 
 struct ThisThread {
   channel::Slot* slot = nullptr;
   int shim_depth = 0;
-  bool stepped_outside = false;
+  bool outside = false;
   bool retired = false;             // it is exiting, and hooks leave it alone
   std::uint64_t activity = 0;       // grows whenever its clock moves or it makes a request
   std::uintptr_t trapped_code = 0;  // the instruction being emulated
@@ -25,14 +25,14 @@ extern constinit thread_local ThisThread self;
 // Whether a hook should do more than call libc.
 inline bool in_lockstep() { return session.joined && self.shim_depth == 0 && !self.retired; }
 
-// Waits, if need be, until this thread has the turn, and lets it use its slot. The program's signal
-// handlers are held back until the outermost Turn ends. Nothing here changes errno.
-class Turn {
+// Waits, if need be, for a time slice of this thread, and lets it use its slot. The program's
+// signal handlers are held back until the outermost TimeSlice ends. Nothing here changes errno.
+class TimeSlice {
  public:
-  Turn();
-  ~Turn();
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
+  TimeSlice();
+  ~TimeSlice();
+  TimeSlice(const TimeSlice&) = delete;
+  TimeSlice& operator=(const TimeSlice&) = delete;
 };
 
 channel::Reply call(Op op, std::uint64_t a = 0, std::uint64_t b = 0, std::uint64_t c = 0,
@@ -41,7 +41,7 @@ channel::Reply call(Op op, std::uint64_t a = 0, std::uint64_t b = 0, std::uint64
 void notify(Op notice, std::uint64_t a = 0, std::uint64_t b = 0, std::uint64_t c = 0);
 
 // Watches that were put in the slot apply to this wait.
-Woke park(const channel::Wait& wait);
+WakeReason park(const channel::Wait& wait);
 channel::Wait waiting_in(const char* what, Picoseconds deadline = channel::kNever);
 
 Picoseconds local_time();
@@ -50,24 +50,24 @@ void charge(Picoseconds cost, Picoseconds quantum = settings().quantum);
 // Parks this thread until the model, and every other thread, has reached its clock.
 void catch_up();
 
-// Gives up the turn, to do something whose effects the simulator learns by watching the run's
-// processes until they all sleep. The thread takes turns again at its next Turn.
-void step_outside(channel::Leaving why = channel::Leaving::kBriefly);
+// Ends the time slice, to do something whose effects the simulator learns by watching the run's
+// processes until they all sleep. The thread comes back at its next TimeSlice.
+void leave_lockstep(channel::Leaving why = channel::Leaving::kBriefly);
 // Lets the simulator take in the threads, processes, signals or deaths just caused.
-void let_others_settle(channel::Leaving why = channel::Leaving::kBriefly);
+void resync(channel::Leaving why = channel::Leaving::kBriefly);
 
-// Makes a blocking call without the turn.
+// Makes a blocking call outside lockstep.
 template <class Call>
-auto without_turn(Call blocking_call) {
+auto outside_lockstep(Call blocking_call) {
   if (!in_lockstep()) return blocking_call();
-  step_outside();
+  leave_lockstep();
   const auto result = blocking_call();
-  const Turn turn;
+  const TimeSlice slice;
   return result;
 }
 
 // Does what the simulator has asked of a thread that is outside.
-void run_errand_out_of_turn();
+void serve_remote_call_outside();
 
 void prepare_thread_exits();
 // In the child of a fork.

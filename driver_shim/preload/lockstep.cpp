@@ -1,4 +1,4 @@
-#include "driver_shim/preload/turn.h"
+#include "driver_shim/preload/lockstep.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -20,9 +20,9 @@
 
 namespace hblsim::preload {
 
-using channel::Errand;
-using channel::Presence;
+using channel::RemoteCall;
 using channel::Slot;
+using channel::SlotState;
 
 constinit thread_local ThisThread self;
 
@@ -58,31 +58,31 @@ long copy_through_bounce(long syscall_number, std::uint64_t address, std::uint64
   return copied;
 }
 
-long run(const Errand& errand) {
-  const auto [a, b] = errand.args;
-  switch (errand.kind) {
-    case Errand::Kind::kOpen:
+long run(const RemoteCall& remote_call) {
+  const auto [a, b] = remote_call.args;
+  switch (remote_call.kind) {
+    case RemoteCall::Kind::kOpen:
       return open_simulator_fd(static_cast<int>(a), static_cast<int>(b));
-    case Errand::Kind::kIdentify: {
+    case RemoteCall::Kind::kIdentify: {
       struct stat status {};
       const bool is_pipe = sys(SYS_fstat, a, &status) == 0 && S_ISFIFO(status.st_mode);
       return is_pipe ? static_cast<long>(status.st_ino) : -EBADF;
     }
-    case Errand::Kind::kBacktrace:
+    case RemoteCall::Kind::kBacktrace:
       return collect_backtrace();
-    case Errand::Kind::kCopyOut:
+    case RemoteCall::Kind::kCopyOut:
       return copy_through_bounce(SYS_pwrite64, a, b);
-    case Errand::Kind::kCopyIn:
+    case RemoteCall::Kind::kCopyIn:
       return copy_through_bounce(SYS_pread64, a, b);
-    case Errand::Kind::kCheckMapped:
+    case RemoteCall::Kind::kCheckMapped:
       return sys(SYS_madvise, a & ~0xfffUL, b + (a & 0xfff), MADV_POPULATE_WRITE);
-    case Errand::Kind::kNone:
+    case RemoteCall::Kind::kNone:
       break;
   }
   return -EINVAL;
 }
 
-void hand_back(Slot& slot) { channel::give_turn(slot, channel::kSimulatorsTurn); }
+void hand_back(Slot& slot) { channel::hand_off(slot, channel::kSimulatorSide); }
 
 void exit_if_orphaned() {
   const int file = open_simulator_fd(session.channel_fd, O_PATH | O_CLOEXEC);
@@ -90,43 +90,43 @@ void exit_if_orphaned() {
   if (file >= 0) sys(SYS_close, file);
 }
 
-void await_turn(Slot& slot) {
+void await_time_slice(Slot& slot) {
   for (;;) {
-    while (slot.turn.load(std::memory_order_acquire) == channel::kSimulatorsTurn) {
-      if (channel::futex_wait(slot.turn, channel::kSimulatorsTurn, 1'000'000) == -ETIMEDOUT) {
+    while (slot.owner.load(std::memory_order_acquire) == channel::kSimulatorSide) {
+      if (channel::futex_wait(slot.owner, channel::kSimulatorSide, 1'000'000) == -ETIMEDOUT) {
         exit_if_orphaned();
       }
     }
-    if (slot.errand.kind == Errand::Kind::kNone) return;
-    slot.errand.result = run(slot.errand);
+    if (slot.remote_call.kind == RemoteCall::Kind::kNone) return;
+    slot.remote_call.result = run(slot.remote_call);
     hand_back(slot);
   }
 }
 
 void arrive(Slot& slot) {
-  self.stepped_outside = false;
-  slot.turn = channel::kSimulatorsTurn;
-  slot.presence = Presence::kArriving;
-  channel::ring(session.channel->attention);
-  await_turn(slot);
+  self.outside = false;
+  slot.owner = channel::kSimulatorSide;
+  slot.state = SlotState::kArriving;
+  channel::post(session.channel->notifications);
+  await_time_slice(slot);
 }
 
 Slot& claim_slot() {
   auto& slots = session.channel->slots;
   do {
     for (Slot& slot : slots) {
-      Presence vacant = Presence::kVacant;
-      if (slot.presence.compare_exchange_strong(vacant, Presence::kClaimed)) return slot;
+      SlotState vacant = SlotState::kVacant;
+      if (slot.state.compare_exchange_strong(vacant, SlotState::kClaimed)) return slot;
     }
   } while (slots.grow() != nullptr);
   die("a run can have at most %zu threads", slots.entries.size());
 }
 
-void enrol() {
+void register_thread() {
   Slot& slot = claim_slot();
   slot.signalled = false;
-  slot.errand = {};
-  slot.yielding[channel::kThreadsTurn] = 0;
+  slot.remote_call = {};
+  slot.yielding[channel::kThreadSide] = 0;
   slot.clock = slot.traps = slot.store_count = slot.watch_count = 0;
   slot.pid = static_cast<int>(sys(SYS_getpid));
   slot.tid = static_cast<int>(sys(SYS_gettid));
@@ -144,7 +144,7 @@ void enrol() {
   pthread_setspecific(exit_key, reinterpret_cast<void*>(1));
 }
 
-// Waits for the last round of destructors, so that the program's own run in turn.
+// Waits for the last round of destructors, so that the program's own run in lockstep.
 void on_thread_exit(void* rounds_so_far) {
   const auto round = reinterpret_cast<std::uintptr_t>(rounds_so_far);
   if (round < PTHREAD_DESTRUCTOR_ITERATIONS - 1) {
@@ -152,7 +152,7 @@ void on_thread_exit(void* rounds_so_far) {
     return;
   }
   stop_spin_timers();
-  step_outside();
+  leave_lockstep();
   self.retired = true;
 }
 
@@ -163,28 +163,28 @@ __attribute__((destructor)) void on_exit_of_process() {
 channel::Reply submit(Slot& slot) {
   ++self.activity;
   hand_back(slot);
-  channel::yield_for_turn(slot, channel::kThreadsTurn);
-  await_turn(slot);
+  channel::yield_until_owner(slot, channel::kThreadSide);
+  await_time_slice(slot);
   return slot.reply;
 }
 
 }  // namespace
 
-Turn::Turn() {
+TimeSlice::TimeSlice() {
   const bool outermost = self.shim_depth++ == 0;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   if (!outermost) return;
-  Presence held = Presence::kInProgram;
+  SlotState held = SlotState::kInProgram;
   if (self.slot == nullptr) {
-    enrol();
-  } else if (!self.slot->presence.compare_exchange_strong(held, Presence::kInShim)) {
+    register_thread();
+  } else if (!self.slot->state.compare_exchange_strong(held, SlotState::kInShim)) {
     arrive(*self.slot);
   }
 }
 
-Turn::~Turn() {
-  if (self.shim_depth == 1 && !self.stepped_outside) {
-    self.slot->presence.store(Presence::kInProgram, std::memory_order_release);
+TimeSlice::~TimeSlice() {
+  if (self.shim_depth == 1 && !self.outside) {
+    self.slot->state.store(SlotState::kInProgram, std::memory_order_release);
   }
   std::atomic_signal_fence(std::memory_order_seq_cst);
   const bool outermost = --self.shim_depth == 0;
@@ -193,23 +193,23 @@ Turn::~Turn() {
 }
 
 channel::Reply call(Op op, std::uint64_t a, std::uint64_t b, std::uint64_t c, std::uint64_t d) {
-  const Turn turn;
+  const TimeSlice slice;
   self.slot->request.op = op;
   self.slot->request.args = {a, b, c, d};
   return submit(*self.slot);
 }
 
 void notify(Op notice, std::uint64_t a, std::uint64_t b, std::uint64_t c) {
-  const Turn turn;
+  const TimeSlice slice;
   call(notice, a, b, c);
   --self.activity;
 }
 
-Woke park(const channel::Wait& wait) {
-  const Turn turn;
+WakeReason park(const channel::Wait& wait) {
+  const TimeSlice slice;
   self.slot->request.op = Op::kWait;
   self.slot->request.wait = wait;
-  const auto woke = static_cast<Woke>(submit(*self.slot).result);
+  const auto woke = static_cast<WakeReason>(submit(*self.slot).result);
   self.slot->watch_count = 0;
   expect_spin();
   return woke;
@@ -222,40 +222,41 @@ channel::Wait waiting_in(const char* what, Picoseconds deadline) {
 }
 
 Picoseconds local_time() {
-  const Turn turn;
+  const TimeSlice slice;
   return self.slot->clock;
 }
 
 void charge(Picoseconds cost, Picoseconds quantum) {
-  const Turn turn;
+  const TimeSlice slice;
   ++self.activity;
   self.slot->clock += cost;
   if (self.slot->clock - self.slot->model_now > quantum) catch_up();
 }
 
 void catch_up() {
-  const Turn turn;
+  const TimeSlice slice;
   if (self.slot->clock > self.slot->model_now) park({.deadline = self.slot->clock});
 }
 
-void step_outside(channel::Leaving why) {
-  const Turn turn;
+void leave_lockstep(channel::Leaving why) {
+  const TimeSlice slice;
   expect_no_spin();
   call(Op::kLeave, static_cast<std::uint64_t>(why));
-  self.stepped_outside = true;
+  self.outside = true;
 }
 
-void let_others_settle(channel::Leaving why) {
-  step_outside(why);
-  const Turn turn;
+void resync(channel::Leaving why) {
+  leave_lockstep(why);
+  const TimeSlice slice;
 }
 
-void run_errand_out_of_turn() {
-  // A thread that is arriving finds the errand by itself.
+void serve_remote_call_outside() {
+  // A thread that is arriving finds the remote_call by itself.
   if (self.slot == nullptr || self.shim_depth > 0) return;
   Slot& slot = *self.slot;
-  if (slot.turn != channel::kThreadsTurn || slot.errand.kind == Errand::Kind::kNone) return;
-  slot.errand.result = run(slot.errand);
+  if (slot.owner != channel::kThreadSide || slot.remote_call.kind == RemoteCall::Kind::kNone)
+    return;
+  slot.remote_call.result = run(slot.remote_call);
   hand_back(slot);
 }
 
