@@ -12,8 +12,7 @@ if(HBLSIM_SANITIZE)
 endif()
 
 foreach(part formats sim driver_shim/channel driver_shim/preload driver_shim/kernel
-             driver_shim/host analysis testbench rtl_model waves provider examples hbl_perf cli
-             compat)
+             driver_shim/host analysis testbench rtl_model waves provider hbl_perf cli compat)
   add_subdirectory(${part})
 endforeach()
 foreach(target hblsim_sim hblsim_analysis hblsim_testbench hblsim_kernel hblsim_host hblsim_rtl
@@ -31,6 +30,7 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
+add_subdirectory(examples)
 add_subdirectory(benchmarks)
 include(cmake/install.cmake)
 include(cmake/deb.cmake)

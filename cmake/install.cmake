@@ -70,6 +70,7 @@ endforeach()
 install(FILES README.md LICENSE NOTICE DESTINATION ${manual})
 install(DIRECTORY docs waves DESTINATION ${manual} REGEX "(\\.cpp|\\.h|CMakeLists\\.txt)$" EXCLUDE)
 install(DIRECTORY examples DESTINATION ${manual})
+install(DIRECTORY hbl_perf/lib DESTINATION ${manual}/hbl_perf PATTERN CMakeLists.txt EXCLUDE)
 install(DIRECTORY rtl_model/example/ DESTINATION ${manual}/examples/rtl)
 
 # All that `cmake --install` needs.

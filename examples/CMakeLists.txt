@@ -1,15 +1,20 @@
-add_library(hbl_raw STATIC raw/card.cpp raw/memory.cpp raw/queues.cpp)
-hblsim_publish_headers(hbl_raw)
-target_link_libraries(hbl_raw PUBLIC hbl hblsim_formats)
-# RUNPATH, unlike RPATH, yields to LD_LIBRARY_PATH, so these programs run on any libhbl.
-target_link_options(hbl_raw INTERFACE LINKER:--enable-new-dtags)
+# The installed copy of this folder builds on its own: cmake -S examples -B build
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  cmake_minimum_required(VERSION 3.25)
+  project(hblsim_examples CXX)
+  find_package(hblsim REQUIRED COMPONENTS provider)
+  file(GLOB_RECURSE sources ../hbl_perf/lib/*.cpp)
+  add_library(hbl_verbs STATIC ${sources})
+  target_compile_features(hbl_verbs PUBLIC cxx_std_20)
+  target_include_directories(hbl_verbs PUBLIC ..)
+  target_link_libraries(hbl_verbs PUBLIC hblsim::provider)
+endif()
 
-add_executable(first_write first_write.cpp)
-target_link_libraries(first_write PRIVATE hbl_raw)
-
-add_executable(lifecycle lifecycle.cpp)
-target_link_libraries(lifecycle PRIVATE hbl_raw)
+foreach(source first_write lifecycle next/key_cost next/qp_scaling next/stray_write
+               next/write_or_read)
+  cmake_path(GET source FILENAME program)
+  add_executable(${program} ${source}.cpp)
+  target_link_libraries(${program} PRIVATE hbl_verbs)
+endforeach()
 # So that warnings name its lines.
 target_compile_options(lifecycle PRIVATE -g -O0)
-
-add_subdirectory(next)

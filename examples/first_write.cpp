@@ -3,15 +3,15 @@
 //
 //   hblsim run -- build/bin/first_write
 //
-// The classes are thin: read examples/raw/ beside this for the calls that each one makes, and
+// The classes are thin: read ../hbl_perf/lib/raw/ for the calls that each one makes, and
 // formats/abi/rings.h for the bits of a WQE and a doorbell.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <string_view>
 
-#include "examples/raw/memory.h"
-#include "examples/raw/queues.h"
+#include "hbl_perf/lib/raw/memory.h"
+#include "hbl_perf/lib/raw/queues.h"
 
 namespace {
 

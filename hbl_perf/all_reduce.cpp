@@ -1,5 +1,6 @@
 // An in-place FP32 all-reduce on a full mesh. The buffer is cut into one slice for each rank. Every
-// rank adds each slice into its owner's copy, and then every owner writes its slice to all.
+// rank adds each slice into its owner's copy, and then every owner writes its slice to all. In
+// device memory the NIC adds. In host memory the slices land in an inbox, and the owner adds them.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -14,6 +15,10 @@
 namespace hbl::perf {
 namespace {
 
+using transport::Buffer;
+using transport::QueuePair;
+using transport::RemoteBuffer;
+
 // Each of the two phases moves a slice in kChunks steps. A rank starts step s once step s - kWindow
 // is over on all its links, in both directions; that keeps the wires busy, and is all the
 // synchronisation there is:
@@ -25,6 +30,8 @@ constexpr std::uint64_t kChunks = 2 * kWindow;
 
 // Each iteration multiplies the values by the number of ranks, so they are refilled this often.
 constexpr std::uint64_t kIterationsPerFill = 32;
+
+constexpr std::uint64_t kCacheLine = 128;
 
 struct Range {
   std::uint64_t begin, end;
@@ -76,9 +83,16 @@ Staging::Content floats(Make make) {
 
 class Reducer {
  public:
-  Reducer(Ranks& ranks, Mesh& mesh, const Buffer& buffer)
-      : ranks_(ranks), mesh_(mesh), buffer_(buffer), addresses_(ranks.gather(buffer.address())) {
-    constexpr std::uint64_t kCacheLine = 128;
+  Reducer(const transport::Device& card, Ranks& ranks, Mesh& mesh, const Buffer& buffer)
+      : ranks_(ranks),
+        mesh_(mesh),
+        buffer_(buffer),
+        slot_bytes_((buffer.size() / kCacheLine / ranks.count() + 1) * kCacheLine),
+        inbox_(buffer.host().empty()
+                   ? nullptr
+                   : card.make_buffer(buffer.for_peer().memory, slot_bytes_ * ranks.count())),
+        peers_(ranks.gather(Peer{buffer.for_peer(), (inbox_ ? *inbox_ : buffer).for_peer()})),
+        expected_(mesh.links().front()->received()) {
     std::uint64_t pieces = 0;
     for (unsigned rank = 0; rank < ranks.count(); ++rank) {
       pieces = std::max(pieces, ranks.count() * kChunks * mesh.links_to(rank).size());
@@ -95,71 +109,103 @@ class Reducer {
   void run(std::uint64_t iterations) {
     const std::uint64_t steps = iterations * 2 * kChunks;
     for (std::uint64_t step = 0; step < steps; ++step) {
-      if (step >= kWindow) await_all_but(kWindow - 1);
-      start(step / kChunks % 2 == 0, step % kChunks);
+      if (step >= kWindow) {
+        await_all_but(kWindow - 1);
+        if (inbox_ && is_adding(step - kWindow)) add_arrivals((step - kWindow) % kChunks);
+      }
+      start(is_adding(step), step % kChunks);
     }
     await_all_but(0);
   }
 
  private:
+  struct Peer {
+    RemoteBuffer buffer;
+    RemoteBuffer inbox;  // or the buffer again, if its NIC adds
+  };
+
+  static bool is_adding(std::uint64_t step) { return step / kChunks % 2 == 0; }
+  Range slice_of(unsigned rank) const {
+    return Range{0, buffer_.size() / unit_}.part(rank, ranks_.count());
+  }
+
   void start(bool adding, std::uint64_t chunk) {
-    const Range all{0, buffer_.size() / unit_};
     for (unsigned peer = 0; peer < ranks_.count(); ++peer) {
-      const Range slice = all.part(adding ? peer : ranks_.self(), ranks_.count());
+      const Range slice = slice_of(adding ? peer : ranks_.self());
+      const RemoteBuffer& target = adding ? peers_[peer].inbox : peers_[peer].buffer;
+      const bool to_inbox = adding && target.memory != Memory::kDevice;
+      const std::uint64_t slice_address =
+          target.address + (to_inbox ? ranks_.self() * slot_bytes_ : slice.begin * unit_);
       const std::vector<QueuePair*>& links = mesh_.links_to(peer);
       for (std::size_t link = 0; link < links.size(); ++link) {
         const Range piece = slice.part(chunk, kChunks).part(link, links.size());
         links[link]->post({.local = buffer_.address() + piece.begin * unit_,
-                           .remote = addresses_[peer] + piece.begin * unit_,
+                           .remote = slice_address + (piece.begin - slice.begin) * unit_,
                            .size = static_cast<std::uint32_t>((piece.end - piece.begin) * unit_),
                            .local_cqe = true,
                            .remote_cqe = true,
-                           .add_fp32 = adding});
+                           .add_fp32 = adding && !to_inbox},
+                          buffer_.keys_to(target));
         links[link]->ring();
       }
     }
     ++expected_;
   }
 
+  void add_arrivals(std::uint64_t chunk) {
+    const Range slice = slice_of(ranks_.self());
+    const Range piece = slice.part(chunk, kChunks);
+    const std::size_t count = (piece.end - piece.begin) * unit_ / sizeof(float);
+    auto* sums = reinterpret_cast<float*>(&buffer_.host()[piece.begin * unit_]);
+    for (unsigned peer = 0; peer < ranks_.count(); ++peer) {
+      if (peer == ranks_.self()) continue;
+      const auto* addends = reinterpret_cast<const float*>(
+          &inbox_->host()[peer * slot_bytes_ + (piece.begin - slice.begin) * unit_]);
+      std::transform(sums, sums + count, addends, sums, std::plus<>());
+    }
+  }
+
   void await_all_but(std::uint64_t latest_steps) {
-    for (QueuePair& qp : mesh_.links()) {
-      qp.await_received(expected_ - latest_steps);
-      qp.await_completed(qp.posted() - latest_steps);
+    for (const auto& qp : mesh_.links()) {
+      qp->await_received(expected_ - latest_steps);
+      qp->await_completed(qp->posted() - latest_steps);
     }
   }
 
   Ranks& ranks_;
   Mesh& mesh_;
   const Buffer& buffer_;
-  std::vector<std::uint64_t> addresses_;
+  std::uint64_t slot_bytes_;       // room for the longest slice
+  std::unique_ptr<Buffer> inbox_;  // a slot for each rank; null if the NIC adds
+  std::vector<Peer> peers_;
+  std::uint64_t expected_;  // remote CQEs on each link, with the mesh's greeting
   std::uint64_t unit_;
-  std::uint64_t expected_ = 1;  // remote CQEs on each link, from the greeting on
 };
 
 }  // namespace
 
-void all_reduce(const Options& options, const Card& card, Ranks& ranks) {
+void all_reduce(const Options& options, const transport::Device& card, Ranks& ranks) {
   Mesh mesh(options, card, ranks);
-  const Buffer buffer(card, Memory::kDevice, options.size);
+  const std::unique_ptr<Buffer> buffer = card.make_buffer(options.memory, options.size);
   Staging staging(ranks, *mesh.links_to((ranks.self() + 1) % ranks.count()).front());
-  Reducer reducer(ranks, mesh, buffer);
+  Reducer reducer(card, ranks, mesh, *buffer);
   const auto everyone = [](unsigned) { return true; };
 
   Clock::duration time{};
   for (std::uint64_t done = 0; done < options.iterations; done += kIterationsPerFill) {
     const std::uint64_t iterations = std::min(kIterationsPerFill, options.iterations - done);
     const std::uint64_t seed = mix(options.seed, done);
-    staging.fill(buffer, everyone, floats([&](unsigned rank, std::uint64_t element) {
-                   return inputs(seed, {rank, rank + 1}, element);
-                 }));
+    staging.fill(*buffer, everyone, floats([&](unsigned rank, std::uint64_t element) {
+      return inputs(seed, {rank, rank + 1}, element);
+    }));
     // A TCP barrier releases the ranks one by one. An untimed iteration brings them into step.
     reducer.run(1);
     const Clock::time_point start = Clock::now();
     reducer.run(iterations);
     time += Clock::now() - start;
-    staging.verify(buffer, everyone, floats([&](unsigned, std::uint64_t element) {
-                     return outputs(seed, ranks.count(), element, iterations + 1);
-                   }));
+    staging.verify(*buffer, everyone, floats([&](unsigned, std::uint64_t element) {
+      return outputs(seed, ranks.count(), element, iterations + 1);
+    }));
   }
   const std::vector<Clock::duration> times = ranks.gather(time);
   if (ranks.self() != 0) return;
@@ -167,10 +213,11 @@ void all_reduce(const Options& options, const Card& card, Ranks& ranks) {
   const double each_s = seconds(*std::max_element(times.begin(), times.end())) /
                         static_cast<double>(options.iterations);
   const double algorithm = static_cast<double>(options.size) / each_s * 1e-9;
-  std::printf("allreduce: size %" PRIu64 ", iters %" PRIu64 ", ranks %u, ports %zu, mtu %u\n",
-              options.size, options.iterations, ranks.count(), mesh.links().size(),
+  std::printf("allreduce: size %" PRIu64 ", iters %" PRIu64 ", ranks %u, ports %zu, mtu %u",
+              options.size, options.iterations, ranks.count(), mesh.ports_in_use(),
               options.path.mtu);
-  std::printf("data check passed\ntime %.2f us\nalgorithm bandwidth %.2f GB/s\n", each_s * 1e6,
+  if (options.memory != Memory::kDevice) std::printf(", %s memory", name_of(options.memory));
+  std::printf("\ndata check passed\ntime %.2f us\nalgorithm bandwidth %.2f GB/s\n", each_s * 1e6,
               algorithm);
   std::printf("network bandwidth %.2f GB/s\n", algorithm * 2 * (ranks.count() - 1) / ranks.count());
 }

@@ -2,9 +2,25 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 namespace hbl::perf {
 namespace {
+
+using transport::QueuePair;
+
+constexpr unsigned kCardsInServer = 8;
+// One probe in either direction proves a cable, so two each way survive the loss of three.
+constexpr unsigned kProbesOnAPort = 2;
+constexpr unsigned kPortNumbers = 32;
+
+// Who sent a probe. The TCP port tells this job from another in the same server.
+struct Sender {
+  std::uint32_t tcp_port, rank, port;
+
+  static Sender of(std::uint32_t tag) { return {tag >> 16, tag >> 5 & 0x7ff, tag % kPortNumbers}; }
+  std::uint32_t tag() const { return tcp_port << 16 | rank << 5 | port; }
+};
 
 template <class T>
 void require_equal(const std::vector<T>& values, const char* what) {
@@ -15,54 +31,148 @@ void require_equal(const std::vector<T>& values, const char* what) {
 
 }  // namespace
 
-Mesh::Mesh(const Options& options, const Card& card, Ranks& ranks)
-    : mailbox_(card, Memory::kDevice, sizeof(std::uint64_t)), by_rank_(ranks.count()) {
-  // Nobody knows yet whom a port leads to. But a fresh card gives out the same first QP number on
-  // every port and the same first address, so a greeting sent to one's own reaches any peer's.
+Mesh::Mesh(const Options& options, const transport::Device& card, Ranks& ranks)
+    : options_(options), card_(card), ranks_(ranks), by_rank_(ranks.count()) {
+  const std::vector<transport::PortState> all = card.query_ports();
+  const bool external = std::ranges::all_of(all, &transport::PortState::external);
+  std::vector<unsigned> usable;
+  for (const transport::PortState& port : all) {
+    if (port.external == external && port.link_up) usable.push_back(port.number);
+  }
+  if (usable.empty()) throw std::runtime_error("no port that could lead to a rank has its link up");
+  external ? connect_through_switch(usable) : connect_cables(usable);
+}
+
+std::size_t Mesh::ports_in_use() const {
+  std::set<unsigned> numbers;
+  for (const auto& qp : qps_) numbers.insert(qp->port().number());
+  return numbers.size();
+}
+
+// The QPs are in the order of their peers' distance from this rank, and take the ports in turn.
+void Mesh::connect_through_switch(const std::vector<unsigned>& ports) {
+  const unsigned peers = ranks_.count() - 1;
+  const std::size_t fewest = std::ranges::min(ranks_.gather(ports.size()));
+  const std::size_t links = std::max<std::size_t>(fewest / peers, 1);  // to each peer
+  const std::size_t count = links * peers;
+  const auto qps_on_a_port = static_cast<std::uint32_t>((count + fewest - 1) / fewest);
+
+  std::vector<Endpoint> mine;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (i < fewest) ports_.push_back(card_.make_port(ports[i], {qps_on_a_port}));
+    mine.push_back(qps_.emplace_back(ports_[i % fewest]->make_qp())->endpoint());
+  }
+  const std::vector<Endpoint> all = ranks_.gather_lists(mine);
+  for (std::size_t i = 0; const auto& qp : qps_) {
+    const std::size_t peer = (ranks_.self() + 1 + i / links) % ranks_.count();
+    qp->connect(all[peer * count + (peers - 1 - i / links) * links + i % links], options_.path);
+    by_rank_[peer].push_back(qp.get());
+    ++i;
+  }
+}
+
+// The cabling differs from server to server, so nobody knows yet whom a port leads to. But a fresh
+// card gives out the same QP numbers on every port and the same first address, so a write to one's
+// own reaches any peer's.
+void Mesh::connect_cables(const std::vector<unsigned>& ports) {
+  const bool spare_cards =
+      ranks_.count() != kCardsInServer && ranks_.count() < transport::count_cards();
+  mailbox_ = card_.make_buffer(Memory::kDevice, sizeof(std::uint64_t));
   std::vector<std::uint32_t> numbers;
-  for (const unsigned number : card.ports(false)) {
-    QueuePair& qp = qps_.emplace_back(ports_.emplace_back(card, number));
-    qp.connect(qp.endpoint(), options.path);
+  for (const unsigned number : ports) {
+    ports_.push_back(card_.make_port(number, {1 + (spare_cards ? kProbesOnAPort : 0)}));
+    QueuePair& qp = *qps_.emplace_back(ports_.back()->make_qp());
+    qp.connect(qp.endpoint(), options_.path);
     numbers.push_back(qp.endpoint().qpn);
   }
   require_equal(numbers, "their first QP number");
-  require_equal(ranks.gather(numbers.empty() ? 0 : numbers.front()), "their first QP number");
-  require_equal(ranks.gather(mailbox_.address()), "their first device address");
+  require_equal(ranks_.gather(numbers.front()), "their first QP number");
+  require_equal(ranks_.gather(mailbox_->address()), "their first device address");
+  if (spare_cards) drop_ports_without_a_rank();
+  greet();
+}
 
-  for (QueuePair& qp : qps_) {
-    qp.post({.local = mailbox_.address(),
-             .remote = mailbox_.address(),
-             .size = static_cast<std::uint32_t>(mailbox_.size()),
-             .local_cqe = true,
-             .remote_cqe = true,
-             .tag = ranks.self()});
-    qp.ring();
+// A card that runs no rank never answers. So it gets only probes, from QPs that never resend.
+void Mesh::drop_ports_without_a_rank() {
+  Links probes;
+  for (const auto& port : ports_) {
+    for (unsigned i = 0; i < kProbesOnAPort; ++i) {
+      QueuePair& probe = *probes.emplace_back(port->make_qp());
+      probe.connect(probe.endpoint(), {.mtu = options_.path.mtu, .timeout = 0});
+    }
   }
-  ranks.barrier();
+  const auto own_tag = [&](const QueuePair& qp) {
+    return Sender{options_.placement.tcp_port, ranks_.self(), qp.port().number()}.tag();
+  };
+  ranks_.barrier();
+  for (const auto& probe : probes) send_tag(*probe, own_tag(*probe), /*local_cqe=*/false);
+  ranks_.barrier();
 
-  // A port that stays silent leads to a card that runs no rank. A lost greeting is sent again
-  // after the QP's timeout, so allow for a few.
-  const std::chrono::microseconds patience(std::int64_t{4} << (options.path.timeout + 2));
-  const auto greeted = [](const QueuePair& qp) { return qp.received() != 0; };
-  card.wait_for(patience, [&] {
-    for (Port& port : ports_) port.poll();
-    return std::all_of(qps_.begin(), qps_.end(), greeted);
+  // By this rank's port, the tags of both ends of its cable.
+  std::vector<std::array<std::uint32_t, 2>> cables(kPortNumbers);
+  std::set<unsigned> heard{ranks_.self()};
+  const auto listen = [&] {
+    poll_ports();
+    for (const auto& probe : probes) {
+      const Sender sender = Sender::of(probe->last_tag());
+      if (probe->received() == 0 || sender.tcp_port != options_.placement.tcp_port) continue;
+      cables[probe->port().number()] = {own_tag(*probe), sender.tag()};
+      heard.insert(sender.rank);
+    }
+    return heard.size() >= ranks_.count();
+  };
+  card_.wait_for(patience(), listen);
+  // All probes left at about the same time, so the rest have arrived when this is over.
+  ranks_.barrier();
+  listen();
+
+  std::set<std::uint32_t> ends;
+  for (const auto& cable : ranks_.gather_lists(cables)) ends.insert(cable.begin(), cable.end());
+  qps_.remove_if([&](const auto& qp) { return !ends.contains(own_tag(*qp)); });
+}
+
+void Mesh::greet() {
+  for (const auto& qp : qps_) send_tag(*qp, ranks_.self(), /*local_cqe=*/true);
+  ranks_.barrier();
+
+  const auto greeted = [](const auto& qp) { return qp->received() != 0; };
+  card_.wait_for(patience(), [&] {
+    poll_ports();
+    return std::ranges::all_of(qps_, greeted);
   });
   qps_.remove_if(std::not_fn(greeted));
 
-  for (QueuePair& qp : qps_) {
-    if (qp.last_tag() >= ranks.count() || qp.last_tag() == ranks.self()) {
-      throw std::runtime_error("port " + std::to_string(qp.port().number()) +
-                               " leads back to this card, or to another job");
+  for (const auto& qp : qps_) {
+    if (qp->last_tag() >= ranks_.count() || qp->last_tag() == ranks_.self()) {
+      throw std::runtime_error(qp->port().name() + " leads back to this card, or to another job");
     }
-    qp.await_completed(1);
-    by_rank_[qp.last_tag()].push_back(&qp);
+    qp->await_completed(1);
+    by_rank_[qp->last_tag()].push_back(qp.get());
   }
-  for (unsigned rank = 0; rank < ranks.count(); ++rank) {
-    if (rank != ranks.self() && by_rank_[rank].empty()) {
+  for (unsigned rank = 0; rank < ranks_.count(); ++rank) {
+    if (rank != ranks_.self() && by_rank_[rank].empty()) {
       throw std::runtime_error("no internal port leads to rank " + std::to_string(rank));
     }
   }
+}
+
+void Mesh::send_tag(QueuePair& qp, std::uint32_t tag, bool local_cqe) {
+  qp.post({.local = mailbox_->address(),
+           .remote = mailbox_->address(),
+           .size = static_cast<std::uint32_t>(mailbox_->size()),
+           .local_cqe = local_cqe,
+           .remote_cqe = true,
+           .tag = tag});
+  qp.ring();
+}
+
+void Mesh::poll_ports() {
+  for (const auto& port : ports_) port->poll();
+}
+
+// A lost greeting is sent again after the QP's timeout, so allow for a few.
+std::chrono::microseconds Mesh::patience() const {
+  return std::chrono::microseconds(std::int64_t{4} << (options_.path.timeout + 2));
 }
 
 }  // namespace hbl::perf

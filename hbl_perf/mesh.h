@@ -1,27 +1,41 @@
-// One QP on every internal port that leads to another rank. The cabling differs from server to
-// server, so the ranks discover it by greeting whoever is at the far end of each port.
+// QPs from this rank to every other: one on each internal port that leads to a rank, or, on a card
+// whose ports are all external, an equal share of those for each rank.
 #pragma once
 
-#include <deque>
 #include <list>
 
-#include "hbl_perf/ranks.h"
+#include "hbl_perf/options.h"
 
 namespace hbl::perf {
 
 class Mesh {
  public:
-  Mesh(const Options& options, const Card& card, Ranks& ranks);
+  using Links = std::list<std::unique_ptr<transport::QueuePair>>;
+
+  Mesh(const Options& options, const transport::Device& card, Ranks& ranks);
 
   // Never empty, except for this rank itself.
-  const std::vector<QueuePair*>& links_to(unsigned rank) const { return by_rank_[rank]; }
-  std::list<QueuePair>& links() { return qps_; }
+  const std::vector<transport::QueuePair*>& links_to(unsigned rank) const { return by_rank_[rank]; }
+  const Links& links() const { return qps_; }
+  std::size_t ports_in_use() const;
 
  private:
-  Buffer mailbox_;
-  std::deque<Port> ports_;
-  std::list<QueuePair> qps_;
-  std::vector<std::vector<QueuePair*>> by_rank_;
+  void connect_through_switch(const std::vector<unsigned>& ports);
+  void connect_cables(const std::vector<unsigned>& ports);
+  void drop_ports_without_a_rank();
+  void greet();
+
+  void send_tag(transport::QueuePair& qp, std::uint32_t tag, bool local_cqe);
+  void poll_ports();
+  std::chrono::microseconds patience() const;
+
+  const Options& options_;
+  const transport::Device& card_;
+  Ranks& ranks_;
+  std::unique_ptr<transport::Buffer> mailbox_;
+  std::vector<std::unique_ptr<transport::Port>> ports_;
+  Links qps_;
+  std::vector<std::vector<transport::QueuePair*>> by_rank_;
 };
 
 }  // namespace hbl::perf

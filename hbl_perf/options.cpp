@@ -9,7 +9,6 @@ namespace hbl::perf {
 namespace {
 
 constexpr std::uint64_t kMaxMessageBytes = 1 << 30;
-constexpr int kUsageStatus = 2;
 
 struct Command {
   Test test;
@@ -23,7 +22,7 @@ constexpr std::array<Command, 3> kCommands{{
     {Test::kWriteBandwidth, "write-bw", "Bandwidth of writes from rank 0 to rank 1", 64 << 10,
      1000},
     {Test::kWriteLatency, "write-lat", "Half the round trip of a ping-pong of writes", 8, 1000},
-    {Test::kAllReduce, "allreduce", "FP32 sum over all ranks, added by the NICs", 32 << 20, 4},
+    {Test::kAllReduce, "allreduce", "FP32 sum over all ranks", 32 << 20, 4},
 }};
 
 // The units of hblsim's own sizes.
@@ -79,33 +78,40 @@ void add_common(CLI::App& app, Options& options) {
            const auto* name = std::find(kMemoryNames.begin(), kMemoryNames.end(), kind);
            options.memory = static_cast<Memory>(name - kMemoryNames.begin());
          },
-         "Where the buffers are; huge is host memory on 2 MiB pages")
-      ->transform(CLI::IsMember({"host", "huge", "device"}, CLI::ignore_case))
-      ->default_str("device");
-  app.add_option("--mtu", options.path.mtu, "Payload bytes in a packet")
+         "Where the buffers are; huge is host memory on 2 MiB pages. By default device, if the "
+         "card has it")
+      ->transform(CLI::IsMember({"host", "huge", "device"}, CLI::ignore_case));
+  app.add_option("--mtu", options.path.mtu,
+                 "Payload bytes in a packet; by default the most that the card takes")
+      ->default_str("")
       ->transform(with_size_unit())
       ->check(CLI::IsMember({1024, 2048, 4096, 8192}));
-  app.add_option("--qp-timeout", options.path.timeout, "Resend after 2^(N+2) microseconds")
+  app.add_option("--qp-timeout", options.path.timeout, "Resend after about 2^(N+2) microseconds")
       ->check(CLI::Range(1, 17))
       ->default_str(std::to_string(options.path.timeout));
   app.add_flag("--check", options.check, "Compare the data that arrived; allreduce always does");
   app.add_option("--seed", options.seed, "Of the data; the same on all ranks");
 
   const std::string group = "Ranks";
-  app.add_option("--rank", options.rank, "This process")->envname("HBLSIM_RANK")->group(group);
-  app.add_option("--ranks", options.ranks, "Processes")->envname("HBLSIM_RANKS")->group(group);
+  app.add_option("--rank", options.placement.rank, "This process")
+      ->envname("HBLSIM_RANK")
+      ->group(group);
+  app.add_option("--ranks", options.placement.ranks, "Processes")
+      ->envname("HBLSIM_RANKS")
+      ->group(group);
   app.add_option("--card", options.card, "N of hbl_N")->default_str("the rank")->group(group);
-  app.add_option("--host", options.host, "IPv4 address at which rank 0 listens")
+  app.add_option("--host", options.placement.host, "IPv4 address at which rank 0 listens")
       ->check(CLI::ValidIPV4)
       ->group(group);
-  app.add_option("--tcp-port", options.tcp_port, "And its port")->group(group);
+  app.add_option("--tcp-port", options.placement.tcp_port, "And its port")->group(group);
 }
 
 void add_write_options(CLI::App& app, Options& options) {
   app.add_option("--qps", options.qps, "QPs on each port")->check(CLI::Range(1, 8191));
   app.add_option("--ports", options.ports, "Ports, of the same kind as the first")
       ->check(CLI::Range(1, 24));
-  app.add_option("--first-port", options.first_port, "The first port")->check(CLI::Range(1, 24));
+  app.add_option("--first-port", options.first_port, "The first port, counted from 1")
+      ->check(CLI::Range(1, 24));
   app.add_option("--depth", options.depth, "Entries in a WQ; a power of two")
       ->check(CLI::Range(16, 32768));
   app.add_option("--cq-interval", options.cq_interval, "Writes for each local completion");
@@ -118,25 +124,27 @@ void validate(const Options& options) {
   const auto require = [](bool holds, const char* rule) {
     if (!holds) throw CLI::ValidationError(rule);
   };
-  require(options.rank < options.ranks, "--rank must be below --ranks");
+  require(options.placement.rank < options.placement.ranks, "--rank must be below --ranks");
   require(std::has_single_bit(options.depth), "--depth must be a power of two");
   require(options.batch - 1 < options.depth - 1, "--batch must be from 1 to --depth less 1");
   require(options.cq_interval - 1 < options.depth - 1,
           "--cq-interval must be from 1 to --depth less 1");
   if (options.test == Test::kAllReduce) {
-    require(options.ranks >= 2, "allreduce needs 2 ranks or more: hblsim run -n N");
+    require(options.placement.ranks >= 2, "allreduce needs 2 ranks or more: hblsim run -n N");
     require(options.size % sizeof(float) == 0, "--size must be a multiple of 4");
-    require(options.memory == Memory::kDevice, "the NIC reduces only into device memory");
   } else {
-    require(options.ranks <= 2, "this test takes 2 ranks, or 1 whose ports are looped back");
+    require(options.placement.ranks <= 2,
+            "this test takes 2 ranks, or 1 whose ports are looped back");
   }
 }
 
 }  // namespace
 
 std::variant<Options, int> parse_options(int argc, char** argv) {
-  CLI::App app("Measures RDMA on Gaudi NICs with raw WQEs. Start one process for each card.",
-               "hbl_perf");
+  CLI::App app(
+      "Measures RDMA writes: with raw WQEs on a Gaudi, and with standard verbs on next. Start one "
+      "process for each card.",
+      "hbl_perf");
   app.set_version_flag("--version", "hbl_perf " HBLSIM_VERSION);
   app.option_defaults()->always_capture_default();
   app.require_subcommand(1);
@@ -152,7 +160,9 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
     add_common(*parser, options);
     if (command.test != Test::kAllReduce) add_write_options(*parser, options);
     parser->callback([&chosen, &options, parser] {
-      if (parser->count("--card") == 0) options.card = options.rank;
+      if (parser->count("--card") == 0) options.card = options.placement.rank;
+      options.memory_given = parser->count("--memory") != 0;
+      options.mtu_given = parser->count("--mtu") != 0;
       validate(options);
       chosen = options;
     });
@@ -163,6 +173,27 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kUsageStatus;
   }
   return chosen;
+}
+
+void fit_to_card(Options& options, const transport::Features& card) {
+  const std::string name = "hbl_" + std::to_string(options.card);
+  if (!options.memory_given) options.memory = card.device_memory ? Memory::kDevice : Memory::kHost;
+  if (!options.mtu_given) options.path.mtu = card.max_mtu;
+  if (options.memory == Memory::kDevice && !card.device_memory) {
+    throw UnsupportedOption("--memory device: " + name +
+                            " has only standard verbs, which reach host memory; use host or huge");
+  }
+  if (options.path.mtu > card.max_mtu) {
+    throw UnsupportedOption("--mtu " + std::to_string(options.path.mtu) + ": " + name +
+                            " has only standard verbs, whose largest MTU is " +
+                            std::to_string(card.max_mtu));
+  }
+}
+
+Settings shared_settings(const Options& options) {
+  return {{static_cast<std::uint64_t>(options.test), options.size, options.iterations, options.seed,
+           options.qps, options.ports, options.check, options.path.mtu},
+          "the test, or in --ranks, --size, --iters, --seed, --qps, --ports, --check or --mtu"};
 }
 
 }  // namespace hbl::perf

@@ -6,6 +6,9 @@
 namespace hbl::perf {
 namespace {
 
+using transport::Buffer;
+using transport::RemoteBuffer;
+
 constexpr std::uint64_t kWindowBytes = 4 << 20;
 
 std::uint32_t piece_at(const Buffer& buffer, std::uint64_t offset) {
@@ -26,41 +29,46 @@ void compare(unsigned rank, std::uint64_t offset, std::span<const std::uint8_t> 
 
 }  // namespace
 
-Staging::Staging(Ranks& ranks, QueuePair& to_next)
-    : ranks_(ranks),
-      to_next_(to_next),
-      window_(to_next.port().card(), Memory::kHost, kWindowBytes) {}
+Staging::Staging(Ranks& ranks, transport::QueuePair& to_next) : ranks_(ranks), to_next_(to_next) {
+  const transport::Device& card = to_next.port().device();
+  if (card.features().device_memory) window_ = card.make_buffer(Memory::kHost, kWindowBytes);
+}
 
 void Staging::fill(const Buffer& buffer, const Choice& chosen, const Content& content) {
-  const std::uint64_t remote = ranks_.gather(buffer.address())[next()];
-  if (!buffer.host().empty()) {
-    if (chosen(ranks_.self())) content(ranks_.self(), 0, buffer.host());
-  } else if (chosen(next())) {
+  const RemoteBuffer remote = ranks_.gather(buffer.for_peer())[next()];
+  if (!buffer.host().empty() && chosen(ranks_.self())) content(ranks_.self(), 0, buffer.host());
+  if (remote.memory == Memory::kDevice && chosen(next())) {
     for (std::uint64_t offset = 0; offset < buffer.size(); offset += kWindowBytes) {
       const std::uint32_t bytes = piece_at(buffer, offset);
-      content(next(), offset, window_.host().first(bytes));
-      to_next_.write_and_wait({window_.address(), remote + offset, bytes});
+      content(next(), offset, window_->host().first(bytes));
+      to_next_.write_and_wait({window_->address(), remote.address + offset, bytes});
     }
   }
   ranks_.barrier();
 }
 
 void Staging::verify(const Buffer& buffer, const Choice& chosen, const Content& content) {
-  const std::uint64_t remote = ranks_.gather(window_.address())[next()];
+  struct Share {
+    std::uint64_t window;
+    std::uint64_t in_device;
+  };
+  const std::vector<Share> all =
+      ranks_.gather(Share{window_ ? window_->address() : 0, buffer.host().empty()});
+  const auto is_sent = [&](unsigned rank) { return all[rank].in_device != 0 && chosen(rank); };
   for (std::uint64_t offset = 0; offset < buffer.size(); offset += kWindowBytes) {
     const std::uint32_t bytes = piece_at(buffer, offset);
-    if (!buffer.host().empty()) {
-      if (chosen(ranks_.self())) {
-        compare(ranks_.self(), offset, buffer.host().subspan(offset, bytes), content);
-      }
-      continue;
+    if (!buffer.host().empty() && chosen(ranks_.self())) {
+      compare(ranks_.self(), offset, buffer.host().subspan(offset, bytes), content);
     }
+    if (std::ranges::none_of(all, &Share::in_device)) continue;
     // The window may still hold the right answer, from filling a buffer.
-    std::memset(window_.host().data(), 0, bytes);
+    std::memset(window_->host().data(), 0, bytes);
     ranks_.barrier();
-    if (chosen(ranks_.self())) to_next_.write_and_wait({buffer.address() + offset, remote, bytes});
+    if (is_sent(ranks_.self())) {
+      to_next_.write_and_wait({buffer.address() + offset, all[next()].window, bytes});
+    }
     ranks_.barrier();
-    if (chosen(previous())) compare(previous(), offset, window_.host().first(bytes), content);
+    if (is_sent(previous())) compare(previous(), offset, window_->host().first(bytes), content);
   }
   ranks_.barrier();
 }

@@ -1,11 +1,12 @@
 // Fills and reads buffers that may be in device memory. Only RDMA reaches that, and a QP leads to
-// another card, so the ranks form a ring in which each serves a neighbour through host memory.
-// Every rank must make the same calls, with buffers of one size and kind.
+// another card, so the ranks each serve the next one through host memory.
+// Every rank must make the same calls, with buffers of one size.
 #pragma once
 
 #include <functional>
 
-#include "hbl_perf/ranks.h"
+#include "hbl_perf/lib/ranks.h"
+#include "hbl_perf/lib/transport.h"
 
 namespace hbl::perf {
 
@@ -19,19 +20,19 @@ class Staging {
   using Choice = std::function<bool(unsigned rank)>;
 
   // `to_next` leads to rank + 1, or from the last rank to rank 0.
-  Staging(Ranks& ranks, QueuePair& to_next);
+  Staging(Ranks& ranks, transport::QueuePair& to_next);
 
-  void fill(const Buffer& buffer, const Choice& chosen, const Content& content);
+  void fill(const transport::Buffer& buffer, const Choice& chosen, const Content& content);
   // Throws, naming the first wrong byte.
-  void verify(const Buffer& buffer, const Choice& chosen, const Content& content);
+  void verify(const transport::Buffer& buffer, const Choice& chosen, const Content& content);
 
  private:
   unsigned next() const { return (ranks_.self() + 1) % ranks_.count(); }
   unsigned previous() const { return (ranks_.self() + ranks_.count() - 1) % ranks_.count(); }
 
   Ranks& ranks_;
-  QueuePair& to_next_;
-  Buffer window_;
+  transport::QueuePair& to_next_;
+  std::unique_ptr<transport::Buffer> window_;  // null if the card has no device memory
 };
 
 // Eight well-mixed bytes for each `index` (splitmix64).

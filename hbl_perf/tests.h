@@ -3,7 +3,7 @@
 
 #include <chrono>
 
-#include "hbl_perf/ranks.h"
+#include "hbl_perf/options.h"
 
 namespace hbl::perf {
 
@@ -11,8 +11,8 @@ using Clock = std::chrono::steady_clock;
 
 inline double seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
-void write_bandwidth(const Options& options, const Card& card, Ranks& ranks);
-void write_latency(const Options& options, const Card& card, Ranks& ranks);
-void all_reduce(const Options& options, const Card& card, Ranks& ranks);
+void write_bandwidth(const Options& options, const transport::Device& card, Ranks& ranks);
+void write_latency(const Options& options, const transport::Device& card, Ranks& ranks);
+void all_reduce(const Options& options, const transport::Device& card, Ranks& ranks);
 
 }  // namespace hbl::perf

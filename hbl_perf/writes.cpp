@@ -3,8 +3,8 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstring>
-#include <deque>
 #include <set>
+#include <utility>
 
 #include "hbl_perf/staging.h"
 #include "hbl_perf/tests.h"
@@ -12,7 +12,10 @@
 namespace hbl::perf {
 namespace {
 
-std::vector<unsigned> choose_ports(const Options& options, const Card& card) {
+using transport::Device;
+using transport::QueuePair;
+
+std::vector<unsigned> choose_ports(const Options& options, const Device& card) {
   const bool external = card.is_external(options.first_port);
   std::vector<unsigned> ports = card.ports(external);
   std::erase_if(ports, [&](unsigned port) { return port < options.first_port; });
@@ -29,46 +32,52 @@ std::vector<unsigned> choose_ports(const Options& options, const Card& card) {
 // of the peer's destination buffer.
 class Session {
  public:
-  Session(const Options& options, const Card& card, Ranks& ranks, Staging::Choice sends)
+  Session(const Options& options, const Device& card, Ranks& ranks, Staging::Choice sends)
       : options_(options),
         ranks_(ranks),
         sends_(std::move(sends)),
         stride_((options.size + kAlignment - 1) / kAlignment * kAlignment),
-        source_(card, options.memory, stride_ * options.ports * options.qps),
-        destination_(card, options.memory, source_.size()) {
+        source_(card.make_buffer(options.memory, stride_ * options.ports * options.qps)),
+        destination_(card.make_buffer(options.memory, source_->size())) {
     std::vector<Endpoint> mine;
     for (const unsigned number : choose_ports(options, card)) {
-      Port& port = ports.emplace_back(card, number, PortSize{options.qps, options.depth});
-      for (unsigned i = 0; i < options.qps; ++i) mine.push_back(qps.emplace_back(port).endpoint());
+      ports.push_back(card.make_port(number, {options.qps, options.depth}));
+      for (unsigned i = 0; i < options.qps; ++i) {
+        mine.push_back(qps.emplace_back(ports.back()->make_qp())->endpoint());
+      }
     }
+    sent.resize(qps.size());
     const std::vector<Endpoint> all = ranks.gather_lists(mine);
     for (std::size_t i = 0; i < qps.size(); ++i) {
-      qps[i].connect(all[peer_of(ranks.self()) * qps.size() + i], options.path);
+      qps[i]->connect(all[peer_of(ranks.self()) * qps.size() + i], options.path);
     }
-    remote_ = ranks.gather(destination_.address())[peer_of(ranks.self())];
-    staging_.emplace(ranks, qps.front());
-    staging_->fill(source_, sends_, [this](auto... place) { content(place...); });
+    remote_ = ranks.gather(destination_->for_peer())[peer_of(ranks.self())];
+    staging_.emplace(ranks, *qps.front());
+    staging_->fill(*source_, sends_, [this](auto... place) { content(place...); });
     // Whatever an earlier program left in device memory must not pass the check.
     if (options.check) {
-      staging_->fill(destination_, receives(), [](unsigned, std::uint64_t, auto bytes) {
+      staging_->fill(*destination_, receives(), [](unsigned, std::uint64_t, auto bytes) {
         std::fill(bytes.begin(), bytes.end(), 0);
       });
     }
   }
 
-  // The `count`th write of QP `index`, counted from 1, of `total`.
-  Write write(std::size_t index, std::uint64_t count, std::uint64_t total) const {
-    return {.local = source_.address() + index * stride_,
-            .remote = remote_ + index * stride_,
-            .size = static_cast<std::uint32_t>(options_.size),
-            .local_cqe = count % options_.cq_interval == 0 || count == total};
+  // Posts the next of the `total` writes of QP `index`.
+  void post(std::size_t index, std::uint64_t total, bool remote_cqe) {
+    const std::uint64_t count = ++sent[index];
+    qps[index]->post({.local = source_->address() + index * stride_,
+                      .remote = remote_.address + index * stride_,
+                      .size = static_cast<std::uint32_t>(options_.size),
+                      .local_cqe = count % options_.cq_interval == 0 || count == total,
+                      .remote_cqe = remote_cqe},
+                     source_->keys_to(remote_));
   }
 
   // Checks the data of the first `used` QPs, and has rank 0 print the settings.
   void finish(const char* test, std::size_t used) {
     ranks_.barrier();
     if (options_.check) {
-      staging_->verify(destination_, receives(),
+      staging_->verify(*destination_, receives(),
                        [&](unsigned rank, std::uint64_t offset, auto bytes) {
                          content(peer_of(rank), offset, bytes);
                          const std::uint64_t untouched =
@@ -76,17 +85,21 @@ class Session {
                          std::fill(bytes.begin() + (untouched - offset), bytes.end(), 0);
                        });
     }
-    if (ports.front().card().page_faulted()) throw std::runtime_error("the NIC had a page fault");
+    if (ports.front()->device().page_faulted())
+      throw std::runtime_error("the NIC had a page fault");
     ranks_.barrier();
     if (ranks_.self() != 0) return;
+    std::string memory = name_of(options_.memory);
+    if (remote_.memory != options_.memory) memory += std::string(" and ") + name_of(remote_.memory);
     std::printf("%s: size %" PRIu64 ", iters %" PRIu64 ", ports %u, qps %u, mtu %u, %s memory\n",
                 test, options_.size, options_.iterations, options_.ports, options_.qps,
-                options_.path.mtu, kMemoryNames[static_cast<std::size_t>(options_.memory)]);
+                options_.path.mtu, memory.c_str());
     if (options_.check) std::printf("data check passed\n");
   }
 
-  std::deque<Port> ports;
-  std::deque<QueuePair> qps;
+  std::vector<std::unique_ptr<transport::Port>> ports;
+  std::vector<std::unique_ptr<QueuePair>> qps;
+  std::vector<std::uint64_t> sent;  // by QP, without the writes that fill and check buffers
 
  private:
   static constexpr std::uint64_t kAlignment = 128;  // the NIC's cache line
@@ -113,46 +126,42 @@ class Session {
   Ranks& ranks_;
   Staging::Choice sends_;
   std::uint64_t stride_;
-  Buffer source_;
-  Buffer destination_;
-  std::uint64_t remote_ = 0;
+  std::unique_ptr<transport::Buffer> source_;
+  std::unique_ptr<transport::Buffer> destination_;
+  transport::RemoteBuffer remote_{};
   std::optional<Staging> staging_;
 };
 
 // Keeps every WQ full until each QP has sent its share. Returns how long each took.
-std::vector<Clock::duration> stream(const Options& options, const Card& card, Session& session) {
-  struct Progress {
-    std::uint64_t sent = 0;
-    bool done = false;
-  };
-  std::vector<Progress> progress(session.qps.size());
+std::vector<Clock::duration> stream(const Options& options, const Device& card, Session& session) {
+  std::vector<bool> done(session.qps.size());
   std::vector<Clock::duration> times(session.qps.size());
   std::size_t running = session.qps.size();
   const Clock::time_point start = Clock::now();
 
-  // Each QP in turn gets one doorbell's worth, so that none has a head start.
+  // The QPs each get one doorbell's worth, so that none has a head start.
   const auto serve = [&](std::size_t index) {
-    QueuePair& qp = session.qps[index];
-    Progress& state = progress[index];
-    const std::uint64_t rest_of_batch = options.batch - state.sent % options.batch;
+    QueuePair& qp = *session.qps[index];
+    const std::uint64_t& sent = session.sent[index];
+    const std::uint64_t rest_of_batch = options.batch - sent % options.batch;
     std::uint32_t posted = 0;
-    for (; posted < rest_of_batch && state.sent < options.iterations && !qp.full(); ++posted) {
-      qp.post(session.write(index, ++state.sent, options.iterations));
+    for (; posted < rest_of_batch && sent < options.iterations && !qp.full(); ++posted) {
+      session.post(index, options.iterations, /*remote_cqe=*/false);
     }
-    if (state.sent % options.batch == 0 || state.sent == options.iterations || qp.full()) qp.ring();
-    if (state.done || state.sent < options.iterations || qp.completed() < qp.posted()) {
+    if (sent % options.batch == 0 || sent == options.iterations || qp.full()) qp.ring();
+    if (done[index] || sent < options.iterations || qp.completed() < qp.posted()) {
       return posted != 0;
     }
     times[index] = Clock::now() - start;
-    state.done = true;
+    done[index] = true;
     --running;
     return true;
   };
   // A QP that could not move is left alone until it has a completion: there may be thousands.
   std::set<std::size_t> ready;
-  for (std::size_t index = 0; index < progress.size(); ++index) {
+  for (std::size_t index = 0; index < done.size(); ++index) {
     ready.insert(index);
-    session.qps[index].on_completed = [&ready, index] { ready.insert(index); };
+    session.qps[index]->on_completed = [&ready, index] { ready.insert(index); };
   }
   const auto serve_all = [&] {
     for (auto next = ready.begin(); next != ready.end();) {
@@ -163,17 +172,17 @@ std::vector<Clock::duration> stream(const Options& options, const Card& card, Se
   while (running != 0) {
     if (serve_all()) continue;
     card.wait("a completion", [&] {
-      for (Port& port : session.ports) port.poll();
+      for (const auto& port : session.ports) port->poll();
       return serve_all();
     });
   }
-  for (QueuePair& qp : session.qps) qp.on_completed = nullptr;
+  for (const auto& qp : session.qps) qp->on_completed = nullptr;
   return times;
 }
 
 }  // namespace
 
-void write_bandwidth(const Options& options, const Card& card, Ranks& ranks) {
+void write_bandwidth(const Options& options, const Device& card, Ranks& ranks) {
   Session session(options, card, ranks, [](unsigned rank) { return rank == 0; });
   const auto times =
       ranks.self() == 0 ? stream(options, card, session) : std::vector<Clock::duration>{};
@@ -193,7 +202,7 @@ void write_bandwidth(const Options& options, const Card& card, Ranks& ranks) {
   std::printf("bandwidth %.2f Gb/s\n", gigabits * qps / slowest);
 }
 
-void write_latency(const Options& options, const Card& card, Ranks& ranks) {
+void write_latency(const Options& options, const Device& card, Ranks& ranks) {
   Session session(options, card, ranks, [](unsigned) { return true; });
   const std::size_t qps = session.qps.size();
   std::vector<double> one_way_us;
@@ -203,29 +212,28 @@ void write_latency(const Options& options, const Card& card, Ranks& ranks) {
   Clock::time_point last = Clock::now();
   for (std::uint64_t round = 0; round < options.iterations; ++round) {
     const std::size_t index = round % qps;
-    QueuePair& qp = session.qps[index];
+    QueuePair& qp = *session.qps[index];
     const std::uint64_t count = round / qps + 1;
-    Write write = session.write(index, count, (options.iterations - index + qps - 1) / qps);
-    write.remote_cqe = true;
 
     if (ranks.self() != 0) qp.await_received(count);
-    qp.post(write);
+    session.post(index, (options.iterations - index + qps - 1) / qps, /*remote_cqe=*/true);
     qp.ring();
     if (ranks.self() != 0) continue;
     qp.await_received(count);
     const Clock::time_point now = Clock::now();
     one_way_us.push_back(seconds(now - std::exchange(last, now)) * microseconds_per_leg);
   }
-  for (QueuePair& qp : session.qps) qp.await_completed(qp.posted());
+  for (const auto& qp : session.qps) qp->await_completed(qp->posted());
   session.finish("write-lat", std::min<std::size_t>(qps, options.iterations));
   if (ranks.self() != 0) return;
 
   std::sort(one_way_us.begin(), one_way_us.end());
+  // The least time that this share of the round trips kept within.
   const auto percentile = [&](std::size_t percent) {
-    return one_way_us[(one_way_us.size() - 1) * percent / 100];
+    return one_way_us[(one_way_us.size() * percent + 99) / 100 - 1];
   };
   std::printf("minimum %.3f us\n99th percentile %.3f us\nmaximum %.3f us\nlatency %.3f us\n",
-              percentile(0), percentile(99), percentile(100), percentile(50));
+              one_way_us.front(), percentile(99), percentile(100), percentile(50));
 }
 
 }  // namespace hbl::perf

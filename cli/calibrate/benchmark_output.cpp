@@ -35,7 +35,8 @@ class HblPerfReader {
         "^(write-bw|write-lat): size ([0-9]+), iters ([0-9]+), ports ([0-9]+), qps ([0-9]+), "
         "mtu ([0-9]+), ([a-z]+) memory");
     static const Pattern all_reduce(
-        "^allreduce: size ([0-9]+), iters ([0-9]+), ranks ([0-9]+), ports [0-9]+, mtu ([0-9]+)");
+        "^allreduce: size ([0-9]+), iters ([0-9]+), ranks ([0-9]+), ports [0-9]+, mtu ([0-9]+)"
+        "(, ([a-z]+) memory)?");
     static const Pattern result("^(latency|bandwidth|network bandwidth) ([0-9].*)");
 
     if (const Words w = writes.match(line); !w.empty()) {
@@ -45,13 +46,13 @@ class HblPerfReader {
       command_ = {"hbl_perf", w[0], "--size", w[1], "--iters", iterations, "--memory", w[6]};
       add_unless("--ports", w[3], "1");
       add_unless("--qps", w[4], "1");
-      add_unless("--mtu", w[5], "8192");
+      command_.insert(command_.end(), {"--mtu", w[5]});  // its default depends on the chip
     } else if (const Words a = all_reduce.match(line); !a.empty()) {
       command_ = {"hbl_perf", "allreduce",
                   "--size",   a[0],
                   "--ranks",  a[2],
                   "--iters",  enough_iterations(false, parse_whole(a[0]), 1, parse_whole(a[1]))};
-      add_unless("--mtu", a[3], "8192");
+      command_.insert(command_.end(), {"--mtu", a[3], "--memory", a[5].empty() ? "device" : a[5]});
     } else if (const Words r = result.match(line); !r.empty()) {
       if (command_.empty())
         throw std::invalid_argument("a result without the line of its settings");

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "examples/next/verbs.h"
+#include "hbl_perf/lib/verbs.h"
 
 using namespace hbl::verbs;
 

@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "examples/next/verbs.h"
-#include "hbl_perf/ranks.h"
+#include "hbl_perf/lib/ranks.h"
+#include "hbl_perf/lib/verbs.h"
 
 using namespace hbl::verbs;
 
@@ -20,16 +20,13 @@ struct Message {
 };
 
 // Rank r is process r / 2 of card r % 2.
-hbl::perf::Options placement() {
+hbl::Placement placement() {
   const char* rank = std::getenv("HBLSIM_RANK");
   const char* ranks = std::getenv("HBLSIM_RANKS");
   if (rank == nullptr || ranks == nullptr || std::atoi(ranks) % 2 != 0) {
     throw std::invalid_argument("start this with hblsim run -n N, for an even N");
   }
-  hbl::perf::Options options;
-  options.rank = std::atoi(rank);
-  options.ranks = std::atoi(ranks);
-  return options;
+  return {static_cast<unsigned>(std::atoi(rank)), static_cast<unsigned>(std::atoi(ranks))};
 }
 
 class Process {
@@ -111,7 +108,7 @@ class Process {
     qps_[domain_ ? 0 : peer].post(request, slot(peer));
   }
 
-  hbl::perf::Ranks ranks_;
+  hbl::Ranks ranks_;
   unsigned peers_;
   Device device_;
   std::vector<Message> messages_;  // one to send to each peer, then those received

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdio>
 
-#include "examples/next/verbs.h"
+#include "hbl_perf/lib/verbs.h"
 
 using namespace hbl::verbs;
 

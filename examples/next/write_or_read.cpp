@@ -8,7 +8,7 @@
 #include <array>
 #include <cstdio>
 
-#include "examples/next/verbs.h"
+#include "hbl_perf/lib/verbs.h"
 
 using namespace hbl::verbs;
 

@@ -115,7 +115,8 @@ TEST_F(Calibrate, ReadsWhatTheBenchmarksPrint) {
   EXPECT_CONTAINS(
       read(printed),
       "hbl_perf write-bw --size 1048576 --iters 32 --memory host --qps 2 --mtu 4096 = 97.6");
-  EXPECT_CONTAINS(read(printed), "hbl_perf write-lat --size 8 --iters 20 --memory device = ");
+  EXPECT_CONTAINS(read(printed),
+                  "hbl_perf write-lat --size 8 --iters 20 --memory device --mtu 8192 = ");
 
   EXPECT_EQ(
       read("   RDMA_Write BW Test\n Number of qps   : 2\t\tTransport type : IB\n"

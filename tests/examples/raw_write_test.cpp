@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <random>
 
-#include "examples/raw/memory.h"
-#include "examples/raw/queues.h"
+#include "hbl_perf/lib/raw/memory.h"
+#include "hbl_perf/lib/raw/queues.h"
 
 namespace hbl {
 namespace {

@@ -1,4 +1,5 @@
 #include <array>
+#include <fstream>
 #include <set>
 
 #include "tests/examples/simulation.h"
@@ -35,6 +36,26 @@ TEST(WriteBandwidth, LongWritesReachTheWiresRate) {
   EXPECT_LE(gaudi3.figure("\nbandwidth"), 198.0);
 }
 
+// A middle packet of RoCE v2 has 58 bytes of headers and ICRC, and 24 of FCS, preamble and gap.
+TEST(WriteBandwidth, NextTakesHostMemoryAndAnMtuOf4096) {
+  const Simulation result = perf("-n 2 --chip next", "write-bw --size 1MiB --iters 100 --check");
+  EXPECT_CONTAINS(result.out, "mtu 4096, host memory\ndata check passed");
+  constexpr double kCeilingGbps = 200.0 * 4096 / (4096 + 58 + 24);
+  EXPECT_LE(result.figure("\nbandwidth"), kCeilingGbps);
+  EXPECT_GE(result.figure("\nbandwidth"), 0.99 * kCeilingGbps);
+  EXPECT_EQ(result.total("data_packets"), 256 * 100);
+}
+
+TEST(WriteBandwidth, EachRankHasItsOwnKindOfMemory) {
+  const std::string rank = "hbl_perf write-bw --iters 2 --check --ranks 2 --rank ";
+  for (const auto& [from, to] : {std::pair{"host", "device"}, {"device", "host"}}) {
+    EXPECT_CONTAINS(
+        simulate_cleanly("-- " + rank + "0 --memory " + from + " : " + rank + "1 --memory " + to)
+            .out,
+        std::string(from) + " and " + to + " memory\ndata check passed");
+  }
+}
+
 TEST(WriteBandwidth, TwoQpsShareAPortEvenly) {
   const Simulation result = perf("-n 2", "write-bw --size 1MiB --iters 50 --qps 2");
   const double half = result.figure("\nbandwidth") / 2;
@@ -50,15 +71,18 @@ TEST(WriteBandwidth, PortsAddUpUntilPcieIsFull) {
 }
 
 TEST(WriteBandwidth, BatchAndIntervalSetTheDoorbellsAndCompletions) {
-  const Simulation result =
-      perf("-n 2",
-           "write-bw --memory host --size 3000 --mtu 1024 --iters 100 --batch 8 --cq-interval 30");
-  EXPECT_EQ(result.total("data_packets"), 300);
-  EXPECT_EQ(result.total("doorbells"), 13);
-  EXPECT_EQ(result.total("cqes"), 4);
+  for (const std::string chip : {"gaudi2", "next"}) {
+    const Simulation result = perf(
+        "-n 2 --chip " + chip,
+        "write-bw --memory host --size 3000 --mtu 1024 --iters 100 --batch 8 --cq-interval 30");
+    EXPECT_EQ(result.total("data_packets"), 300) << chip;
+    // On next, each end also rings once for its receive queue.
+    EXPECT_EQ(result.total("doorbells"), chip == "next" ? 15 : 13);
+    EXPECT_EQ(result.total("cqes"), 4) << chip;
+  }
 }
 
-// The card's own parameters are tested on the bench.
+// The card's own parameters are tested on the testbench.
 TEST(HblPerf, EachTimeOutsideTheCardMovesAFigure) {
   const std::string ping = "write-lat --memory host --iters 20";
   const std::string external = ping + " --first-port 9";
@@ -114,6 +138,11 @@ TEST(HblPerf, ChecksItsDataInEveryShape) {
       {"-n 2", "--size 5MiB --iters 2 --first-port 9 --ports 3"},
       {"-n 2 --fault link.drop=0.02", "--size 64KiB --iters 50 --qp-timeout 3"},
       {"--topology loopback", "--size 4KiB --iters 20 --qps 2"},
+      {"-n 2 --chip next", "--size 1 --iters 300 --depth 16 --batch 15 --cq-interval 15"},
+      {"-n 2 --chip next", "--size 8193 --iters 5 --qps 3 --ports 23 --first-port 2 --mtu 1024"},
+      {"-n 2 --chip next --topology server", "--size 3MiB --iters 2 --memory huge"},
+      {"-n 2 --chip next --fault link.drop=0.02", "--size 64KiB --iters 50 --qp-timeout 3"},
+      {"--chip next --topology loopback", "--size 4KiB --iters 20 --qps 2"},
   };
   for (const auto& shape : shapes) {
     std::string options = shape.second + " --check";
@@ -136,7 +165,18 @@ TEST(HblPerf, ReportsAQpThatFails) {
   const Simulation result =
       simulate("-n 2 --fault link.drop=1 -- hbl_perf write-bw --memory host --size 8 --iters 1");
   EXPECT_EQ(result.status, 1);
-  EXPECT_CONTAINS(result.err, "on port 1, QP 1: syndrome 0x40");
+  EXPECT_CONTAINS(result.err, "on hbl_0 port 1, QP 1: syndrome 0x40");
+  const Simulation next = simulate("-n 2 --chip next --fault link.drop=1 -- hbl_perf write-bw");
+  EXPECT_EQ(next.status, 1);
+  EXPECT_CONTAINS(next.err, "on hbl_0 port 1, QP 2: transport retry counter exceeded");
+}
+
+TEST(HblPerf, RefusesWhatNextCannotDo) {
+  for (const std::string option : {"--memory device", "--mtu 8192"}) {
+    const Simulation result = simulate("-n 2 --chip next -- hbl_perf allreduce " + option);
+    EXPECT_EQ(result.status, 2);
+    EXPECT_CONTAINS(result.err, option + ": hbl_0 has only standard verbs");
+  }
 }
 
 TEST(HblPerf, NamesBadOptions) {
@@ -165,6 +205,13 @@ TEST(WriteLatency, GrowsByTheTimeThatTheBytesTakeOnTheWire) {
   };
   constexpr double kPacketUs = (8192 + 98) * 8 / 100e3;
   EXPECT_NEAR(latency_us("1MiB") - latency_us("512KiB"), 64 * kPacketUs, 64 * kPacketUs * 0.01);
+}
+
+// With fewer than 100 round trips, 99% of them is all of them.
+TEST(WriteLatency, ThePercentileCoversItsShare) {
+  const Simulation result = perf("-n 2", "write-lat --iters 20");
+  EXPECT_GT(result.figure("maximum"), result.figure("\nlatency"));
+  EXPECT_EQ(result.figure("99th percentile"), result.figure("maximum"));
 }
 
 TEST(Determinism, TenRunsGiveOneTraceHashWithOrWithoutACpuHog) {
@@ -207,6 +254,68 @@ TEST(AllReduce, IsRightOnAnyNumberOfRanksAndSizes) {
                        "allreduce --size 1MiB --iters 2 --qp-timeout 4")
                       .out,
                   "data check passed");
+}
+
+TEST(AllReduce, AddsOnTheHostInHostMemory) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"--chip next -n 2", "--size 100004 --iters 34", "ranks 2, ports 24, mtu 4096, host"},
+      {"--chip next --topology server -n 8", "--size 1MiB", "ranks 8, ports 21, mtu 4096, host"},
+      {"--chip next --topology server -n 3 --fault link.drop=2%",
+       "--size 1MiB --qp-timeout 4 --memory huge", "ranks 3, ports 24, mtu 4096, huge"},
+      {"--chip next --servers 4 -n 26", "--size 4004 --iters 1",
+       "ranks 26, ports 24, mtu 4096, host"},
+      {"--topology server -n 3", "--size 100004 --memory host", "ranks 3, ports 6, mtu 8192, host"},
+  };
+  for (const auto& [cards, options, heading] : cases) {
+    EXPECT_CONTAINS(perf(cards, "allreduce " + options).out,
+                    heading + " memory\ndata check passed");
+  }
+}
+
+// Any two cards of a server share three cables. Outside the two iterations, the run fills and
+// checks each buffer over one of them, and takes well under 1 ms to find them.
+TEST(AllReduce, NeitherResendsToNorWaitsForCardsWithoutARank) {
+  for (const std::string chip : {"gaudi2", "gaudi3"}) {
+    for (const int ranks : {2, 4, 7}) {
+      const Simulation result = perf(
+          "--topology server --chip " + chip + " -n " + std::to_string(ranks),
+          "allreduce --size 64KiB --iters 1 --qp-timeout " + std::string(ranks == 4 ? "13" : "2"));
+      EXPECT_EQ(result.figure(", ports"), 3 * (ranks - 1));
+      EXPECT_EQ(result.total("retransmitted_packets"), 0) << chip << ", " << ranks;
+      EXPECT_LT(result.total("active_time_ns"), 1e6) << chip << ", " << ranks;
+    }
+  }
+}
+
+TEST(AllReduce, FindsEveryCableOfPartOfALossyServer) {
+  for (const std::string seed : {"1", "2", "3"}) {
+    EXPECT_CONTAINS(perf("--topology server -n 4 --fault link.drop=10% --seed " + seed,
+                         "allreduce --size 4KiB --iters 1 --qp-timeout 4")
+                        .out,
+                    "ranks 4, ports 9");
+  }
+}
+
+TEST(AllReduce, LeavesPortsWithoutACableAlone) {
+  const Scratch scratch;
+  std::ofstream(scratch / "two.toml") << "version = 1\ncards = 2\ncables = ['0:0-1 = 1:4-5']\n";
+  const Simulation result =
+      perf("-n 2 --topology " + scratch / "two.toml", "allreduce --size 4KiB");
+  EXPECT_EQ(result.figure(", ports"), 2);
+  EXPECT_EQ(result.total("retransmitted_packets"), 0);
+  EXPECT_LT(result.total("active_time_ns"), 1e6);
+}
+
+TEST(AllReduce, TwoJobsShareAServer) {
+  std::string ranks;
+  for (int card = 0; card < 4; ++card) {
+    ranks += (card == 0 ? "-- " : " : ") +
+             std::string("hbl_perf allreduce --size 64KiB --ranks 2") + " --card " +
+             std::to_string(card) + " --rank " + std::to_string(card % 2) + " --tcp-port " +
+             std::to_string(18600 + card / 2);
+  }
+  const Simulation result = simulate_cleanly("--topology server " + ranks);
+  EXPECT_EQ(occurrences(result.out, "ranks 2, ports 3, mtu 8192\ndata check passed"), 2);
 }
 
 // The published figures are hccl_demo's, on eight cards.

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "examples/raw/card.h"
+#include "hbl_perf/lib/raw/card.h"
 #include "tests/provider/spy.h"
 #include "tests/provider/verbs_support.h"
 

@@ -9,7 +9,7 @@
 #include <span>
 #include <thread>
 
-#include "examples/raw/card.h"
+#include "hbl_perf/lib/raw/card.h"
 #include "tests/provider/verbs_support.h"
 
 namespace hblsim::test {

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "examples/raw/check.h"
+#include "hbl_perf/lib/check.h"
 
 namespace hblsim::test {
 

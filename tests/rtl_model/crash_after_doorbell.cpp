@@ -3,8 +3,8 @@
 
 #include <csignal>
 
-#include "examples/raw/memory.h"
-#include "examples/raw/queues.h"
+#include "hbl_perf/lib/raw/memory.h"
+#include "hbl_perf/lib/raw/queues.h"
 
 int main() {
   constexpr std::uint32_t kBytes = 1 << 20;

@@ -1,6 +1,6 @@
 // The soak's program; docs/internals/testing.md gives the method.
 //
-//   soak_guest SIMULATOR_PID SEED ROUNDS WQES
+//   soak_guest SIMULATOR_PID direct|standard SEED ROUNDS WQES
 //
 // It starts pair after pair of ends, kills some, and samples the simulator between pairs.
 #include <fcntl.h>
@@ -15,9 +15,9 @@
 #include <fstream>
 #include <thread>
 
-#include "examples/raw/check.h"
-#include "examples/raw/file.h"
-#include "tests/soak/board.h"
+#include "hbl_perf/lib/check.h"
+#include "hbl_perf/lib/file.h"
+#include "tests/soak/plan.h"
 
 namespace soak {
 namespace {
@@ -30,24 +30,25 @@ constexpr std::uint64_t kSamples = 20;
 constexpr unsigned kMaxRoundsOfAPair = 8;
 constexpr std::chrono::seconds kQpDrain{5};
 
-Board& map_board(int memory) {
-  void* board = mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-  hbl::check(board == MAP_FAILED ? errno : 0, "mapping the board");
-  return *static_cast<Board*>(board);
+Plan& map_plan(int memory) {
+  void* plan = mmap(nullptr, sizeof(Plan), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+  hbl::check(plan == MAP_FAILED ? errno : 0, "mapping the plan");
+  return *static_cast<Plan*>(plan);
 }
 
 class Conductor {
  public:
-  Conductor(const std::string& simulator, std::uint64_t seed, std::uint64_t rounds,
-            std::uint64_t wqes)
+  Conductor(const std::string& simulator, bool standard_verbs, std::uint64_t seed,
+            std::uint64_t rounds, std::uint64_t wqes)
       : simulator_("/proc/" + simulator),
         wanted_rounds_(rounds),
         random_{seed},
         memory_(check_call(memfd_create("soak", 0), "memfd_create")),
-        board_(map_board(memory_.fd())) {
-    check_call(ftruncate(memory_.fd(), sizeof board_), "ftruncate");
-    board_.seed = seed;
-    board_.wqes_per_round = (wqes + 2 * rounds - 1) / (2 * rounds);
+        plan_(map_plan(memory_.fd())) {
+    check_call(ftruncate(memory_.fd(), sizeof plan_), "ftruncate");
+    plan_.standard_verbs = standard_verbs;
+    plan_.seed = seed;
+    plan_.wqes_per_round = (wqes + 2 * rounds - 1) / (2 * rounds);
   }
 
   void run() {
@@ -65,8 +66,8 @@ class Conductor {
 
  private:
   void play_pair() {
-    board_.first_round += board_.rounds;
-    board_.rounds = 1 + random_.below(kMaxRoundsOfAPair);
+    plan_.first_round += plan_.rounds;
+    plan_.rounds = 1 + random_.below(kMaxRoundsOfAPair);
     const unsigned victims = random_.below(4);  // a bit for each side
     const auto phase = static_cast<Phase>(random_.below(kPhases));
 
@@ -75,27 +76,27 @@ class Conductor {
     check_call(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()), "socketpair");
     check_call(pipe2(cue.data(), O_CLOEXEC), "pipe");
     for (const unsigned side : {0, 1}) {
-      board_.sides[side] = {sockets[side], (victims >> side & 1) != 0 ? cue[1] : -1, phase};
+      plan_.sides[side] = {sockets[side], (victims >> side & 1) != 0 ? cue[1] : -1, phase};
     }
     const std::array<pid_t, 2> ends{start_end(0), start_end(1)};
     for (const int given_away : {sockets[0], sockets[1], cue[1]}) close(given_away);
 
     const File cues(cue[0]);
     if (char byte = 0; read(cues.fd(), &byte, 1) == 1) {
-      std::this_thread::sleep_for(board_.phase_times[phase] * random_.below(1000) / 1000);
+      std::this_thread::sleep_for(plan_.phase_times[phase] * random_.below(1000) / 1000);
       for (const unsigned side : {0, 1}) {
-        if (board_.sides[side].cue_pipe >= 0) check_call(kill(ends[side], SIGKILL), "kill");
+        if (plan_.sides[side].cue_pipe >= 0) check_call(kill(ends[side], SIGKILL), "kill");
       }
     }
-    for (const unsigned side : {0, 1}) collect(ends[side], board_.sides[side]);
-    rounds_ += std::min(board_.sides[0].whole_rounds, board_.sides[1].whole_rounds);
+    for (const unsigned side : {0, 1}) collect(ends[side], plan_.sides[side]);
+    rounds_ += std::min(plan_.sides[0].whole_rounds, plan_.sides[1].whole_rounds);
   }
 
   pid_t start_end(unsigned side) {
     ++programs_;
     const pid_t child = check_call(fork(), "fork");
     if (child != 0) return child;
-    for (const int kept : {board_.sides[side].peer_socket, board_.sides[side].cue_pipe}) {
+    for (const int kept : {plan_.sides[side].peer_socket, plan_.sides[side].cue_pipe}) {
       fcntl(kept, F_SETFD, 0);
     }
     execl("/proc/self/exe", "soak_guest", std::to_string(memory_.fd()).c_str(),
@@ -134,7 +135,7 @@ class Conductor {
   std::uint64_t wanted_rounds_;
   Random random_;
   File memory_;
-  Board& board_;
+  Plan& plan_;
   std::uint64_t rounds_ = 0;
   std::uint64_t wqes_ = 0;
   std::uint64_t bytes_ = 0;
@@ -147,9 +148,14 @@ class Conductor {
 
 int main(int argc, char** argv) {
   try {
-    if (argc == 3) return soak::play_end(soak::map_board(std::stoi(argv[1])), std::stoi(argv[2]));
-    if (argc != 5) throw std::invalid_argument("usage: soak_guest SIMULATOR_PID SEED ROUNDS WQES");
-    soak::Conductor(argv[1], std::stoul(argv[2]), std::stoul(argv[3]), std::stoul(argv[4])).run();
+    if (argc == 3) return soak::play_end(soak::map_plan(std::stoi(argv[1])), std::stoi(argv[2]));
+    const std::string verbs = argc == 6 ? argv[2] : "";
+    if (verbs != "direct" && verbs != "standard")
+      throw std::invalid_argument(
+          "usage: soak_guest SIMULATOR_PID direct|standard SEED ROUNDS WQES");
+    soak::Conductor(argv[1], verbs == "standard", std::stoul(argv[3]), std::stoul(argv[4]),
+                    std::stoul(argv[5]))
+        .run();
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "soak: %s\n", error.what());

@@ -7,16 +7,16 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <deque>
 
-#include "examples/raw/memory.h"
-#include "examples/raw/queues.h"
-#include "tests/soak/board.h"
+#include "hbl_perf/lib/raw/card.h"
+#include "hbl_perf/lib/standard.h"
+#include "tests/soak/plan.h"
 
 namespace soak {
 namespace {
 
 using namespace std::chrono_literals;
+namespace transport = hbl::transport;
 
 constexpr unsigned kPorts = 24;
 constexpr unsigned kMaxQps = 4;
@@ -32,13 +32,13 @@ struct Piece {
 
 // What one end writes in one round. Both ends work it out from the seed.
 struct Traffic {
-  Traffic(const Board& board, std::uint64_t round, unsigned side) {
-    Random random{board.seed, round, side};
+  Traffic(const Plan& plan, std::uint64_t round, unsigned side) {
+    Random random{plan.seed, round, side};
     for (std::size_t i = 0; i < source.size(); i += sizeof(std::uint64_t)) {
       const std::uint64_t word = random.next();
       std::memcpy(&source[i], &word, sizeof word);
     }
-    for (std::uint64_t i = 0; i < board.wqes_per_round; ++i) {
+    for (std::uint64_t i = 0; i < plan.wqes_per_round; ++i) {
       if (batches.empty() || batches.back().size() == kWqEntries / 2 || random.below(100) == 0) {
         batches.emplace_back();
       }
@@ -56,11 +56,11 @@ struct Traffic {
 };
 
 struct Shape {
-  explicit Shape(Random random)
+  Shape(Random random, const transport::Features& card)
       : port(1 + random.below(kPorts)),
         qps(1 + random.below(kMaxQps)),
-        mtu(1024U << random.below(4)),
-        from_hbm(random.below(3) == 0) {}
+        mtu(std::min(1024U << random.below(4), card.max_mtu)),
+        from_hbm(random.below(3) == 0 && card.device_memory) {}
 
   unsigned port;
   unsigned qps;
@@ -71,8 +71,13 @@ struct Shape {
 struct Greeting {
   std::array<hbl::Endpoint, kMaxQps> qps;
   std::uint64_t source;
-  std::uint64_t target;
+  transport::RemoteBuffer target;
 };
+
+std::unique_ptr<transport::Device> open_card(const Plan& plan, unsigned side) {
+  if (plan.standard_verbs) return transport::open_standard(side);
+  return std::make_unique<hbl::Card>(side);
+}
 
 bool hung_up(int socket) {
   pollfd state{socket, POLLRDHUP, 0};
@@ -90,19 +95,21 @@ Message exchange(int socket, Message message) {
 
 class Round {
  public:
-  Round(Board& board, unsigned side, std::uint64_t number)
-      : side_(board.sides[side]),
+  Round(Plan& plan, unsigned side, std::uint64_t number)
+      : side_(plan.sides[side]),
         number_(number),
-        shape_({board.seed, number}),
-        out_(board, number, side),
-        in_(board, number, 1 - side),
-        card_(side),
-        source_(card_, shape_.from_hbm ? hbl::Memory::kDevice : hbl::Memory::kHost, kSourceBytes),
-        target_(card_, hbl::Memory::kHost, in_.extent + 1),
-        port_(card_, shape_.port, {shape_.qps, kWqEntries}),
+        standard_verbs_(plan.standard_verbs),
+        out_(plan, number, side),
+        in_(plan, number, 1 - side),
+        card_(open_card(plan, side)),
+        shape_({plan.seed, number}, card_->features()),
+        source_(card_->make_buffer(shape_.from_hbm ? hbl::Memory::kDevice : hbl::Memory::kHost,
+                                   kSourceBytes)),
+        target_(card_->make_buffer(hbl::Memory::kHost, in_.extent + 1)),
+        port_(card_->make_port(shape_.port, {shape_.qps, kWqEntries})),
         landed_(in_.batches.size()) {
-    std::ranges::fill(target_.host(), kUntouched);
-    for (unsigned i = 0; i < shape_.qps; ++i) qps_.emplace_back(port_);
+    std::ranges::fill(target_->host(), kUntouched);
+    for (unsigned i = 0; i < shape_.qps; ++i) qps_.push_back(port_->make_qp());
   }
   // However the round went.
   ~Round() {
@@ -113,58 +120,70 @@ class Round {
   Round& operator=(const Round&) = delete;
 
   void connect() {
-    Greeting own{.source = source_.address(), .target = target_.address()};
-    for (unsigned i = 0; i < shape_.qps; ++i) own.qps[i] = qps_[i].endpoint();
+    Greeting own{.source = source_->address(), .target = target_->for_peer()};
+    for (unsigned i = 0; i < shape_.qps; ++i) own.qps[i] = qps_[i]->endpoint();
     peer_ = exchange(side_.peer_socket, own);
     for (unsigned i = 0; i < shape_.qps; ++i) {
-      qps_[i].connect(peer_.qps[i], {.mtu = shape_.mtu, .timeout = 7});
+      qps_[i]->connect(peer_.qps[i], {.mtu = shape_.mtu, .timeout = 7});
     }
     exchange(side_.peer_socket, 'c');
     if (shape_.from_hbm) {
       fill_peers_hbm();
     } else {
-      std::ranges::copy(out_.source, source_.host().begin());
+      std::ranges::copy(out_.source, source_->host().begin());
     }
   }
 
   void write() {
+    const bool remote_cqes = card_->features().remote_cqes;
     for (std::size_t i = 0; i < out_.batches.size(); ++i) {
-      hbl::QueuePair& qp = qps_[i % shape_.qps];
+      transport::QueuePair& qp = *qps_[i % shape_.qps];
       const std::vector<Piece>& batch = out_.batches[i];
       await([&] { return qp.posted() - qp.completed() + batch.size() < kWqEntries; });
       for (const Piece& piece : batch) {
         const bool last = &piece == &batch.back();
-        qp.post({source_.address() + piece.from, peer_.target + piece.to, piece.bytes, last, last});
+        qp.post({source_->address() + piece.from, peer_.target.address + piece.to, piece.bytes,
+                 last, last && remote_cqes},
+                source_->keys_to(peer_.target));
       }
       qp.ring();
     }
-    await([&] { return all_acknowledged() && std::ranges::count(landed_, false) == 0; });
+    await([&] {
+      return all_acknowledged() && (!remote_cqes || std::ranges::count(landed_, false) == 0);
+    });
+    // A raw QP still acknowledges after it is destroyed, but a standard one need not.
+    if (standard_verbs_) exchange(side_.peer_socket, 'a');
+    // The other end has all its acknowledgements, which promise as much as remote CQEs.
+    for (std::size_t i = 0; i < landed_.size(); ++i) {
+      if (!landed_[i]) check_batch(i);
+    }
   }
 
  private:
   // A program reaches HBM only by RDMA, so each end gives the other its source.
   void fill_peers_hbm() {
-    const hbl::Buffer staging(card_, hbl::Memory::kHost, kSourceBytes);
-    std::ranges::copy(in_.source, staging.host().begin());
-    qps_[0].post({staging.address(), peer_.source, kSourceBytes, true});
-    qps_[0].ring();
+    const auto staging = card_->make_buffer(hbl::Memory::kHost, kSourceBytes);
+    std::ranges::copy(in_.source, staging->host().begin());
+    qps_[0]->post({staging->address(), peer_.source, kSourceBytes, true});
+    qps_[0]->ring();
     await([&] { return all_acknowledged(); });
     exchange(side_.peer_socket, 'f');
   }
 
   bool all_acknowledged() const {
-    return std::ranges::all_of(qps_, [](const auto& qp) { return qp.completed() == qp.posted(); });
+    return std::ranges::all_of(qps_,
+                               [](const auto& qp) { return qp->completed() == qp->posted(); });
   }
 
   template <class Done>
   void await(const Done& done) {
     const auto polled = [&] {
       if (done()) return true;
-      port_.poll();
+      port_->poll();
       check_arrivals();
       return done();
     };
-    for (int waits = 0; !card_.wait_for(20ms, polled); ++waits) {
+    for (int waits = 0; !card_->wait_for(20ms, polled); ++waits) {
       if (hung_up(side_.peer_socket) || waits == 100) throw std::runtime_error("nothing arrives");
     }
   }
@@ -172,13 +191,16 @@ class Round {
   // A CQE promises that its batch is in memory.
   void check_arrivals() {
     for (std::size_t i = 0; i < landed_.size(); ++i) {
-      if (landed_[i] || qps_[i % shape_.qps].received() <= i / shape_.qps) continue;
-      landed_[i] = true;
-      for (const Piece& piece : in_.batches[i]) {
-        check(piece, /*may_be_missing=*/false);
-        ++side_.wqes_verified;
-        side_.bytes_verified += piece.bytes;
-      }
+      if (!landed_[i] && qps_[i % shape_.qps]->received() > i / shape_.qps) check_batch(i);
+    }
+  }
+
+  void check_batch(std::size_t index) {
+    landed_[index] = true;
+    for (const Piece& piece : in_.batches[index]) {
+      check(piece, /*may_be_missing=*/false);
+      ++side_.wqes_verified;
+      side_.bytes_verified += piece.bytes;
     }
   }
 
@@ -195,59 +217,60 @@ class Round {
   }
 
   void check(const Piece& piece, bool may_be_missing) const {
-    if (std::memcmp(&target_.host()[piece.to], &in_.source[piece.from], piece.bytes) == 0) return;
+    if (std::memcmp(&target_->host()[piece.to], &in_.source[piece.from], piece.bytes) == 0) return;
     for (std::uint32_t i = 0; i < piece.bytes; ++i) {
-      if (may_be_missing && target_.host()[piece.to + i] == kUntouched) continue;
+      if (may_be_missing && target_->host()[piece.to + i] == kUntouched) continue;
       expect(piece.to + i, in_.source[piece.from + i]);
     }
   }
 
   void expect(std::uint32_t at, std::uint8_t value) const {
-    if (target_.host()[at] == value) return;
+    if (target_->host()[at] == value) return;
     std::fprintf(stderr, "soak: round %lu: byte %u is 0x%02x, not 0x%02x%s\n", number_, at,
-                 target_.host()[at], value,
+                 target_->host()[at], value,
                  hung_up(side_.peer_socket) ? "; the other end has gone" : "");
     std::_Exit(1);
   }
 
   Side& side_;
   std::uint64_t number_;
-  Shape shape_;
+  bool standard_verbs_;
   Traffic out_;
   Traffic in_;
-  hbl::Card card_;
-  hbl::Buffer source_;
-  hbl::Buffer target_;
-  hbl::Port port_;
-  std::deque<hbl::QueuePair> qps_;
+  std::unique_ptr<transport::Device> card_;
+  Shape shape_;
+  std::unique_ptr<transport::Buffer> source_;
+  std::unique_ptr<transport::Buffer> target_;
+  std::unique_ptr<transport::Port> port_;
+  std::vector<std::unique_ptr<transport::QueuePair>> qps_;
   std::vector<bool> landed_;  // of each batch that comes in
   Greeting peer_{};
 };
 
 }  // namespace
 
-int play_end(Board& board, unsigned side) {
-  Side& own = board.sides[side];
-  for (std::uint64_t i = 0; i < board.rounds; ++i) {
+int play_end(Plan& plan, unsigned side) {
+  Side& own = plan.sides[side];
+  for (std::uint64_t i = 0; i < plan.rounds; ++i) {
     const auto during = [&](Phase phase, const auto& action) {
       own.phase = phase;
-      if (own.cue_pipe >= 0 && phase == own.cue_phase && i + 1 == board.rounds) {
+      if (own.cue_pipe >= 0 && phase == own.cue_phase && i + 1 == plan.rounds) {
         hbl::check_call(write(own.cue_pipe, "", 1), "giving the cue");
       }
       const auto start = std::chrono::steady_clock::now();
       action();
-      board.phase_times[phase] = std::chrono::steady_clock::now() - start;
+      plan.phase_times[phase] = std::chrono::steady_clock::now() - start;
     };
     try {
       std::optional<Round> round;
-      during(kOpening, [&] { round.emplace(board, side, board.first_round + i).connect(); });
+      during(kOpening, [&] { round.emplace(plan, side, plan.first_round + i).connect(); });
       during(kWriting, [&] { round->write(); });
       during(kClosing, [&] { round.reset(); });
       ++own.whole_rounds;
     } catch (const std::exception& error) {
-      const bool peer_was_to_be_killed = board.sides[1 - side].cue_pipe >= 0;
-      if (peer_was_to_be_killed && i + 1 == board.rounds && hung_up(own.peer_socket)) return 0;
-      std::fprintf(stderr, "soak: round %lu: %s\n", board.first_round + i, error.what());
+      const bool peer_was_to_be_killed = plan.sides[1 - side].cue_pipe >= 0;
+      if (peer_was_to_be_killed && i + 1 == plan.rounds && hung_up(own.peer_socket)) return 0;
+      std::fprintf(stderr, "soak: round %lu: %s\n", plan.first_round + i, error.what());
       return 1;
     }
   }

@@ -40,14 +40,16 @@ void expect_flat(const std::vector<Sample>& samples, int allowed_kib) {
   }
 }
 
-void soak(const std::string& chip, int rounds, int wqes, int allowed_kib) {
+// `options` are hblsim's, and `verbs` is direct or standard.
+void soak(const std::string& options, const std::string& verbs, int rounds, int wqes,
+          int allowed_kib) {
   const Scratch scratch;
   const std::string report = scratch / "report.json";
   const Outcome outcome =
-      run("exec hblsim run --chip " + chip + " --report " + report +
+      run("exec hblsim run " + options + " --report " + report +
               " --fault link.drop=0.05% --fault link.corrupt=0.02% --fault link.duplicate=0.05%"
-              " --fault link.reorder=0.02% --fault link.down=0.005%,for=30us -- soak_guest $$ 1 " +
-              std::to_string(rounds) + " " + std::to_string(wqes),
+              " --fault link.reorder=0.02% --fault link.down=0.005%,for=30us -- soak_guest $$ " +
+              verbs + " 1 " + std::to_string(rounds) + " " + std::to_string(wqes),
           3000);
   std::cout << outcome.out << outcome.err;
   ASSERT_EQ(outcome.status, 0);
@@ -62,9 +64,22 @@ void soak(const std::string& chip, int rounds, int wqes, int allowed_kib) {
   expect_flat(samples_in(outcome.out), allowed_kib);
 }
 
-TEST(Soak, InMiniatureOnGaudi2) { soak("gaudi2", 60, 60'000, 4096); }
-TEST(Soak, InMiniatureOnGaudi3) { soak("gaudi3", 60, 60'000, 4096); }
-TEST(LongSoak, TenMillionWqesInTwoThousandRounds) { soak("gaudi2", 2000, 10'000'000, 1024); }
+void short_soak(const std::string& options, const std::string& verbs, int wqes = 60'000) {
+  soak(options, verbs, 60, wqes, 4096);
+}
+
+TEST(Soak, OnGaudi2) { short_soak("--chip gaudi2", "direct"); }
+TEST(Soak, OnGaudi3) { short_soak("--chip gaudi3", "direct"); }
+TEST(Soak, OnNext) { short_soak("--chip next", "standard"); }
+TEST(Soak, OnGaudi2WithStandardVerbs) { short_soak("--chip gaudi2", "standard"); }
+TEST(Soak, OnRtl) { short_soak("--rtl all", "direct"); }
+
+TEST(LongSoak, OnGaudi2) { soak("--chip gaudi2", "direct", 2000, 10'000'000, 1024); }
+TEST(LongSoak, OnNext) { soak("--chip next", "standard", 1000, 3'000'000, 1024); }
+TEST(LongSoak, OnGaudi3WithStandardVerbs) {
+  soak("--chip gaudi3", "standard", 1000, 3'000'000, 1024);
+}
+TEST(LongSoak, OnRtl) { soak("--rtl all", "direct", 500, 1'000'000, 1024); }
 
 }  // namespace
 }  // namespace hblsim::test

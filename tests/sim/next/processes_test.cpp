@@ -7,7 +7,7 @@
 
 #include <csignal>
 
-#include "examples/raw/file.h"
+#include "hbl_perf/lib/file.h"
 #include "tests/sim/next/support.h"
 
 namespace hblsim::test {

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "examples/next/verbs.h"
+#include "hbl_perf/lib/verbs.h"
 
 namespace hblsim::test {
 

@@ -1,18 +1,33 @@
 // The processes of a run. Each connects to rank 0 over TCP.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <vector>
 
-#include "examples/raw/file.h"
-#include "hbl_perf/options.h"
+#include "hbl_perf/lib/file.h"
 
-namespace hbl::perf {
+namespace hbl {
+
+struct Placement {
+  unsigned rank = 0;
+  unsigned ranks = 1;
+  std::string host = "127.0.0.1";  // where rank 0 listens
+  std::uint16_t tcp_port = 18600;
+};
+
+// Settings that must be the same on all ranks, and their names for the message if they are not.
+struct Settings {
+  std::vector<std::uint64_t> values;
+  std::string names = "their number";
+};
 
 class Ranks {
  public:
-  explicit Ranks(const Options& options);
+  explicit Ranks(const Placement& placement, const Settings& shared = {});
 
   unsigned self() const { return self_; }
   unsigned count() const { return count_; }
@@ -40,4 +55,4 @@ class Ranks {
   std::vector<File> sockets_;  // by rank: rank 0 has all the others, and they have rank 0
 };
 
-}  // namespace hbl::perf
+}  // namespace hbl

@@ -1,10 +1,13 @@
-#include "examples/raw/card.h"
+#include "hbl_perf/lib/raw/card.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 
 #include <cstdio>
+
+#include "hbl_perf/lib/raw/memory.h"
+#include "hbl_perf/lib/raw/queues.h"
 
 namespace hbl {
 namespace {
@@ -19,7 +22,7 @@ Handle<ibv_context> open_direct(unsigned index, const File& accel) {
   return open_device(index, &attr);
 }
 
-std::string describe_qp_error(ibv_qp* qp) {
+std::string describe_qp_error(const Card& card, ibv_qp* qp) {
   hbldv_query_qp_attr hardware{};
   ibv_qp_attr attr{};
   ibv_qp_init_attr unused{};
@@ -27,9 +30,9 @@ std::string describe_qp_error(ibv_qp* qp) {
   ibv_query_qp(qp, &attr, IBV_QP_STATE, &unused);
   std::array<char, 64> text{};
   // The driver returns the syndrome in place of the access flags.
-  std::snprintf(text.data(), text.size(), " on port %u, QP %u: syndrome 0x%x", attr.port_num,
-                hardware.qp_num, attr.qp_access_flags);
-  return text.data();
+  std::snprintf(text.data(), text.size(), ", QP %u: syndrome 0x%x", hardware.qp_num,
+                attr.qp_access_flags);
+  return " on " + card.port_name(attr.port_num) + text.data();
 }
 
 }  // namespace
@@ -51,27 +54,20 @@ Card::Card(unsigned index)
       context_(open_direct(index, accel_)),
       pd_(own(ibv_alloc_pd(context_.get()), ibv_dealloc_pd, "ibv_alloc_pd")) {
   ibv_device_attr attr{};
-  check(ibv_query_device(context(), &attr), "ibv_query_device");
+  check(ibv_query_device(context_.get(), &attr), "ibv_query_device");
   const auto generation = abi::generation_of(attr.vendor_part_id);
   if (!generation) throw std::runtime_error("the card is neither a Gaudi2 nor a Gaudi3");
   generation_ = *generation;
+  features_ = {.device_memory = true, .remote_cqes = true, .internal_ports = true, .max_mtu = 8192};
   port_count_ = attr.phys_port_cnt;
 }
 
-bool Card::is_external(unsigned port) const {
-  ibv_port_attr attr{};
-  check(port > port_count_ ? EINVAL
-                           : ibv_query_port(context(), static_cast<std::uint8_t>(port), &attr),
-        "port " + std::to_string(port) + " of " + std::to_string(port_count_));
-  return attr.gid_tbl_len > 1;
+std::unique_ptr<transport::Buffer> Card::make_buffer(Memory kind, std::size_t bytes) const {
+  return std::make_unique<Buffer>(*this, kind, bytes);
 }
 
-std::vector<unsigned> Card::ports(bool external) const {
-  std::vector<unsigned> found;
-  for (unsigned port = 1; port <= port_count_; ++port) {
-    if (is_external(port) == external) found.push_back(port);
-  }
-  return found;
+std::unique_ptr<transport::Port> Card::make_port(unsigned number, const PortSize& size) const {
+  return std::make_unique<Port>(*this, number, size);
 }
 
 void Card::memory_request(abi::accel::MemoryArgs& args, const char* what) const {
@@ -85,7 +81,7 @@ void Card::check_events() const {
     check_call(ibv_get_async_event(context(), &event), "ibv_get_async_event");
     const ibv_event_type type = event.event_type;
     const bool qp_failed = type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR;
-    const std::string detail = qp_failed ? describe_qp_error(event.element.qp) : "";
+    const std::string detail = qp_failed ? describe_qp_error(*this, event.element.qp) : "";
     ibv_ack_async_event(&event);
     // A full CQ or a link that drops only delays traffic.
     if (qp_failed || type == IBV_EVENT_DEVICE_FATAL) {

@@ -7,7 +7,7 @@
 #include <functional>
 #include <span>
 
-#include "examples/raw/check.h"
+#include "hbl_perf/lib/check.h"
 
 namespace hbl::verbs {
 

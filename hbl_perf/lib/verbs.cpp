@@ -1,4 +1,4 @@
-#include "examples/next/verbs.h"
+#include "hbl_perf/lib/verbs.h"
 
 #include <fcntl.h>
 
@@ -6,7 +6,7 @@
 #include <chrono>
 #include <cstring>
 
-#include "examples/raw/file.h"
+#include "hbl_perf/lib/file.h"
 
 namespace hbl::verbs {
 namespace {

@@ -1,24 +1,17 @@
-#include "examples/raw/memory.h"
-
-#include <sys/mman.h>
+#include "hbl_perf/lib/raw/memory.h"
 
 #include <cstdio>
-#include <memory>
+#include <utility>
 
 namespace hbl {
 
 using abi::accel::MemoryArgs;
 using abi::accel::MemoryOp;
 
-constexpr std::size_t kHugePageBytes = 2 << 20;
-
-Buffer::Buffer(const Card& card, Memory kind, std::size_t bytes) : card_(card), bytes_(bytes) {
+Buffer::Buffer(const Card& card, Memory kind, std::size_t bytes)
+    : transport::Buffer(kind, bytes), card_(card) {
   try {
-    if (kind == Memory::kDevice) {
-      map_device();
-    } else {
-      map_host(kind == Memory::kHugeHost ? kHugePageBytes : 1);
-    }
+    kind == Memory::kDevice ? map_device() : map_host();
   } catch (const std::system_error&) {
     release();
     throw;
@@ -27,22 +20,12 @@ Buffer::Buffer(const Card& card, Memory kind, std::size_t bytes) : card_(card), 
 
 Buffer::~Buffer() { release(); }
 
-void Buffer::map_host(std::size_t alignment) {
-  const std::size_t bytes = (bytes_ + alignment - 1) / alignment * alignment;
-  std::size_t room = bytes + alignment - 1;
-  void* pages = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  check(pages == MAP_FAILED ? errno : 0, "allocating host memory");
-  mapping_ = {static_cast<std::uint8_t*>(pages), room};
-  std::align(alignment, bytes, pages, room);
-  if (alignment == kHugePageBytes) {
-    check(madvise(pages, bytes, MADV_HUGEPAGE) != 0 ? errno : 0, "asking for huge pages");
-  }
-  host_ = {static_cast<std::uint8_t*>(pages), bytes_};
-
+void Buffer::map_host() {
   MemoryArgs args{};
   args.op = MemoryOp::kMap;
   args.flags = abi::accel::memory_flag::kUserPointer;
-  args.map_host = {.pointer = reinterpret_cast<std::uintptr_t>(pages), .size = bytes};
+  args.map_host = {.pointer = reinterpret_cast<std::uintptr_t>(pages().data()),
+                   .size = pages().size()};
   card_.memory_request(args, "mapping host memory");
   address_ = args.address;
 }
@@ -50,7 +33,7 @@ void Buffer::map_host(std::size_t alignment) {
 void Buffer::map_device() {
   MemoryArgs args{};
   args.op = MemoryOp::kAlloc;
-  args.alloc = {.size = bytes_};
+  args.alloc = {.size = size()};
   card_.memory_request(args, "allocating device memory");
   device_handle_ = args.handle;
 
@@ -81,7 +64,6 @@ void Buffer::release() {
   } catch (const std::system_error& error) {
     std::fprintf(stderr, "%s\n", error.what());
   }
-  if (!mapping_.empty()) munmap(mapping_.data(), mapping_.size());
 }
 
 }  // namespace hbl

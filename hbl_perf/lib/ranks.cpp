@@ -1,4 +1,4 @@
-#include "hbl_perf/ranks.h"
+#include "hbl_perf/lib/ranks.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -7,7 +7,9 @@
 
 #include <thread>
 
-namespace hbl::perf {
+#include "hbl_perf/lib/check.h"
+
+namespace hbl {
 namespace {
 
 using namespace std::chrono_literals;
@@ -70,32 +72,18 @@ File accept_from(const File& listener) {
   return File(check_call(accept4(listener.fd(), nullptr, nullptr, SOCK_CLOEXEC), "accept"));
 }
 
-// What ranks must agree on.
-using Terms = std::array<std::uint64_t, 9>;
-
-Terms terms_of(const Options& options) {
-  return {options.ranks,   static_cast<std::uint64_t>(options.test),
-          options.size,    options.iterations,
-          options.seed,    options.qps,
-          options.ports,   options.check,
-          options.path.mtu};
-}
-
-struct Greeting {
-  std::uint64_t rank;
-  Terms terms;
-};
-
 }  // namespace
 
-Ranks::Ranks(const Options& options)
-    : self_(options.rank), count_(options.ranks), sockets_(options.ranks) {
+Ranks::Ranks(const Placement& placement, const Settings& shared)
+    : self_(placement.rank), count_(placement.ranks), sockets_(placement.ranks) {
   if (count_ == 1) return;
-  sockaddr_in address{AF_INET, htons(options.tcp_port)};
-  inet_pton(AF_INET, options.host.c_str(), &address.sin_addr);
+  sockaddr_in address{AF_INET, htons(placement.tcp_port)};
+  inet_pton(AF_INET, placement.host.c_str(), &address.sin_addr);
 
-  Greeting greeting{self_, terms_of(options)};
-  const auto greeting_bytes = std::as_writable_bytes(std::span(&greeting, 1));
+  std::vector<std::uint64_t> own{self_, count_};
+  own.insert(own.end(), shared.values.begin(), shared.values.end());
+  std::vector<std::uint64_t> greeting = own;
+  const auto greeting_bytes = std::as_writable_bytes(std::span(greeting));
   if (self_ != 0) {
     sockets_[0] = connect_to(address);
     send_all(sockets_[0], greeting_bytes);
@@ -105,15 +93,14 @@ Ranks::Ranks(const Options& options)
   for (unsigned joined = 1; joined < count_; ++joined) {
     File socket = accept_from(listener);
     receive_all(socket, greeting_bytes);
-    if (greeting.terms != terms_of(options)) {
-      throw std::runtime_error(
-          "the ranks differ in the test, or in --ranks, --size, --iters, --seed, --qps, --ports, "
-          "--check or --mtu");
+    if (!std::equal(own.begin() + 1, own.end(), greeting.begin() + 1)) {
+      throw std::runtime_error("the ranks differ in " + shared.names);
     }
-    if (greeting.rank == 0 || greeting.rank >= count_ || sockets_[greeting.rank].fd() >= 0) {
-      throw std::runtime_error("a second process claims rank " + std::to_string(greeting.rank));
+    const std::uint64_t rank = greeting.front();
+    if (rank == 0 || rank >= count_ || sockets_[rank].fd() >= 0) {
+      throw std::runtime_error("a second process claims rank " + std::to_string(rank));
     }
-    sockets_[greeting.rank] = std::move(socket);
+    sockets_[rank] = std::move(socket);
   }
 }
 
@@ -130,4 +117,4 @@ void Ranks::exchange(std::span<std::byte> all) {
   for (unsigned rank = 1; rank < count_; ++rank) send_all(sockets_[rank], all);
 }
 
-}  // namespace hbl::perf
+}  // namespace hbl

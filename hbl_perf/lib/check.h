@@ -12,6 +12,11 @@ inline void check(int error, const std::string& what) {
   if (error != 0) throw std::system_error(error, std::generic_category(), what);
 }
 
+// Builds no string unless it throws.
+inline void check(int error, const char* what) {
+  if (error != 0) throw std::system_error(error, std::generic_category(), what);
+}
+
 template <class T>
 using Handle = std::unique_ptr<T, int (*)(T*)>;
 

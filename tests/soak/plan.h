@@ -25,7 +25,8 @@ struct Side {
   std::uint64_t bytes_verified;
 };
 
-struct Board {
+struct Plan {
+  bool standard_verbs;  // or else direct verbs and raw WQEs
   std::uint64_t seed;
   std::uint64_t wqes_per_round;  // from each end
   std::uint64_t first_round;
@@ -48,7 +49,7 @@ class Random {
   std::mt19937_64 engine_;
 };
 
-// Plays the board's rounds on the card of number `side`. Returns the exit status.
-int play_end(Board& board, unsigned side);
+// Plays the plan's rounds on the card of number `side`. Returns the exit status.
+int play_end(Plan& plan, unsigned side);
 
 }  // namespace soak

@@ -1,0 +1,4 @@
+// Release 0.1 had this header here.
+#pragma once
+
+#include "hbl_perf/lib/raw/queues.h"
