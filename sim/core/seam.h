@@ -59,6 +59,11 @@ class Seam {
         [this](Request request) { pass(std::move(request), now()); });
   }
 
+  // Ends the stall of the requests that are waiting now.
+  void flush() {
+    if (held_) held_->flush();
+  }
+
   // Shows each request to an observer as it reaches the callee. The observer may wrap the request's
   // callback, to see the answer too.
   void tap(std::function<void(Request&, Time)> observer) { taps_.push_back(std::move(observer)); }

@@ -83,9 +83,12 @@ Port::Port(PortId id, const nic::CardServices& card, std::optional<CardTables>& 
   };
 }
 
+// The driver counts on this acting at once and after all earlier work, even on a stalled port.
 void Port::configure(const hw::regs::QpSetup& setup) {
+  services.seams.doorbell_fifo.flush();
   qps.visit(static_cast<std::uint32_t>(setup.qpn), now(),
             [this, setup](Qp& qp, Time at) { apply(qp, setup, at); });
+  qps.seams.qp_context.flush();
 }
 
 void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {
