@@ -16,9 +16,16 @@ Time IdleTimes::translation(std::uint32_t lookups) const {
 // On `next`, the keys of a whole request are checked as it begins, and then those of each packet.
 Time IdleTimes::payload_translation(const PacketHeader& packet) const {
   const std::uint32_t lookups = packet.journey.read.lookups;
-  if (!on_next() || lookups == 0) return translation(lookups);
-  return translation(lookups) +
-         (packet.is_request() && packet.standard.opcode.first ? 2 : 1) * key();
+  if (!on_next()) return translation(lookups);
+  const bool begins = packet.is_request() && packet.standard.opcode.first;
+  return translation(lookups) + (begins ? key() : Time{0}) + (lookups != 0 ? key() : Time{0});
+}
+
+// The first answer to a read follows the request's parsing, and the check of its key.
+Time IdleTimes::build(const PacketHeader& packet) const {
+  if (packet.is_request()) return build();
+  const Time parsing = card_.cycles(card_.rx.packet_cycles) + context() + key();
+  return card_.cycles(card_.tx.packet_cycles) + (packet.standard.opcode.first ? parsing : Time{0});
 }
 
 Time IdleTimes::datapath(std::uint32_t bytes) const {
@@ -41,9 +48,9 @@ Time IdleTimes::fetch(PathProbe::Entries entries) const {
 
 Time IdleTimes::payload_read(const PacketHeader& packet) const {
   const AccessTrace& trace = packet.journey.read;
-  const bool is_inline = trace.translated == Time{0};
+  const bool reads = trace.translated != Time{0} && packet.payload_bytes != 0;
   return datapath(packet.payload_bytes) +
-         (is_inline ? Time{0} : read(packet.payload_bytes, trace.on_host));
+         (reads ? read(packet.payload_bytes, trace.on_host) : Time{0});
 }
 
 Time IdleTimes::serialisation(const PacketHeader& packet) const {

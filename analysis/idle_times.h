@@ -19,6 +19,7 @@ class IdleTimes {
   Time build() const { return context() + card_.cycles(card_.tx.packet_cycles); }
 
   Time fetch(PathProbe::Entries entries) const;
+  Time build(const PacketHeader& packet) const;
   Time payload_translation(const PacketHeader& packet) const;
   Time payload_read(const PacketHeader& packet) const;
   Time serialisation(const PacketHeader& packet) const;

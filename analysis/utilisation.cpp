@@ -69,7 +69,8 @@ void Utilisation::wqe(PortId where, std::uint32_t qpn, std::uint32_t /*index*/, 
 }
 
 void Utilisation::sent(PortId where, const Packet& packet, Time at) {
-  if (!packet.carries_data()) return read_meters(where);
+  if (!packet.is_request()) read_meters(where);
+  if (!packet.carries_data()) return;
   const Time onto_wire =
       at - params_.mac.latency - transfer_time(packet.wire_bytes(), params_.port_gbps);
   const double held_ns = to_ns(onto_wire - packet.journey.built);

@@ -134,7 +134,7 @@ void WqeTracker::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw s
 
 void WqeTracker::read_payload(Wqe& owner, const Packet& packet) const {
   const PacketTrace& journey = packet.journey;
-  owner.advance(Stage::kScheduling, journey.built, idle_.build());
+  owner.advance(Stage::kScheduling, journey.built, idle_.build(packet));
   owner.advance(Stage::kTranslation, journey.read.translated, idle_.payload_translation(packet));
   owner.advance(Stage::kPayloadRead, journey.ready, idle_.payload_read(packet));
 }

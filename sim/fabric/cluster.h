@@ -34,7 +34,7 @@ class Cluster {
   const SwitchCounters& switch_counters() const { return switch_.counters(); }
   std::vector<FaultCount> fault_counts() const { return injector_.counts(); }
 
-  // Cuts or mends the cable at a port. Cuts add up: each needs its own mending.
+  // Cuts or restores the cable at a port. Cuts add up: each needs its own restoring.
   void set_link(PortId where, bool up);
 
  private:

@@ -35,7 +35,7 @@ class FaultInjector::Trigger {
   // A link goes down at its time, whether or not a frame is on it.
   bool by_clock() const { return fault.kind == Kind::kDown && !fault.rate && !fault.nth; }
 
-  bool strikes(PortId where, Time at) {
+  bool fires(PortId where, Time at) {
     if (at < start_ || by_clock()) return false;
     if (at >= burst_end_) {
       if (!drawn()) return false;
@@ -54,7 +54,7 @@ class FaultInjector::Trigger {
 
   const Fault fault;
   std::vector<PortId> cabled_ports;  // of those that it covers
-  std::uint64_t strike_count = 0;
+  std::uint64_t injections = 0;
 
  private:
   struct LinkChange {
@@ -69,8 +69,8 @@ class FaultInjector::Trigger {
   }
 
   void count(PortId where) {
-    ++strike_count;
-    log_.print(Topic::kFault, "card {} port {}: {}", where.card, where.port, fault.spec);
+    ++injections;
+    log_.print(Topic::kFault, "{}: {}", to_string(where), fault.spec);
   }
 
   void take_all_down() {
@@ -106,7 +106,7 @@ class FaultInjector::FaultyCable : public FrameSink {
     Time delay{0};
     for (Trigger* trigger : triggers_) {
       const Fault& fault = trigger->fault;
-      if (fault.frames == other || !trigger->strikes(where_, at)) continue;
+      if (fault.frames == other || !trigger->fires(where_, at)) continue;
       if (fault.kind == Kind::kDrop || fault.kind == Kind::kDown) lost = true;
       if (fault.kind == Kind::kDown) trigger->take_down(where_, at);
       if (fault.kind == Kind::kCorrupt) packet->corrupted = true;
@@ -166,7 +166,7 @@ void FaultInjector::attach(unsigned index, Card& card) {
     if (!failures.empty()) {
       card.fail_translations(port, [where, failures] {
         bool fails = false;
-        for (Trigger* trigger : failures) fails |= trigger->strikes(where, now());
+        for (Trigger* trigger : failures) fails |= trigger->fires(where, now());
         return fails;
       });
     }
@@ -177,7 +177,7 @@ void FaultInjector::attach(unsigned index, Card& card) {
       card.stall(port, engine, [where, stalls] {
         Time hold{0};
         for (Trigger* trigger : stalls) {
-          if (trigger->strikes(where, now())) hold += trigger->fault.length.value_or(kDefaultStall);
+          if (trigger->fires(where, now())) hold += trigger->fault.length.value_or(kDefaultStall);
         }
         return hold;
       });
@@ -196,7 +196,7 @@ std::vector<FaultCount> FaultInjector::counts() const {
   std::vector<FaultCount> counts;
   counts.reserve(triggers_.size());
   for (const auto& trigger : triggers_) {
-    counts.push_back({trigger->fault.spec, trigger->strike_count});
+    counts.push_back({trigger->fault.spec, trigger->injections});
   }
   return counts;
 }

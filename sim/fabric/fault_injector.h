@@ -1,4 +1,4 @@
-// Decides which occurrences the faults of a run strike, and does the damage on links.
+// Decides when the faults of a run are injected, and does the damage on links.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ class Card;
 
 struct FaultCount {
   std::string spec;
-  std::uint64_t strikes;
+  std::uint64_t strikes;  // how often it was injected; the report has this name
 };
 
 // As a probe it learns of the first doorbell, from which a fault's time may count.

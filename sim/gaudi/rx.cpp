@@ -47,19 +47,19 @@ void Rx::accept(PacketPtr packet, Time at) {
 // A rendezvous may yet be refused by the context that it feeds. Requests behind it wait for that,
 // or their acknowledgements would cover it.
 void Rx::look_up_responders(Time at) {
-  while (!unadmitted_.empty() && !judging_rendezvous_) {
+  while (!unadmitted_.empty() && !checking_rendezvous_) {
     const std::uint64_t number = unadmitted_.pop();
     const bool rendezvous = is_rendezvous(slice(number).packet->kind);
-    judging_rendezvous_ = rendezvous;
+    checking_rendezvous_ = rendezvous;
     qps_.visit_responder(slice(number).qpn, at,
                          [this, number, rendezvous](ResponderContext& qp, Time when) {
-                           if (!admit(qp, number, when) && rendezvous) end_judging(when);
+                           if (!admit(qp, number, when) && rendezvous) end_rendezvous_check(when);
                          });
   }
 }
 
-void Rx::end_judging(Time at) {
-  judging_rendezvous_ = false;
+void Rx::end_rendezvous_check(Time at) {
+  checking_rendezvous_ = false;
   look_up_responders(at);
 }
 
@@ -120,7 +120,7 @@ bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
         qps_.visit(qp.peer_qpn, at, [this, number](RequesterContext& fed, Time when) {
           fill_entry(fed, number, when);
           settle(number, when);
-          end_judging(when);
+          end_rendezvous_check(when);
         });
       }
       break;

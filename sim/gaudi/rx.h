@@ -51,7 +51,7 @@ class Rx : public Callee<PacketPtr> {
   void settle(std::uint64_t number, Time at);
 
   void look_up_responders(Time at);
-  void end_judging(Time at);
+  void end_rendezvous_check(Time at);
   // Returns whether the request is executed.
   bool admit(ResponderContext& qp, std::uint64_t number, Time at);
   void write_payload(std::uint32_t asid, std::uint64_t number, Time at);
@@ -77,7 +77,7 @@ class Rx : public Callee<PacketPtr> {
   Fifo<Slice> slices_;
   std::uint64_t slices_ended_ = 0;
   Fifo<std::uint64_t> unadmitted_;
-  bool judging_rendezvous_ = false;
+  bool checking_rendezvous_ = false;
   TimedEvent slice_done_;
   unsigned credits_held_ = 0;  // while too many CQEs wait
   // Each QP's last fetch-add, so that a duplicate gets the same answer and is not executed again.

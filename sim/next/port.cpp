@@ -75,7 +75,7 @@ Port::Port(PortId id, const nic::CardServices& card, std::optional<CardTables>& 
     } else {
       replies_.on_sent();
     }
-    // Requests and read data take turns for the room.
+    // Requests and read data alternate for the room.
     replies_first_ = !replies_first_;
     if (replies_first_) replies_.issue();
     sender_.issue();

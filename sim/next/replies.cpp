@@ -80,10 +80,10 @@ void Replies::send_next(Progress& progress) {
   packet->payload_bytes = bytes;
   packet->journey = {reply.journey.sender, reply.journey.wqe_index, reply.opcode.last, built};
   auto& unsent_packets = progress.unsent_read_packets;
-  const auto unsent = unsent_packets.extract(reply.psn);
-  packet->journey.resent = unsent.empty();
-  if (unsent && unsent.mapped() > 1) {
-    unsent_packets[psn::add(reply.psn, 1)] = unsent.mapped() - 1;
+  packet->journey.resent = !unsent_packets.contains(reply.psn);
+  if (packet->carries_data() && !packet->journey.resent) {
+    const std::uint32_t left = unsent_packets.extract(reply.psn).mapped() - 1;
+    if (left != 0) unsent_packets[psn::add(reply.psn, 1)] = left;
   }
   const std::span<std::uint8_t> payload = packet->payload();
   ++progress.replies_in_buffer;

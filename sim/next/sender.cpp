@@ -88,6 +88,7 @@ void Sender::send_packet(Qp& qp, Turn& turn, SendRequest& request, Time built, T
   if (!resent) qp.first_unsent_psn = qp.next_psn;
   packet.journey = {port_.id, qp.execution_index, last, built};
   packet.journey.resent = resent;
+  if (request.wants_answer()) packet.journey.read.translated = at;  // its keys are checked
   count_packet(qp, turn, last);
   if (last) qp.execution_index = index_after(qp.execution_index);
   // Counted from the start, because programs choose their PSNs at random.

@@ -48,8 +48,8 @@ void Dumper::cqe(PortId where, unsigned /*cq*/, Raw entry, Time at) {
   if (entry.size() != sizeof cqe) return;
   std::memcpy(&cqe, entry.data(), sizeof cqe);
   if (cqe.status == Status::kSuccess || cqe.status == Status::kFlushed) return;
-  on_error(fmt::format("{} qp {} completed work with status {}", to_string(where), cqe.qpn,
-                       static_cast<unsigned>(cqe.status)),
+  on_error(fmt::format("{} qp {} completed entry {} with status {}", to_string(where), cqe.qpn,
+                       cqe.index, static_cast<unsigned>(cqe.status)),
            at);
 }
 
