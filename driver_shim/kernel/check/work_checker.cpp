@@ -102,7 +102,8 @@ void WorkChecker::store(const Origin& origin, unsigned card, std::uint64_t addre
 void WorkChecker::check_doorbell(const Origin& origin, PortId where, Raw doorbell) {
   HardwareQp* const qp = checked_qp(where, get<std::uint32_t>(doorbell, formats::doorbell::kQpn));
   if (qp == nullptr) return;
-  if (!std::exchange(qp->posted.started, true)) {
+  // A QP that never resends is how a program probes a cable, so silence is an answer there.
+  if (!std::exchange(qp->posted.started, true) && qp->requester()->timeout != 0) {
     check_first_send(origin, *cards_[where.card].driver->context(), *qp->owner());
   }
   const QueueFacts queue = facts_of(*qp);

@@ -34,6 +34,20 @@ std::string lacks_peer(PortId far, const Qp& qp) {
                      qp.destination_qpn());
 }
 
+// Names another port whose QP of the peer's number is in `state` or below, and so may be the one
+// meant.
+std::string though_elsewhere(const Machine& machine, const Qp& qp, QpState state) {
+  for (const Site& site : machine.topology.sites) {
+    for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+      const HardwareQp* found = find_qp(machine, {site.card, port}, qp.destination_qpn());
+      const Qp* other = found != nullptr ? found->owner() : nullptr;
+      if (other == nullptr || other == &qp || other->state() > state) continue;
+      return fmt::format(", though {} has one", to_string(PortId{site.card, port}));
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 // The peer may simply not have reached INIT yet, so a missing one is not enough for a note.
@@ -41,30 +55,21 @@ void check_connection(Call& call, const Context& context, const Qp& qp) {
   const Machine& machine = context.machine();
   check_route(call, machine.topology, qp.name(), port_of(context, qp), qp.destination());
   const std::optional<PortId> far = far_end_without_peer(context, qp);
-  if (!far) return;
   // With hbldv, a program may connect all its ports before it knows which have a peer.
-  if (!context.is_direct() && context_on(machine, far->card) == nullptr) {
-    return note_unreachable(call, qp.name(),
-                            lacks_peer(*far, qp) + ", as no program has that card open");
-  }
-  for (const Site& site : machine.topology.sites) {
-    for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
-      const HardwareQp* found = find_qp(machine, {site.card, port}, qp.destination_qpn());
-      const Qp* other = found != nullptr ? found->owner() : nullptr;
-      if (other == nullptr || other == &qp || other->state() != QpState::kInit) continue;
-      return note_unreachable(call, qp.name(),
-                              fmt::format("{}, though {} has one", lacks_peer(*far, qp),
-                                          to_string(PortId{site.card, port})));
-    }
-  }
+  if (!far || context.is_direct()) return;
+  const std::string evidence = context_on(machine, far->card) == nullptr
+                                   ? ", as no program has that card open"
+                                   : though_elsewhere(machine, qp, QpState::kInit);
+  if (!evidence.empty()) note_unreachable(call, qp.name(), lacks_peer(*far, qp) + evidence);
 }
 
 void check_first_send(const Origin& doorbell, const Context& context, const Qp& qp) {
-  if (const std::optional<PortId> far = far_end_without_peer(context, qp)) {
-    context.machine().log.note(kUnreachable,
-                               fmt::format("{}: {}", doorbell.describe(),
-                                           explain_unreachable(qp.name(), lacks_peer(*far, qp))));
-  }
+  const std::optional<PortId> far = far_end_without_peer(context, qp);
+  if (!far) return;
+  const std::string reason =
+      lacks_peer(*far, qp) + though_elsewhere(context.machine(), qp, QpState::kRts);
+  context.machine().log.note(kUnreachable, fmt::format("{}: {}", doorbell.describe(),
+                                                       explain_unreachable(qp.name(), reason)));
 }
 
 }  // namespace hblsim::kernel

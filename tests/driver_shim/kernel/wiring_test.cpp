@@ -36,10 +36,7 @@ TEST(Wiring, AStandardProgramIsToldWhereItsCableLeads) {
 TEST(Wiring, AProgramOnHbldvIsToldToo) {
   EXPECT_THAT(
       run("hblsim run -q --timeout 1ms --topology server -n 2 -- hbl_perf write-bw").err,
-      AllOf(
-          HasSubstr("modify_qp"),
-          HasSubstr(
-              "its cable leads to hbl_3 port 1, which has no QP 1, though hbl_1 port 1 has one")));
+      HasSubstr("its cable leads to hbl_2 port 1, which has no QP 1, though hbl_0 port 1 has one"));
 }
 
 TEST(Wiring, APortWithNoCableIsNamedOnEveryChip) {
