@@ -34,15 +34,15 @@ void* map_page(int protection, int sharing) {
   return page;
 }
 
-using Turn = std::atomic<std::uint32_t>;
+using Runner = std::atomic<std::uint32_t>;  // which of the two processes may run
 
-void give(Turn& turn, std::uint32_t to) {
-  turn = to;
-  syscall(SYS_futex, &turn, FUTEX_WAKE, 1);
+void give(Runner& runner, std::uint32_t to) {
+  runner = to;
+  syscall(SYS_futex, &runner, FUTEX_WAKE, 1);
 }
 
-void await(Turn& turn, std::uint32_t mine) {
-  while (turn != mine) syscall(SYS_futex, &turn, FUTEX_WAIT, 1 - mine, nullptr);
+void await(Runner& runner, std::uint32_t mine) {
+  while (runner != mine) syscall(SYS_futex, &runner, FUTEX_WAIT, 1 - mine, nullptr);
 }
 
 }  // namespace
@@ -65,29 +65,29 @@ double seconds_per_trap() {
   return seconds;
 }
 
-double seconds_per_turn() {
+double seconds_per_handoff() {
   cpu_set_t all;
   cpu_set_t one{};
   sched_getaffinity(0, sizeof all, &all);
   CPU_SET(sched_getcpu(), &one);
   sched_setaffinity(0, sizeof one, &one);
 
-  Turn& turn = *static_cast<Turn*>(map_page(PROT_READ | PROT_WRITE, MAP_SHARED));
+  Runner& runner = *static_cast<Runner*>(map_page(PROT_READ | PROT_WRITE, MAP_SHARED));
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
   if (child == 0) {
     seconds_each([&] {
-      await(turn, 1);
-      give(turn, 0);
+      await(runner, 1);
+      give(runner, 0);
     });
     _exit(0);
   }
   const double seconds = seconds_each([&] {
-    give(turn, 1);
-    await(turn, 0);
+    give(runner, 1);
+    await(runner, 0);
   });
   waitpid(child, nullptr, 0);
-  munmap(&turn, kPageBytes);
+  munmap(&runner, kPageBytes);
   sched_setaffinity(0, sizeof all, &all);
   return seconds;
 }

@@ -7,6 +7,6 @@ namespace hblsim::speed {
 double seconds_per_trap();
 
 // A futex hand-off to another process on the same core, and back.
-double seconds_per_turn();
+double seconds_per_handoff();
 
 }  // namespace hblsim::speed

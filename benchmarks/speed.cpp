@@ -53,7 +53,7 @@ Sample ping_pong() {
   static const Cost counted =
       measure(hbl_perf(arguments, "-n 2 --report /dev/stdout") + " 2>&1 | cat");
   const double floor_s = counted.after("\"traps\":") * seconds_per_trap() +
-                         counted.after("\"turns\":") * seconds_per_turn();
+                         counted.after("\"turns\":") * seconds_per_handoff();
   const double wall_s = measure(hbl_perf(arguments)).wall_s;
   return {wall_s / floor_s, fmt::format("{:.1f} against {:.1f} us a round trip",
                                         wall_s * 1e6 / kRoundTrips, floor_s * 1e6 / kRoundTrips)};

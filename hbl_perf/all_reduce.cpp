@@ -217,9 +217,10 @@ void all_reduce(const Options& options, const transport::Device& card, Ranks& ra
               options.size, options.iterations, ranks.count(), mesh.ports_in_use(),
               options.path.mtu);
   if (options.memory != Memory::kDevice) std::printf(", %s memory", name_of(options.memory));
-  std::printf("\ndata check passed\ntime %.2f us\nalgorithm bandwidth %.2f GB/s\n", each_s * 1e6,
-              algorithm);
-  std::printf("network bandwidth %.2f GB/s\n", algorithm * 2 * (ranks.count() - 1) / ranks.count());
+  std::printf("\ndata check passed\n");
+  print_figure("time", each_s * 1e6, 2, "us");
+  print_figure("algorithm bandwidth", algorithm, 2, "GB/s");
+  print_figure("network bandwidth", algorithm * 2 * (ranks.count() - 1) / ranks.count(), 2, "GB/s");
 }
 
 }  // namespace hbl::perf

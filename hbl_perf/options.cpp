@@ -191,9 +191,12 @@ void fit_to_card(Options& options, const transport::Features& card) {
 }
 
 Settings shared_settings(const Options& options) {
+  const bool all_reduce = options.test == Test::kAllReduce;
   return {{static_cast<std::uint64_t>(options.test), options.size, options.iterations, options.seed,
-           options.qps, options.ports, options.check, options.path.mtu},
-          "the test, or in --ranks, --size, --iters, --seed, --qps, --ports, --check or --mtu"};
+           options.qps, options.ports, options.check, options.path.mtu,
+           all_reduce ? static_cast<std::uint64_t>(options.memory) : 0},
+          std::string("the test, or in --ranks, --size, --iters, --seed, ") +
+              (all_reduce ? "--memory" : "--qps, --ports") + ", --check or --mtu"};
 }
 
 }  // namespace hbl::perf

@@ -194,12 +194,12 @@ void write_bandwidth(const Options& options, const Device& card, Ranks& ranks) {
   const double fastest = seconds(*std::min_element(times.begin(), times.end()));
   const double slowest = seconds(*std::max_element(times.begin(), times.end()));
   if (times.size() > 1) {
-    std::printf("slowest QP %.2f Gb/s\nfastest QP %.2f Gb/s\n", gigabits / slowest,
-                gigabits / fastest);
+    print_figure("slowest QP", gigabits / slowest, 2, "Gb/s");
+    print_figure("fastest QP", gigabits / fastest, 2, "Gb/s");
   }
-  std::printf("message rate %.4f M/s\n",
-              static_cast<double>(options.iterations) * qps / slowest * 1e-6);
-  std::printf("bandwidth %.2f Gb/s\n", gigabits * qps / slowest);
+  print_figure("message rate", static_cast<double>(options.iterations) * qps / slowest * 1e-6, 4,
+               "M/s");
+  print_figure("bandwidth", gigabits * qps / slowest, 2, "Gb/s");
 }
 
 void write_latency(const Options& options, const Device& card, Ranks& ranks) {

@@ -64,6 +64,13 @@ TEST(WriteBandwidth, TwoQpsShareAPortEvenly) {
   EXPECT_NEAR(result.figure("fastest QP"), half, half * 0.01);
 }
 
+TEST(WriteBandwidth, ASmallRateIsNotRoundedToZero) {
+  const Simulation result = perf("-n 2", "write-bw --size 1 --iters 1");
+  const double gbps = result.figure("message rate") * 8e-3;
+  ASSERT_LT(gbps, 0.005);
+  EXPECT_NEAR(result.figure("\nbandwidth"), gbps, 0.05 * gbps);
+}
+
 TEST(WriteBandwidth, PortsAddUpUntilPcieIsFull) {
   const std::string options = "write-bw --size 1MiB --iters 20 --ports 4 --check --memory ";
   EXPECT_GE(perf("-n 2", options + "device").figure("\nbandwidth"), 4 * 98.3);
@@ -116,7 +123,7 @@ TEST(HblPerf, AWakeIntervalHoldsForAPollersDeadlinesToo) {
   const auto brief = run("2");
   const auto longer = run("42");
   const auto more = [&](const char* figure) { return longer.total(figure) - brief.total(figure); };
-  // Posting takes a few turns as well.
+  // Posting takes a few hand-offs as well.
   EXPECT_LE(more("turns"), 1.25 * more("active_time_ns") / 40'000);
 }
 
@@ -276,10 +283,12 @@ TEST(AllReduce, AddsOnTheHostInHostMemory) {
 // checks each buffer over one of them, and takes well under 1 ms to find them.
 TEST(AllReduce, NeitherResendsToNorWaitsForCardsWithoutARank) {
   for (const std::string chip : {"gaudi2", "gaudi3"}) {
-    for (const int ranks : {2, 4, 7}) {
-      const Simulation result = perf(
-          "--topology server --chip " + chip + " -n " + std::to_string(ranks),
-          "allreduce --size 64KiB --iters 1 --qp-timeout " + std::string(ranks == 4 ? "13" : "2"));
+    for (const int ranks : {2, 4, 7, 8}) {
+      const Simulation result =
+          perf("--topology server --chip " + chip + " -n " + std::to_string(ranks),
+               "allreduce --size 4KiB --iters 1 --qp-timeout " +
+                   std::string(ranks % 4 == 0 ? "13" : "2"));
+      EXPECT_EQ(occurrences(result.err, "cannot reach"), 0) << result.err;
       EXPECT_EQ(result.figure(", ports"), 3 * (ranks - 1));
       EXPECT_EQ(result.total("retransmitted_packets"), 0) << chip << ", " << ranks;
       EXPECT_LT(result.total("active_time_ns"), 1e6) << chip << ", " << ranks;

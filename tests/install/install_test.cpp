@@ -187,6 +187,12 @@ TEST_F(LongInstalled, AnotherProjectBuildsAndRunsItsRtl) {
   EXPECT_CONTAINS(build_and_test("rtl"), "0 tests failed out of 1");
 }
 
+TEST_F(LongInstalled, TheExamplesBuildWhereTheyAre) {
+  use("cmake -S prefix/share/doc/hblsim/examples -B b -G Ninja && ninja -C b");
+  EXPECT_CONTAINS(use("hblsim run -- b/first_write"), "Hello over RDMA");
+  EXPECT_CONTAINS(use("hblsim run --chip next -- b/write_or_read"), "by write: Hello over RDMA");
+}
+
 TEST_F(LongInstalled, TheBuildTreeServesAsAPrefix) {
   EXPECT_CONTAINS(use("cmake -S prefix/share/doc/hblsim/examples/embed -B b -G Ninja "
                       "-DCMAKE_PREFIX_PATH=" +
