@@ -42,4 +42,7 @@ std::string fingerprint(std::string_view bytes);
 // Empty if it is not a regular file.
 std::string fingerprint_of_file(const std::filesystem::path& path);
 
+// `word` as it must be typed to a shell.
+std::string for_shell(const std::string& word);
+
 }  // namespace hblsim::cli

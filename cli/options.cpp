@@ -125,6 +125,7 @@ CLI::App* add_stress(CLI::App& parent, StressOptions& o) {
   flag("--full-coverage", o.full_coverage, true, "Fail unless every point of the test plan is hit");
   app.callback([&app, &o] {
     for (const CLI::Option* option : app.parse_order()) {
+      o.given.push_back(option->get_name());
       const bool writes =
           option->get_type_name().starts_with("FILE") && !option->check_name("--config");
       if (writes || option->check_name("--log") || option->check_name("--dump-at") ||

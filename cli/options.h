@@ -89,6 +89,7 @@ struct CalibrateOptions {
 
 struct StressOptions {
   RunOptions run;
+  Words given;                          // the long names of the options
   std::optional<std::string> observer;  // the name of an option that writes about one run
   std::optional<std::string> seeds;
   std::optional<std::string> out;

@@ -122,6 +122,7 @@ std::string json_report(const FinishedRun& run) {
   report["delivered_bytes"] = run.observers.active_time.delivered_bytes();
   for (const Counter& counter : kCounters) report[counter.name] = run.cluster.total(counter.member);
   if (run.observers.analysis) run.observers.analysis->add_to(report);
+  for (const auto& [name, value] : run.figures.fields) report[name] = value;
 
   report["ioctls"] = run.calls.ioctls;
   report["mmaps"] = run.calls.mmaps;
@@ -158,6 +159,7 @@ std::string summary(const FinishedRun& run) {
     text += fmt::format("hblsim: fault {} struck {} time{}\n", fault.spec, fault.strikes,
                         fault.strikes == 1 ? "" : "s");
   }
+  text += run.figures.summary;
   if (run.observers.analysis) text += run.observers.analysis->summary();
   return text + fmt::format("hblsim: {}\n", kCaveat);
 }

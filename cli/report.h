@@ -6,6 +6,7 @@
 
 #include "cli/observers.h"
 #include "cli/settings.h"
+#include "cli/workload.h"
 #include "driver_shim/kernel/faults.h"
 #include "sim/fabric/cluster.h"
 
@@ -21,6 +22,7 @@ struct FinishedRun {
   std::uint64_t seed;
   std::uint64_t warnings;
   double wall_time_s;
+  Figures figures;
 };
 
 std::string json_report(const FinishedRun& run);

@@ -1,4 +1,5 @@
 #include "cli/rtl.h"
+#include "cli/files.h"
 
 #include <fmt/core.h>
 
@@ -30,17 +31,6 @@ rtl::WaveFilter parse_filter(const RtlOptions& options, std::size_t cards) {
 
 std::string coverage_folder(const RtlOptions& options) {
   return options.coverage ? own_libraries().string() : "";
-}
-
-std::string for_shell(const std::string& word) {
-  const auto plain = [](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
-           std::string_view("-_./=,:+@%").find(letter) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, plain)) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
 }
 
 // This process' command line, with waves of the last microseconds in place of any that it had.

@@ -23,25 +23,6 @@
 namespace hblsim::cli {
 namespace {
 
-Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
-  const std::string given = options.topology.value_or(options.servers ? "server" : "pair");
-  const std::string name = lower_case(given);
-  if (name == "server") {
-    return blame("--servers", [&] {
-      return Topology::servers(chip, parse_whole(options.servers.value_or("1")));
-    });
-  }
-  if (options.servers) {
-    throw std::invalid_argument(fmt::format("--servers does not go with --topology {}", given));
-  }
-  if (name == "pair") return Topology::pair(chip);
-  if (name == "loopback") return Topology::loopback(chip);
-  if (std::filesystem::exists(given)) return Topology::read(chip, given);
-  throw std::invalid_argument(
-      fmt::format("--topology takes pair, loopback, server or a file, and there is no file '{}'{}",
-                  given, did_you_mean(given, {"pair", "loopback", "server"})));
-}
-
 struct Faults {
   std::vector<Fault> of_model;
   std::vector<kernel::CallFault> of_calls;
@@ -116,6 +97,25 @@ void check_files(const RunOptions& options, const host::Launch& launch) {
 
 }  // namespace
 
+Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
+  const std::string given = options.topology.value_or(options.servers ? "server" : "pair");
+  const std::string name = lower_case(given);
+  if (name == "server") {
+    return blame("--servers", [&] {
+      return Topology::servers(chip, parse_whole(options.servers.value_or("1")));
+    });
+  }
+  if (options.servers) {
+    throw std::invalid_argument(fmt::format("--servers does not go with --topology {}", given));
+  }
+  if (name == "pair") return Topology::pair(chip);
+  if (name == "loopback") return Topology::loopback(chip);
+  if (std::filesystem::exists(given)) return Topology::read(chip, given);
+  throw std::invalid_argument(
+      fmt::format("--topology takes pair, loopback, server or a file, and there is no file '{}'{}",
+                  given, did_you_mean(given, {"pair", "loopback", "server"})));
+}
+
 host::Launch check(const RunOptions& options) {
   chosen_topology(options, Settings(options.model).chip());
   parse_faults(options.faults);
@@ -172,8 +172,8 @@ int run(const RunOptions& options, Workload& workload) {
     result.status = host::kSimulatorFailed;
 
   const std::chrono::duration<double> wall_time = std::chrono::steady_clock::now() - started;
-  const FinishedRun run{settings, cluster, calls,          observers,        launch,
-                        result,   seed,    log.warnings(), wall_time.count()};
+  const FinishedRun run{settings, cluster, calls,          observers,         launch,
+                        result,   seed,    log.warnings(), wall_time.count(), workload.figures()};
   if (!options.quiet || options.budget) fmt::print(stderr, "{}", summary(run));
   if (observers.report) {
     observers.report->write(json_report(run));

@@ -3,6 +3,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/settings.h"
 #include "driver_shim/kernel/faults.h"
@@ -22,6 +25,12 @@ struct Stage {
   kernel::CallRecord& calls;  // a workload with a kernel takes its faults, and fills in the rest
 };
 
+// What only a workload knows: fields of the report, and lines of the summary.
+struct Figures {
+  std::vector<std::pair<const char*, double>> fields;
+  std::string summary;
+};
+
 class Workload {
  public:
   virtual ~Workload() = default;
@@ -31,7 +40,11 @@ class Workload {
   // If it brings its own.
   virtual std::optional<Topology> topology() const { return std::nullopt; }
   virtual host::Result drive(const Stage& stage, const host::Launch& launch) = 0;
+  virtual Figures figures() const { return {}; }
 };
+
+// That of --topology and --servers. Throws std::invalid_argument.
+Topology chosen_topology(const RunOptions& options, const ChipFacts& chip);
 
 // Builds the model that `options` describe, lets `workload` drive it, and writes the outputs.
 // Returns the exit status.

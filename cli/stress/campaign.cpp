@@ -7,6 +7,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstring>
+#include <set>
 #include <stdexcept>
 
 #include "cli/about.h"
@@ -14,6 +15,7 @@
 #include "cli/progress.h"
 #include "cli/settings.h"
 #include "cli/stress/traffic_run.h"
+#include "cli/workload.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 #include "sim/fabric/fault.h"
@@ -58,10 +60,20 @@ CaseResult check_in_child(RunOptions options, const std::string& text, const std
   return result;
 }
 
+unsigned cpu_limit_s(const StressOptions& options) {
+  return parse_index("--cpu-limit", options.cpu_limit, 1'000'000);
+}
+
 }  // namespace
 
+void limit_cpu_time(const StressOptions& options) {
+  const unsigned seconds = cpu_limit_s(options);
+  const rlimit cpu{seconds, seconds + 1};
+  if (seconds != 0) setrlimit(RLIMIT_CPU, &cpu);
+}
+
 Campaign::Campaign(const StressOptions& options)
-    : options_(options), cpu_limit_s_(parse_index("--cpu-limit", options.cpu_limit, 1'000'000)) {
+    : options_(options), cpu_limit_s_(cpu_limit_s(options)) {
   const Settings checked(options.run.model);
   for (const std::string& spec : options.run.faults) Fault::parse(spec);
   for (const std::string& file : options.files) file_texts_.push_back(read_text_file(file));
@@ -69,6 +81,8 @@ Campaign::Campaign(const StressOptions& options)
   if (options.seeds || options.files.empty()) {
     const std::string list = options.seeds.value_or(one_seed ? options.run.seed : "1-100");
     seeds_ = blame("--seeds", [&] { return parse_indices("seed", list, kSeedLimit); });
+    // What is refused for one seed is refused before any runs.
+    text(file_texts_.size());
   }
 }
 
@@ -86,8 +100,9 @@ std::string Campaign::text(std::size_t number) const {
     // A config file may name the chip, and the RTL is Gaudi2's.
     const unsigned seed = seeds_[number - file_texts_.size()];
     const bool chosen = run.model.chip || !run.model.configs.empty() || !run.rtl.specs.empty();
-    text = stress::generate(
-        chosen ? Settings(run.model).chip() : (seed % 2 == 1 ? kGaudi2 : kGaudi3), seed);
+    const ChipFacts* chip = seed % 2 == 1 ? &kGaudi2 : &kGaudi3;
+    if (chosen) chip = Settings(run.model).card.chip;
+    text = stress::generate(*chip, chosen_topology(run, *chip), seed);
   }
   const auto add = [&](const char* verb, std::string value) {
     std::erase(value, ' ');
@@ -99,18 +114,38 @@ std::string Campaign::text(std::size_t number) const {
 }
 
 // Those that a case's file cannot hold.
-std::string Campaign::other_options() const {
+Words Campaign::other_options() const {
   const RunOptions& run = options_.run;
-  std::string words;
-  for (const std::string& config : run.model.configs) words += " --config " + config;
-  for (const std::string& spec : run.rtl.specs) words += " --rtl " + spec;
-  if (run.model.chip && !options_.files.empty()) words += " --chip " + *run.model.chip;
-  if (run.seed_given) words += " --seed " + run.seed;
-  if (run.strict) words += " --strict";
-  if (run.topology) words += " --topology " + *run.topology;
-  if (run.servers) words += " --servers " + *run.servers;
-  if (run.timeout) words += " --timeout " + *run.timeout;
+  Words words;
+  const auto add = [&](const char* name, const std::optional<std::string>& value) {
+    if (value) words.insert(words.end(), {name, *value});
+  };
+  for (const std::string& config : run.model.configs) add("--config", config);
+  for (const std::string& spec : run.rtl.specs) add("--rtl", spec);
+  if (!options_.files.empty()) add("--chip", run.model.chip);
+  if (run.seed_given) add("--seed", run.seed);
+  if (run.strict) words.emplace_back("--strict");
+  add("--topology", run.topology);
+  add("--servers", run.servers);
+  add("--timeout", run.timeout);
   return words;
+}
+
+// A file that was `saved` has taken in --set and --fault.
+std::string Campaign::command_for(const CaseResult& result, const std::string& path,
+                                  bool saved) const {
+  Words words = other_options();
+  if (!saved) {
+    for (const std::string& set : options_.run.model.sets)
+      words.insert(words.end(), {"--set", set});
+    for (const std::string& fault : options_.run.faults)
+      words.insert(words.end(), {"--fault", fault});
+  }
+  if (result.check == "hang") words.insert(words.end(), {"--cpu-limit", options_.cpu_limit});
+  words.push_back(path.starts_with('-') ? "./" + path : path);
+  std::string command = "hblsim stress";
+  for (const std::string& word : words) command += ' ' + for_shell(word);
+  return command;
 }
 
 std::string Campaign::describe() const {
@@ -122,7 +157,7 @@ std::string Campaign::describe() const {
   if (run.model.chip && options_.files.empty()) words += " --chip " + *run.model.chip;
   for (const std::string& setting : run.model.sets) words += " --set " + setting;
   for (const std::string& fault : run.faults) words += " --fault " + fault;
-  words += other_options();
+  for (const std::string& word : other_options()) words += ' ' + word;
   for (const std::string& file : options_.files) words += ' ' + file;
 
   Words prints;
@@ -149,9 +184,8 @@ Job Campaign::job(std::size_t slot, const std::function<std::string()>& text,
     // A case is short, and would spend half its time giving memory back and getting it again.
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 1 << 30);
-    const rlimit cpu{cpu_limit_s_, cpu_limit_s_ + 1};
     const rlimit no_core{0, 0};
-    if (cpu_limit_s_ != 0) setrlimit(RLIMIT_CPU, &cpu);
+    limit_cpu_time(options_);
     setrlimit(RLIMIT_CORE, &no_core);
     const std::string line = check_in_child(options_.run, text(), name).line();
     try {
@@ -239,12 +273,14 @@ std::string Campaign::shrunk(const std::string& text, const std::string& check) 
 
 void Campaign::explain_failures(const Results& results, const fs::path& folder) {
   // A case that an earlier campaign saved may have been edited, and be an input now.
+  // And two files may have one name.
+  std::set<std::string> saved;
   const auto save = [&](std::string& path, const std::string& contents) {
     const auto names_it = [&](const std::string& file) {
       std::error_code ignored;
       return fs::equivalent(file, path, ignored);
     };
-    while (std::ranges::any_of(options_.files, names_it)) {
+    while (std::ranges::any_of(options_.files, names_it) || !saved.insert(path).second) {
       path = fs::path(path).replace_extension(".new.traffic");
     }
     replace_file(path, contents);
@@ -261,11 +297,12 @@ void Campaign::explain_failures(const Results& results, const fs::path& folder) 
       const std::string small = shrunk(text(number), result.check);
       path = stem + ".shrunk.traffic";
       const std::string message = try_case(small, path).message;
-      save(path, fmt::format("{}# {}\n", small, message));
+      save(path, fmt::format("{}# {}\n", small, fmt::join(split(message, '\n'), "\n# ")));
       fmt::print(stderr, "hblsim: {} shrinks to {} lines, where {}\n", result.name,
                  std::ranges::count(small, '\n'), message);
     }
-    fmt::print(stderr, "hblsim: to run it alone: hblsim stress{} {}\n", other_options(), path);
+    fmt::print(stderr, "hblsim: to run it alone: {}\n",
+               command_for(result, path, saved.contains(path)));
   }
 }
 

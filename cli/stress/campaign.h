@@ -11,6 +11,9 @@
 
 namespace hblsim::cli {
 
+// From now on, this process gets SIGXCPU once it has used --cpu-limit.
+void limit_cpu_time(const StressOptions& options);
+
 // The files and seeds that `hblsim stress` was asked for, each of which runs in a process of its
 // own.
 class Campaign {
@@ -30,7 +33,8 @@ class Campaign {
  private:
   std::string name(std::size_t number) const;
   std::string describe() const;
-  std::string other_options() const;
+  Words other_options() const;
+  std::string command_for(const CaseResult& result, const std::string& path, bool saved) const;
   Job job(std::size_t slot, const std::function<std::string()>& text,
           const std::string& name) const;
   CaseResult collect(std::size_t slot, int status) const;

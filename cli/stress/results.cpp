@@ -67,7 +67,7 @@ struct Tally {
 
 std::vector<Tally> tally(const Results& results) {
   std::vector<Tally> rows;
-  for (const ChipFacts* chip : {&kGaudi2, &kGaudi3}) {
+  for (const ChipFacts* chip : {&kGaudi2, &kGaudi3, &kNext}) {
     const auto ran = [chip](const auto& each) { return each.second.chip == chip->name; };
     if (std::ranges::none_of(results.cases, ran)) continue;
     for (const stress::PlanPoint& point : stress::test_plan(chip->chip)) {

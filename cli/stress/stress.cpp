@@ -1,6 +1,10 @@
 // hblsim stress
 #include <fmt/ranges.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <csignal>
+#include <set>
 #include <stdexcept>
 
 #include "cli/commands.h"
@@ -14,12 +18,66 @@ namespace {
 
 namespace fs = std::filesystem;
 
+using Names = std::set<std::string_view>;
+
+// Scripts may already pass such options, so they are not refused.
+template <class Test>
+void note_unused(const StressOptions& options, const Test& is_unused, std::string_view where) {
+  for (const std::string_view name : Names(options.given.begin(), options.given.end())) {
+    if (is_unused(name)) fmt::print(stderr, "hblsim: note: {} has no effect {}\n", name, where);
+  }
+}
+
+void note_these(const StressOptions& options, const Names& names, std::string_view where) {
+  note_unused(
+      options, [&](std::string_view name) { return names.contains(name); }, where);
+}
+
+void note_all_but(const StressOptions& options, const Names& names, std::string_view where) {
+  note_unused(
+      options, [&](std::string_view name) { return !names.contains(name); }, where);
+}
+
+// Gives true if that fails the run.
+bool report_coverage(const StressOptions& options, const Results& results) {
+  constexpr std::size_t kMaxNamed = 8;
+  const std::vector<std::string> missed = results.missed_points();
+  const bool uncovered = options.full_coverage && !missed.empty();
+  if (options.run.quiet && !uncovered && results.failures() == 0) return false;
+  const std::size_t planned = results.planned_points();
+  fmt::print(stderr, "hblsim: cases: {} passed, {} failed; test plan: {} of {} points hit\n",
+             results.cases.size() - results.failures(), results.failures(), planned - missed.size(),
+             planned);
+  if (uncovered || (!missed.empty() && missed.size() <= kMaxNamed)) {
+    fmt::print(stderr, "hblsim: not hit: {}\n", fmt::join(missed, ", "));
+  }
+  return uncovered;
+}
+
+void end_as_hung(int /*signal*/) {
+  constexpr std::string_view kMessage =
+      "hblsim: the case fails the hang check: --cpu-limit is used up\n";
+  std::ignore = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  _exit(host::kSimulatorFailed);
+}
+
 int check_alone(const StressOptions& options) {
+  note_these(options, {"--jobs", "--no-shrink", "--fail-fast"},
+             "on a file that runs alone; with --out it is a campaign");
+  // Someone who watches one case, perhaps with waves, gets no limit unasked.
+  if (std::ranges::count(options.given, "--cpu-limit") != 0) {
+    std::signal(SIGXCPU, end_as_hung);
+    limit_cpu_time(options);
+  }
   RunOptions run = options.run;
   run.traffic = options.files.front();
-  const CheckedRun outcome = check_traffic(run, read_text_file(*run.traffic), *run.traffic);
+  const auto judge = [&](const CheckedRun& passed) {
+    const Results one{.cases = {{0, {.chip = passed.chip, .coverage = passed.checked.coverage}}}};
+    return options.full_coverage && report_coverage(options, one) ? host::kSimulatorFailed : 0;
+  };
+  const CheckedRun outcome = check_traffic(run, read_text_file(*run.traffic), *run.traffic, judge);
   const auto& failure = outcome.checked.failure;
-  // The scoreboard has spoken for itself.
+  // The RTL's scoreboard has spoken for itself.
   if (failure && failure->check != "scoreboard") {
     fmt::print(stderr, "hblsim: {} fails the {} check: {}\n", *run.traffic, failure->check,
                failure->message);
@@ -51,20 +109,12 @@ fs::path make_folder(const StressOptions& options, const std::vector<Input>& inp
 }
 
 int conclude(const StressOptions& options, const Results& results, const fs::path& folder) {
-  constexpr std::size_t kMaxNamed = 8;
   results.write_reports(folder);
-  std::vector<std::string> missed = results.missed_points();
-  const std::size_t planned = results.planned_points();
-  fmt::print(stderr, "hblsim: cases: {} passed, {} failed; test plan: {} of {} points hit\n",
-             results.cases.size() - results.failures(), results.failures(), planned - missed.size(),
-             planned);
-  const bool uncovered = options.full_coverage && !missed.empty();
-  if (uncovered || (!missed.empty() && missed.size() <= kMaxNamed)) {
-    fmt::print(stderr, "hblsim: not hit: {}\n", fmt::join(missed, ", "));
+  const bool uncovered = report_coverage(options, results);
+  if (!options.run.quiet) {
+    fmt::print(stderr, "{}hblsim: wrote {} and {}\n", coverage_summary(options.run.rtl),
+               (folder / "junit.xml").string(), (folder / "coverage.csv").string());
   }
-  fmt::print(stderr, "{}", coverage_summary(options.run.rtl));
-  fmt::print(stderr, "hblsim: wrote {} and {}\n", (folder / "junit.xml").string(),
-             (folder / "coverage.csv").string());
   return results.failures() != 0 || uncovered ? host::kSimulatorFailed : 0;
 }
 
@@ -72,6 +122,8 @@ int merge(const StressOptions& options) {
   if (options.seeds || options.shard) {
     throw std::invalid_argument("--merge takes folders, and finds the seeds there");
   }
+  note_all_but(options, {"--merge", "--out", "--full-coverage", "--quiet", "--rtl-coverage"},
+               "with --merge, which runs nothing");
   Results results;
   for (const std::string& part :
        options.files.empty() ? Words{options.out.value_or("stress")} : options.files) {
@@ -102,16 +154,24 @@ int execute(const StressOptions& options) {
   if (options.print) {
     if (campaign.size() != 1)
       throw std::invalid_argument("--print takes one seed, as in --seeds 7");
+    Names used{"--print", "--seeds", "--set", "--fault"};
+    if (options.files.empty())
+      used.insert({"--chip", "--config", "--rtl", "--topology", "--servers"});
+    if (options.files.empty() && !options.seeds) used.insert("--seed");
+    note_all_but(options, used, "with --print, which runs nothing");
     fmt::print("{}", campaign.text(0));
     return 0;
   }
 
+  note_these(options, {"--budget"}, "in a campaign; run one case alone, with no --out");
+  if (options.shard) note_these(options, {"--full-coverage"}, "on one part; give it to --merge");
   const fs::path folder = make_folder(options, campaign.inputs());
   const Results results = campaign.run(shard);
   if (!options.shard) Results::remove_parts(folder);
   results.write_part(folder, shard.index, shard.count);
   campaign.explain_failures(results, folder);
   if (!options.shard) return conclude(options, results, folder);
+  if (options.run.quiet && results.failures() == 0) return 0;
   fmt::print(stderr,
              "hblsim: cases: {} passed, {} failed; when all parts have ended: hblsim stress --out "
              "{} --merge [PART...]\n",

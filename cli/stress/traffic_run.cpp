@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <stdexcept>
 
+#include "analysis/budget.h"
 #include "cli/launch.h"
 #include "cli/workload.h"
+#include "sim/config/quantity.h"
 #include "sim/config/text.h"
 
 namespace hblsim::cli {
@@ -30,16 +33,35 @@ RunOptions with_preamble(RunOptions options, const std::string& text, const std:
 
 class TrafficWorkload : public Workload {
  public:
-  TrafficWorkload(const std::string& text, const std::string& name, Time limit)
-      : text_(text), name_(name), limit_(limit) {}
+  TrafficWorkload(const RunOptions& options, const std::string& text, const std::string& name)
+      : options_(options), text_(text), name_(name) {}
 
   host::Launch plan(const Settings& settings) override {
     traffic_ = stress::Traffic::parse(text_, name_, settings.chip());
-    return {.timeout = limit_};
+    return {.timeout = time_limit(options_)};
+  }
+
+  Figures figures() const override {
+    if (latency_.count() == 0) return {};
+    const auto print = [](double ns) { return format_duration(Time{std::llround(ns * 1000)}); };
+    return {
+        {{"from_arrival_mean_ns", latency_.mean_ns()},
+         {"from_arrival_p50_ns", latency_.percentile_ns(50)},
+         {"from_arrival_p99_ns", latency_.percentile_ns(99)},
+         {"from_arrival_max_ns", latency_.percentile_ns(100)},
+         {"ring_wait_mean_ns", latency_.mean_waiting_ns()}},
+        fmt::format("hblsim: from arrival to completion: median {}, p99 {}, longest {}; mean {}, "
+                    "of which {} is the wait for a ring slot\n",
+                    print(latency_.percentile_ns(50)), print(latency_.percentile_ns(99)),
+                    print(latency_.percentile_ns(100)), print(latency_.mean_ns()),
+                    print(latency_.mean_waiting_ns()))};
   }
 
  protected:
-  void apply_back_pressure(const Stage& stage) const {
+  void attach(stress::Player& player, const Stage& stage) {
+    player.messages().on_success = [this](Time slot_wait, Time total) {
+      latency_.add({total - slot_wait, slot_wait});
+    };
     if (traffic_.back_pressure == 0) return;
     stage.harness.stall = [share = traffic_.back_pressure,
                            random = stress::Random(stage.seed)]() mutable {
@@ -47,12 +69,13 @@ class TrafficWorkload : public Workload {
     };
   }
 
+  const RunOptions& options_;
   stress::Traffic traffic_;
 
  private:
   const std::string& text_;
   const std::string& name_;
-  Time limit_;
+  Budget::Line latency_;
 };
 
 class Unchecked : public TrafficWorkload {
@@ -60,25 +83,50 @@ class Unchecked : public TrafficWorkload {
   using TrafficWorkload::TrafficWorkload;
 
   host::Result drive(const Stage& stage, const host::Launch& launch) override {
-    using Ending = stress::Player::Ending;
     stress::Player player(traffic_, stage.cluster, stage.probes, stage.seed);
-    apply_back_pressure(stage);
+    attach(player, stage);
+    if (const auto why = find_uncabled(traffic_, stage.cluster.topology()))
+      stage.log.warn("uncabled", *why);
+    const int status = play(player, launch.timeout);
+    stage.log.flush();
+    if (const auto failure = stress::check_bytes(player.messages(), stage.cluster)) {
+      fmt::print(stderr,
+                 "hblsim: the figures of this run are wrong, which is a bug in hblsim: {}\n",
+                 failure->message);
+      return {.status = host::kSimulatorFailed};
+    }
+    return {.status = status != 0 ? status : status_of(player)};
+  }
+
+ private:
+  int play(stress::Player& player, Time deadline) const {
+    using Ending = stress::Player::Ending;
     const std::vector<stress::Phase>& phases = traffic_.phases;
     for (std::size_t i = 0; i < phases.size(); ++i) {
       // A plain wait need not outlast the retransmission timers, which would swamp the active time.
-      const bool plain =
-          i + 1 < phases.size() && phases[i + 1].cqs.empty() && phases[i + 1].remaps.empty();
-      if (player.play(phases[i], plain ? Ending::kRetired : Ending::kQuiet, launch.timeout))
-        continue;
+      const bool plain = i + 1 < phases.size() && phases[i + 1].cqs.empty() &&
+                         phases[i + 1].remaps.empty() && phases[i + 1].deregistered.empty();
+      if (player.play(phases[i], plain ? Ending::kRetired : Ending::kQuiet, deadline)) continue;
       if (i + 1 == phases.size() && player.unfinished() == 0) break;  // only timers are left
       fmt::print(stderr, "hblsim: the time limit is reached\n");
-      return {.status = host::kTimedOut};
+      return host::kTimedOut;
     }
-    if (player.unfinished() == 0) return {};
-    stage.log.flush();
-    fmt::print(stderr, "hblsim: {}: entries that never completed: {}\n", traffic_.name,
-               player.unfinished());
-    return {.status = 1};
+    return 0;
+  }
+
+  int status_of(stress::Player& player) const {
+    const auto& failure = player.messages().first_failure();
+    if (failure) {
+      fmt::print(stderr,
+                 "hblsim: {}: entries that completed in error: {}; the first is of line {}, with "
+                 "ibv_wc_status {}\n",
+                 traffic_.name, player.messages().failures(), failure->line, failure->status);
+    }
+    if (player.unfinished() != 0) {
+      fmt::print(stderr, "hblsim: {}: entries that never completed: {}\n", traffic_.name,
+                 player.unfinished());
+    }
+    return failure || player.unfinished() != 0 ? 1 : 0;
   }
 };
 
@@ -88,25 +136,32 @@ class Checking : public TrafficWorkload {
 
   host::Launch plan(const Settings& settings) override {
     host::Launch launch = TrafficWorkload::plan(settings);
-    stress::require_predictable(traffic_);
+    if (const auto why = find_uncabled(traffic_, chosen_topology(options_, settings.chip())))
+      throw std::invalid_argument(*why);
+    stress::require_predictable(traffic_, settings.card);
+    outcome.chip = settings.chip().name;
     return launch;
   }
 
   host::Result drive(const Stage& stage, const host::Launch& launch) override {
     stress::Player player(traffic_, stage.cluster, stage.probes, stage.seed);
-    apply_back_pressure(stage);
+    attach(player, stage);
     const auto throws = stage.harness.on_mismatch;
     stage.harness.on_mismatch = [this, throws](const rtl::Mismatch& found) {
-      checked.failure = {"scoreboard", fmt::format("{} at {:.3f} ns, {}: {} is {}, not {}",
-                                                   found.block, to_ns(found.at), found.transaction,
-                                                   found.field, found.actual, found.expected)};
+      outcome.checked.failure = {
+          "scoreboard",
+          fmt::format("{} at {:.3f} ns, {}: {} is {}, not {}", found.block, to_ns(found.at),
+                      found.transaction, found.field, found.actual, found.expected)};
       throws(found);
     };
-    checked = play_and_check(traffic_, player, stage.cluster, stage.settings.card, launch.timeout);
-    return {.status = checked.failure ? host::kSimulatorFailed : 0};
+    outcome.checked =
+        play_and_check(traffic_, player, stage.cluster, stage.settings.card, launch.timeout);
+    if (outcome.checked.failure) return {.status = host::kSimulatorFailed};
+    return {.status = judge ? judge(outcome) : 0};
   }
 
-  stress::Checked checked;
+  Judge judge;
+  CheckedRun outcome{};
 };
 
 }  // namespace
@@ -115,15 +170,16 @@ int run_traffic(const RunOptions& options) {
   if (!options.command.empty())
     throw std::invalid_argument("--traffic takes the place of the programs");
   const std::string text = read_text_file(*options.traffic);
-  Unchecked workload(text, *options.traffic, time_limit(options));
+  Unchecked workload(options, text, *options.traffic);
   return run(with_preamble(options, text, *options.traffic), workload);
 }
 
 CheckedRun check_traffic(const RunOptions& options, const std::string& text,
-                         const std::string& name) {
-  Checking workload(text, name, time_limit(options));
-  const int status = run(with_preamble(options, text, name), workload);
-  return {status, std::move(workload.checked)};
+                         const std::string& name, const Judge& judge) {
+  Checking workload(options, text, name);
+  workload.judge = judge;
+  workload.outcome.status = run(with_preamble(options, text, name), workload);
+  return std::move(workload.outcome);
 }
 
 }  // namespace hblsim::cli

@@ -1,10 +1,11 @@
 // One traffic file, run in this process.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "cli/options.h"
-#include "testbench/stress/checker.h"
+#include "testbench/stress/scoreboard.h"
 
 namespace hblsim::cli {
 
@@ -14,10 +15,14 @@ int run_traffic(const RunOptions& options);
 struct CheckedRun {
   int status;
   stress::Checked checked;
+  std::string chip;
 };
+
+// Gives the exit status of a case that has passed, before the outputs are written.
+using Judge = std::function<int(const CheckedRun&)>;
 
 // Runs `text` against the reference. Throws std::invalid_argument if it or the options are refused.
 CheckedRun check_traffic(const RunOptions& options, const std::string& text,
-                         const std::string& name);
+                         const std::string& name, const Judge& judge = {});
 
 }  // namespace hblsim::cli

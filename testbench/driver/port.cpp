@@ -10,7 +10,6 @@ namespace regs = formats::regs;
 using formats::get;
 using formats::place;
 
-constexpr std::uint32_t kEventEntries = 1 << 18;
 constexpr std::uint32_t kMaxDoorbellsInFifo = 63;
 
 }  // namespace
@@ -33,7 +32,7 @@ Port::Port(Host& its_host, AddressSpace& its_space, const ChipFacts& its_chip, c
             .requester_contexts = host.take_hbm(options.qps * formats::requester::kBytes),
             .responder_contexts = host.take_hbm(options.qps * formats::responder::kBytes),
             .qp_count = options.qps},
-      event_queue_(make_ring(kEventEntries)) {
+      event_queue_(host) {
   const std::uint64_t send_stride = options.max_entries * formats::swqe::kWideBytes;
   const std::uint64_t receive_stride = options.max_entries * formats::rwqe::kBytes;
   wq_arrays = {options.wq_address, send_stride, options.wq_address + options.qps * send_stride,
@@ -45,15 +44,16 @@ Port::Port(Host& its_host, AddressSpace& its_space, const ChipFacts& its_chip, c
 
   write(regs::kPortSetup, setup);
   write(regs::kWqArrays, wq_arrays);
-  write(regs::kEventQueue, event_queue_);
+  write(regs::kEventQueue, event_queue_.ring());
   set_up_cq(kCq, {.entries = options.cq_entries});
   fifo_of(space.asid());
 }
 
 void Port::set_up_cq(unsigned cq, const CqOptions& cq_options) {
-  regs::Ring ring = make_ring(cq_options.entries);
+  const RingReader reader(host, cq_options.entries, formats::cqe::kBytes);
+  regs::Ring ring = reader.ring();
   ring.enabled = cq_options.enabled ? 1 : 0;
-  cqs_[cq] = {ring, cq_options.lag};
+  cqs_.insert_or_assign(cq, Cq{reader, cq_options.lag});
   host.watch(ring.pi_address, [this, cq] { read_cqes(cq); });
 
   if (AddressSpace* const user = cq_options.space) {
@@ -85,19 +85,11 @@ unsigned Port::fifo_of(std::uint32_t asid) {
   return fifo;
 }
 
-regs::Ring Port::make_ring(std::uint32_t entries) {
-  const std::uint64_t page = space.page_bytes(Memory::kHost);
-  return {1, regs::kKernelAsid, host.take_ram(entries * formats::cqe::kBytes, page), entries,
-          host.take_ram(4, page)};
-}
-
-std::uint32_t Port::read_word(std::uint64_t bus_address) {
+std::uint32_t Port::fifo_ci() {
   formats::Bytes<4> word{};
-  host.peek(bus_address, word);
+  host.peek(fifos_[kFifo].ci_address, word);
   return get<std::uint32_t>(word, {0, 32});
 }
-
-std::uint32_t Port::fifo_ci() { return read_word(fifos_[kFifo].ci_address); }
 
 void Port::store(std::uint64_t offset, std::span<const std::uint8_t> data) {
   const Time at = std::max(cpu_free_at_, now());
@@ -127,18 +119,15 @@ void Port::set_consuming(bool on) {
 }
 
 void Port::consume(unsigned cq) {
-  const std::uint32_t ci = cqs_[cq].reported = cqs_[cq].read;
+  const std::uint32_t ci = cqs_.at(cq).reader.consume();
   if (chip.chip != Chip::kGaudi2) return store(regs::cq_slot(cq), formats::bytes_of(ci));
   store(regs::cq_slot(cq), formats::bytes_of(std::uint64_t{ci} << 32 | cq));
 }
 
 void Port::read_cqes(unsigned cq) {
   namespace cqe = formats::cqe;
-  Cq& queue = cqs_[cq];
-  const regs::Ring& ring = queue.ring;
-  // An index that jumps, as a faulty engine's may, shows as at most one ring of invalid entries.
-  for (std::uint64_t n = 0; n < ring.entries && queue.read != read_word(ring.pi_address); ++n) {
-    const std::uint64_t address = ring.address + queue.read++ % ring.entries * cqe::kBytes;
+  Cq& queue = cqs_.at(cq);
+  queue.reader.read_new([&](std::uint64_t address) {
     formats::Bytes<cqe::kBytes> raw{};
     host.peek(address, raw);
     auto taken = raw;
@@ -148,21 +137,11 @@ void Port::read_cqes(unsigned cq) {
                             get<std::uint32_t>(raw, cqe::kWqeIndex),
                             get<std::uint32_t>(raw, cqe::kTag),
                             get<std::uint32_t>(raw, cqe::kData)};
-    if (on_cqe) on_cqe({fields, raw, now(), cq, queue.read - queue.reported > ring.entries});
-  }
+    if (on_cqe) on_cqe({fields, raw, now(), cq, queue.reader.overflowed()});
+  });
   if (!consuming_) return;
   if (!queue.lag) return consume(cq);
-  if (queue.read - queue.reported == ring.entries) late_reports_.push(cq, now() + *queue.lag);
-}
-
-void Port::read_events() {
-  namespace eqe = formats::eqe;
-  while (events.size() != read_word(event_queue_.pi_address)) {
-    formats::Bytes<eqe::kBytes> raw{};
-    host.peek(event_queue_.address + events.size() % kEventEntries * eqe::kBytes, raw);
-    events.push_back({get<eqe::Type>(raw, eqe::kType), get<std::uint32_t>(raw, eqe::kSubject),
-                      get<std::uint32_t>(raw, eqe::kData), raw, now()});
-  }
+  if (queue.reader.full()) late_reports_.push(cq, now() + *queue.lag);
 }
 
 }  // namespace hblsim::bench

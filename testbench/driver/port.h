@@ -11,6 +11,7 @@
 #include "sim/core/timed_queue.h"
 #include "sim/gaudi/work.h"
 #include "testbench/driver/address_space.h"
+#include "testbench/driver/ring_reader.h"
 
 namespace hblsim::bench {
 
@@ -44,14 +45,6 @@ struct SeenCqe : Completion {
   bool overflowed = false;  // it took the place of an entry that was not reported as consumed
 };
 
-struct SeenEvent {
-  formats::eqe::Type type;
-  std::uint32_t subject;
-  std::uint32_t data;
-  formats::Bytes<formats::eqe::kBytes> raw;
-  Time at;
-};
-
 // A port, set up with its work queue arrays, a doorbell FIFO, a CQ and its event queue.
 class Port {
  public:
@@ -82,7 +75,7 @@ class Port {
   }
 
   // The driver calls it on the port's interrupt.
-  void read_events();
+  void read_events() { event_queue_.append_new(events); }
 
   Host& host;
   AddressSpace& space;
@@ -97,10 +90,8 @@ class Port {
 
  private:
   struct Cq {
-    formats::regs::Ring ring;  // by bus address
+    RingReader reader;
     std::optional<Time> lag;
-    std::uint32_t read = 0;
-    std::uint32_t reported = 0;
   };
   struct DoorbellFifo {
     std::uint32_t asid;
@@ -109,15 +100,13 @@ class Port {
     std::uint32_t stored = 0;
   };
 
-  std::uint32_t read_word(std::uint64_t bus_address);
-  formats::regs::Ring make_ring(std::uint32_t entries);
   void send_doorbells(unsigned fifo);
   void read_cqes(unsigned cq);
   void consume(unsigned cq);
 
   std::map<unsigned, Cq> cqs_;
   TimedQueue<unsigned> late_reports_{[this](unsigned cq) { consume(cq); }};
-  formats::regs::Ring event_queue_;
+  EventReader event_queue_;
   bool consuming_ = true;
 
   std::vector<DoorbellFifo> fifos_;

@@ -8,34 +8,37 @@ namespace {
 struct Row {
   const char* name;
   const char* meaning;
+  bool only_gaudi = false;
 };
 
+constexpr bool kOnlyGaudi = true;
+
 constexpr Row kCommon[] = {
-    {"op.nop", "a NOP"},
+    {"op.nop", "a NOP", kOnlyGaudi},
     {"op.write", "a linear write"},
     {"op.inline", "an inline write"},
-    {"op.stride_local", "a write that gathers"},
-    {"op.stride_both", "a write with one walk at both ends"},
-    {"op.stride_dual", "a write with a walk for each end"},
-    {"op.read", "a read rendezvous"},
-    {"op.rendezvous", "a write rendezvous"},
-    {"reduce.add", "a reduction that adds"},
-    {"reduce.subtract", "one that subtracts"},
-    {"reduce.min", "one that keeps the smaller"},
-    {"reduce.max", "one that keeps the larger"},
-    {"reduce.integer", "one of integers"},
-    {"reduce.float", "one of floating-point numbers"},
-    {"reduce.widened", "one of 16-bit numbers into FP32"},
-    {"reduce.into_host", "one into host memory, which is a plain write"},
+    {"op.stride_local", "a write that gathers", kOnlyGaudi},
+    {"op.stride_both", "a write with one walk at both ends", kOnlyGaudi},
+    {"op.stride_dual", "a write with a walk for each end", kOnlyGaudi},
+    {"op.read", "a read rendezvous", kOnlyGaudi},
+    {"op.rendezvous", "a write rendezvous", kOnlyGaudi},
+    {"reduce.add", "a reduction that adds", kOnlyGaudi},
+    {"reduce.subtract", "one that subtracts", kOnlyGaudi},
+    {"reduce.min", "one that keeps the smaller", kOnlyGaudi},
+    {"reduce.max", "one that keeps the larger", kOnlyGaudi},
+    {"reduce.integer", "one of integers", kOnlyGaudi},
+    {"reduce.float", "one of floating-point numbers", kOnlyGaudi},
+    {"reduce.widened", "one of 16-bit numbers into FP32", kOnlyGaudi},
+    {"reduce.into_host", "one into host memory, which is a plain write", kOnlyGaudi},
     {"size.one_byte", "a message of one byte"},
     {"size.whole_packets", "one that fills its last packet"},
     {"size.many_packets", "one of several packets"},
-    {"ring.narrow", "work in a 32-byte entry"},
-    {"ring.wide", "work in a 64-byte entry"},
+    {"ring.narrow", "work in a 32-byte entry", kOnlyGaudi},
+    {"ring.wide", "work in a 64-byte entry", kOnlyGaudi},
     {"ring.wrap", "a ring's second lap"},
-    {"ring.slot_above_255", "a slot whose number does not fit the entry's index field"},
+    {"ring.slot_above_255", "a slot whose number does not fit the entry's index field", kOnlyGaudi},
     {"ring.in_device", "a ring in device memory"},
-    {"ring.unchecked_index", "a wrong index on a port that does not check it"},
+    {"ring.unchecked_index", "a wrong index on a port that does not check it", kOnlyGaudi},
     {"doorbell.redundant", "a doorbell that adds no work"},
     {"doorbell.on_failed_qp", "work for a QP that has failed"},
     {"error.behind_good_work", "a QP fails with earlier work under way"},
@@ -43,12 +46,12 @@ constexpr Row kCommon[] = {
     {"signal.none", "a message with no completion"},
     {"signal.requester_cqe", "a CQE at the requester"},
     {"signal.responder_cqe", "a CQE at the responder"},
-    {"signal.sync_add", "a sync object is added to"},
-    {"signal.sync_set", "a sync object is set"},
+    {"signal.sync_add", "a sync object is added to", kOnlyGaudi},
+    {"signal.sync_set", "a sync object is set", kOnlyGaudi},
     {"cq.wrap", "a CQ's second lap"},
     {"cq.full", "a CQE waits for room"},
-    {"cq.disabled", "a CQE for a disabled CQ"},
-    {"cq.translated", "a CQE in a ring that has a virtual address"},
+    {"cq.disabled", "a CQE for a disabled CQ", kOnlyGaudi},
+    {"cq.translated", "a CQE in a ring that has a virtual address", kOnlyGaudi},
     {"cq.set_up_again", "a CQ that was in use is started afresh"},
     {"context.eviction", "a QP context is fetched a second time"},
     {"memory.host", "data in small host pages"},
@@ -100,6 +103,47 @@ constexpr Row kOnlyGaudi3[] = {
     {"signal.basic_port", "a responder CQE that a basic port leaves out"},
 };
 
+constexpr Row kOnlyNext[] = {
+    {"op.write_immediate", "a write with an immediate"},
+    {"op.send", "a send"},
+    {"op.send_immediate", "a send with an immediate"},
+    {"op.read", "a read"},
+    {"op.fetch_add", "a fetch-and-add"},
+    {"op.compare_swap", "a compare-and-swap"},
+    {"atomic.swapped", "one that finds its value"},
+    {"atomic.kept", "one that does not"},
+    {"size.zero", "an empty message"},
+    {"sge.gather", "data from several SGEs"},
+    {"sge.scatter", "data into several SGEs"},
+    {"memory.ordered_bytes", "bytes read behind a write, or sent behind a read and a fence"},
+    {"receive.longer", "a receive with room to spare"},
+    {"receive.too_short", "one with too little"},
+    {"receive.bad_key", "one whose key does not cover it"},
+    {"receive.not_ready", "a message finds no receive, and draws an RNR NAK"},
+    {"receive.from_earlier_phase", "a receive that was posted before the last wait"},
+    {"receive.ring_wrap", "a receive ring's second lap"},
+    {"receive.flushed", "receives of a QP that has failed"},
+    {"key.unknown", "a key that the card does not have"},
+    {"key.deregistered", "one that it no longer has"},
+    {"key.other_asid", "one of another protection domain"},
+    {"key.rights", "one without the right"},
+    {"key.bounds", "one that does not reach far enough"},
+    {"key.unused", "a bad key for no bytes, which is no error"},
+    {"key.eviction", "a key is fetched a second time"},
+    {"status.local_length", "a send entry completes with this status"},
+    {"status.local_qp_operation", "a send entry completes with this status"},
+    {"status.local_protection", "a send entry completes with this status"},
+    {"status.flushed", "a send entry completes with this status"},
+    {"status.remote_invalid_request", "a send entry completes with this status"},
+    {"status.remote_access", "a send entry completes with this status"},
+    {"status.remote_operation", "a send entry completes with this status"},
+    {"status.retries_exceeded", "a send entry completes with this status"},
+    {"status.rnr_retries_exceeded", "a send entry completes with this status"},
+    {"event.fatal", "a QP fails with this event"},
+    {"event.invalid_request", "a QP fails with this event"},
+    {"event.access", "a QP fails with this event"},
+};
+
 constexpr std::uint32_t kGaudi2Syndromes[] = {
     0x10, 0x11, 0x12, 0x13, 0x15, 0x16, 0x17, 0x18, 0x40, 0x41, 0x42, 0x43, 0x44, 0x46,
     0x49, 0x4A, 0x80, 0x81, 0x82, 0x84, 0x85, 0x87, 0x88, 0x89, 0x8A, 0x8B, 0x8C, 0x8D,
@@ -118,7 +162,9 @@ std::string syndrome_point(std::uint32_t syndrome) {
 std::vector<PlanPoint> test_plan(Chip chip) {
   std::vector<PlanPoint> plan;
   const auto add = [&](const auto& rows) {
-    for (const Row& row : rows) plan.push_back({row.name, row.meaning});
+    for (const Row& row : rows) {
+      if (!row.only_gaudi || chip != Chip::kNext) plan.push_back({row.name, row.meaning});
+    }
   };
   const auto add_syndromes = [&](const auto& codes) {
     for (const std::uint32_t code : codes) {
@@ -126,7 +172,9 @@ std::vector<PlanPoint> test_plan(Chip chip) {
     }
   };
   add(kCommon);
-  if (chip == Chip::kGaudi2) {
+  if (chip == Chip::kNext) {
+    add(kOnlyNext);
+  } else if (chip == Chip::kGaudi2) {
     add(kOnlyGaudi2);
     add_syndromes(kGaudi2Syndromes);
   } else {

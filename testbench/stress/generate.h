@@ -3,11 +3,12 @@
 #include <cstdint>
 #include <string>
 
-#include "sim/config/chip.h"
+#include "sim/fabric/topology.h"
 
 namespace hblsim::stress {
 
-// The traffic file of one seed, for two cards. The reference can always predict it.
-std::string generate(const ChipFacts& chip, std::uint64_t seed);
+// The traffic file of one seed, for cards 0 and 1. The reference can always predict it. Throws
+// std::invalid_argument if the topology does not join those two.
+std::string generate(const ChipFacts& chip, const Topology& topology, std::uint64_t seed);
 
 }  // namespace hblsim::stress

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,14 +13,23 @@
 namespace hblsim::stress {
 
 // Writes one random case. Each case leaves some features out, so that the others get their turn
-// undiluted. generate.cpp has the setting, generate_work.cpp the legal work, and
-// generate_errors.cpp the rest.
+// undiluted. This class writes the setting, and a chip's subclass the work.
 class Generator {
  public:
-  Generator(const ChipFacts& chip, Random& random) : chip_(chip), random_(random) {}
+  // A port of card 0, and one of card 1 that it reaches.
+  using Link = std::array<unsigned, 2>;
+  struct Setting {
+    const ChipFacts& chip;
+    const std::vector<Link>& links;
+    Random& random;
+  };
+
+  explicit Generator(const Setting& setting)
+      : chip_(setting.chip), links_(setting.links), random_(setting.random) {}
+  virtual ~Generator() = default;
   std::string write();
 
- private:
+ protected:
   static constexpr std::uint64_t kBufferBytes = 160 << 10;
 
   enum class Serves : std::uint8_t { kNothing, kReads, kRendezvous };
@@ -42,17 +53,13 @@ class Generator {
     Serves serves;
   };
   struct PortChoice {
-    unsigned number;
+    // Those of a 'qp' line whose own end is on `card`.
+    std::string words(unsigned card) const;
+
+    Link numbers;
     bool basic;
     bool checks_indices;
     std::vector<unsigned> cqs;
-  };
-  struct Shape {
-    std::string words;
-    std::uint64_t read_bytes;
-    std::uint64_t written_bytes;
-    std::uint64_t alignment = 1;
-    bool needs_device = false;
   };
 
   template <class... Args>
@@ -64,39 +71,49 @@ class Generator {
     return random_.percent(percent) ? ' ' + word : "";
   }
   bool gaudi2() const { return chip_.chip == Chip::kGaudi2; }
+  bool on_next() const { return chip_.chip == Chip::kNext; }
 
-  void write_settings();
-  void write_faults();
-  void write_ports();
-  void write_cq(unsigned card, unsigned port, unsigned number);
-  void write_buffers();
-  void write_connections();
+  // The words of a 'qp' line that only this chip has.
+  virtual std::string connection_options(const Connection& qp) = 0;
+  virtual void write_work(const Connection& qp) = 0;
+  // A QP of its own, with illegal work.
+  virtual void write_victim() = 0;
+
   std::string take_number(const char* key);
-  void write_changes();
-
-  void write_work(const Connection& qp);
-  Shape linear(const Connection& qp, bool small);
-  Shape strided(bool small);
-  void add_arithmetic(Shape& shape, bool may_resize);
+  std::uint64_t choose_timeout();
+  std::uint64_t choose_count(const Connection& qp, bool burst);
+  bool choose_burst(const Connection& qp) { return random_.percent(qp.entries > 256 ? 60 : 20); }
+  std::uint64_t choose_size(const Connection& qp, bool small);
+  // Repeats either move on, or pile up on the same bytes, where their order and number show.
+  bool choose_to_step(std::uint64_t count, std::uint64_t step);
   std::string place(unsigned card, std::uint32_t asid, std::uint64_t bytes, std::uint64_t alignment,
                     bool device);
   std::string pacing(std::uint64_t count);
-  std::string signals();
-
-  void write_victim();
-  void write_wild_entries(const std::string& qp);
 
   const ChipFacts& chip_;
+  const std::vector<Link>& links_;
   Random& random_;
+  unsigned victims_ = 0;
+  std::vector<std::uint32_t> asids_;
+  std::vector<PortChoice> ports_;
+
+ private:
+  void write_settings();
+  void write_faults();
+  void write_ports();
+  void write_cq(unsigned card, const PortChoice& port, unsigned number);
+  void write_buffers();
+  void write_connections();
+  void write_changes();
+
   std::string text_;
   bool pages_64k_ = false;
   bool crowded_ = false;
   unsigned numbers_taken_ = 0;
-  unsigned victims_ = 0;
-  std::vector<std::uint32_t> asids_;
-  std::vector<PortChoice> ports_;
   std::vector<Area> areas_;
   std::vector<Connection> connections_;
 };
+
+std::unique_ptr<Generator> next_generator(const Generator::Setting& setting);
 
 }  // namespace hblsim::stress

@@ -18,14 +18,14 @@ constexpr std::uint64_t kMaxCount = 1'000'000'000;
 constexpr std::uint64_t kMaxWord = 0xFFFF'FFFF;
 
 // "[FIRST:LAST]=VALUE" or "[BIT]=VALUE", after the entry's name.
-Patch parse_patch(std::string_view word, bool receive) {
+Patch parse_patch(std::string_view word, bool receive, std::size_t entry_bytes) {
   const std::size_t open = word.find('[');
   const std::size_t close = word.find("]=");
   if (close == std::string_view::npos) {
     throw std::invalid_argument("write it as swqe[BIT]=VALUE or swqe[FIRST:LAST]=VALUE");
   }
   const std::vector<std::string_view> bits = split(word.substr(open + 1, close - open - 1), ':');
-  const std::size_t limit = 8 * (receive ? formats::rwqe::kBytes : formats::swqe::kWideBytes);
+  const std::size_t limit = 8 * entry_bytes;
   const unsigned first = parse_index("bit", bits.front(), limit);
   const unsigned last = parse_index("bit", bits.back(), limit);
   if (bits.size() > 2 || last < first || last / 8 - first / 8 >= 8) {
@@ -34,6 +34,18 @@ Patch parse_patch(std::string_view word, bool receive) {
   const Patch patch{receive, {first, last - first + 1}, parse_whole(word.substr(close + 2))};
   if (patch.value > patch.field.mask()) throw std::invalid_argument("the value does not fit");
   return patch;
+}
+
+void read_patches(Statement& line, Work& work, bool on_next) {
+  for (const bool receive : {false, true}) {
+    // On next, a line writes one kind of entry.
+    if (on_next && receive != work.receive) continue;
+    const std::size_t gaudi_bytes = receive ? formats::rwqe::kBytes : formats::swqe::kWideBytes;
+    const std::size_t bytes = on_next ? sizeof(formats::next::SendWqe) : gaudi_bytes;
+    for (const std::string_view word : line.take_starting(receive ? "rwqe[" : "swqe[")) {
+      work.patches.push_back(blame(word, [&] { return parse_patch(word, receive, bytes); }));
+    }
+  }
 }
 
 template <class T>
@@ -60,9 +72,7 @@ void read_shape(Statement& line, const End& end, bench::WorkRequest& request) {
   }
   if (!line.flag("inline")) return;
   request.size = end.options.wide_entries ? 48 : 16;
-  for (std::uint32_t i = 1; i <= request.size; ++i) {
-    request.inline_data.push_back(static_cast<std::uint8_t>(request.local_tag + 37 * i));
-  }
+  request.inline_data = inline_bytes(request.local_tag, request.size);
 }
 
 // The bytes from a walk's first to its last, over dimensions [first, last).
@@ -80,16 +90,18 @@ std::uint64_t extent(const StrideShape& shape, std::uint64_t size, unsigned firs
 }  // namespace
 
 void Parser::read_pacing(Statement& line, Work& work) const {
-  line.read("count", work.count, 1, kMaxCount);
+  line.read("count", work.count, work.receive ? 0 : 1, kMaxCount);
   line.read("step", work.step, 0, kMaxBufferBytes);
-  line.read("batch", work.batch, 1, kMaxCount);
-  line.read("cqe-every", work.cqe_every, 1, kMaxCount);
   work.at = line.duration("at").value_or(Time{0});
   work.every = line.duration("every").value_or(Time{0});
-  require(work.every <= Time{std::chrono::hours(100)} / work.count,
+  require(work.count == 0 || work.every <= Time{std::chrono::hours(100)} / work.count,
           "count times every may be at most 100 hours");
   work.poisson = line.flag("poisson");
+  if (work.receive) return;
+  line.read("batch", work.batch, 1, kMaxCount);
   work.rings = !line.flag("no-doorbell");
+  line.read("cqe-every", work.cqe_every, 1, kMaxCount);
+  work.request.cqe = !line.flag("no-cqe");
 }
 
 void Parser::read_arithmetic(Statement& line, bench::WorkRequest& request) const {
@@ -111,7 +123,7 @@ void Parser::read_arithmetic(Statement& line, bench::WorkRequest& request) const
 }
 
 Parser::Place Parser::read_place(Statement& line, std::string_view key, const End& owner,
-                                 std::uint64_t bytes, std::uint64_t wanted_room) {
+                                 std::uint64_t bytes, const Work& work) {
   const std::vector<std::string_view> parts = split(line.text(key).value_or("host"), '+');
   require(parts.size() <= 2, "{} takes BUFFER or BUFFER+OFFSET", key);
   const std::uint64_t offset =
@@ -134,6 +146,8 @@ Parser::Place Parser::read_place(Statement& line, std::string_view key, const En
                   .bytes = 1},
                  std::nullopt);
     }
+    const std::uint64_t messages = std::max<std::uint64_t>(work.count * work.qps, 1);
+    const std::uint64_t wanted_room = std::min(messages - 1, kMaxBufferBytes) * work.step;
     std::uint64_t& size = traffic_.buffers[buffers_[name]].bytes;
     size = std::max(size, std::min(offset + bytes + wanted_room, kMaxBufferBytes));
   }
@@ -142,9 +156,10 @@ Parser::Place Parser::read_place(Statement& line, std::string_view key, const En
   require(buffer.card == owner.card && buffer.asid == owner.options.asid,
           "{}: buffer '{}' is on card {} with ASID {}, but QP '{}' is on card {} with ASID {}", key,
           name, buffer.card, buffer.asid, owner.name, owner.card, owner.options.asid);
+  if (work.overruns && offset < buffer.bytes) bytes = std::min(bytes, buffer.bytes - offset);
   require(offset + bytes <= buffer.bytes, "{}: {} bytes at offset {} do not fit the {} of '{}'",
           key, bytes, offset, buffer.bytes, name);
-  return {buffer.address + offset, buffer.bytes - offset - bytes};
+  return {buffer.address + offset, buffer.bytes - offset - bytes, buffer.key};
 }
 
 void Parser::read_places(Statement& line, Work& work, const End& source, const End& target) {
@@ -161,12 +176,11 @@ void Parser::read_places(Statement& line, Work& work, const End& source, const E
   }
   if (request.reduction && request.reduction->type >= reduction::Type::kFp16ToFp32) written *= 2;
 
-  const std::uint64_t wanted = std::min(work.count * work.qps - 1, kMaxBufferBytes) * work.step;
-  const Place to = read_place(line, "to", target, written, wanted);
+  const Place to = read_place(line, "to", target, written, work);
   request.remote = to.address;
   work.room = to.room;
   if (request.opcode == opcode::kFetchAdd || !request.inline_data.empty()) return;
-  const Place from = read_place(line, "from", source, read, wanted);
+  const Place from = read_place(line, "from", source, read, work);
   request.local = from.address;
   work.room = std::min(to.room, from.room);
 }
@@ -189,21 +203,21 @@ void Parser::post(Statement& line) {
   const bool planted = end.options.wq_type != wq_type::kWrite;
   const bool asks_peer = verb == "read" || verb == "rendezvous";
 
-  Work work{.line = line.line(), .first_end = group.first_end, .qps = group.qps};
+  Work work{.line = line.line(),
+            .first_end = group.first_end,
+            .qps = group.qps,
+            .receive = verb == "receive"};
   bench::WorkRequest& request = work.request;
   read_pacing(line, work);
   line.read("tag", request.local_tag, 0, kMaxWord);
+  read_patches(line, work, traffic_.on_next());
+  if (traffic_.on_next()) return post_on_next(line, std::move(work));
+
   request.remote_tag = ~request.local_tag;
-  request.cqe = !line.flag("no-cqe");
   request.remote_cqe = line.flag("remote-cqe");
   request.ack_request = line.flag("ack");
   line.read("sync", request.local_sync, 0, 8191);
   line.read("remote-sync", request.remote_sync, 0, 8191);
-  for (const bool receive : {false, true}) {
-    for (const std::string_view word : line.take_starting(receive ? "rwqe[" : "swqe[")) {
-      work.patches.push_back(blame(word, [&] { return parse_patch(word, receive); }));
-    }
-  }
 
   if (verb == "nop") {
     request.opcode = opcode::kNop;

@@ -14,8 +14,22 @@ namespace {
 namespace regs = formats::regs;
 
 const Statement::Names kMemories{"host", "huge", "device"};
-const Statement::Names kWorkVerbs{"write", "nop", "read", "rendezvous", "fetch-add"};
+const Statement::Names kWorkVerbs{"write",     "nop",          "read", "rendezvous",
+                                  "fetch-add", "compare-swap", "send", "receive"};
 const Statement::Names kPreambleVerbs{"chip", "seed", "set", "fault"};
+
+// The statements and keys that one family of chips has, and the other lacks. "VERB KEY" is a key of
+// that statement alone.
+const Statement::Names kOnlyGaudi{
+    "nop",       "rendezvous", "wide",          "window", "key",
+    "peer-type", "secured",    "wrong-key",     "basic",  "no-index-checks",
+    "cq asid",   "disabled",   "doorbell asid", "absent", "remote-cqe",
+    "ack",       "sync",       "remote-sync",   "reduce", "narrow",
+    "stride",    "bits"};
+const Statement::Names kOnlyNext{"send",   "receive",     "compare-swap", "deregister",
+                                 "rights", "peer-rights", "rnr-retry",    "rnr-timer",
+                                 "reads",  "imm",         "fence",        "sges",
+                                 "lkey",   "rkey",        "result",       "overrun"};
 
 bool among(const Statement::Names& names, std::string_view word) {
   return std::ranges::find(names, word) != names.end();
@@ -39,7 +53,7 @@ Preamble Preamble::parse(std::string_view text, std::string_view name) {
     if (!among(kPreambleVerbs, line.verb())) return line.skip_rest();
     const std::string value(line.subject("a value"));
     if (line.verb() == "chip") {
-      choose("chip", value, {kGaudi2.name, kGaudi3.name});
+      choose("chip", value, {kGaudi2.name, kGaudi3.name, kNext.name});
       preamble.chip = value;
     } else if (line.verb() == "seed") {
       parse_whole(value);
@@ -54,13 +68,9 @@ Preamble Preamble::parse(std::string_view text, std::string_view name) {
 }
 
 Traffic Traffic::parse(std::string_view text, std::string_view name, const ChipFacts& chip) {
-  if (&chip != &kGaudi2 && &chip != &kGaudi3) {
-    throw std::invalid_argument(
-        fmt::format("traffic files cover gaudi2 and gaudi3, and the chip is {}", chip.name));
-  }
   Parser parser(name, chip);
   Statement::for_each(text, name, [&](Statement& line) { parser.take(line); });
-  return blame(name, [&] { return parser.finish(); });
+  return parser.finish();
 }
 
 Parser::Parser(std::string_view name, const ChipFacts& chip)
@@ -69,6 +79,7 @@ Parser::Parser(std::string_view name, const ChipFacts& chip)
 void Parser::take(Statement& line) {
   const std::string_view verb = line.verb();
   if (among(kPreambleVerbs, verb)) return line.skip_rest();
+  refuse_other_chips_words(line);
   if (among(kWorkVerbs, verb)) return post(line);
   if (verb == "buffer") return declare_buffer(line);
   if (verb == "port") return declare_port(line);
@@ -81,6 +92,9 @@ void Parser::take(Statement& line) {
   } else if (verb == "invalidate") {
     const std::size_t buffer = buffer_named(line.subject("a buffer"));
     phase(false).invalidations.push_back({buffer, line.duration("at").value_or(Time{0})});
+  } else if (verb == "deregister") {
+    const std::size_t buffer = buffer_named(line.subject("a buffer"));
+    phase(true).deregistered.push_back(buffer);
   } else if (verb == "back-pressure") {
     traffic_.back_pressure = parse_share(line.subject("a share, such as 20%"));
     require(traffic_.back_pressure <= 0.9, "back-pressure takes at most 90%");
@@ -88,23 +102,42 @@ void Parser::take(Statement& line) {
     require(traffic_.buffers.empty(), "'host-pages' must come before any buffer or work");
     traffic_.pages_64k = choose("page size", line.subject("a size"), {"4kib", "64kib"}) == 1;
   } else {
-    Statement::Names all{"buffer",   "port", "qp",         "cq",         "map",
-                         "doorbell", "wait", "invalidate", "host-pages", "back-pressure"};
+    Statement::Names all{"buffer",     "port",          "qp",        "cq",
+                         "map",        "doorbell",      "wait",      "invalidate",
+                         "host-pages", "back-pressure", "deregister"};
     all.insert(all.end(), kWorkVerbs.begin(), kWorkVerbs.end());
     all.insert(all.end(), kPreambleVerbs.begin(), kPreambleVerbs.end());
     choose("statement", verb, all);  // throws
   }
 }
 
+void Parser::refuse_other_chips_words(Statement& line) const {
+  const bool on_next = traffic_.on_next();
+  for (const std::string_view words : on_next ? kOnlyGaudi : kOnlyNext) {
+    const std::size_t space = words.find(' ');
+    if (space != std::string_view::npos && words.substr(0, space) != line.verb()) continue;
+    const std::string_view word = words.substr(space + 1);
+    require(line.verb() != word && !line.has(word), "{} has no '{}' {}; only {}",
+            traffic_.chip->name, word,
+            line.verb() == word ? "statement" : fmt::format("in '{}'", line.verb()),
+            on_next ? "a Gaudi has" : "next has");
+    line.withhold(word);
+  }
+}
+
 Traffic Parser::finish() {
-  check_overlaps();
+  blame(traffic_.name, [&] { check_overlaps(); });
+  if (traffic_.on_next()) {
+    settle_receives();
+    return std::move(traffic_);
+  }
   for (PortPlan& port : traffic_.ports) {
     bench::PortOptions& options = port.options;
     options.wq_address =
         slot_address(*traffic_.chip, options.wq_memory, kBufferSlots + port.number);
     require(std::uint64_t{options.qps} * options.max_entries <= 1 << 24,
-            "card {} port {}: {} QP numbers with rings of {} entries need more than 1 GiB",
-            port.card, port.number, options.qps, options.max_entries);
+            "{}: card={} port={}: {} QP numbers with rings of {} entries need more than 1 GiB",
+            traffic_.name, port.card, port.number, options.qps, options.max_entries);
   }
   return std::move(traffic_);
 }
@@ -124,6 +157,7 @@ void Parser::declare_buffer(Statement& line) {
   line.read("size", buffer.bytes, 1, kMaxBufferBytes);
   line.read("access", buffer.access, {"read-write", "read-only", "none", "malformed"});
   buffer.zeros = line.flag("zeros");
+  read_rights(line, "rights", buffer.rights);
   add_buffer(std::move(buffer), line.number("address", 1, ~kMaxBufferBytes));
 }
 
@@ -151,6 +185,7 @@ std::size_t Parser::add_buffer(Buffer buffer, std::optional<std::uint64_t> addre
             "the addresses from {:#x} up to {:#x} are kept for queues", reserved,
             reserved + 2 * regs::kPorts * kSlotBytes);
   }
+  buffer.key = static_cast<std::uint32_t>((traffic_.buffers.size() + 1) << 8 | 0x5A);
   buffers_[buffer.name] = traffic_.buffers.size();
   traffic_.buffers.push_back(std::move(buffer));
   return traffic_.buffers.size() - 1;
@@ -188,7 +223,8 @@ PortPlan& Parser::port_at(unsigned card, unsigned number) {
   for (PortPlan& port : traffic_.ports) {
     if (port.card == card && port.number == number) return port;
   }
-  return traffic_.ports.emplace_back(PortPlan{card, number, {.qps = 2, .max_entries = 16}});
+  return traffic_.ports.emplace_back(
+      PortPlan{card, number, {.qps = 2, .max_entries = 16, .retry_limit = max_retries()}});
 }
 
 PortPlan& Parser::read_port(Statement& line) {
@@ -199,7 +235,7 @@ PortPlan& Parser::read_port(Statement& line) {
 void Parser::declare_port(Statement& line) {
   bench::PortOptions& options = read_port(line).options;
   line.read("wq-memory", options.wq_memory, kMemories);
-  line.read("retries", options.retry_limit, 0, 254);
+  line.read("retries", options.retry_limit, 0, max_retries());
   options.store_interval = line.duration("store").value_or(options.store_interval);
   options.advanced = !line.flag("basic");
   options.check_indices = !line.flag("no-index-checks");
@@ -215,6 +251,7 @@ void Parser::read_end(Statement& line, const std::string& prefix, End& end) cons
   line.read(prefix + "entries", options.entries, 2, 32768);
   require(traffic_.chip->chip == Chip::kGaudi2 || std::has_single_bit(options.entries),
           "on {}, {}entries must be a power of two", traffic_.chip->name, prefix);
+  read_rights(line, prefix + "rights", end.rights);
 }
 
 void Parser::declare_qp(Statement& line) {
@@ -223,8 +260,16 @@ void Parser::declare_qp(Statement& line) {
   bench::QpOptions& options = near.options;
   read_end(line, "", near);
   options.wide_entries = line.flag("wide");
-  line.read("mtu", options.mtu_bytes, 1024, 8192);
-  require(std::has_single_bit(options.mtu_bytes), "mtu takes 1KiB, 2KiB, 4KiB or 8KiB");
+  const bool on_next = traffic_.on_next();
+  if (on_next) options.mtu_bytes = 4096;
+  line.read("mtu", options.mtu_bytes, 0, 0xFFFF'FFFF);
+  require(std::has_single_bit(options.mtu_bytes) && options.mtu_bytes <= (on_next ? 4096 : 8192) &&
+              options.mtu_bytes >= (on_next ? 256 : 1024),
+          "on {}, mtu takes {}", traffic_.chip->name,
+          on_next ? "256, 512, 1KiB, 2KiB or 4KiB" : "1KiB, 2KiB, 4KiB or 8KiB");
+  line.read("rnr-retry", near.rnr_retries, 0, kEndlessRnrRetries);
+  line.read("rnr-timer", near.rnr_timer, 0, 31);
+  line.read("reads", near.max_reads, 1, formats::next::kMaxReadsAndAtomics);
   line.read("timeout", options.timeout, 0, 31);
   line.read("psn", options.first_psn, 0, 0xFF'FFFF);
   line.read("window", options.window, 1, 0xFF'FFFF);
@@ -254,12 +299,22 @@ void Parser::declare_qp(Statement& line) {
 }
 
 void Parser::add_end(End end) {
-  std::set<std::uint32_t>& taken = qpns_[{end.card, end.port}];
+  // On next, the ports of a card share one range of numbers.
+  const bool on_next = traffic_.on_next();
+  std::set<std::uint32_t>& taken = qpns_[{end.card, on_next ? 0 : end.port}];
+  const std::string owner = on_next ? fmt::format("card={}", end.card)
+                                    : fmt::format("card={} port={}", end.card, end.port);
   std::uint32_t& number = end.options.number;
   if (number == 0) number = taken.empty() ? 1 : *taken.rbegin() + 1;
-  require(number < regs::kQps, "card {} port {} has no QP number left", end.card, end.port);
-  require(taken.insert(number).second, "card {} port {} has a QP {} already", end.card, end.port,
-          number);
+  require(number < regs::kQps, "{} has no QP number left", owner);
+  require(taken.insert(number).second, "{} has a QP {} already", owner, number);
+  // It has no disabled CQs either.
+  std::vector<CqPlan>& cqs = traffic_.phases.front().cqs;
+  if (on_next && std::ranges::none_of(cqs, [&](const CqPlan& cq) {
+        return cq.card == end.card && cq.port == end.port && cq.number == end.options.cq;
+      })) {
+    cqs.insert(cqs.begin(), {end.card, end.port, end.options.cq});
+  }
   bench::PortOptions& port = port_at(end.card, end.port).options;
   port.qps = std::max(port.qps, number + 1);
   port.max_entries = std::max(port.max_entries, std::bit_ceil(end.options.entries));

@@ -12,7 +12,8 @@
 
 namespace hblsim::stress {
 
-// Builds a Traffic line by line. parser.cpp has the declarations, and parse_work.cpp the work.
+// Builds a Traffic line by line. parser.cpp has the declarations, parse_work.cpp the work, and
+// parse_next.cpp what only next has.
 class Parser {
  public:
   Parser(std::string_view name, const ChipFacts& chip);
@@ -32,6 +33,7 @@ class Parser {
   struct Place {
     std::uint64_t address;
     std::uint64_t room;
+    std::uint32_t key;
   };
 
   template <class... Args>
@@ -39,6 +41,7 @@ class Parser {
     if (!holds) throw std::invalid_argument(fmt::format(format, std::forward<Args>(args)...));
   }
 
+  void refuse_other_chips_words(Statement& line) const;
   void declare_buffer(Statement& line);
   void declare_port(Statement& line);
   void declare_qp(Statement& line);
@@ -51,6 +54,7 @@ class Parser {
   void add_end(End end);
   std::size_t add_buffer(Buffer buffer, std::optional<std::uint64_t> address);
   void check_overlaps() const;
+  std::uint32_t max_retries() const { return traffic_.on_next() ? 7 : 254; }
   PortPlan& port_at(unsigned card, unsigned number);
   PortPlan& read_port(Statement& line);
   std::size_t buffer_named(std::string_view name) const;
@@ -62,15 +66,24 @@ class Parser {
   void read_arithmetic(Statement& line, bench::WorkRequest& request) const;
   void read_places(Statement& line, Work& work, const End& source, const End& target);
   Place read_place(Statement& line, std::string_view key, const End& owner, std::uint64_t bytes,
-                   std::uint64_t wanted_room);
+                   const Work& work);
   void add_work(Work work, bool planted);
+
+  static void read_rights(Statement& line, const std::string& key, std::uint8_t& rights);
+  std::uint32_t read_key(Statement& line, std::string_view key, std::uint32_t right) const;
+  void post_on_next(Statement& line, Work work);
+  // Drops the implied receives of the ends that post their own, and checks that there are enough.
+  void settle_receives();
 
   Traffic traffic_;
   std::map<std::string, std::size_t, std::less<>> buffers_;
   std::map<std::string, Group, std::less<>> groups_;
-  std::map<std::pair<unsigned, std::uint32_t>, unsigned> slots_taken_;     // by card and ASID
-  std::map<std::pair<unsigned, unsigned>, std::set<std::uint32_t>> qpns_;  // by card and port
+  std::map<std::pair<unsigned, std::uint32_t>, unsigned> slots_taken_;  // by card and ASID
+  std::map<std::pair<unsigned, unsigned>, std::set<std::uint32_t>>
+      qpns_;  // by card, and Gaudi's port
   std::set<std::size_t> fed_ends_;
+  std::set<std::size_t> receiving_ends_;
+  std::map<std::size_t, unsigned> sends_with_place_;  // the first such line, by the receiving end
 };
 
 }  // namespace hblsim::stress

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 #include <stdexcept>
 
 #include "sim/core/run_ahead.h"
@@ -12,8 +11,6 @@
 
 namespace hblsim::stress {
 namespace {
-
-namespace wq_type = formats::wq_type;
 
 std::uint64_t key(PortId where, std::uint32_t qpn) {
   return std::uint64_t{where.card} << 40 | std::uint64_t{where.port} << 32 | qpn;
@@ -32,8 +29,13 @@ void check_cards(const Traffic& traffic, std::size_t cards) {
 }  // namespace
 
 Player::Player(const Traffic& traffic, Cluster& cluster, Probes& probes, std::uint64_t seed)
-    : traffic_(traffic), random_(seed) {
+    : traffic_(traffic), random_(seed), messages_(traffic), backlogs_(2 * traffic.ends.size()) {
   check_cards(traffic, cluster.sites().size());
+  for (std::size_t i = 0; i < traffic.ends.size(); ++i) {
+    const End& end = traffic.ends[i];
+    ends_[key({end.card, end.port}, end.options.number)] = i;
+    for (const RingId ring : {RingId{i, false}, RingId{i, true}}) backlog_of(ring).ring = ring;
+  }
   for (const Site& site : cluster.sites()) {
     drivers_.push_back(
         std::make_unique<bench::Driver>(cluster.card(site.card), site, *traffic.chip));
@@ -45,53 +47,12 @@ Player::Player(const Traffic& traffic, Cluster& cluster, Probes& probes, std::ui
     if (traffic.pages_64k) each->host().use_64k_pages();
   }
   buffers_.emplace(traffic, drivers_);
-  for (const PortPlan& port : traffic.ports) open(port);
-  connect();
+  queues_ = (traffic.on_next() ? next_queues : gaudi_queues)(
+      traffic, drivers_, [this](const ArrivedCqe& cqe) { take(cqe); });
 }
 
-// Each address space has work queues of its own, at the one address that the port knows.
-void Player::open(const PortPlan& plan) {
-  bench::Driver& owner = driver(plan.card);
-  const bench::PortOptions& options = plan.options;
-  std::set<std::uint32_t> asids;
-  for (const End& end : traffic_.ends) {
-    if (end.card == plan.card && end.port == plan.number) asids.insert(end.options.asid);
-  }
-  for (const std::uint32_t asid : asids) {
-    bench::AddressSpace& space = owner.space(asid);
-    const std::uint64_t page = space.page_bytes(options.wq_memory);
-    const std::uint64_t bytes = std::uint64_t{options.qps} * options.max_entries *
-                                (formats::swqe::kWideBytes + formats::rwqe::kBytes);
-    const std::uint64_t frame = options.wq_memory == Memory::kDevice
-                                    ? owner.host().take_hbm(bytes, 1 << 20)
-                                    : owner.host().take_ram(bytes, page);
-    space.map(options.wq_memory, options.wq_address, frame, bytes);
-  }
-
-  bench::Port& port = owner.port(plan.number, options);
-  port.on_cqe = [this, where = PortId{plan.card, plan.number}](const bench::SeenCqe& cqe) {
-    if (on_cqe) on_cqe(where, cqe);
-    const auto end = cqe.requester ? end_at(where, cqe.qpn) : std::nullopt;
-    if (!end) return;
-    senders_[*end].qp->free_through(cqe.wqe_index);
-    feed(*end);
-  };
-}
-
-void Player::connect() {
-  for (const End& end : traffic_.ends) {
-    bench::Qp& qp = driver(end.card).add_qp(end.port, end.options);
-    ends_[key({end.card, end.port}, qp.qpn)] = senders_.size();
-    senders_.push_back({&qp, {traffic_.chip->chip, end.options.entries}});
-  }
-  for (std::size_t i = 0; i < senders_.size(); ++i) {
-    bench::Qp& qp = *senders_[i].qp;
-    qp.requester.trust = traffic_.ends[i].secured ? 1 : 0;
-    qp.connect(*senders_[peer_of(i)].qp);
-    if (traffic_.ends[i].wrong_key) {
-      qp.write_requester_field(formats::requester::kRemoteKey, ~qp.requester.remote_key);
-    }
-  }
+Player::Backlog& Player::backlog_of(RingId ring) {
+  return backlogs_[(ring.receive ? 0 : traffic_.ends.size()) + ring.end];
 }
 
 std::optional<std::size_t> Player::end_at(PortId where, std::uint32_t qpn) const {
@@ -101,40 +62,37 @@ std::optional<std::size_t> Player::end_at(PortId where, std::uint32_t qpn) const
 
 bool Player::play(const Phase& phase, Ending ending, Time deadline) {
   ending_ = ending;
+  paused_ = false;
   start(phase);
   do {
-    if (!run_ahead_until_idle(deadline)) return false;
+    const bool ended = run_ahead_until_idle(deadline);
+    // After a pause, CQEs may still be on their way.
+    if (!paused_ && (ended || unfinished() == 0)) messages_.complete_silent();
+    if (!ended) return false;
   } while (free_silent_entries());
-  for (Sender& sender : senders_) sender.queue.clear();
+  // Receives that have found no room stay, for the messages of a later phase.
+  for (std::size_t end = 0; end < traffic_.ends.size(); ++end) backlog_of({end}).lines.clear();
   return true;
 }
 
 void Player::start(const Phase& phase) {
   for (const Remap& change : phase.remaps) buffers_->remap(change);
-  for (const CqPlan& cq : phase.cqs) {
-    bench::CqOptions options = cq.options;
-    if (cq.asid != 0) options.space = &driver(cq.card).space(cq.asid);
-    driver(cq.card).port(cq.port).set_up_cq(cq.number, options);
-  }
-  if (const auto& doorbell = phase.doorbell) {
-    bench::Qp& qp = *senders_[doorbell->end].qp;
-    qp.port.doorbell(doorbell->absent_qpn.value_or(qp.qpn), doorbell->pi.value_or(qp.pi()),
-                     qp.port.fifo_of(doorbell->asid));
-  }
+  queues_->prepare(phase);
   for (const Invalidation& each : phase.invalidations) {
     invalidations_.push(each.buffer, now() + each.at);
   }
   for (const Work& work : phase.work) queue(work);
-  for (std::size_t end = 0; end < senders_.size(); ++end) feed(end);
+  for (Backlog& backlog : backlogs_) feed(backlog);
 }
 
 void Player::queue(const Work& work) {
   // The endpoint retires an entry for each read, too.
   const bool read = work.request.opcode == formats::opcode::kReadRendezvous;
-  expected_ += work.qps * work.count * (read ? 2 : 1);
-  for (std::size_t member = 0; member < work.qps; ++member) {
+  if (!work.receive) expected_ += work.qps * work.count * (read ? 2 : 1);
+  for (std::size_t member = 0; member < work.qps && work.count != 0; ++member) {
     const Time first = work.poisson ? gap(work) : Time{work.every / work.qps * member};
-    senders_[work.first_end + 2 * member].queue.push({&work, member, 0, now() + work.at + first});
+    backlog_of({work.first_end + 2 * member, work.receive})
+        .lines.push({&work, member, 0, now() + work.at + first});
   }
 }
 
@@ -145,59 +103,78 @@ Time Player::gap(const Work& work) {
 
 void Player::wake_due() {
   while (!arrivals_.empty() && arrivals_.top().first <= now()) {
-    const std::size_t end = arrivals_.top().second;
+    Backlog& backlog = *arrivals_.top().second;
     arrivals_.pop();
-    senders_[end].asleep = false;
-    feed(end);
+    backlog.asleep = false;
+    feed(backlog);
   }
   if (!arrivals_.empty()) arrival_.schedule_by(arrivals_.top().first);
 }
 
-void Player::feed(std::size_t end) {
-  Sender& sender = senders_[end];
-  while (!sender.queue.empty() && sender.qp->has_room()) {
-    Cursor& next = sender.queue.front();
+void Player::feed(Backlog& backlog) {
+  const RingId id = backlog.ring;
+  while (!backlog.lines.empty() && queues_->has_room(id)) {
+    Cursor& next = backlog.lines.front();
     if (next.arrival > now()) {
-      if (!std::exchange(sender.asleep, true)) arrivals_.emplace(next.arrival, end);
+      if (!std::exchange(backlog.asleep, true)) arrivals_.emplace(next.arrival, &backlog);
       return arrival_.schedule_by(next.arrival);
     }
     const Work& work = *next.work;
-    sender.qp->write_next(sender.encoder.next(work, next.member, next.repeat),
-                          traffic_.ends[end].planted);
-    ++sender.unrung;
+    queues_->write(id, work, next.member, next.repeat);
+    if (!id.receive) messages_.post(id.end, work.line, next.arrival);
+    ++backlog.unrung;
     const bool last = ++next.repeat == work.count;
-    if (last ? work.rings : next.repeat % work.batch == 0) ring(end);
+    if (last ? work.rings : next.repeat % work.batch == 0) ring(backlog);
     if (last) {
-      sender.queue.pop();
+      backlog.lines.pop();
     } else {
       next.arrival += gap(work);
     }
   }
   // A batch that a full ring cuts short waits for room, if enough is under way to make some.
-  if (sender.queue.empty() || 2 * sender.unrung > sender.qp->options.entries) ring(end);
+  if (backlog.lines.empty() || 2 * backlog.unrung > traffic_.ends[id.end].options.entries)
+    ring(backlog);
 }
 
-void Player::ring(std::size_t end) {
-  bench::Qp& qp = *senders_[end].qp;
-  if (std::exchange(senders_[end].unrung, 0) == 0) return;
-  if (traffic_.ends[end].planted) qp.write_requester_field(formats::requester::kRemotePi, qp.pi());
-  if (qp.options.wq_type != wq_type::kRead) qp.ring();
+void Player::ring(Backlog& backlog) {
+  if (std::exchange(backlog.unrung, 0) != 0) queues_->ring_doorbell(backlog.ring);
 }
 
-void Player::retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time /*at*/) {
-  if (const auto end = end_at(where, qpn)) senders_[*end].last_retired = index;
-  if (++retired_ == expected_ && ending_ == Ending::kRetired) pause_simulation();
+void Player::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw entry, Time /*at*/) {
+  if (const auto end = end_at(where, qpn))
+    messages_.begin(*end, index, queues_->payload_bytes(*end, entry));
+}
+
+void Player::retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) {
+  if (const auto end = end_at(where, qpn)) {
+    backlog_of({*end}).last_retired = index;
+    messages_.retire(*end, index, at);
+  }
+  if (++retired_ != expected_ || ending_ != Ending::kRetired) return;
+  paused_ = true;
+  pause_simulation();
+}
+
+void Player::take(const ArrivedCqe& cqe) {
+  if (on_cqe) on_cqe(cqe);
+  const auto end = end_at(cqe.where, cqe.qpn);
+  // A Gaudi responder's CQE gives no entry back.
+  if (!end || (!cqe.requester && !traffic_.on_next())) return;
+  if (cqe.requester) messages_.complete(*end, cqe);
+  const RingId ring{*end, !cqe.requester};
+  queues_->free_through(ring, cqe.index);
+  feed(backlog_of(ring));
 }
 
 // Without a CQE, software can only wait until an entry must be free.
 bool Player::free_silent_entries() {
   bool moved = false;
-  for (std::size_t end = 0; end < senders_.size(); ++end) {
-    Sender& sender = senders_[end];
-    if (sender.last_retired) sender.qp->free_through(*sender.last_retired);
-    moved |= sender.unrung != 0 || (!sender.queue.empty() && sender.qp->has_room());
-    feed(end);
-    ring(end);
+  for (std::size_t end = 0; end < traffic_.ends.size(); ++end) {
+    Backlog& backlog = backlog_of({end});
+    if (backlog.last_retired) queues_->free_through(backlog.ring, *backlog.last_retired);
+    moved |= backlog.unrung != 0 || (!backlog.lines.empty() && queues_->has_room(backlog.ring));
+    feed(backlog);
+    ring(backlog);
   }
   return moved;
 }

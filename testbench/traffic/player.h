@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <queue>
 #include <unordered_map>
@@ -9,7 +10,8 @@
 
 #include "sim/core/timed_event.h"
 #include "sim/probes/probe.h"
-#include "testbench/traffic/buffers.h"
+#include "testbench/traffic/messages.h"
+#include "testbench/traffic/queues.h"
 #include "testbench/traffic/random.h"
 
 namespace hblsim {
@@ -38,8 +40,10 @@ class Player : private Probe {
   std::optional<std::size_t> end_at(PortId where, std::uint32_t qpn) const;
   bench::Driver& driver(unsigned card) { return *drivers_[card]; }
   Buffers& buffers() { return *buffers_; }
+  Queues& queues() { return *queues_; }
+  Messages& messages() { return messages_; }
 
-  std::function<void(PortId, const bench::SeenCqe&)> on_cqe;
+  std::function<void(const ArrivedCqe&)> on_cqe;
 
  private:
   struct Cursor {
@@ -48,32 +52,35 @@ class Player : private Probe {
     std::uint64_t repeat;
     Time arrival;
   };
-  struct Sender {
-    bench::Qp* qp;
-    Encoder encoder;
-    Fifo<Cursor> queue;
+  // The work that waits to enter one ring.
+  struct Backlog {
+    RingId ring;
+    Fifo<Cursor> lines;
     std::uint32_t unrung = 0;
     bool asleep = false;
     std::optional<std::uint32_t> last_retired;
   };
-  using Arrival = std::pair<Time, std::size_t>;
+  using Arrival = std::pair<Time, Backlog*>;
 
+  void wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw entry, Time at) override;
   void retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) override;
-  void open(const PortPlan& plan);
-  void connect();
+  void take(const ArrivedCqe& cqe);
+  Backlog& backlog_of(RingId ring);
   void start(const Phase& phase);
   void queue(const Work& work);
   Time gap(const Work& work);
   void wake_due();
-  void feed(std::size_t end);
-  void ring(std::size_t end);
+  void feed(Backlog& backlog);
+  void ring(Backlog& backlog);
   bool free_silent_entries();
 
   const Traffic& traffic_;
   Random random_;
   Drivers drivers_;
   std::optional<Buffers> buffers_;
-  std::vector<Sender> senders_;
+  std::unique_ptr<Queues> queues_;
+  Messages messages_;
+  std::vector<Backlog> backlogs_;  // of the receive rings, which are fed first, then the send rings
   std::unordered_map<std::uint64_t, std::size_t> ends_;
 
   std::priority_queue<Arrival, std::vector<Arrival>, std::greater<>> arrivals_;
@@ -81,6 +88,7 @@ class Player : private Probe {
   TimedQueue<std::size_t> invalidations_{
       [this](std::size_t buffer) { buffers_->invalidate(buffer); }};
   Ending ending_ = Ending::kQuiet;
+  bool paused_ = false;
   std::uint64_t expected_ = 0;
   std::uint64_t retired_ = 0;
 };

@@ -70,8 +70,14 @@ std::string_view Statement::subject(std::string_view what) {
   return first;
 }
 
+bool Statement::has(std::string_view key) const {
+  return std::ranges::any_of(
+      words_, [&](std::string_view word) { return same_letters(key_of(word), key); });
+}
+
 std::optional<std::string_view> Statement::text(std::string_view key) {
-  asked_.emplace_back(key);
+  if (std::ranges::count(withheld_, key) + std::ranges::count(asked_, key) == 0)
+    asked_.emplace_back(key);
   std::optional<std::string_view> value;
   std::erase_if(words_, [&](std::string_view word) {
     if (!same_letters(key_of(word), key)) return false;

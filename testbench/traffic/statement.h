@@ -29,6 +29,10 @@ class Statement {
   unsigned line() const { return line_; }
   std::string_view subject(std::string_view what);
 
+  // Keeps `key` out of the hints.
+  void withhold(std::string_view key) { withheld_.push_back(key); }
+  bool has(std::string_view key) const;
+
   // Of a key that is given twice, the later value counts.
   std::optional<std::string_view> text(std::string_view key);
   bool flag(std::string_view key);
@@ -56,6 +60,7 @@ class Statement {
   unsigned line_ = 0;
   std::string verb_;
   Names words_;
+  Names withheld_;
   std::vector<std::string> asked_;
 };
 

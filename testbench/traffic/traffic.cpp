@@ -1,5 +1,7 @@
 #include "testbench/traffic/traffic.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -26,35 +28,43 @@ const PortPlan& Traffic::port_of(const End& end) const {
   });
 }
 
+bool joins(const Topology& topology, PortId a, PortId b) {
+  for (const Topology::Cable& cable : topology.cables) {
+    if (cable.a == a || cable.b == a) return (cable.a == a ? cable.b : cable.a) == b;
+    if (cable.a == b || cable.b == b) return false;
+  }
+  return topology.has_switch && topology.sites.at(a.card).external(a.port) &&
+         topology.sites.at(b.card).external(b.port);
+}
+
+std::optional<std::string> find_uncabled(const Traffic& traffic, const Topology& topology) {
+  for (std::size_t i = 0; i < traffic.ends.size(); i += 2) {
+    const End& near = traffic.ends[i];
+    const End& far = traffic.ends[peer_of(i)];
+    const PortId a{near.card, near.port};
+    const PortId b{far.card, far.port};
+    // The player refuses a card that is not there, and next loops its own frames back.
+    if (std::max(a.card, b.card) >= topology.sites.size() || (traffic.on_next() && a == b) ||
+        joins(topology, a, b)) {
+      continue;
+    }
+    return fmt::format(
+        "{}: QP '{}' has card={} port={} peer-card={} peer-port={}, and the topology does not join "
+        "those ports",
+        traffic.name, near.name, a.card, a.port, b.card, b.port);
+  }
+  return std::nullopt;
+}
+
 std::uint64_t slot_address(const ChipFacts& chip, Memory memory, unsigned slot) {
   constexpr std::uint64_t kHostBase = 0xFFF0'0100'0000'0000;
   return (memory == Memory::kDevice ? chip.device_virtual.base : kHostBase) + slot * kSlotBytes;
 }
 
-bench::Entries Encoder::next(const Work& work, std::size_t member, std::uint64_t repeat) {
-  bench::WorkRequest request = work.request;
-  if (work.step != 0) {
-    const std::uint64_t places = work.room / work.step + 1;
-    const std::uint64_t offset = (repeat * work.qps + member) % places * work.step;
-    if (request.local != 0) request.local += offset;
-    if (request.remote != 0) request.remote += offset;
-  }
-  request.cqe = request.cqe && ((repeat + 1) % work.cqe_every == 0 || repeat + 1 == work.count);
-  request.local_tag += static_cast<std::uint32_t>(repeat);
-  const bool tag_is_operand = request.opcode == formats::opcode::kFetchAdd;
-  if (!tag_is_operand) request.remote_tag += static_cast<std::uint32_t>(repeat);
-
-  const auto slot = static_cast<std::uint32_t>(posted_++ % ring_entries_);
-  bench::Entries entries = bench::encode(chip_, request, slot, rendezvous_);
-  if (request.opcode == formats::opcode::kWriteRendezvous ||
-      request.opcode == formats::opcode::kReadRendezvous) {
-    ++rendezvous_;
-  }
-  for (const Patch& patch : work.patches) {
-    formats::set(patch.receive ? std::span<std::uint8_t>(entries.receive) : entries.send,
-                 patch.field, patch.value);
-  }
-  return entries;
+std::vector<std::uint8_t> inline_bytes(std::uint32_t tag, std::uint32_t size) {
+  std::vector<std::uint8_t> data(size);
+  for (std::uint32_t i = 0; i < size; ++i) data[i] = static_cast<std::uint8_t>(tag + 37 * (i + 1));
+  return data;
 }
 
 }  // namespace hblsim::stress

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sim/fabric/topology.h"
 #include "testbench/driver/qp.h"
 
 namespace hblsim::stress {
@@ -17,6 +18,10 @@ using bench::Memory;
 inline constexpr std::string_view kFirstLine = "hblsim-traffic 1";
 
 enum class Access : std::uint8_t { kReadWrite, kReadOnly, kNone, kMalformed };
+
+// Of next's regions and QPs: all four bits of formats::next::regs::access.
+inline constexpr std::uint8_t kAllRights = 15;
+inline constexpr std::uint8_t kEndlessRnrRetries = 7;
 
 struct Buffer {
   std::string name;
@@ -29,6 +34,9 @@ struct Buffer {
   std::uint64_t bytes = 0;
   std::uint64_t page_bytes = 0;
   std::uint64_t skew = 0;  // from the start of its first page
+  // On next, each buffer is a memory region.
+  std::uint32_t key = 0;
+  std::uint8_t rights = kAllRights;
 
   std::uint64_t pages() const { return (skew + bytes + page_bytes - 1) / page_bytes; }
   std::uint64_t page_address(std::uint64_t page) const {
@@ -53,6 +61,11 @@ struct End {
   bool secured = false;
   bool wrong_key = false;
   bool planted = false;  // its entries are written as if its peer had sent them
+  // Only on next.
+  std::uint8_t rights = kAllRights;
+  std::uint8_t rnr_retries = kEndlessRnrRetries;
+  std::uint8_t rnr_timer = 1;
+  std::uint8_t max_reads = formats::next::kMaxReadsAndAtomics;
 };
 
 constexpr std::size_t peer_of(std::size_t end) { return end ^ 1; }
@@ -63,6 +76,21 @@ struct Patch {
   formats::Field field;
   std::uint64_t value;
 };
+
+// What an entry of next has beyond a WorkRequest, whose `local` there is always the poster's own.
+struct VerbsWork {
+  formats::next::Opcode opcode{};
+  std::uint8_t flags = 0;
+  std::uint8_t sges = 1;
+  std::uint32_t lkey = 0;
+  std::uint32_t rkey = 0;
+  std::uint32_t immediate = 0;
+  std::uint64_t compare = 0;
+  std::uint64_t operand = 0;
+};
+
+// The data of an inline message.
+std::vector<std::uint8_t> inline_bytes(std::uint32_t tag, std::uint32_t size);
 
 // `count` messages on each of `qps` ends, which lie two apart.
 struct Work {
@@ -83,6 +111,12 @@ struct Work {
   std::uint64_t batch = 1;  // messages for each doorbell
   bool rings = true;        // else its last messages wait for the next line's doorbell
   std::uint64_t cqe_every = 1;
+
+  // Only on next.
+  VerbsWork verbs;
+  bool overruns = false;  // a message need only start within its buffers
+  bool receive = false;   // its entries are for the receive ring
+  bool implied = false;   // by the messages of its line, which take them
 };
 
 struct Remap {
@@ -120,6 +154,7 @@ struct Invalidation {
 // What happens between two moments at which nothing moves.
 struct Phase {
   std::vector<Remap> remaps;
+  std::vector<std::size_t> deregistered;  // buffers
   std::vector<CqPlan> cqs;
   std::optional<Doorbell> doorbell;  // if so, there is no work
   std::vector<Work> work;
@@ -142,6 +177,7 @@ struct Traffic {
   static Traffic parse(std::string_view text, std::string_view name, const ChipFacts& chip);
 
   const PortPlan& port_of(const End& end) const;
+  bool on_next() const { return chip->chip == Chip::kNext; }
 
   std::string name;
   const ChipFacts* chip = nullptr;
@@ -153,26 +189,15 @@ struct Traffic {
   std::vector<Phase> phases;
 };
 
+// Whether frames from one port reach the other.
+bool joins(const Topology& topology, PortId a, PortId b);
+// A message about the first connection whose ends do not.
+std::optional<std::string> find_uncabled(const Traffic& traffic, const Topology& topology);
+
 // Virtual addresses are handed out in slots, whose size is a multiple of every page's. Buffers that
 // name no address take the first ones, then come each port's work queues, then its CQs.
 inline constexpr std::uint64_t kSlotBytes = std::uint64_t{12} << 30;
 inline constexpr unsigned kBufferSlots = 4096;
 std::uint64_t slot_address(const ChipFacts& chip, Memory memory, unsigned slot);
-
-// Encodes the messages of one end, in the order in which they are posted.
-class Encoder {
- public:
-  Encoder(Chip chip, std::uint32_t ring_entries) : chip_(chip), ring_entries_(ring_entries) {}
-
-  // Message `repeat` of `work`, on the `member`th of its QPs.
-  bench::Entries next(const Work& work, std::size_t member, std::uint64_t repeat);
-  std::uint64_t posted() const { return posted_; }
-
- private:
-  Chip chip_;
-  std::uint32_t ring_entries_;
-  std::uint64_t posted_ = 0;
-  std::uint32_t rendezvous_ = 0;
-};
 
 }  // namespace hblsim::stress

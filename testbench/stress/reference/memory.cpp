@@ -12,37 +12,32 @@ namespace {
 constexpr std::uint64_t kMaxBytes = 64 << 20;
 constexpr std::uint16_t kSeveral = 0xFFFF;
 
-std::optional<std::uint32_t> load(const Cell* first, unsigned bytes) {
-  std::uint32_t word = 0;
-  for (unsigned i = bytes; i-- > 0;) {
+std::optional<std::uint64_t> load(const Cell* first, std::size_t bytes) {
+  std::uint64_t word = 0;
+  for (std::size_t i = bytes; i-- > 0;) {
     if (!first[i].known) return std::nullopt;
     word = word << 8 | first[i].value;
   }
   return word;
 }
 
-void append(std::vector<Cell>& cells, std::optional<std::uint32_t> word, unsigned bytes) {
-  for (unsigned i = 0; i < bytes; ++i) {
+void append(std::vector<Cell>& cells, std::optional<std::uint64_t> word, std::size_t bytes) {
+  for (std::size_t i = 0; i < bytes; ++i) {
     cells.push_back({static_cast<std::uint8_t>(word.value_or(0) >> 8 * i), word.has_value()});
   }
 }
 
-// The element that a reduction or a fetch-add finds.
-std::optional<std::uint32_t> old_element(Cell* const* targets, unsigned bytes) {
-  std::array<Cell, 4> copy;
-  for (unsigned i = 0; i < bytes; ++i) {
+// The element that a reduction or an atomic finds.
+std::optional<std::uint64_t> old_element(Cell* const* targets, std::size_t bytes) {
+  std::array<Cell, 8> copy;
+  for (std::size_t i = 0; i < bytes; ++i) {
     if (targets[i] == nullptr || targets[i]->writer == kSeveral) return std::nullopt;
     copy[i] = *targets[i];
   }
   return load(copy.data(), bytes);
 }
 
-std::uint32_t fetch_add(std::uint32_t word, std::uint32_t operand) {
-  const unsigned width = operand >> 8 & 0x3F;
-  if (width == 0 || width > 32) throw Unpredictable("a fetch-add's counter must have 1 to 32 bits");
-  const auto counter = static_cast<std::uint32_t>((std::uint64_t{1} << width) - 1);
-  return (word & ~counter) | ((word + (operand & 0xFF)) & counter);
-}
+std::uint32_t low_half(std::uint64_t word) { return static_cast<std::uint32_t>(word); }
 
 }  // namespace
 
@@ -50,9 +45,10 @@ Memory::Memory(const Traffic& traffic, Coverage& coverage)
     : traffic_(traffic), coverage_(coverage) {
   std::uint64_t total = 0;
   for (const Buffer& buffer : traffic.buffers) total += buffer.bytes;
-  if (total > kMaxBytes || traffic.ends.size() >= kSeveral) {
-    throw Unpredictable(fmt::format(
-        "{}: a checked case has at most 64 MiB of buffers and 32,767 QPs", traffic.name));
+  const std::size_t streams = traffic.ends.size() * (traffic.on_next() ? 2 : 1);
+  if (total > kMaxBytes || streams >= kSeveral) {
+    throw Unpredictable(fmt::format("{}: a checked case has at most 64 MiB of buffers and {} QPs",
+                                    traffic.name, traffic.on_next() ? "16,383" : "32,767"));
   }
   for (const Buffer& buffer : traffic.buffers) {
     const bool shared = std::ranges::any_of(traffic.buffers, [&](const Buffer& other) {
@@ -112,8 +108,8 @@ bool Memory::admits(Region& region, std::uint64_t address, bool write, bool cert
 
 Memory::Cells Memory::reach(const Transfer& transfer, bool write, std::uint64_t bytes) {
   if (bytes > kMaxBytes) throw Unpredictable("a checked message has at most 64 MiB");
-  const End& owner = traffic_.ends[write ? peer_of(transfer.end) : transfer.end];
-  const Walk& walk = write ? transfer.send.to : transfer.send.from;
+  const End& owner = write ? *transfer.target : *transfer.source;
+  const Walk& walk = write ? transfer.to : transfer.from;
   Cells cells;
   cells.reserve(bytes);
   while (cells.size() < bytes) {
@@ -137,111 +133,133 @@ Memory::Cells Memory::reach(const Transfer& transfer, bool write, std::uint64_t 
 
 // Only the device's memory does arithmetic.
 bool Memory::reduces(const Transfer& transfer) {
-  const Send& send = transfer.send;
-  if (!send.arithmetic) return false;
-  if (traffic_.chip->device_virtual.contains(send.to.base)) return true;
-  if (send.arithmetic->widens()) throw Unpredictable("only device memory can widen");
+  if (!transfer.arithmetic) return false;
+  if (traffic_.chip->device_virtual.contains(transfer.to.base)) return true;
+  if (transfer.arithmetic->widens()) throw Unpredictable("only device memory can widen");
   return false;
 }
 
-std::vector<Cell> Memory::payload(const Transfer& transfer) {
-  const Send& send = transfer.send;
-  std::vector<Cell> read;
-  read.reserve(send.size);
-  if (send.is_inline) {
-    for (std::uint32_t i = 0; i < send.size; ++i) read.push_back({send.raw[16 + i]});
-  } else {
-    for (const Cell* cell : reach(transfer, false, send.size)) {
-      read.push_back(cell == nullptr ? Cell{}
-                                     : Cell{cell->value, cell->known && cell->writer == 0});
-    }
+// Marks the bytes that the transfer touches, so that races show before any byte moves.
+Memory::Reached Memory::claim(const Transfer& transfer, std::uint64_t& total_bytes) {
+  Reached reached;
+  std::uint64_t bytes = transfer.narrow != 0 ? transfer.bytes / 2 : transfer.bytes;
+  if (reduces(transfer) && transfer.arithmetic->widens()) bytes *= 2;
+  if ((total_bytes += bytes) > kMaxBytes)
+    throw Unpredictable("a checked case writes at most 64 MiB between waits");
+  if (transfer.source != nullptr && transfer.follows != 0)
+    reached.sources = reach(transfer, false, transfer.bytes);
+  if (transfer.target != nullptr) reached.targets = reach(transfer, true, bytes);
+
+  for (Cell* const cell : reached.sources) {
+    if (cell != nullptr) cell->watched = true;
   }
-  if (send.narrow == 0) return read;
-  if (send.is_inline || send.opcode != kWrite)
-    throw Unpredictable("only a linear write can convert");
+  const auto writer = static_cast<std::uint16_t>(transfer.stream);
+  for (Cell* const cell : reached.targets) {
+    if (cell == nullptr) continue;
+    cell->writer = cell->writer == 0 || cell->writer == writer ? writer : kSeveral;
+    cell->raced = cell->watched;
+  }
+  return reached;
+}
+
+std::vector<Cell> Memory::payload(const Transfer& transfer, const Cells& sources) {
+  std::vector<Cell> read;
+  read.reserve(transfer.bytes);
+  if (transfer.source != nullptr) {
+    std::uint64_t ordered = 0;
+    for (const Cell* cell : sources.empty() ? reach(transfer, false, transfer.bytes) : sources) {
+      const bool settled = cell != nullptr && cell->writer == transfer.follows && !cell->raced;
+      read.push_back(cell == nullptr
+                         ? Cell{}
+                         : Cell{cell->value, cell->known && (cell->writer == 0 || settled)});
+      ordered += settled && cell->writer != 0 && cell->known ? 1 : 0;
+    }
+    coverage_["memory.ordered_bytes"] += ordered;
+  } else if (!transfer.data.empty()) {
+    for (const std::uint8_t value : transfer.data) read.push_back({value});
+  } else {
+    append(read, last_found_, 8);
+    read.erase(read.begin(), read.begin() + static_cast<std::ptrdiff_t>(transfer.found_from));
+    read.resize(transfer.bytes);
+  }
+  if (transfer.narrow == 0) return read;
   std::vector<Cell> narrowed;
   for (std::size_t i = 0; i < read.size(); i += 4) {
     const auto fp32 = load(&read[i], 4);
-    append(narrowed, fp32 ? narrow_fp32(*fp32, send.narrow == 3) : std::nullopt, 2);
+    append(narrowed, fp32 ? narrow_fp32(low_half(*fp32), transfer.narrow == 3) : std::nullopt, 2);
   }
   return narrowed;
 }
 
-std::optional<std::uint32_t> Memory::deliver(const Transfer& transfer, const Cells& targets) {
-  const Send& send = transfer.send;
+void Memory::deliver(const Transfer& transfer, const Reached& reached) {
+  const Cells& targets = reached.targets;
   std::uint64_t known = 0;
   std::uint64_t written = 0;
   const auto store = [&](std::size_t first, const std::vector<Cell>& data) {
-    for (std::size_t i = 0; i < data.size(); ++i) {
+    for (std::size_t i = 0; i < data.size() && !targets.empty(); ++i) {
       Cell* const cell = targets[first + i];
       if (cell == nullptr) continue;
-      *cell = {data[i].value, data[i].known && transfer.certain && cell->writer != kSeveral,
-               cell->writer, transfer.line};
+      cell->value = data[i].value;
+      cell->known = data[i].known && transfer.certain && cell->writer != kSeveral;
+      cell->line = transfer.line;
       known += cell->known ? 1 : 0;
       ++written;
     }
   };
 
-  std::optional<std::uint32_t> fetched;
   std::vector<Cell> element;
-  if (send.opcode == kFetchAdd) {
-    fetched = old_element(targets.data(), 4);
-    const std::uint32_t sum = fetch_add(fetched.value_or(0), send.signal.tag);
-    append(element, fetched ? std::optional(sum) : std::nullopt, 4);
+  if (transfer.atomic) {
+    const auto found = last_found_ = old_element(targets.data(), transfer.bytes);
+    append(element, found ? std::optional(transfer.atomic(*found)) : std::nullopt, transfer.bytes);
     store(0, element);
   } else if (reduces(transfer)) {
-    const std::vector<Cell> data = payload(transfer);
-    const unsigned from = send.arithmetic->source_bytes();
-    const unsigned to = send.arithmetic->target_bytes();
+    const Arithmetic arithmetic = *transfer.arithmetic;
+    const std::vector<Cell> data = payload(transfer, reached.sources);
+    const unsigned from = arithmetic.source_bytes();
+    const unsigned to = arithmetic.target_bytes();
     for (std::size_t i = 0; i < data.size() / from; ++i) {
       const auto target = old_element(&targets[i * to], to);
       const auto source = load(&data[i * from], from);
       element.clear();
-      append(element, target && source ? send.arithmetic->apply(*target, *source) : std::nullopt,
-             to);
+      append(
+          element,
+          target && source ? arithmetic.apply(low_half(*target), low_half(*source)) : std::nullopt,
+          to);
       store(i * to, element);
     }
   } else {
-    store(0, payload(transfer));
+    store(0, payload(transfer, reached.sources));
   }
   coverage_["memory.checked_bytes"] += known;
   coverage_["memory.unknown_bytes"] += written - known;
-  return fetched;
 }
 
-std::vector<std::optional<std::uint32_t>> Memory::run(const std::vector<Transfer>& transfers) {
+Memory::Found Memory::run(const std::vector<Transfer>& transfers) {
   faults_.clear();
   const auto place = [&](const Transfer& transfer) {
     return fmt::format("{}:{}", traffic_.name, transfer.line);
   };
-  std::vector<Cells> targets;
-  std::uint64_t total = 0;
+  std::vector<Reached> reached;
+  reached.reserve(transfers.size());
+  std::uint64_t total_bytes = 0;
   for (const Transfer& transfer : transfers) {
-    blame(place(transfer), [&] {
-      std::uint64_t bytes = transfer.send.opcode == kFetchAdd ? 4 : transfer.send.wire_bytes();
-      if (reduces(transfer) && transfer.send.arithmetic->widens()) bytes *= 2;
-      if ((total += bytes) > kMaxBytes)
-        throw Unpredictable("a checked case writes at most 64 MiB between waits");
-      targets.push_back(reach(transfer, true, bytes));
-    });
-    const auto writer = static_cast<std::uint16_t>(transfer.end + 1);
-    for (Cell* const cell : targets.back()) {
-      if (cell != nullptr)
-        cell->writer = cell->writer == 0 || cell->writer == writer ? writer : kSeveral;
-    }
+    reached.push_back(blame(place(transfer), [&] { return claim(transfer, total_bytes); }));
   }
 
-  std::vector<std::optional<std::uint32_t>> fetched;
+  Found found(transfers.size());
   for (std::size_t i = 0; i < transfers.size(); ++i) {
-    fetched.push_back(
-        blame(place(transfers[i]), [&] { return deliver(transfers[i], targets[i]); }));
+    blame(place(transfers[i]), [&] { deliver(transfers[i], reached[i]); });
+    if (transfers[i].atomic) found[i] = last_found_;
   }
-  for (const Cells& cells : targets) {
-    for (Cell* const cell : cells) {
-      if (cell != nullptr) cell->writer = 0;
+  for (const Reached& each : reached) {
+    for (const Cells* cells : {&each.sources, &each.targets}) {
+      for (Cell* const cell : *cells) {
+        if (cell != nullptr)
+          *cell = {.value = cell->value, .known = cell->known, .line = cell->line};
+      }
     }
   }
-  return fetched;
+  return found;
 }
 
 }  // namespace hblsim::stress::reference

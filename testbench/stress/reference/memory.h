@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -14,17 +15,34 @@ namespace hblsim::stress::reference {
 
 struct Cell {
   std::uint8_t value = 0;
-  bool known = true;
-  std::uint16_t writer = 0;  // in this phase: none, one more than an end's number, or several
+  bool known : 1 = true;
+  // The next three hold for one phase.
+  bool watched : 1 = false;  // a transfer that follows some stream reads it
+  bool raced : 1 = false;    // and a later one writes it
+  std::uint16_t writer = 0;  // none, a stream, or several
   std::uint32_t line = 0;    // of the last work that wrote it
 };
 
-// A message that moves data from the address space of `end` to that of its peer.
+// Data that moves into the address space of the end `target`, if there is one. It comes from the
+// first of `source`, `data`, `atomic` and `found_from` that is set.
 struct Transfer {
-  Send send;
-  std::size_t end;
   unsigned line;
-  bool certain;  // else any part of it may be left undone
+  bool certain = true;      // else any part of it may be left undone
+  std::size_t stream = 0;   // from 1; the transfers of one stream land in order
+  std::size_t follows = 0;  // a stream whose earlier transfers have landed before this one reads
+
+  const End* source = nullptr;
+  Walk from;
+  const End* target = nullptr;
+  Walk to;
+  std::uint64_t bytes = 0;  // that are read
+
+  std::vector<std::uint8_t> data;
+  std::function<std::uint64_t(std::uint64_t)> atomic;  // changes the word of `bytes` bytes at `to`
+  std::uint64_t found_from = 0;  // a byte's place in the word that the last atomic found
+
+  std::optional<Arithmetic> arithmetic;
+  unsigned narrow = 0;  // as in Send
 };
 
 // Where a card may report an MMU fault, and whether it must.
@@ -33,16 +51,20 @@ struct Faults {
   bool certain = false;
 };
 
-// What the buffers must hold. Order is defined only within a QP, so a byte is unknown if two QPs
-// write it in one phase, or if it comes from a byte that is written in the same phase.
+// What the buffers must hold. A byte is unknown if two streams write it in one phase, or if it
+// comes from a byte that is written in the same phase, unless by a stream that the transfer
+// follows.
 class Memory {
  public:
+  // By transfer: the word that an atomic found, if it is known.
+  using Found = std::vector<std::optional<std::uint64_t>>;
+
   // Throws Unpredictable if the buffers are too large to follow.
   Memory(const Traffic& traffic, Coverage& coverage);
 
   void remap(const Remap& change);
-  // Does one phase's transfers, and gives the word that each fetch-add found, if it is known.
-  std::vector<std::optional<std::uint32_t>> run(const std::vector<Transfer>& transfers);
+  // Does one phase's transfers.
+  Found run(const std::vector<Transfer>& transfers);
 
   const std::vector<Cell>& cells(std::size_t buffer) const { return regions_[buffer].cells; }
   const std::map<unsigned, Faults>& faults() const { return faults_; }  // by card, in that phase
@@ -61,18 +83,24 @@ class Memory {
   };
   // One for each byte of the walk; null where the access faults.
   using Cells = std::vector<Cell*>;
+  struct Reached {
+    Cells sources;  // kept only if the transfer follows a stream
+    Cells targets;
+  };
 
   Region& region_at(const End& owner, std::uint64_t address);
   Cells reach(const Transfer& transfer, bool write, std::uint64_t bytes);
   bool admits(Region& region, std::uint64_t address, bool write, bool certain);
   bool reduces(const Transfer& transfer);
-  std::vector<Cell> payload(const Transfer& transfer);
-  std::optional<std::uint32_t> deliver(const Transfer& transfer, const Cells& targets);
+  Reached claim(const Transfer& transfer, std::uint64_t& total_bytes);
+  std::vector<Cell> payload(const Transfer& transfer, const Cells& sources);
+  void deliver(const Transfer& transfer, const Reached& reached);
 
   const Traffic& traffic_;
   Coverage& coverage_;
   std::vector<Region> regions_;
   std::map<unsigned, Faults> faults_;
+  std::optional<std::uint64_t> last_found_;
 };
 
 }  // namespace hblsim::stress::reference

@@ -2,22 +2,26 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "sim/config/text.h"
+#include "testbench/stress/reference/gaudi.h"
+#include "testbench/stress/reference/next.h"
 
 namespace hblsim::stress::reference {
 namespace {
 
 constexpr std::uint64_t kMaxMessages = 200'000;
-constexpr std::uint64_t kGaudi3Indices = 1 << 22;
-constexpr std::uint32_t kNo = Verdict::kUnchecked;
 
 }  // namespace
 
-Reference::Reference(const Traffic& traffic) : traffic_(traffic), memory_(traffic, coverage_) {
-  for (const End& end : traffic.ends) qps_.push_back({{traffic.chip->chip, end.options.entries}});
+std::unique_ptr<Reference> Reference::make(const Traffic& traffic, std::uint64_t capabilities) {
+  if (traffic.on_next()) return std::make_unique<NextReference>(traffic, capabilities);
+  return std::make_unique<GaudiReference>(traffic);
+}
+
+Reference::Reference(const Traffic& traffic)
+    : traffic_(traffic), memory_(traffic, coverage_), psns_(traffic.ends.size()) {
   for (const PortPlan& port : traffic.ports) cqs_[{port.card, port.number, bench::Port::kCq}] = {};
 }
 
@@ -25,20 +29,13 @@ std::string Reference::place(unsigned line) const {
   return fmt::format("{}:{}", traffic_.name, line);
 }
 
-Queue Reference::queue(std::size_t end) const {
-  const bench::QpOptions& options = traffic_.ends[end].options;
-  return {traffic_.chip->chip, options.wq_type, options.wide_entries,
-          traffic_.port_of(traffic_.ends[end]).options.check_indices,
-          traffic_.ends[peer_of(end)].options.entries};
-}
-
 Outcome Reference::run(const Phase& phase) {
-  outcome_ = {std::vector<std::vector<Cqe>>(qps_.size()),
-              std::vector<std::vector<Cqe>>(qps_.size())};
+  outcome_ = {std::vector<std::vector<ExpectedCqe>>(2 * traffic_.ends.size())};
   for (const Remap& change : phase.remaps) memory_.remap(change);
+  for (const std::size_t buffer : phase.deregistered) deregister(buffer);
   for (const CqPlan& plan : phase.cqs) {
     Cq& cq = cqs_[{plan.card, plan.port, plan.number}];
-    if (cq.entries_written != 0) ++coverage_["cq.set_up_again"];
+    hit("cq.set_up_again", cq.entries_written != 0);
     cq = {plan.options, plan.asid != 0};
   }
   if (phase.doorbell) blame(place(phase.doorbell->line), [&] { ring(*phase.doorbell); });
@@ -46,254 +43,48 @@ Outcome Reference::run(const Phase& phase) {
 
   std::uint64_t messages = 0;
   for (const Work& work : phase.work) {
-    if ((messages += work.qps * work.count) > kMaxMessages) {
+    if (!work.implied && (messages += work.qps * work.count) > kMaxMessages) {
       throw Unpredictable(place(work.line) +
                           ": a checked case has at most 200,000 messages between waits");
     }
-    post(work);
   }
-  for (std::size_t end = 0; end < qps_.size(); ++end) {
-    const bool fed =
-        traffic_.ends[end].options.wq_type != kWriteQueue && !traffic_.ends[end].planted;
-    if (fed) serve(end);
-    const std::vector<Step> steps = plan(end);
-    const bool certain = !qps_[end].failed && !(fed && qps_[peer_of(end)].failed);
-    if (qps_[end].failed && !steps.empty()) ++coverage_["error.behind_good_work"];
-    for (const Step& step : steps)
-      blame(place(step.posted.line), [&] { perform(end, step, certain); });
+  for (const Work& work : phase.work) {
+    for (std::size_t member = 0; member < work.qps; ++member) {
+      for (std::uint64_t repeat = 0; repeat < work.count; ++repeat) post(work, member, repeat);
+    }
   }
-
-  const auto fetched = memory_.run(transfers_);
-  for (const auto& [transfer, cqe] : fetch_add_cqes_) {
-    outcome_.requester_cqes[transfers_[transfer].end][cqe].data = fetched[transfer];
-  }
-  for (auto& each : sync_objects_) each.second = {each.second.value};
-  for (Qp& qp : qps_) qp.posted = qp.requests = {};
-  transfers_.clear();
-  fetch_add_cqes_.clear();
+  execute();
+  finish(memory_.run(std::exchange(transfers_, {})));
   return std::move(outcome_);
 }
 
-void Reference::post(const Work& work) {
-  for (std::size_t member = 0; member < work.qps; ++member) {
-    Qp& qp = qps_[work.first_end + 2 * member];
-    for (std::uint64_t repeat = 0; repeat < work.count; ++repeat) {
-      const std::uint64_t number = qp.encoder.posted();
-      qp.posted.push_back({qp.encoder.next(work, member, repeat), work.line, number});
-    }
-  }
-}
-
-void Reference::ring(const Doorbell& doorbell) {
-  const End& end = traffic_.ends[doorbell.end];
-  if (doorbell.absent_qpn) {
-    for (const End& other : traffic_.ends) {
-      if (other.card == end.card && other.port == end.port &&
-          other.options.number == doorbell.absent_qpn) {
-        throw Unpredictable(fmt::format("QP '{}' has that number", other.name));
-      }
-    }
-    return report(end, *doorbell.absent_qpn, gaudi2() ? 0x41 : 0x000);
-  }
-  const Qp& qp = qps_[doorbell.end];
-  if (qp.failed) return;
-  if (end.options.wq_type != kWriteQueue && qps_[peer_of(doorbell.end)].failed) {
-    throw Unpredictable("how far this QP has got depends on when its peer failed");
-  }
-
-  const std::uint64_t own_pi =
-      qp.encoder.posted() % (gaudi2() ? end.options.entries : kGaudi3Indices);
-  const std::uint64_t pi = doorbell.pi.value_or(own_pi);
-  const std::uint64_t ahead = (pi - qp.encoder.posted() - qp.served) % kGaudi3Indices;
-  Verdict verdict(traffic_.chip->chip);
-  verdict.rule(doorbell.asid != end.options.asid, kNo, 0x001);
-  verdict.rule(end.secured, 0x42, 0x002);
-  verdict.rule(pi >= end.options.entries, 0x43, kNo);
-  verdict.rule(ahead > end.options.entries, kNo, 0x003);
-  verdict.rule(end.options.wq_type == kEndpointQueue, 0x44, 0x004);
-  if (const auto syndrome = verdict.syndrome()) return fail(doorbell.end, *syndrome, *syndrome);
-  if (pi != own_pi) throw Unpredictable("this doorbell would run entries that nobody has written");
-  ++coverage_[doorbell.asid == end.options.asid ? "doorbell.redundant" : "doorbell.other_asid"];
-}
-
-// An endpoint's entries are its peer's reads, and a sender's get their second half from its offers.
-void Reference::serve(std::size_t end) {
-  Qp& qp = qps_[end];
-  if (qp.failed && !qp.requests.empty()) {
-    throw Unpredictable(place(qp.requests.front().line) +
-                        ": the peer has failed, and serves nothing");
-  }
-  if (traffic_.ends[end].options.wq_type == kEndpointQueue) {
-    qp.posted = qp.requests;
-    for (Posted& read : qp.posted) read.number = qp.served++;
-    return;
-  }
-  if (qp.posted.size() != qp.requests.size() && !qps_[peer_of(end)].failed) {
-    const Posted& last = (qp.posted.empty() ? qp.requests : qp.posted).back();
-    throw Unpredictable(place(last.line) + ": the halves of the rendezvous do not pair up");
-  }
-  qp.posted.resize(std::min(qp.posted.size(), qp.requests.size()));
-  for (std::size_t i = 0; i < qp.posted.size(); ++i) {
-    std::copy_n(&qp.requests[i].entries.send[16], 16, &qp.posted[i].entries.send[16]);
-  }
-}
-
-std::vector<Reference::Step> Reference::plan(std::size_t end) {
-  Qp& qp = qps_[end];
+void Reference::expect(std::size_t end, const ExpectedCqe& cqe) {
   const End& self = traffic_.ends[end];
-  if (qp.posted.empty()) return {};
-  if (qp.failed) {
-    ++coverage_["doorbell.on_failed_qp"];
-    return {};
-  }
-  if (self.secured) {
-    fail(end, 0x42, 0x002);
-    return {};
-  }
-
-  const Queue facts = queue(end);
-  std::vector<Step> steps;
-  bool lost = false;
-  for (const Posted& posted : qp.posted) {
-    const bool goes_on = blame(place(posted.line), [&] {
-      const auto slot = static_cast<std::uint32_t>(posted.number % self.options.entries);
-      Step step{posted, {posted.entries, facts, slot}};
-      if (step.send.syndrome) {
-        if (!qp.requests.empty()) throw Unpredictable("a QP that serves a rendezvous fails");
-        if (&posted != &qp.posted.back()) ++coverage_["error.work_behind"];
-        fail(end, *step.send.syndrome, *step.send.syndrome);
-        return false;
-      }
-      if (!lost && step.send.opcode != kNop && !arrives(end, step.send)) {
-        if (self.options.timeout == 0)
-          throw Unpredictable("with no timeout, the QP waits for ever");
-        lost = true;
-        fail(end, 0x40, 0x342);
-      }
-      step.arrives = !lost;
-      if (facts.type != kEndpointQueue) {
-        const Receive receive(posted.entries, facts, slot);
-        const std::uint32_t mtu = self.options.mtu_bytes;
-        if (receive.syndrome) {
-          fail(end, *receive.syndrome, *receive.syndrome);
-        } else if (packets(receive.opcode, receive.size, mtu) !=
-                       packets(step.send.opcode, step.send.wire_bytes(), mtu) ||
-                   (receive.opcode != step.send.opcode &&
-                    std::max(receive.opcode, step.send.opcode) > kStride)) {
-          throw Unpredictable("the RWQE describes other packets than the SWQE does");
-        }
-        if (!qp.failed) step.receive = receive;
-      }
-      steps.push_back(step);
-      return true;
-    });
-    if (!goes_on) break;
-  }
-  return steps;
-}
-
-bool Reference::arrives(std::size_t end, const Send& send) {
-  const End& far = traffic_.ends[peer_of(end)];
-  Qp& peer = qps_[peer_of(end)];
-  if (peer.deaf) return false;
-  if (traffic_.ends[end].wrong_key) {
-    report(far, far.options.number, gaudi2() ? 0x10 : 0x217);
-    peer.deaf = true;
-    return false;
-  }
-  if (!send.is_rendezvous()) return true;
-  if (send.opcode == kOffer && !send.is_inline)
-    throw Unpredictable("a write rendezvous must be inline");
-  const bool advanced = traffic_.port_of(far).options.advanced;
-  const bool serves = far.options.wq_type == (send.opcode == kRead ? kEndpointQueue : kSenderQueue);
-  if (advanced && serves) {
-    if (far.planted) throw Unpredictable("the peer posts work of its own");
-    return true;
-  }
-
-  const bool own_work = far.planted || far.options.wq_type == kWriteQueue;
-  if (own_work && !peer.posted.empty()) throw Unpredictable("the peer fails amid its own work");
-  if (!peer.failed) fail(peer_of(end), advanced ? 0x4A : 0x49, advanced ? 0x381 : 0x380);
-  peer.deaf = true;
-  return false;
-}
-
-void Reference::perform(std::size_t end, const Step& step, bool certain) {
-  const Send& send = step.send;
-  const unsigned line = step.posted.line;
-  const std::size_t cqes_before = outcome_.requester_cqes[end].size();
-  if (certain) cover(end, step);
-  if (step.receive) {
-    const std::uint64_t modulus = gaudi2() ? traffic_.ends[end].options.entries : kGaudi3Indices;
-    signal(end, true, step.receive->signal,
-           {line, certain, static_cast<std::uint32_t>(step.posted.number % modulus),
-            step.receive->signal.tag, 0});
-  }
-  if (send.opcode == kNop || !step.arrives) return;
-  if (send.is_rendezvous()) return qps_[peer_of(end)].requests.push_back(step.posted);
-
-  if (send.opcode == kFetchAdd && outcome_.requester_cqes[end].size() != cqes_before) {
-    fetch_add_cqes_[transfers_.size()] = cqes_before;
-  }
-  transfers_.push_back({send, end, line, certain});
-  Signal remote = send.signal;
-  if (remote.cqe && !gaudi2() && !traffic_.port_of(traffic_.ends[peer_of(end)]).options.advanced) {
-    ++coverage_["signal.basic_port"];
-    remote.cqe = false;
-  }
-  signal(peer_of(end), false, remote, {line, certain, 0, remote.tag, send.wire_bytes()});
-}
-
-void Reference::signal(std::size_t end, bool requester, const Signal& what, Cqe cqe) {
-  const End& self = traffic_.ends[end];
-  if (what.sync_address)
-    write_sync_object(self.card, what, 2 * end + (requester ? 1 : 0), cqe.certain);
-  if (!what.cqe) return;
   const auto found = cqs_.find({self.card, self.port, self.options.cq});
-  if (found == cqs_.end() || !found->second.options.enabled) {
-    ++coverage_["cq.disabled"];
-    return;
-  }
-  (requester ? outcome_.requester_cqes : outcome_.responder_cqes)[end].push_back(cqe);
-  if (!cqe.certain) return;
+  if (found == cqs_.end() || !found->second.options.enabled) return hit("cq.disabled");
+  outcome_.cqes(end, cqe.requester).push_back(cqe);
+  if (!cqe.certain || cqe.silent) return;
   Cq& cq = found->second;
-  ++coverage_[requester ? "signal.requester_cqe" : "signal.responder_cqe"];
-  if (cq.entries_written++ == cq.options.entries) ++coverage_["cq.wrap"];
-  if (cq.translated) ++coverage_["cq.translated"];
+  hit(cqe.requester ? "signal.requester_cqe" : "signal.responder_cqe");
+  hit("cq.wrap", cq.entries_written++ == cq.options.entries);
+  hit("cq.translated", cq.translated);
 }
 
-void Reference::write_sync_object(unsigned card, const Signal& what, std::size_t source,
-                                  bool certain) {
-  const SyncManagers& managers = traffic_.chip->sync_managers;
-  const std::uint32_t offset = *what.sync_address - managers.offset;
-  if (offset % 4 != 0 || offset / managers.stride >= managers.count ||
-      (offset % managers.stride & ~0x1'0000U) >= 4 * 8192) {
-    throw Unpredictable(fmt::format("register {:#x} is not a sync object", *what.sync_address));
-  }
-  const bool adds = what.sync_word >> 31 != 0;
-  const bool is_long = (what.sync_word >> 24 & 1) != 0;
-  ++coverage_[adds ? "signal.sync_add" : "signal.sync_set"];
-
-  SyncObject& object = sync_objects_[{card, *what.sync_address}];
-  object.several_sources |= object.source.value_or(source) != source;
-  object.source = source;
-  object.only_adds &= adds && !is_long;
-  if (!certain || (object.several_sources && !object.only_adds) || (adds && !object.value)) {
-    return object.value.reset();
-  }
-  object.value = ((adds ? *object.value : 0) + what.sync_word) & (is_long ? 0xFF'FFFF : 0x7FFF);
+void Reference::cover_entry(std::size_t end, std::uint64_t number, std::uint64_t packets) {
+  const End& self = traffic_.ends[end];
+  hit("ring.wrap", number == self.options.entries);
+  hit("ring.in_device", traffic_.port_of(self).options.wq_memory == bench::Memory::kDevice);
+  const std::uint64_t first_psn = self.options.first_psn + psns_[end];
+  psns_[end] += packets;
+  hit("link.psn_wrap", first_psn >> 24 != (first_psn + packets) >> 24);
 }
 
-void Reference::fail(std::size_t end, std::uint32_t on_gaudi2, std::uint32_t on_gaudi3) {
-  if (std::exchange(qps_[end].failed, true)) {
-    throw Unpredictable("the QP has a second reason to fail, and either may come first");
-  }
-  report(traffic_.ends[end], traffic_.ends[end].options.number, gaudi2() ? on_gaudi2 : on_gaudi3);
-}
-
-void Reference::report(const End& end, std::uint32_t qpn, std::uint32_t syndrome) {
-  outcome_.failures.push_back({end.card, end.port, qpn, syndrome});
-  ++coverage_[syndrome_point(syndrome)];
+void Reference::cover_size(std::size_t end, std::uint64_t bytes, std::uint64_t wire_bytes) {
+  const std::uint32_t mtu_bytes = traffic_.ends[end].options.mtu_bytes;
+  hit("size.zero", bytes == 0);
+  hit("size.one_byte", bytes == 1);
+  hit("size.whole_packets", wire_bytes != 0 && wire_bytes % mtu_bytes == 0);
+  hit("size.many_packets", wire_bytes > mtu_bytes);
 }
 
 }  // namespace hblsim::stress::reference

@@ -4,22 +4,41 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <tuple>
 #include <vector>
 
 #include "testbench/stress/reference/memory.h"
+#include "testbench/traffic/queues.h"
 
 namespace hblsim::stress::reference {
 
-struct Cqe {
-  unsigned line;
-  bool certain;  // else it and those after it may be missing
-  std::uint32_t index;
-  std::uint32_t tag;
-  std::optional<std::uint32_t> data;
+// Values of ibv_wc_status.
+enum Status : std::uint8_t {
+  kSuccess = 0,
+  kLocalLength = 1,
+  kLocalQpOperation = 2,
+  kLocalProtection = 4,
+  kFlushed = 5,
+  kRemoteInvalidRequest = 9,
+  kRemoteAccess = 10,
+  kRemoteOperation = 11,
+  kRetriesExceeded = 12,
+  kRnrRetriesExceeded = 13,
 };
 
+// Of one that reports a failure, only the index, the tag and the status count.
+struct ExpectedCqe : Cqe {
+  unsigned line = 0;
+  bool certain = true;  // else it and those after it may be missing
+  bool data_known = true;
+  bool silent = false;  // it comes only if the entry fails
+  // If frames are lost, the entry may fail with kRetriesExceeded, and the rest are flushed.
+  bool may_time_out = false;
+};
+
+// An error event. On next, `syndrome` is its ibv_event_type.
 struct QpFailure {
   unsigned card;
   unsigned port;
@@ -29,91 +48,67 @@ struct QpFailure {
   auto operator<=>(const QpFailure&) const = default;
 };
 
-struct SyncObject {
-  std::optional<std::uint32_t> value = 0;
-  // Within a phase, writes from different sources give one result only if all of them add.
-  std::optional<std::size_t> source;
-  bool several_sources = false;
-  bool only_adds = true;
-};
-
 // What one phase must give.
 struct Outcome {
-  std::vector<std::vector<Cqe>> requester_cqes;  // by end
-  std::vector<std::vector<Cqe>> responder_cqes;
+  std::vector<ExpectedCqe>& cqes(std::size_t end, bool requester) {
+    return queues[2 * end + (requester ? 1 : 0)];
+  }
+
+  std::vector<std::vector<ExpectedCqe>> queues;  // by end: its responder's, then its requester's
   std::vector<QpFailure> failures;
+  // All that are known so far, by card and register offset.
+  std::map<std::pair<unsigned, std::uint32_t>, std::uint32_t> sync_objects;
 };
 
+// Follows the phases, the CQs and the memory. A chip's subclass says what its entries do.
 class Reference {
  public:
-  using CqName = std::tuple<unsigned, unsigned, unsigned>;  // card, port and number
-
-  // Each of these throws std::invalid_argument, naming the line, if it cannot know the outcome.
-  explicit Reference(const Traffic& traffic);
+  // These two throw std::invalid_argument, naming the line, if they cannot know the outcome.
+  // `capabilities` are next's.
+  static std::unique_ptr<Reference> make(const Traffic& traffic, std::uint64_t capabilities);
   Outcome run(const Phase& phase);
 
+  virtual ~Reference() = default;
   const Memory& memory() const { return memory_; }
-  // By card and register offset.
-  const std::map<std::pair<unsigned, std::uint32_t>, SyncObject>& sync_objects() const {
-    return sync_objects_;
-  }
   const Coverage& coverage() const { return coverage_; }
 
- private:
-  struct Posted {
-    bench::Entries entries;
-    unsigned line;
-    std::uint64_t number;  // free-running
-  };
-  struct Qp {
-    Encoder encoder;
-    std::uint64_t served = 0;  // reads, by an endpoint
-    std::uint64_t psns = 0;
-    bool failed = false;
-    bool deaf = false;  // its responder has failed
+ protected:
+  explicit Reference(const Traffic& traffic);
 
-    // In the current phase.
-    std::vector<Posted> posted;
-    std::vector<Posted> requests;  // its peer's rendezvous
-  };
-  // A send entry that runs, unless the QP fails first.
-  struct Step {
-    Posted posted;
-    Send send;
-    std::optional<Receive> receive;  // if it may complete
-    bool arrives;
-  };
+  // The steps of a phase, in order. execute() fills in `outcome_` and `transfers_`, and finish()
+  // gets what each atomic among those found.
+  virtual void deregister(std::size_t /*buffer*/) {}
+  virtual void ring(const Doorbell& doorbell) = 0;
+  virtual void post(const Work& work, std::size_t member, std::uint64_t repeat) = 0;
+  virtual void execute() = 0;
+  virtual void finish(const Memory::Found& /*found*/) {}
+
+  // Nothing comes of it if the end's CQ is disabled.
+  void expect(std::size_t end, const ExpectedCqe& cqe);
+  void hit(std::string_view point, bool holds = true) {
+    if (holds) ++coverage_[std::string(point)];
+  }
+  // The points of a send entry that runs: its `number` in the ring, which is free-running, and the
+  // PSNs that it takes.
+  void cover_entry(std::size_t end, std::uint64_t number, std::uint64_t packets);
+  void cover_size(std::size_t end, std::uint64_t bytes, std::uint64_t wire_bytes);
+  std::string place(unsigned line) const;
+
+  const Traffic& traffic_;
+  Coverage coverage_;
+  Outcome outcome_;
+  std::vector<Transfer> transfers_;
+
+ private:
   struct Cq {
     bench::CqOptions options;
     bool translated = false;
     std::uint64_t entries_written = 0;
   };
 
-  void post(const Work& work);
-  void ring(const Doorbell& doorbell);
-  void serve(std::size_t end);
-  std::vector<Step> plan(std::size_t end);
-  bool arrives(std::size_t end, const Send& send);
-  void perform(std::size_t end, const Step& step, bool certain);
-  void signal(std::size_t end, bool requester, const Signal& what, Cqe cqe);
-  void write_sync_object(unsigned card, const Signal& what, std::size_t source, bool certain);
-  void fail(std::size_t end, std::uint32_t on_gaudi2, std::uint32_t on_gaudi3);
-  void report(const End& end, std::uint32_t qpn, std::uint32_t syndrome);
-  void cover(std::size_t end, const Step& step);
-  Queue queue(std::size_t end) const;
-  std::string place(unsigned line) const;
-  bool gaudi2() const { return traffic_.chip->chip == Chip::kGaudi2; }
-
-  const Traffic& traffic_;
-  Coverage coverage_;
   Memory memory_;
-  std::vector<Qp> qps_;
-  std::map<CqName, Cq> cqs_;
-  std::map<std::pair<unsigned, std::uint32_t>, SyncObject> sync_objects_;
-
-  Outcome outcome_;
-  std::vector<Transfer> transfers_;
-  std::map<std::size_t, std::size_t> fetch_add_cqes_;  // by transfer
+  std::map<std::tuple<unsigned, unsigned, unsigned>, Cq> cqs_;  // by card, port and number
+  std::vector<std::uint64_t> psns_;                             // that each end has used
 };
 
 }  // namespace hblsim::stress::reference

@@ -6,10 +6,11 @@
 #include "sim/card.h"
 #include "sim/fabric/cluster.h"
 #include "sim/gaudi/port.h"
-#include "testbench/stress/checker.h"
 #include "testbench/stress/generate.h"
 #include "testbench/stress/reference/reference.h"
+#include "testbench/stress/scoreboard.h"
 #include "testbench/stress/shrink.h"
+#include "tests/testbench/stress/parse.h"
 
 namespace hblsim::stress {
 namespace {
@@ -18,18 +19,8 @@ using gaudi::CqAppend;
 using gaudi::CqRequest;
 using CqWriter = nic::CqWriter<gaudi::Rings>;
 
-Traffic parse(const std::string& lines, const ChipFacts& chip = kGaudi2) {
-  return Traffic::parse("hblsim-traffic 1\n" + lines, "t", chip);
-}
-
-template <class Action>
-std::string refusal(const Action& action) {
-  try {
-    action();
-  } catch (const std::invalid_argument& error) {
-    return error.what();
-  }
-  return "nothing was refused";
+std::string seed_text(const ChipFacts& chip, std::uint64_t seed) {
+  return generate(chip, Topology::pair(chip), seed);
 }
 
 TEST(TrafficFile, EachRefusalNamesItsLineAndCause) {
@@ -40,7 +31,7 @@ TEST(TrafficFile, EachRefusalNamesItsLineAndCause) {
       {"qp a\nqp a", "t:3: there is a QP 'a' already"},
       {"qp entries=4", "t:2: 'entries=4' cannot be a name"},
       {"qp a entries=1", "t:2: entries takes 2 to 32768, not 1"},
-      {"qp a number=5\nqp b number=5", "t:3: card 0 port 0 has a QP 5 already"},
+      {"qp a number=5\nqp b number=5", "t:3: card=0 port=0 has a QP 5 already"},
       {"buffer b size=8\nqp a\nwrite a from=b+4 size=5",
        "t:4: from: 5 bytes at offset 4 do not fit the 8 of 'b'"},
       {"buffer b\nqp a\nwrite a to=b",
@@ -68,7 +59,9 @@ TEST(Reference, RefusesWhatItCannotKnow) {
   for (const char* lines :
        {"qp a\ndoorbell a pi=3", "qp a\nwrite a size=9000 rwqe[64:95]=1",
         "qp a\nwrite a rwqe[8]=1\nwrite a swqe[7]=1", "qp a\nwrite a swqe[128:191]=64"}) {
-    EXPECT_TRUE(refusal([&] { require_predictable(parse(lines)); }).starts_with("t:")) << lines;
+    EXPECT_TRUE(
+        refusal([&] { require_predictable(parse(lines), CardParams(kGaudi2)); }).starts_with("t:"))
+        << lines;
   }
 }
 
@@ -76,11 +69,11 @@ TEST(Reference, KnowsNoByteOfARace) {
   const Traffic traffic = parse(
       "buffer near size=8\nbuffer far card=1 size=8\nqp a\nqp b\n"
       "write a to=far size=4\nwrite b to=far+2 size=4\nwrite a.peer from=far+5 to=near size=3");
-  reference::Reference model(traffic);
-  model.run(traffic.phases[0]);
+  const auto model = reference::Reference::make(traffic, 0);
+  model->run(traffic.phases[0]);
   const auto known = [&](std::size_t buffer) {
     std::string marks;
-    for (const reference::Cell& cell : model.memory().cells(buffer))
+    for (const reference::Cell& cell : model->memory().cells(buffer))
       marks += cell.known ? 'k' : '?';
     return marks;
   };
@@ -99,8 +92,8 @@ TEST(Reference, DoesArithmeticAsWorkedByHand) {
 }
 
 TEST(Generator, OneSeedGivesOneCase) {
-  EXPECT_EQ(generate(kGaudi3, 7), generate(kGaudi3, 7));
-  EXPECT_NE(generate(kGaudi3, 7).substr(40), generate(kGaudi3, 8).substr(40));
+  EXPECT_EQ(seed_text(kGaudi3, 7), seed_text(kGaudi3, 7));
+  EXPECT_NE(seed_text(kGaudi3, 7).substr(40), seed_text(kGaudi3, 8).substr(40));
 }
 
 TEST(Shrink, KeepsOnlyWhatTheFailureNeeds) {
@@ -115,8 +108,8 @@ TEST(Shrink, KeepsOnlyWhatTheFailureNeeds) {
     }
     return false;
   };
-  const std::string text =
-      generate(kGaudi2, 1) + "qp z wide mtu=1024\nwrite z size=7777 ack remote-cqe count=9 tag=5\n";
+  const std::string text = seed_text(kGaudi2, 1) +
+                           "qp z wide mtu=1024\nwrite z size=7777 ack remote-cqe count=9 tag=5\n";
   // The first two lines, a QP, the work, and at most its two buffers.
   const std::string small = shrink(text, fails);
   EXPECT_TRUE(fails(small));

@@ -1,4 +1,6 @@
 // hblsim stress and hblsim run --traffic, as a user runs them.
+#include <fmt/core.h>
+
 #include "testbench/stress/coverage.h"
 #include "tests/cli/shell.h"
 
@@ -13,16 +15,33 @@ const std::string kSource = HBLSIM_SOURCE_DIR;
 const std::string kCountCases =
     "xmllint --xpath 'concat(count(//testcase), \" \", count(//failure))' ";
 
-TEST_F(Stress, AQuickSubsetPassesOnBothChips) {
+TEST_F(Stress, AQuickSubsetPassesOnEachChip) {
   ok("hblsim stress --seeds 1-60");
   EXPECT_EQ(ok(kCountCases + "stress/junit.xml"), "60 0\n");
   EXPECT_EQ(ok("grep -c stress.gaudi3 stress/junit.xml"), "30\n");
+  ok("hblsim stress --seeds 1-40 --chip next --out next");
+  EXPECT_EQ(ok("grep -c stress.next next/junit.xml"), "40\n");
   // A reference that knew nothing would pass too.
-  const auto bytes = [&](const std::string& point) {
-    return std::stod(
-        ok("awk -F, '$2 == \"" + point + "\" { n += $3 } END { print n }' stress/coverage.csv"));
-  };
-  EXPECT_GT(bytes("memory.checked_bytes"), 20 * bytes("memory.unknown_bytes"));
+  for (const std::string folder : {"stress", "next"}) {
+    const auto bytes = [&](const char* point) {
+      return std::stod(
+          ok(fmt::format("awk -F, '$2 == \"{}\" {{ n += $3 }} END {{ print n }}' {}/coverage.csv",
+                         point, folder)));
+    };
+    EXPECT_GT(bytes("memory.checked_bytes"), 20 * bytes("memory.unknown_bytes")) << folder;
+  }
+}
+
+TEST_F(Stress, SeedsUseThePortsThatTheTopologyJoins) {
+  ok("hblsim stress --seeds 1-8 --topology server");
+  EXPECT_EQ(ok(kCountCases + "stress/junit.xml"), "8 0\n");
+  scratch.write("t", "hblsim-traffic 1\nqp a\nwrite a\n");
+  expect_refusal(
+      "hblsim stress t --topology server",
+      "QP 'a' has card=0 port=0 peer-card=1 peer-port=0, and the topology does not join");
+  EXPECT_CONTAINS(sh("hblsim run --traffic t --topology server --timeout 1us").err,
+                  "warning: t: QP 'a' has card=0");
+  expect_refusal("hblsim stress --topology loopback", "a topology that joins cards 0 and 1");
 }
 
 TEST_F(Stress, AQuickSubsetPassesWithTheRtl) {
@@ -31,7 +50,7 @@ TEST_F(Stress, AQuickSubsetPassesWithTheRtl) {
 }
 
 TEST_F(LongStress, AThousandSeedsPassAndHitEveryPoint) {
-  for (const char* options : {"--chip gaudi2", "--chip gaudi3", "--rtl all"}) {
+  for (const char* options : {"--chip gaudi2", "--chip gaudi3", "--chip next", "--rtl all"}) {
     ok(std::string("hblsim stress --seeds 1-1000 --full-coverage ") + options, 1100);
     EXPECT_EQ(ok(kCountCases + "stress/junit.xml"), "1000 0\n");
   }
@@ -59,7 +78,51 @@ TEST_F(Stress, AFailureShrinksToAFileThatFailsAlone) {
   EXPECT_GT(std::stoi(ok("wc -l < stress/seed-5.traffic")), 20);
   EXPECT_LE(std::stoi(ok("wc -l < stress/seed-5.shrunk.traffic")), 8);
   EXPECT_EQ(sh("hblsim stress stress/seed-5.shrunk.traffic").status, 125);
-  ok("grep -v mmu.fault stress/seed-5.shrunk.traffic > mended && hblsim stress mended");
+  ok("grep -v mmu.fault stress/seed-5.shrunk.traffic > fixed && hblsim stress fixed");
+}
+
+TEST_F(Stress, TheCommandToRunItAloneFailsInTheSameWay) {
+  scratch.write("it's mine.traffic", "hblsim-traffic 1\nqp a\nwrite a\n");
+  scratch.write("my config.toml", "");
+  for (const std::string shrink : {"--no-shrink", ""}) {
+    const Outcome found =
+        sh("hblsim stress \"it's mine.traffic\" -o 'my out' --chip next --config 'my config.toml' "
+           "--fault mmu.fault=100% " +
+           shrink);
+    EXPECT_CONTAINS(found.err, "(next) fails the memory check");
+    const std::string hint = "to run it alone: ";
+    const std::size_t start = found.err.find(hint) + hint.size();
+    const Outcome again = sh(found.err.substr(start, found.err.find('\n', start) - start));
+    EXPECT_EQ(again.status, 125) << found.err;
+    EXPECT_CONTAINS(again.err, "fails the memory check");
+  }
+}
+
+TEST_F(Stress, EachOptionTakesEffectOrDrawsANote) {
+  scratch.write("t", "hblsim-traffic 1\nqp a\nwrite a\n");
+  const std::tuple<const char*, int, const char*> cases[] = {
+      {"--seeds 1 --budget", 0, "--budget has no effect in a campaign"},
+      {"t --full-coverage", 125, "not hit: gaudi2 op.nop"},
+      {"t -j 2", 0, "--jobs has no effect on a file that runs alone"},
+      {"--seeds 1 --print --strict", 0, "--strict has no effect with --print"},
+      {"--seeds 1 --shard 0/1 --full-coverage", 0, "--full-coverage has no effect on one part"},
+      {"--merge --chip next", 0, "--chip has no effect with --merge"},
+  };
+  for (const auto& [options, status, said] : cases) {
+    const Outcome outcome = sh(std::string("hblsim stress ") + options);
+    EXPECT_EQ(outcome.status, status) << options;
+    EXPECT_CONTAINS(outcome.err, said);
+  }
+  EXPECT_EQ(sh("hblsim stress --seeds 1 --quiet").err, "");
+}
+
+TEST_F(Stress, ACaseOfNextCanBeRecordedAndReplayed) {
+  const Outcome alone =
+      sh("hblsim stress --record r '" + kSource + "/examples/traffic/verbs.traffic'");
+  EXPECT_EQ(alone.status, 0);
+  // Four sends, ten additions and their results, and the read.
+  EXPECT_CONTAINS(alone.err, "12168 were checked, and 0 cannot be known");
+  EXPECT_CONTAINS(sh("hblsim replay r").err, "the replay has the recorded trace_hash");
 }
 
 TEST_F(Stress, ShardsUnderGnuParallelMergeIntoTheSameResult) {
@@ -91,7 +154,7 @@ TEST_F(Stress, RefusesWhatItCannotDo) {
 
 TEST_F(Stress, TheManualHasTheWholeTestPlan) {
   const std::string manual = read_file(kSource + "/docs/reference/testbench.md");
-  for (const Chip chip : {Chip::kGaudi2, Chip::kGaudi3}) {
+  for (const Chip chip : {Chip::kGaudi2, Chip::kGaudi3, Chip::kNext}) {
     for (const stress::PlanPoint& point : stress::test_plan(chip)) {
       const std::string tail = point.name.substr(point.name.find('.') + 1);
       EXPECT_NE(manual.find('`' + tail + '`'), std::string::npos) << point.name;
@@ -115,6 +178,56 @@ TEST_F(TrafficRun, AWaitDoesNotOutlastTheWork) {
   scratch.write("t", "hblsim-traffic 1\nqp a\nwrite a\nwait\nwrite a.peer\n");
   ok("hblsim run --traffic t --report r.json");
   EXPECT_EQ(ok("jq '.wqes == 2 and .active_time_ns < 50000' r.json"), "true\n");
+}
+
+TEST_F(TrafficRun, RunsOnNext) {
+  ok("hblsim run --chip next --report r.json --traffic '" + kSource +
+     "/examples/traffic/stream.traffic'");
+  EXPECT_EQ(ok("jq -c '[.wqes, .payload_bytes]' r.json"),
+            fmt::format("[820,{}]\n", (20 << 20) + 800 * 256));
+  const Outcome failed =
+      sh("hblsim run --traffic '" + kSource + "/examples/traffic/verbs.traffic'");
+  EXPECT_EQ(failed.status, 1);
+  EXPECT_CONTAINS(failed.err,
+                  "completed in error: 3; the first is of line 15, with ibv_wc_status 10");
+}
+
+// Messages arrive faster than a link of 100 Gb/s can carry them, so each waits longer than the
+// last.
+TEST_F(TrafficRun, CountsTheWaitForARingSlot) {
+  scratch.write("t",
+                "hblsim-traffic 1\nqp a entries=16\nwrite a size=64KiB count=1000 every=1us "
+                "from=device to=device\n");
+  EXPECT_CONTAINS(sh("hblsim run --traffic t --report r.json").err, "from arrival to completion");
+  const auto field = [&](const std::string& name) {
+    return std::stod(ok("jq ." + name + " r.json"));
+  };
+  const double longest_ns = 1000 * 65536 * 8 / 100.0 - 999 * 1000;
+  const double headers_ns = 0.02 * longest_ns;
+  EXPECT_NEAR(field("from_arrival_max_ns"), longest_ns + headers_ns / 2, headers_ns / 2);
+  EXPECT_NEAR(field("from_arrival_p99_ns") / field("from_arrival_max_ns"), 0.99, 0.005);
+  EXPECT_NEAR(field("from_arrival_p50_ns") / field("from_arrival_max_ns"), 0.5, 0.005);
+  // The rest is the WQE's own time, and the doorbell's and the CQE's way over PCIe.
+  EXPECT_NEAR(field("from_arrival_mean_ns") - field("ring_wait_mean_ns"), field("wqe_mean_ns"),
+              1000);
+}
+
+// The sender's ring holds three entries, and it comes to them long after the receiver has stopped
+// asking for room. Each outage takes a different part of what the two then say.
+TEST_F(TrafficRun, ARendezvousEndsInACompletionOrAnErrorWhateverIsLost) {
+  scratch.write("t",
+                "hblsim-traffic 1\nport retries=9\nport card=1 retries=9\n"
+                "qp a peer-type=sender peer-entries=4 timeout=3\nrendezvous a size=8 count=4 "
+                "sender-at=1ms\n");
+  const auto outcome = [&](const std::string& fault) {
+    return sh("hblsim run --traffic t --report r.json --fault " + fault);
+  };
+  for (const char* fault :
+       {"link.drop,frames=acks,card=1,at=1ms,for=100us", "link.drop,at=200us,for=150us"}) {
+    EXPECT_EQ(outcome(fault).status, 0) << fault;
+    EXPECT_EQ(ok("jq -c '[.wqes, .faults[0].strikes > 0]' r.json"), "[8,true]\n") << fault;
+  }
+  EXPECT_CONTAINS(outcome("link.drop,at=100us,for=800us").err, "syndrome 0x40");
 }
 
 TEST_F(TrafficRun, CanBeSwept) {

@@ -1,42 +1,20 @@
-// Legal work.
+// Legal work for Gaudi.
 #include <algorithm>
 
-#include "testbench/stress/generator.h"
+#include "testbench/stress/gaudi_generator.h"
 
 namespace hblsim::stress {
 
-// Within a phase each message gets bytes of its own while they last, so that few results are races.
-std::string Generator::place(unsigned card, std::uint32_t asid, std::uint64_t bytes,
-                             std::uint64_t alignment, bool device) {
-  Area* best = nullptr;
-  for (unsigned tries = 0;
-       best == nullptr || (tries < 20 && best->taken + bytes + 64 > kBufferBytes); ++tries) {
-    Area& area = areas_[random_.below(areas_.size())];
-    if (area.card == card && area.asid == asid && (!device || area.memory == Memory::kDevice))
-      best = &area;
-  }
-  const std::uint64_t gap = random_.pick({3, 3, 64, 3000});
-  std::uint64_t offset = (best->taken + gap + random_.below(4)) / alignment * alignment;
-  if (offset + bytes > kBufferBytes)
-    offset = random_.below(kBufferBytes - bytes) / alignment * alignment;
-  best->taken = std::max(best->taken, offset + bytes);
-  return fmt::format("{}+{}", best->name, offset);
+std::string GaudiGenerator::connection_options(const Connection& qp) {
+  std::string words = maybe(20, fmt::format("window={}", random_.pick({1, 2, 7, 24})));
+  words += maybe(50, fmt::format("key={:#x}", random_.next() >> 32));
+  if (qp.serves == Serves::kNothing) return words;
+  return words + fmt::format(" peer-type={} peer-entries={}",
+                             qp.serves == Serves::kReads ? "read-endpoint" : "sender",
+                             random_.pick({4, 8, 16, 64}));
 }
 
-Generator::Shape Generator::linear(const Connection& qp, bool small) {
-  const std::uint64_t mtu = qp.mtu_bytes;
-  std::uint64_t size =
-      random_.pick<std::uint64_t>({1, random_.between(1, 64), random_.between(1, 200)});
-  if (!small && random_.percent(70)) {
-    const std::uint64_t whole = random_.between(1, 3) * mtu;
-    size = random_.pick<std::uint64_t>(
-        {whole + random_.below(3) - 1, random_.between(1, mtu), random_.between(1, 28'000)});
-  }
-  if (!gaudi2() && random_.percent(4)) size = 0;
-  return {"", size, size};
-}
-
-Generator::Shape Generator::strided(bool small) {
+GaudiGenerator::Shape GaudiGenerator::strided(bool small) {
   const std::uint64_t run = 4 * random_.pick<std::uint64_t>({1, random_.between(1, 12),
                                                              random_.between(1, small ? 12 : 300)});
   const char* const kind = random_.pick({"local", "both", "dual"});
@@ -63,7 +41,7 @@ Generator::Shape Generator::strided(bool small) {
           extents[0], dual ? extents[1] : (kind[0] == 'b' ? extents[0] : size)};
 }
 
-void Generator::add_arithmetic(Shape& shape, bool may_resize) {
+void GaudiGenerator::add_arithmetic(Shape& shape, bool may_resize) {
   const bool narrows = may_resize && !gaudi2() && random_.percent(12);
   const bool reduces = random_.percent(25);
   if (!narrows && !reduces) return;
@@ -90,19 +68,7 @@ void Generator::add_arithmetic(Shape& shape, bool may_resize) {
   shape.needs_device = widens || random_.percent(90);
 }
 
-std::string Generator::pacing(std::uint64_t count) {
-  std::string words = maybe(30, fmt::format("at={}ns", random_.below(6000)));
-  words += maybe(25, "no-doorbell");
-  if (count == 1) return words;
-  words += fmt::format(" count={}", count);
-  words += maybe(50, fmt::format("batch={}", random_.between(2, 40)));
-  words += maybe(25, fmt::format("cqe-every={}", random_.between(2, 9)));
-  if (!random_.percent(25)) return words;
-  words += fmt::format(" every={}ns", random_.between(20, 900));
-  return words + maybe(50, "poisson");
-}
-
-std::string Generator::signals() {
+std::string GaudiGenerator::signals() {
   std::string words = fmt::format(" tag={:#x}", random_.next() >> 32);
   words += maybe(15, "no-cqe");
   words += maybe(55, "remote-cqe");
@@ -116,10 +82,9 @@ std::string Generator::signals() {
                            : fmt::format(" rwqe[59:61]={}", random_.below(8)));
 }
 
-void Generator::write_work(const Connection& qp) {
-  const bool burst = random_.percent(qp.entries > 256 ? 60 : 20);
-  const std::uint64_t count =
-      burst ? random_.between(qp.entries / 2, qp.entries + 40) : random_.pick({1, 1, 1, 2, 3});
+void GaudiGenerator::write_work(const Connection& qp) {
+  const bool burst = choose_burst(qp);
+  const std::uint64_t count = choose_count(qp, burst);
   const bool asks_peer = qp.serves != Serves::kNothing && random_.percent(55);
   const unsigned side = qp.serves == Serves::kNothing && random_.percent(35) ? 1 : 0;
   const std::string name = side == 0 ? qp.name : qp.name + ".peer";
@@ -131,7 +96,8 @@ void Generator::write_work(const Connection& qp) {
 
   const char* verb = "write";
   bool has_source = true;
-  Shape shape = linear(qp, burst);
+  const std::uint64_t size = choose_size(qp, burst);
+  Shape shape{"", size, size};
   const std::uint64_t kind = random_.below(100);
   if (!asks_peer && kind < 7) return line("nop {}{}", name, words);
   if (!asks_peer && kind < 17 && !gaudi2()) {
@@ -154,9 +120,8 @@ void Generator::write_work(const Connection& qp) {
     shape.words += fmt::format(" size={}", shape.read_bytes);
   }
 
-  // Repeats either move on, or pile up on the same bytes, where their order and number show.
   const std::uint64_t step = (std::max(shape.read_bytes, shape.written_bytes) + 3) / 4 * 4;
-  const bool moves = count > 1 && count * step < kBufferBytes / 3 && random_.percent(70);
+  const bool moves = choose_to_step(count, step);
   const std::uint64_t extra = moves ? (count - 1) * step : 0;
   if (moves) shape.words += fmt::format(" step={}", step);
   if (has_source) {

@@ -1,34 +1,25 @@
 // The points of the test plan that a message hits.
 #include <bit>
 
-#include "testbench/stress/reference/reference.h"
+#include "testbench/stress/reference/gaudi.h"
 
 namespace hblsim::stress::reference {
 
-void Reference::cover(std::size_t end, const Step& step) {
-  const auto hit = [&](const char* point, bool holds = true) {
-    if (holds) ++coverage_[point];
-  };
+void GaudiReference::cover(std::size_t end, const Step& step) {
   const Send& send = step.send;
-  const End& self = traffic_.ends[end];
-  const bench::QpOptions& options = self.options;
+  const bench::QpOptions& options = traffic_.ends[end].options;
 
   hit(options.wide_entries ? "ring.wide" : "ring.narrow");
-  hit("ring.wrap", step.posted.number == options.entries);
   hit("ring.odd_size",
       step.posted.number == options.entries && !std::has_single_bit(options.entries));
   hit("ring.slot_above_255", step.posted.number % options.entries > 255);
-  hit("ring.in_device", traffic_.port_of(self).options.wq_memory == bench::Memory::kDevice);
   const bool wrong_receive_index =
       step.receive && step.posted.entries.receive[1] != step.posted.number % options.entries % 256;
   hit("ring.unchecked_index", send.wrong_index || wrong_receive_index);
   hit("signal.none",
       step.receive && !step.receive->signal.cqe && !step.receive->signal.sync_address);
 
-  const std::uint64_t count = packets(send.opcode, send.wire_bytes(), options.mtu_bytes);
-  const std::uint64_t first_psn = options.first_psn + qps_[end].psns;
-  qps_[end].psns += count;
-  hit("link.psn_wrap", first_psn >> 24 != (first_psn + count) >> 24);
+  cover_entry(end, step.posted.number, packets(send.opcode, send.wire_bytes(), options.mtu_bytes));
 
   constexpr std::array kNames{
       "op.nop",        "",        "op.write",     "op.stride_local", "op.stride_both",
@@ -36,10 +27,7 @@ void Reference::cover(std::size_t end, const Step& step) {
   hit(send.is_inline && send.opcode == kWrite ? "op.inline" : kNames[send.opcode]);
   if (send.opcode == kNop || send.opcode == kFetchAdd || send.is_rendezvous()) return;
   hit("op.narrow", send.narrow != 0);
-  hit("size.zero", send.size == 0);
-  hit("size.one_byte", send.size == 1);
-  hit("size.whole_packets", send.wire_bytes() == count * options.mtu_bytes);
-  hit("size.many_packets", count > 1);
+  cover_size(end, send.size, send.wire_bytes());
 
   if (!send.arithmetic) return;
   if (!traffic_.chip->device_virtual.contains(send.to.base)) return hit("reduce.into_host");

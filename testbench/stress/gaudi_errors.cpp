@@ -1,5 +1,6 @@
-// Illegal work. Each defect gets a QP of its own, and the reference says what must come of it.
-#include "testbench/stress/generator.h"
+// Illegal work for Gaudi. Each defect gets a QP of its own, and the reference says what must come
+// of it.
+#include "testbench/stress/gaudi_generator.h"
 
 namespace hblsim::stress {
 namespace {
@@ -93,7 +94,7 @@ constexpr Defect kDefects[] = {
 
 }  // namespace
 
-void Generator::write_victim() {
+void GaudiGenerator::write_victim() {
   const Defect* defect = nullptr;
   do {
     defect = &random_.among(kDefects);
@@ -106,7 +107,7 @@ void Generator::write_victim() {
   words += take_number("peer-number");
   words += maybe(50, "wide");
   words += fmt::format(" cq={}", random_.among(port.cqs));
-  line("qp {} port={} asid={} entries={} timeout=3{} {}", name, port.number, random_.among(asids_),
+  line("qp {} {} asid={} entries={} timeout=3{} {}", name, port.words(0), random_.among(asids_),
        entries, words, defect->qp);
 
   std::string verb = defect->verb;
@@ -142,9 +143,9 @@ void Generator::write_victim() {
   if (random_.percent(50)) line("write {} size=24 to=host+{} remote-cqe", qp, 256 * victims_ + 128);
 }
 
-// These lie behind a bad entry, so they never run. But they are fetched and checked with it, and a
-// scoreboard sees that.
-void Generator::write_wild_entries(const std::string& qp) {
+// These lie behind a bad entry, so they never run. But they are fetched and checked with it, and
+// the RTL's scoreboard sees that.
+void GaudiGenerator::write_wild_entries(const std::string& qp) {
   for (std::uint64_t n = random_.below(6); n > 0; --n) {
     std::string words =
         fmt::format(" swqe[0:4]={}", random_.percent(85) ? random_.below(9) : random_.below(32));

@@ -1,4 +1,4 @@
-#include "testbench/stress/checker.h"
+#include "testbench/stress/scoreboard.h"
 
 #include <fmt/core.h>
 
@@ -13,24 +13,27 @@ namespace hblsim::stress {
 namespace {
 
 namespace regs = formats::regs;
+using reference::ExpectedCqe;
 using reference::QpFailure;
 using regs::PortCounters;
 
-class Checker {
+class Scoreboard {
  public:
-  Checker(const Traffic& traffic, Player& player)
+  Scoreboard(const Traffic& traffic, Player& player, const Cluster& cluster,
+             const CardParams& params)
       : traffic_(traffic),
         player_(player),
-        reference_(traffic),
+        cluster_(cluster),
+        reference_(reference::Reference::make(traffic, params.next.capabilities())),
         events_read_(traffic.ports.size()) {
-    player.on_cqe = [this](PortId where, const bench::SeenCqe& cqe) { check_cqe(where, cqe); };
+    player.on_cqe = [this](const ArrivedCqe& cqe) { check_cqe(cqe); };
   }
-  ~Checker() { player_.on_cqe = {}; }
-  Checker(const Checker&) = delete;
-  Checker& operator=(const Checker&) = delete;
+  ~Scoreboard() { player_.on_cqe = {}; }
+  Scoreboard(const Scoreboard&) = delete;
+  Scoreboard& operator=(const Scoreboard&) = delete;
 
   std::optional<Failure> run(const Phase& phase, Time deadline) {
-    expected_ = reference_.run(phase);
+    expected_ = reference_->run(phase);
     cqes_seen_.assign(2 * traffic_.ends.size(), 0);
     const bool ended = player_.play(phase, Player::Ending::kQuiet, deadline);
     // An error comes first, since it would explain the rest.
@@ -40,10 +43,10 @@ class Checker {
     check_memory();
     check_sync_objects();
     check_mmu_faults();
-    return failure_;
+    return failure_ ? failure_ : check_bytes(player_.messages(), cluster_);
   }
 
-  const Coverage& coverage() const { return reference_.coverage(); }
+  const Coverage& coverage() const { return reference_->coverage(); }
 
  private:
   template <class... Args>
@@ -51,49 +54,76 @@ class Checker {
     if (!failure_) failure_ = {check, fmt::format(format, std::forward<Args>(args)...)};
   }
 
-  const std::vector<reference::Cqe>& expected_cqes(std::size_t end, bool requester) const {
-    return (requester ? expected_.requester_cqes : expected_.responder_cqes)[end];
-  }
   std::string side(std::size_t end, bool requester) const {
     return fmt::format("{} CQE of QP '{}'", requester ? "requester" : "responder",
                        traffic_.ends[end].name);
   }
 
-  void check_cqe(PortId where, const bench::SeenCqe& cqe) {
-    const std::string place = fmt::format("card {} port {} CQ {}", where.card, where.port, cqe.cq);
-    if (cqe.overflowed) return fail("cq", "{}: a CQE took the place of an unconsumed one", place);
-    // Of the first word's top byte, only the valid and the requester bit may be set.
-    if ((cqe.raw[3] & 0xFE) != 0x80)
-      return fail("cq", "{}: the index covers an entry that is not valid", place);
-    const auto end = player_.end_at(where, cqe.qpn);
+  void check_cqe(const ArrivedCqe& cqe) {
+    const auto place = [&] { return fmt::format("{} CQ {}", to_string(cqe.where), cqe.cq); };
+    if (cqe.overflowed) return fail("cq", "{}: a CQE took the place of an unconsumed one", place());
+    if (!cqe.valid) return fail("cq", "{}: the index covers an entry that is not valid", place());
+    const auto end = player_.end_at(cqe.where, cqe.qpn);
     if (!end || traffic_.ends[*end].options.cq != cqe.cq) {
-      return fail("completion", "{}: a CQE names QP number {}, which has no place there", place,
+      return fail("completion", "{}: a CQE names QP number {}, which has no place there", place(),
                   cqe.qpn);
     }
 
-    const auto& all = expected_cqes(*end, cqe.requester);
-    const std::size_t number = cqes_seen_[2 * *end + (cqe.requester ? 1 : 0)]++;
-    if (number >= all.size()) {
+    std::vector<ExpectedCqe>& all = expected_.cqes(*end, cqe.requester);
+    std::size_t& next = cqes_seen_[2 * *end + (cqe.requester ? 1 : 0)];
+    while (next < all.size() && all[next].silent && all[next].index != cqe.index) ++next;
+    if (next >= all.size()) {
       return fail("completion", "a {} is one too many: index {}, tag {:#x}",
-                  side(*end, cqe.requester), cqe.wqe_index, cqe.tag);
+                  side(*end, cqe.requester), cqe.index, cqe.tag);
     }
-    const reference::Cqe& wanted = all[number];
-    const auto compare = [&](const char* field, std::uint32_t expected, std::uint32_t actual) {
+    if (cqe.status == reference::kRetriesExceeded && all[next].may_time_out && frames_were_lost()) {
+      for (std::size_t i = next; i < all.size(); ++i) {
+        all[i].status = i == next ? reference::kRetriesExceeded : reference::kFlushed;
+        all[i].silent = all[i].may_time_out = false;
+      }
+    }
+    compare(*end, all[next++], cqe);
+  }
+
+  void compare(std::size_t end, const ExpectedCqe& wanted, const Cqe& cqe) {
+    const auto field = [&](const char* name, std::uint64_t expected, std::uint64_t actual) {
       if (expected == actual) return;
       fail("completion", "line {}: the {} has {} {:#x}, not {:#x}", wanted.line,
-           side(*end, cqe.requester), field, actual, expected);
+           side(end, cqe.requester), name, actual, expected);
     };
-    compare("index", wanted.index, cqe.wqe_index);
-    compare("tag", wanted.tag, cqe.tag);
-    compare("data", wanted.data.value_or(cqe.data), cqe.data);
+    field("index", wanted.index, cqe.index);
+    field("tag", wanted.tag, cqe.tag);
+    field("status", wanted.status, cqe.status);
+    if (wanted.status != reference::kSuccess) return;
+    if (wanted.silent) {
+      fail("completion", "line {}: a {} came unasked", wanted.line, side(end, cqe.requester));
+    }
+    field("opcode", wanted.opcode, cqe.opcode);
+    field("flags", wanted.flags, cqe.flags);
+    field("immediate", wanted.immediate, cqe.immediate);
+    if (wanted.data_known) field("data", wanted.data, cqe.data);
+  }
+
+  // A frame that comes out of order is as good as lost.
+  bool frames_were_lost() const {
+    const auto loses = [](const FaultCount& fault) {
+      return fault.strikes != 0 && Fault::parse(fault.spec).on_link();
+    };
+    return std::ranges::any_of(cluster_.fault_counts(), loses) ||
+           cluster_.total(&PortCounters::rx_buffer_drops) != 0 ||
+           cluster_.switch_counters().buffer_drops != 0;
   }
 
   void check_all_completed() {
     for (std::size_t i = 0; i < cqes_seen_.size(); ++i) {
-      const auto& all = expected_cqes(i / 2, i % 2 == 1);
-      if (cqes_seen_[i] >= all.size() || !all[cqes_seen_[i]].certain) continue;
-      fail("completion", "line {}: a {} never came ({} of {} did)", all[cqes_seen_[i]].line,
-           side(i / 2, i % 2 == 1), cqes_seen_[i], all.size());
+      const std::vector<ExpectedCqe>& all = expected_.queues[i];
+      const auto unseen = all.begin() + static_cast<std::ptrdiff_t>(cqes_seen_[i]);
+      const auto missing = std::ranges::find(unseen, all.end(), false, &ExpectedCqe::silent);
+      if (missing == all.end() || !missing->certain) continue;
+      fail("completion", "line {}: a {} never came ({} of {} did)", missing->line,
+           side(i / 2, i % 2 == 1),
+           std::ranges::count(all.begin(), unseen, false, &ExpectedCqe::silent),
+           std::ranges::count(all, false, &ExpectedCqe::silent));
     }
   }
 
@@ -102,12 +132,12 @@ class Checker {
     std::vector<QpFailure>& awaited = expected_.failures;
     for (std::size_t i = 0; i < traffic_.ports.size(); ++i) {
       const PortPlan& plan = traffic_.ports[i];
-      const auto& events = player_.driver(plan.card).port(plan.number).events;
+      const auto& events = player_.queues().events({plan.card, plan.number});
       while (events_read_[i] < events.size()) {
         const bench::SeenEvent& event = events[events_read_[i]++];
         if (event.type == Type::kCqError || event.type == Type::kLinkChange) continue;
         if (event.type != Type::kQpError) {
-          return fail("event", "card {} port {}: an event of type {}", plan.card, plan.number,
+          return fail("event", "{}: an event of type {}", to_string(PortId{plan.card, plan.number}),
                       static_cast<unsigned>(event.type));
         }
         const QpFailure seen{plan.card, plan.number, event.subject, event.data};
@@ -117,15 +147,16 @@ class Checker {
       }
     }
     if (awaited.empty() || !all_are_in) return;
-    fail("syndrome", "{} did not fail with syndrome {:#04x}", name(awaited[0]),
+    fail("syndrome", "{} did not fail with {} {:#04x}", name(awaited[0]), cause(),
          awaited[0].syndrome);
   }
 
+  const char* cause() const { return traffic_.on_next() ? "event" : "syndrome"; }
   std::string name(const QpFailure& qp) const {
     if (const auto end = player_.end_at({qp.card, qp.port}, qp.qpn)) {
       return fmt::format("QP '{}'", traffic_.ends[*end].name);
     }
-    return fmt::format("QP number {} of card {} port {}", qp.qpn, qp.card, qp.port);
+    return fmt::format("QP number {} of {}", qp.qpn, to_string(PortId{qp.card, qp.port}));
   }
 
   void wrong_syndrome(const QpFailure& seen) {
@@ -133,13 +164,13 @@ class Checker {
     for (const QpFailure& other : expected_.failures) {
       if (name(other) == name(seen)) instead = fmt::format("not {:#04x}", other.syndrome);
     }
-    fail("syndrome", "{} failed with syndrome {:#04x}, {}", name(seen), seen.syndrome, instead);
+    fail("syndrome", "{} failed with {} {:#04x}, {}", name(seen), cause(), seen.syndrome, instead);
   }
 
   void check_memory() {
     for (std::size_t buffer = 0; buffer < traffic_.buffers.size() && !failure_; ++buffer) {
       const std::vector<std::uint8_t> actual = player_.buffers().read(buffer);
-      const std::vector<reference::Cell>& cells = reference_.memory().cells(buffer);
+      const std::vector<reference::Cell>& cells = reference_->memory().cells(buffer);
       for (std::size_t i = 0; i < cells.size(); ++i) {
         if (cells[i].value == actual[i] || !cells[i].known) continue;
         return fail("memory", "byte {} of buffer '{}' is {:#04x}, not {:#04x}; {}", i,
@@ -151,17 +182,17 @@ class Checker {
   }
 
   void check_sync_objects() {
-    for (const auto& [where, object] : reference_.sync_objects()) {
+    for (const auto& [where, value] : expected_.sync_objects) {
       const auto actual =
           player_.driver(where.first).host().read<std::uint32_t>(regs::kSyncWindow + where.second);
-      if (actual == object.value.value_or(actual)) continue;
+      if (actual == value) continue;
       fail("sync", "sync object {:#x} of card {} holds {}, not {}", where.second, where.first,
-           actual, *object.value);
+           actual, value);
     }
   }
 
   void check_mmu_faults() {
-    std::map<unsigned, reference::Faults> by_card = reference_.memory().faults();
+    std::map<unsigned, reference::Faults> by_card = reference_->memory().faults();
     for (const PortPlan& port : traffic_.ports) by_card[port.card];
     for (const auto& [card, faults] : by_card) {
       bench::Host& host = player_.driver(card).host();
@@ -176,9 +207,10 @@ class Checker {
 
   const Traffic& traffic_;
   Player& player_;
-  reference::Reference reference_;
+  const Cluster& cluster_;
+  std::unique_ptr<reference::Reference> reference_;
   reference::Outcome expected_;
-  std::vector<std::size_t> cqes_seen_;  // by end: the responder's, then the requester's
+  std::vector<std::size_t> cqes_seen_;  // for each of the outcome's queues
   std::vector<std::size_t> events_read_;
   std::optional<Failure> failure_;
 };
@@ -193,8 +225,10 @@ void add_observed(const Traffic& traffic, const Cluster& cluster, const CardPara
       {"link.sequence_error", &PortCounters::out_of_sequence_psns},
       {"link.duplicate", &PortCounters::duplicate_psns},
       {"link.corruption", &PortCounters::rx_checksum_errors},
-      {"link.down", &PortCounters::link_toggles}};
+      {"link.down", &PortCounters::link_toggles},
+      {"receive.not_ready", &PortCounters::receiver_not_ready}};
   for (const auto& [point, counter] : kCounted) coverage[point] += cluster.total(counter);
+  coverage["link.corruption"] += cluster.switch_counters().checksum_drops;
   coverage["link.switch"] += cluster.switch_counters().forwarded_frames;
   for (const FaultCount& fault : cluster.fault_counts()) {
     if (fault.spec.starts_with("stall."))
@@ -206,6 +240,8 @@ void add_observed(const Traffic& traffic, const Cluster& cluster, const CardPara
     return !phase.remaps.empty() || !phase.invalidations.empty() ||
            (!phase.cqs.empty() && &phase != &traffic.phases.front());
   });
+  if (cluster.total(&PortCounters::key_misses) > traffic.buffers.size() + coverage["key.unknown"])
+    ++coverage["key.eviction"];
   for (const PortPlan& port : traffic.ports) {
     const PortCounters& counters = cluster.counters({port.card, port.number});
     const auto qps = static_cast<std::uint64_t>(std::ranges::count_if(
@@ -219,18 +255,27 @@ void add_observed(const Traffic& traffic, const Cluster& cluster, const CardPara
 
 }  // namespace
 
-void require_predictable(const Traffic& traffic) {
-  reference::Reference reference(traffic);
-  for (const Phase& phase : traffic.phases) reference.run(phase);
+void require_predictable(const Traffic& traffic, const CardParams& params) {
+  const auto reference = reference::Reference::make(traffic, params.next.capabilities());
+  for (const Phase& phase : traffic.phases) reference->run(phase);
+}
+
+std::optional<Failure> check_bytes(const Messages& messages, const Cluster& cluster) {
+  const std::uint64_t counted = cluster.total(&PortCounters::payload_bytes);
+  const std::uint64_t completed = messages.completed_bytes();
+  if (counted >= completed && counted - completed <= messages.open_bytes()) return std::nullopt;
+  return Failure{"bytes", fmt::format("the cards count {} bytes of payload, but the completed "
+                                      "messages have {}, and those in flight {}",
+                                      counted, completed, messages.open_bytes())};
 }
 
 Checked play_and_check(const Traffic& traffic, Player& player, const Cluster& cluster,
                        const CardParams& params, Time deadline) {
-  Checker checker(traffic, player);
+  Scoreboard scoreboard(traffic, player, cluster, params);
   for (const Phase& phase : traffic.phases) {
-    if (auto failure = checker.run(phase, deadline)) return {std::move(failure)};
+    if (auto failure = scoreboard.run(phase, deadline)) return {std::move(failure)};
   }
-  Coverage coverage = checker.coverage();
+  Coverage coverage = scoreboard.coverage();
   add_observed(traffic, cluster, params, coverage);
   std::erase_if(coverage, [](const auto& point) { return point.second == 0; });
   return {std::nullopt, std::move(coverage)};
