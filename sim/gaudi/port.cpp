@@ -69,6 +69,7 @@ void Port::write_context(const regs::ContextWrite& write) {
     }
     // The write may have opened a window or cleared an error.
     sender_.on_ack(qp, qpn, false);
+    sender_.on_answer(qpn);
     back_pressure_.update(qp, qpn, at);
     retire_.poke(qp, qpn, at);
     qps.wake(qp, qpn, at);

@@ -23,6 +23,7 @@ Rx::Rx(QpTable& qps, nic::Mac& mac, Sender& sender, Retire& retire, Completions&
   port_.meter("rx_datapath", datapath_);
   retire.on_filled_entry_retired = [this](std::uint32_t qpn, std::uint32_t count, Time at) {
     report_ci(qpn, count, at);
+    if (repeats_left_.contains(qpn)) repeat_timer_.start(qpn);
   };
   completions.on_relief([this](Time) {
     for (unsigned n = std::exchange(credits_held_, 0); n > 0; --n) port_.seams.rx.return_credit();
@@ -72,6 +73,7 @@ void Rx::take_ack(RequesterContext& qp, const PacketHeader& ack, Time at) {
   if (result.error != QpError::kNone) return qps_.fail(qp, qpn, result.error, at);
 
   sender_.on_ack(qp, qpn, result.progress);
+  if (ack.consumer_index) sender_.on_answer(qpn);
   if (result.progress) {
     port_.tell(&PathProbe::acknowledged, qpn, qp.oldest_unacked_psn, at);
     congestion_.on_progress(qp, qpn, at);
@@ -118,6 +120,7 @@ bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
       } else {
         ++current.pending;
         qps_.visit(qp.peer_qpn, at, [this, number](RequesterContext& fed, Time when) {
+          repeats_left_.erase(slice(number).qpn);
           fill_entry(fed, number, when);
           settle(number, when);
           end_rendezvous_check(when);
@@ -129,9 +132,13 @@ bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
       reply(psn::previous(qp.expected_psn), kAckSyndrome);
       // An empty rendezvous asks how far this end has got.
       if (packet.kind == PacketKind::kWriteRendezvous && packet.payload_bytes == 0) {
-        qps_.visit(qp.peer_qpn, at, [this, qpn = current.qpn](RequesterContext& fed, Time when) {
-          if (fed.valid) report_ci(qpn, fed.remote_ci, when);
-        });
+        qps_.visit(qp.peer_qpn, at,
+                   [this, qpn = current.qpn, last = packet.address != 0](RequesterContext& fed,
+                                                                         Time when) {
+                     if (last) repeats_left_[qpn] = port_.setup.timeout_retry_limit;
+                     repeat_timer_.set_period(qpn, requester::timeout(fed));
+                     if (fed.valid) report_ci(qpn, fed.remote_ci, when);
+                   });
       }
       break;
     case Verdict::kSequenceGap:
@@ -159,6 +166,17 @@ void Rx::report_ci(std::uint32_t qpn, std::uint32_t count, Time at) {
       slice(number).reply = {qp.route, psn::previous(qp.expected_psn), kAckSyndrome, 0, count};
     }
     settle(number, when);
+  });
+}
+
+// Until the peer's next rendezvous shows that a report has reached it.
+void Rx::repeat_report(std::uint32_t qpn) {
+  const auto left = repeats_left_.find(qpn);
+  if (left == repeats_left_.end() || left->second == 0) return;
+  --left->second;
+  repeat_timer_.start(qpn);
+  qps_.visit(qpn, now(), [this, qpn](RequesterContext& fed, Time at) {
+    if (fed.valid) report_ci(qpn, fed.remote_ci, at);
   });
 }
 

@@ -58,6 +58,7 @@ class Rx : public Callee<PacketPtr> {
   void fetch_add(std::uint32_t asid, std::uint64_t number, Time at);
   void fill_entry(RequesterContext& fed, std::uint64_t number, Time at);
 
+  void repeat_report(std::uint32_t qpn);
   void end_slices();
   void conclude(const Slice& ended);
   void send_reply(std::uint32_t qpn, const Reply& reply);
@@ -82,6 +83,9 @@ class Rx : public Callee<PacketPtr> {
   unsigned credits_held_ = 0;  // while too many CQEs wait
   // Each QP's last fetch-add, so that a duplicate gets the same answer and is not executed again.
   std::unordered_map<std::uint32_t, AtomicResult> atomic_results_;
+  // The QPs whose peers have stopped asking for room, and how often each may yet repeat its report.
+  std::unordered_map<std::uint32_t, std::uint64_t> repeats_left_;
+  nic::Timer repeat_timer_{port_.params, [this](std::uint32_t qpn) { repeat_report(qpn); }};
 };
 
 }  // namespace hblsim::gaudi

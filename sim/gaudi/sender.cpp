@@ -135,13 +135,18 @@ void Sender::time_out(RequesterContext& qp, std::uint32_t qpn, Time at) {
     const QpError error = requester::take_timeout(qp, limits);
     return error != QpError::kNone ? qps_.fail(qp, qpn, error, at) : qps_.wake(qp, qpn, at);
   }
-  // Reports of room in a peer's rendezvous ring are not resent, so a QP that waits for one asks,
-  // by an empty rendezvous with a PSN that the peer has already had. A slow peer is no error: at
-  // the retry limit the QP only stops asking.
-  if (!qp.awaiting_peer_room || qp.timeout_retries >= limits.timeouts) return;
-  ++qp.timeout_retries;
+  // A report of room in a peer's rendezvous ring may be lost, so a QP that waits for one asks, by
+  // an empty rendezvous with a PSN that the peer has already had. A silent peer is an error, but a
+  // slow one is not: at the retry limit the QP says that it stops asking, and the peer repeats its
+  // reports.
+  if (!qp.awaiting_peer_room) return;
+  if (qp.timeout_retries >= limits.timeouts && !unanswered_.contains(qpn)) return;
+  if (unanswered_[qpn]++ >= limits.timeouts)
+    return qps_.fail(qp, qpn, QpError::kTimeoutRetries, at);
+  if (qp.timeout_retries < limits.timeouts) ++qp.timeout_retries;
   PacketPtr question = qps_.packet_for(qp.route, qpn);
   question->kind = PacketKind::kWriteRendezvous;
+  question->address = qp.timeout_retries >= limits.timeouts ? 1 : 0;  // it is the last
   question->psn = psn::previous(qp.oldest_unacked_psn);
   question->key = qp.remote_key;
   mac_.send_ack(std::move(question), at);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "sim/gaudi/congestion.h"
 #include "sim/gaudi/retire.h"
 #include "sim/port/timer.h"
@@ -14,6 +16,8 @@ class Sender : public nic::Tx<QpTable> {
 
   // From a visit that took an acknowledgement, or changed the context.
   void on_ack(const RequesterContext& qp, std::uint32_t qpn, bool progress);
+  // Its peer has said how much room it has, or the QP starts afresh.
+  void on_answer(std::uint32_t qpn) { unanswered_.erase(qpn); }
 
  private:
   void step(RequesterContext& qp, Turn& turn, Time at) override;
@@ -27,6 +31,7 @@ class Sender : public nic::Tx<QpTable> {
   Retire& retire_;
   Congestion& congestion_;
   nic::Timer timer_;
+  std::unordered_map<std::uint32_t, std::uint64_t> unanswered_;  // questions in a row, by QP
 };
 
 }  // namespace hblsim::gaudi
