@@ -48,7 +48,7 @@ void CardParams::declare(ParamTable& table) {
   assumed("doorbell_fifo.entry_cycles", &doorbell_fifo.cycles, 1, 1e6, "to take one doorbell");
 
   assumed("qp_context.cache_entries", &qp_context.cache_entries, 1, 32768,
-          "contexts in each of a port's two caches", true);
+          "contexts in each of a port's caches: two on a Gaudi, one on next", true);
   assumed("qp_context.cache_ways", &qp_context.cache_ways, 1, 256, "their associativity", true);
   assumed("qp_context.hit_cycles", &qp_context.hit_cycles, 1, 1e6,
           "to read, modify and write a cached context");
