@@ -115,7 +115,7 @@ std::string json_report(const FinishedRun& run) {
   report["irreproducible_because"] = run.result.reasons;
   report["trace_hash"] = run.observers.trace_hash.text();
 
-  report["sim_time_ns"] = to_ns(now());
+  report["sim_time_ns"] = to_ns(now()) + 1e9 * static_cast<double>(run.result.skipped.count());
   report["active_start_ns"] = to_ns(run.observers.active_time.start());
   report["active_time_ns"] = to_ns(run.observers.active_time.length());
   report["goodput_gbps"] = run.observers.active_time.goodput_gbps();

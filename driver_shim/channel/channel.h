@@ -51,7 +51,7 @@ struct alignas(64) Slot {
 
   int pid;
   int tid;
-  std::uint64_t pthread;
+  cpu_set_t cores;      // on which the program believes that it may run
   std::uint32_t image;  // changes with fork and exec
   std::uint32_t rank;
   bool saw_real_clocks;
@@ -67,12 +67,21 @@ struct FakeFile {
   Text<44> path;
 };
 
+using IpAddress = std::array<std::uint8_t, 16>;  // IPv4 is mapped into IPv6
+
 // A TCP address that a program has bound, and the real port that stands for it.
 struct Port {
-  std::array<std::uint8_t, 16> address;  // IPv4 is mapped into IPv6
+  IpAddress address;
   bool ipv6_only;
+  bool is_private;                       // else the socket really has this address and port
   std::uint16_t port;                    // in network order, as is real_port
   std::atomic<std::uint16_t> real_port;  // 0 until the entry is complete
+};
+
+// What a program of the run has connected to, from some port.
+struct Connection {
+  IpAddress address;
+  std::uint16_t port;
 };
 
 struct Settings {
@@ -122,9 +131,10 @@ struct Channel {
   Text<1024> tree;
   std::array<FileIdentity, 3> standard_files;  // the simulator's input, output and error
   bool pinned;
-  cpu_set_t free_cpus;  // where programs outside lockstep may run
   // What each clock read at simulated time zero, for the processes that join now.
   std::array<std::int64_t, kClockIds> epoch_s;
+  // Idle time that has passed for the programs but not for the model, whose clock ends at 106 days.
+  std::int64_t skipped_s;
 
   Futex notifications;  // posted to when something happens outside a time slice
   std::atomic<std::uint32_t> images;
@@ -135,7 +145,8 @@ struct Channel {
   std::atomic<std::uint32_t> deadlocks;  // times that no program could move
   Futex new_listeners;
 
-  Table<Port, 1024> ports;
+  Table<Port, 65536> ports;
+  std::array<Connection, 65536> connections;  // by the real port of the end that connected
   Table<FakeFile, 16384> files;
   Table<Slot, 4096> slots;
   alignas(64) std::array<std::uint8_t, 256 << 10> bounce;

@@ -1,4 +1,5 @@
-// System calls that bypass libc, and so its errno, its cancellation points and our own hooks.
+// System calls that bypass libc, and so its errno and its cancellation points. In the shim they
+// are not caught.
 #pragma once
 
 #include <linux/futex.h>

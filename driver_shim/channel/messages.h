@@ -8,9 +8,12 @@
 namespace hblsim::channel {
 
 using Picoseconds = std::int64_t;
-inline constexpr Picoseconds kNever = std::numeric_limits<Picoseconds>::max();
-// About 53 days. Later deadlines count as never, which keeps sums of times in range.
-inline constexpr Picoseconds kEndOfTime = kNever / 2;
+inline constexpr Picoseconds kSecond = 1'000'000'000'000;
+
+// Picoseconds on the programs' clocks: the model's time, plus Channel::skipped_s.
+__extension__ using Moment = __int128;
+// Linux's clocks end after 2^63 ns, or 292 years.
+inline constexpr Moment kNoDeadline = Moment{std::numeric_limits<std::int64_t>::max()} * 1000;
 
 template <std::size_t kBytes>
 using Text = std::array<char, kBytes>;
@@ -32,15 +35,14 @@ struct Watch {
   Space space;
 };
 
-// Names a lock, a condition or a futex: its address, or for one that processes share, which may
+// Names a futex or a spin lock: its address, or for one that processes share, which may
 // have another address in each, kSharedKey and its offset in the page. Zero names nothing.
 using Key = std::uint64_t;
 inline constexpr Key kSharedKey = Key{1} << 63;
 
 struct Wait {
-  Picoseconds deadline = kNever;
+  Moment deadline = kNoDeadline;
   Key key = 0;           // a kWake of this ends the wait
-  Key unlocked = 0;      // the waiters for this are woken as the wait begins
   bool on_io = false;    // ends when a descriptor may have become ready
   bool on_dma = false;   // ends at any write by a card to the process's memory
   bool retest = false;   // the thread tests a condition when it wakes: waking it does no harm
@@ -52,11 +54,11 @@ struct Wait {
   Text<40> what{};       // for people: "waits in WHAT"
 };
 
-enum class WakeReason : std::uint8_t { kDeadline, kEvent, kSignal, kGaveUp };
+enum class WakeReason : std::uint8_t { kDeadline, kEvent, kKey, kSignal, kGaveUp };
 
 struct TimerSetting {
-  Picoseconds due = kNever;
-  Picoseconds interval = 0;
+  Moment due = kNoDeadline;
+  Moment interval = 0;
   int signal = 0;  // none if 0
   int thread = 0;  // the process if 0
   std::uint64_t value = 0;
@@ -66,7 +68,6 @@ inline constexpr std::uint64_t kAlarmTimer = ~std::uint64_t{0};
 enum class Op : std::uint8_t {
   kWait,       // wait, Slot::watches -> WakeReason
   kWake,       // key, most threads -> threads woken
-  kCancel,     // pthread_t: ends its wait
   kSent,       // a descriptor has been written to or closed
   kLeave,      // Leaving: the thread goes on outside lockstep
   kOpen,       // text, flags -> descriptor
@@ -80,10 +81,11 @@ enum class Op : std::uint8_t {
   kTimerFile,  // the same for a timer descriptor, by inode
   kOpenTimer,  // flags, clock -> descriptor
 
-  // Notices for the checker. They take no time, and the thread keeps its time slice.
+  // Notices. They take no time, and the thread keeps its time slice.
   kStored,
   kMapped,    // address
   kUnmapped,  // address, bytes, whether anything was mapped there
+  kEscaped,   // text: what has escaped lockstep
   kExiting,
 };
 

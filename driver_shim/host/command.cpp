@@ -50,6 +50,8 @@ Environment environment_for(const Launch& launch, const std::string& channel_var
   prepend(environment["ASAN_OPTIONS"], "verify_asan_link_order=0", ':');
   prepend(environment["VALGRIND_OPTS"],
           "--px-default=allregs-at-mem-access --px-file-backed=allregs-at-mem-access", ' ');
+  // OpenMP's idle threads would count their spins before they sleep, and be parked by force.
+  environment.try_emplace("OMP_WAIT_POLICY", "passive");
   return environment;
 }
 
@@ -142,9 +144,6 @@ std::vector<Command> plan_commands(const Launch& launch, const std::string& chan
                            command.path, why));
     }
     command.is_debugger = std::filesystem::path(command.path).filename() == "gdb";
-    if (command.is_debugger) {
-      command.argv.insert(command.argv.begin() + 1, {"-iex", "handle SIGSEGV nostop noprint pass"});
-    }
     for (unsigned copy = 0; copy < program.copies; ++copy) {
       environment["HBLSIM_RANK"] = std::to_string(commands.size());
       commands.push_back(command);

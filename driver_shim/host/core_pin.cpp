@@ -9,7 +9,7 @@
 namespace hblsim::host {
 
 CorePin::~CorePin() {
-  if (channel_.pinned) sched_setaffinity(0, sizeof channel_.free_cpus, &channel_.free_cpus);
+  if (channel_.pinned) sched_setaffinity(0, sizeof allowed_, &allowed_);
 }
 
 void CorePin::add(pid_t tid) {
@@ -32,8 +32,7 @@ bool CorePin::claim(unsigned core) {
 }
 
 void CorePin::choose() {
-  cpu_set_t& allowed = channel_.free_cpus;
-  if (wanted_.mode == Cpu::Mode::kNone || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+  if (wanted_.mode == Cpu::Mode::kNone || sched_getaffinity(0, sizeof allowed_, &allowed_) != 0)
     return;
   if (wanted_.mode == Cpu::Mode::kFixed) {
     claim(wanted_.number);
@@ -42,7 +41,7 @@ void CorePin::choose() {
     const auto here = static_cast<unsigned>(std::max(sched_getcpu(), 0));
     for (unsigned i = 0; i < CPU_SETSIZE && CPU_COUNT(&core_) == 0; ++i) {
       const unsigned core = (here + i) % CPU_SETSIZE;
-      if (CPU_ISSET(core, &allowed) && claim(core)) CPU_SET(core, &core_);
+      if (CPU_ISSET(core, &allowed_) && claim(core)) CPU_SET(core, &core_);
     }
   }
   channel_.pinned = sched_setaffinity(0, sizeof core_, &core_) == 0;

@@ -27,6 +27,7 @@ class CorePin {
   Cpu wanted_;
   channel::Channel& channel_;
   bool chosen_ = false;
+  cpu_set_t allowed_{};
   cpu_set_t core_{};
   Fd claim_;
   TscMode tsc_mode_;

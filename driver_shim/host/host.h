@@ -79,6 +79,7 @@ struct Result {
   std::vector<std::string> reasons;  // why not
   std::uint64_t turns = 0;           // hand-offs to programs' threads
   std::uint64_t traps = 0;           // emulated instructions
+  std::chrono::seconds skipped{0};   // idle time that passed for the programs, beyond now()
 };
 
 class Host {

@@ -63,7 +63,7 @@ bool Membership::admit(bool expected) {
     if (thread->state != State::kOutside || thread->slot->state != SlotState::kArriving) continue;
     if (run_.moves != thread->moves_when_left && (thread->preempted || !expected)) {
       run_.reproducibility.lose(
-          thread->name + (thread->preempted ? " blocked in a call that the shim does not wrap"
+          thread->name + (thread->preempted ? " blocked in a call that the shim does not simulate"
                                             : " waited for a program outside lockstep"));
     }
     make_ready(*thread);
@@ -91,7 +91,7 @@ bool Membership::admit(bool expected) {
 
 // Whole seconds, so that every run reads the same fractions; and never behind the real clocks.
 void Membership::set_epochs() {
-  const std::int64_t elapsed_ns = now().count() / 1000;
+  const auto elapsed_ns = static_cast<std::int64_t>(run_.clock.at(now()) / 1000);
   for (clockid_t clock = 0; clock < channel::kClockIds; ++clock) {
     const std::int64_t start_ns = read_clock(clock).count() - elapsed_ns;
     run_.channel.epoch_s[clock] =

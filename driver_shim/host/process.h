@@ -20,6 +20,7 @@ class Process final : public kernel::Process {
     channel::Channel& channel;
     ThreadHandoff& handoff;
     Files& files;
+    ProgramClock& clock;
     Log& log;
     kernel::System& system;
   };

@@ -51,12 +51,6 @@ bool RequestServer::execute(Thread& thread) {
     case Op::kWake:
       slot.reply.result = run_.table.wake_key(thread, args[0], args[1]);
       return slot.reply.result == 0 || yield();
-    case Op::kCancel:
-      for (Thread* other : thread.process->threads) {
-        if (other->slot->pthread == args[0])
-          run_.table.wake(*other, channel::WakeReason::kSignal, now());
-      }
-      return true;
     case Op::kSent:
       ++run_.progress;
       run_.table.wake_io();
@@ -107,6 +101,9 @@ bool RequestServer::handle_notice(Thread& thread) {
   if (request.op == Op::kStored) post_stores(thread, process.call_stack());
   if (request.op == Op::kMapped) run_.system.mapped(process, args[0]);
   if (request.op == Op::kUnmapped) run_.system.unmapped(process, args[0], args[1], args[2] != 0);
+  if (request.op == Op::kEscaped) {
+    run_.reproducibility.lose(fmt::format("{} {}", thread.name, text_of(*thread.slot)));
+  }
   if (request.op == Op::kExiting) process.exiting = true;
   process.caller = nullptr;
   return true;
@@ -140,7 +137,7 @@ bool RequestServer::call_driver(Thread& thread) {
     slot.reply = open(thread);
   } else if (request.op == Op::kOpenTimer) {
     slot.reply.result =
-        process.install(std::make_shared<TimerFile>(), static_cast<int>(request.args[0]),
+        process.install(std::make_shared<TimerFile>(run_.clock), static_cast<int>(request.args[0]),
                         static_cast<int>(request.args[1]));
   } else {
     slot.reply = call_file(thread);
@@ -200,7 +197,8 @@ std::int64_t RequestServer::use_timer(Thread& thread) {
     run_.model.interrupt();
   };
   return exchange(
-      thread.process->timers.try_emplace(request.args[0], thread.pid, before_signal).first->second);
+      thread.process->timers.try_emplace(request.args[0], run_.clock, thread.pid, before_signal)
+          .first->second);
 }
 
 }  // namespace hblsim::host

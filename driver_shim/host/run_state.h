@@ -25,7 +25,7 @@ struct RunState {
         reproducibility(log),
         handoff({while_waiting, [this] { monitor.wait_until_idle(); }}),
         files(system, channel, [this] { table.wake_io(); }),
-        table({channel, handoff, files, log, system}, [this] { model.interrupt(); }),
+        table({channel, handoff, files, clock, log, system}, [this] { model.interrupt(); }),
         monitor(reaper, channel, table, while_waiting) {}
 
   kernel::System& system;
@@ -36,6 +36,7 @@ struct RunState {
 
   Reproducibility reproducibility;
   ModelClock model;
+  ProgramClock clock{channel.skipped_s};
   ThreadHandoff handoff;
   Files files;
   ThreadTable table;

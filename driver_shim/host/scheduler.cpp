@@ -63,6 +63,16 @@ Scheduler::Plan Scheduler::plan(Time limit) const {
   if (idle_gap && gate_.deadlocked()) return in(State::kRefusingConnect);
   if (!has_threads() && !releasing()) return in(State::kEmpty);
   const bool outside = awaits_outside();
+  if (ProgramClock::may_be_distant(next)) {
+    // While something outside is awaited, a deadline that is days away may as well be none.
+    const channel::Moment reach = next != kNever ? run_.clock.at(next) + channel::kSecond
+                                  : outside      ? run_.clock.at(now() + 24h)
+                                                 : channel::kNoDeadline - 1;
+    if (const channel::Moment deadline = first_distant_deadline();
+        deadline <= reach && (limit == kNever || deadline <= run_.clock.at(limit))) {
+      return in(next == kNever && !outside ? State::kSkipping : State::kApproaching);
+    }
+  }
   if (next == kNever && (outside || limit == kNever)) return in(State::kStalled);
   return in(outside && paced_ && !releasing() ? State::kPacing : State::kRunningModel);
 }
@@ -84,6 +94,11 @@ bool Scheduler::step(Time limit) {
       break;
     case State::kRefusingConnect:
       gate_.open();
+      break;
+    case State::kApproaching:
+    case State::kSkipping:
+      run_.clock.approach(first_distant_deadline(), state == State::kSkipping);
+      run_.table.update_distant_deadlines();
       break;
     case State::kEmpty:
       return run_empty(next, limit);
@@ -117,9 +132,7 @@ void Scheduler::run_thread(Thread& thread) {
 // Gives whether the thread came back with a request.
 bool Scheduler::run_time_slice(Thread& thread) {
   channel::Slot& slot = *thread.slot;
-  const bool woken = std::exchange(thread.state, ThreadState::kRunning) != ThreadState::kRunning;
-  const bool from_outside =
-      woken && std::exchange(thread.wait.outside, false) && now().count() < thread.wait.deadline;
+  thread.state = ThreadState::kRunning;
   slot.model_now = now().count();
   pin_.prepare_hand_off(slot);
   ThreadHandoff::Outcome outcome{};
@@ -136,9 +149,6 @@ bool Scheduler::run_time_slice(Thread& thread) {
   const bool in_vain = outcome == ThreadHandoff::Outcome::kReturned &&
                        slot.request.op == Op::kWait && slot.request.wait.again;
   if (!in_vain) {
-    if (from_outside)
-      run_.reproducibility.lose(
-          fmt::format("{} waited for input from outside the run", thread.name));
     ++run_.moves;
     run_.retest_wanted = true;
     thread.wait = {};
@@ -183,6 +193,10 @@ bool Scheduler::retest(Cause cause) {
     }
   }
   return run_.moves != before;
+}
+
+channel::Moment Scheduler::first_distant_deadline() const {
+  return std::min(run_.table.first_distant_deadline(), run_.clock.first_distant_timer());
 }
 
 bool Scheduler::awaits_outside() const {
@@ -261,7 +275,8 @@ Result Scheduler::result() const {
   return {.reproducible = reasons.empty(),
           .reasons = reasons,
           .turns = run_.handoff.count(),
-          .traps = requests_.traps()};
+          .traps = requests_.traps(),
+          .skipped = skipped()};
 }
 
 }  // namespace hblsim::host

@@ -40,6 +40,7 @@ class Scheduler {
   bool saw_signals() const { return membership_.saw_signals(); }
   bool stopped_in_debugger() const;
   std::uint64_t progress() const { return run_.progress; }
+  std::chrono::seconds skipped() const { return std::chrono::seconds{run_.clock.skipped_s()}; }
   std::vector<std::string> describe() const;
 
   Reproducibility& reproducibility() { return run_.reproducibility; }
@@ -53,6 +54,8 @@ class Scheduler {
     kRetesting,        // waiters test their conditions again
     kRefusingConnect,  // a connect waits for a listener that cannot come
     kEmpty,            // no thread is in lockstep
+    kApproaching,      // a distant deadline comes next
+    kSkipping,         // the same, and nothing can happen until then
     kStalled,          // only something outside the run can cause anything
     kPacing,           // the model runs, no faster than wall time
     kRunningModel,
@@ -65,6 +68,7 @@ class Scheduler {
   };
   Plan plan(Time limit) const;
   bool awaits_outside() const;
+  channel::Moment first_distant_deadline() const;
 
   void run_thread(Thread& thread);
   bool run_time_slice(Thread& thread);

@@ -11,7 +11,7 @@ using channel::Op;
 using channel::Picoseconds;
 
 // A thread may run on past the latest deadline, but sums of times must stay in range.
-constexpr Picoseconds kLatestClock = channel::kEndOfTime / 2 * 3;
+constexpr Picoseconds kLatestClock = kNever.count() / 16 * 15;
 constexpr Picoseconds kShortestInterval = 1000;
 constexpr std::uint32_t kWidestWatchBytes = 4096;
 
@@ -35,6 +35,8 @@ void repair_wait(channel::Slot& slot, Repairs& repairs) {
                      &wait.connect, &wait.dormant, &wait.forced}) {
     repairs.require(is_bool(flag), "wait", *flag, false);
   }
+  repairs.require(wait.deadline >= 0 && wait.deadline <= channel::kNoDeadline, "wait",
+                  wait.deadline, 0);
   repairs.require(wait.what.back() == '\0', "wait", wait.what.back(), '\0');
   repairs.require(slot.watch_count <= slot.watches.size(), "watch count", slot.watch_count, 0);
   for (channel::Watch& watch : std::span(slot.watches).first(slot.watch_count))
@@ -42,11 +44,10 @@ void repair_wait(channel::Slot& slot, Repairs& repairs) {
 }
 
 void repair_timer(channel::TimerSetting& timer, Repairs& repairs) {
-  repairs.require(
-      timer.due == channel::kNever || (timer.due >= 0 && timer.due <= channel::kEndOfTime), "timer",
-      timer.due, channel::kNever);
+  repairs.require(timer.due >= 0 && timer.due <= channel::kNoDeadline, "timer", timer.due,
+                  channel::kNoDeadline);
   repairs.require(timer.interval == 0 || (timer.interval >= kShortestInterval &&
-                                          timer.interval <= channel::kEndOfTime),
+                                          timer.interval <= channel::kNoDeadline),
                   "timer", timer.interval, 0);
 }
 

@@ -47,7 +47,7 @@ Result Supervisor::run() {
     const bool timed =
         launch_.timeout != kNever && stage_ != Stage::kKilled && !scheduler_.releasing();
     moving =
-        scheduler_.step(timed ? std::max(launch_.timeout + system_.drain_time(), now()) : kNever);
+        scheduler_.step(timed ? std::max(model_timeout() + system_.drain_time(), now()) : kNever);
     poll_events();
     check_for_end(moving);
   }
@@ -136,7 +136,7 @@ void Supervisor::take_signal(SignalCatcher::Caught caught) {
 void Supervisor::check_for_end(bool moving) {
   if (all_gone_ || !scheduler_.in_sync() || stage_ == Stage::kKilled) return;
   if (launch_.timeout != kNever && scheduler_.has_threads() && !scheduler_.releasing() &&
-      elapsed() >= launch_.timeout) {
+      elapsed() >= model_timeout()) {
     say_what_waits(
         fmt::format("timed out after {:.3f} us of simulated time", to_ns(launch_.timeout) / 1e3));
     fail(kTimedOut);

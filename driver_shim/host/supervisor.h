@@ -39,6 +39,7 @@ class Supervisor {
   void fail(int status);
   void say(const std::string& message);
   void say_what_waits(const std::string& heading);
+  Time model_timeout() const { return launch_.timeout - scheduler_.skipped(); }
   Time elapsed() const { return now() - system_.drain_time(); }
 
   kernel::System& system_;

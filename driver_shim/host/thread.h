@@ -43,7 +43,8 @@ struct Thread {
   unsigned releases_awaited = 0;
   bool stopped = false;  // by another of the run's programs: time goes on without it
 
-  bool preempted = false;  // it is outside because it slept in a call that the shim does not wrap
+  bool preempted =
+      false;  // it is outside because it slept in a call that the shim does not simulate
   bool ever_preempted = false;
   std::uint64_t moves_when_left = 0;
 };

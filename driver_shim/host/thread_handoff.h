@@ -15,7 +15,7 @@ class ThreadHandoff {
   struct Callbacks {
     // Called every few milliseconds of a wait.
     std::function<void()> while_waiting;
-    // The thread sleeps in a call that the shim does not wrap. It is preempted if it still does
+    // The thread sleeps in a call that the shim does not simulate. It is preempted if it still does
     // when this returns.
     std::function<void()> let_others_finish;
   };

@@ -163,18 +163,37 @@ void ThreadTable::enqueue(Thread& thread, State state) {
 void ThreadTable::park(Thread& thread, Time least_poll) {
   Slot& slot = *thread.slot;
   thread.wait = slot.request.wait;
-  if (thread.wait.unlocked != 0) wake_key(thread, thread.wait.unlocked, ~0U);
   const std::size_t watch_count = std::min<std::size_t>(slot.watch_count, slot.watches.size());
   thread.watches.assign(slot.watches.begin(), slot.watches.begin() + watch_count);
   thread.own_memory = thread.process->read_watched(thread.watches);
   thread.state = State::kParked;
   const bool polls = !thread.watches.empty() && thread.own_memory.empty();
   thread.not_before = thread.clock() + (polls ? least_poll : Time{0});
-  const bool ends = thread.wait.deadline < channel::kEndOfTime;
-  thread.due = ends ? std::max({Time{thread.wait.deadline}, thread.not_before, now()}) : kNever;
+  set_due(thread);
   if (!thread.wait.again) thread.ticket = ++tickets_;
   slot.reply.result = static_cast<std::int64_t>(WakeReason::kDeadline);
   if (slot.signalled) wake(thread, WakeReason::kSignal, now());
+}
+
+void ThreadTable::set_due(Thread& thread) const {
+  thread.due =
+      std::max({services_.clock.model_time(thread.wait.deadline), thread.not_before, now()});
+}
+
+channel::Moment ThreadTable::first_distant_deadline() const {
+  channel::Moment first = channel::kNoDeadline;
+  for (const auto& thread : threads_) {
+    if (thread->state == State::kParked && thread->due == kNever && !thread->stopped) {
+      first = std::min(first, thread->wait.deadline);
+    }
+  }
+  return first;
+}
+
+void ThreadTable::update_distant_deadlines() {
+  for (const auto& thread : threads_) {
+    if (thread->state == State::kParked && thread->due == kNever) set_due(*thread);
+  }
 }
 
 void ThreadTable::wake(Thread& thread, WakeReason why, Time at) {
@@ -191,7 +210,7 @@ unsigned ThreadTable::wake_key(const Thread& waker, channel::Key key, std::uint6
     return thread.wait.key == key && (shared || thread.process == waker.process);
   });
   waiters.resize(std::min<std::uint64_t>(waiters.size(), most));
-  for (Thread* waiter : waiters) wake(*waiter, WakeReason::kEvent, waker.clock());
+  for (Thread* waiter : waiters) wake(*waiter, WakeReason::kKey, waker.clock());
   return static_cast<unsigned>(waiters.size());
 }
 

@@ -43,6 +43,10 @@ class ThreadTable {
   // A poller of indices or registers stays parked for `least_poll` at least.
   void park(Thread& thread, Time least_poll);
 
+  // Of the waits whose deadlines have no model time yet; see ProgramClock.
+  channel::Moment first_distant_deadline() const;
+  void update_distant_deadlines();
+
   // These end waits, at `at` or at the waiter's own clock, whichever is later.
   void wake(Thread& thread, channel::WakeReason why, Time at);
   unsigned wake_key(const Thread& waker, channel::Key key, std::uint64_t most);
@@ -67,6 +71,7 @@ class ThreadTable {
   static void sort_by_ticket(std::vector<Thread*>& threads);
   void end_process(std::uint32_t image);
   void remove_gone();
+  void set_due(Thread& thread) const;
 
   Process::Services services_;
   std::function<void()> on_wake_;

@@ -1,5 +1,6 @@
 #include "driver_shim/host/timers.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 
@@ -11,25 +12,25 @@ namespace {
 channel::TimerSetting after(channel::TimerSetting setting, std::int64_t expiries) {
   if (expiries == 0) return setting;
   setting.due += expiries * setting.interval;
-  if (setting.interval == 0 || setting.due > channel::kEndOfTime) setting.due = channel::kNever;
+  if (setting.interval == 0 || setting.due > channel::kNoDeadline)
+    setting.due = channel::kNoDeadline;
   return setting;
 }
 
 }  // namespace
 
-SignalTimer::SignalTimer(pid_t pid, std::function<void()> before_signal)
-    : pid_(pid), before_signal_(std::move(before_signal)) {}
+SignalTimer::SignalTimer(ProgramClock& clock, pid_t pid, std::function<void()> before_signal)
+    : pid_(pid), before_signal_(std::move(before_signal)), timer_(clock, [this] { expire(); }) {}
 
 void SignalTimer::set(const channel::TimerSetting& setting) {
   setting_ = setting;
-  setting_.due = std::max(setting.due, now().count());
-  alarm_.cancel();
-  alarm_.schedule_by(Time{setting_.due});
+  setting_.due = std::max(setting.due, timer_.now());
+  timer_.set(setting_.due);
 }
 
 void SignalTimer::expire() {
   setting_ = after(setting_, 1);
-  alarm_.schedule_by(Time{setting_.due});
+  timer_.set(setting_.due);
   if (setting_.signal == 0) return;
   before_signal_();
   siginfo_t info{};
@@ -45,15 +46,16 @@ void SignalTimer::expire() {
 
 std::int64_t TimerFile::expiries() const {
   if (!readable()) return 0;
-  return setting_.interval == 0 ? 1 : 1 + (now().count() - setting_.due) / setting_.interval;
+  return setting_.interval == 0
+             ? 1
+             : 1 + static_cast<std::int64_t>((timer_.now() - setting_.due) / setting_.interval);
 }
 
 channel::TimerSetting TimerFile::setting() const { return after(setting_, expiries()); }
 
 void TimerFile::set(const channel::TimerSetting& setting) {
   setting_ = setting;
-  alarm_.cancel();
-  alarm_.schedule_by(Time{setting_.due});
+  timer_.set(setting_.due);
   on_readiness();
 }
 
@@ -81,7 +83,7 @@ int TimerFile::read(kernel::Process& caller, std::uint64_t address, std::uint64_
 }
 
 void TimerFile::release(std::function<void()> done) {
-  alarm_.cancel();
+  timer_.set(channel::kNoDeadline);
   done();
 }
 

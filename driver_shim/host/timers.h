@@ -6,15 +6,15 @@
 #include <functional>
 
 #include "driver_shim/channel/messages.h"
+#include "driver_shim/host/program_clock.h"
 #include "driver_shim/kernel/syscalls.h"
-#include "sim/core/timed_event.h"
 
 namespace hblsim::host {
 
 // An alarm or a POSIX timer.
 class SignalTimer {
  public:
-  SignalTimer(pid_t pid, std::function<void()> before_signal);
+  SignalTimer(ProgramClock& clock, pid_t pid, std::function<void()> before_signal);
 
   const channel::TimerSetting& setting() const { return setting_; }
   void set(const channel::TimerSetting& setting);
@@ -25,12 +25,14 @@ class SignalTimer {
   pid_t pid_;
   std::function<void()> before_signal_;
   channel::TimerSetting setting_;
-  TimedEvent alarm_{[this] { expire(); }};
+  ProgramTimer timer_;
 };
 
 // What timerfd_create opens. It causes no event while an expiry is unread.
 class TimerFile final : public kernel::File {
  public:
+  explicit TimerFile(ProgramClock& clock) : timer_(clock, [this] { on_readiness(); }) {}
+
   channel::TimerSetting setting() const;
   void set(const channel::TimerSetting& setting);
 
@@ -40,14 +42,14 @@ class TimerFile final : public kernel::File {
            kernel::Mapping& result) override;
   int read(kernel::Process& caller, std::uint64_t address, std::uint64_t bytes,
            std::uint64_t& bytes_read) override;
-  bool readable() const override { return setting_.due <= now().count(); }
+  bool readable() const override { return setting_.due <= timer_.now(); }
   void release(std::function<void()> done) override;
 
  private:
   std::int64_t expiries() const;
 
   channel::TimerSetting setting_;  // `due` is the first unread expiry
-  TimedEvent alarm_{[this] { on_readiness(); }};
+  ProgramTimer timer_;
 };
 
 }  // namespace hblsim::host

@@ -1,8 +1,6 @@
 // Blocking calls, rebuilt from an attempt that cannot block and a wait in simulated time.
 #pragma once
 
-#include <pthread.h>
-
 #include <cstdint>
 
 #include "driver_shim/preload/lockstep.h"
@@ -13,8 +11,7 @@ namespace hblsim::preload {
 
 // What a signal handler does to a call.
 enum class OnSignal : std::uint8_t {
-  kGoOn,        // nothing, as for a lock; nor can the thread be cancelled there
-  kRestart,     // nothing, but it is a cancellation point
+  kGoOn,        // nothing, as for a lock
   kMayRestart,  // EINTR, unless the handler has SA_RESTART
   kFail,        // EINTR
 };
@@ -25,7 +22,6 @@ template <class Attempt>
 int block(channel::Wait wait, OnSignal on_signal, Attempt attempt,
           std::uint64_t handled = signals_handled()) {
   for (bool first = true;; first = false) {
-    if (on_signal != OnSignal::kGoOn) pthread_testcancel();
     if (attempt()) return 0;
     const bool signalled = signals_handled() != handled;
     if (signalled && (on_signal == OnSignal::kFail ||
@@ -40,10 +36,20 @@ int block(channel::Wait wait, OnSignal on_signal, Attempt attempt,
   }
 }
 
-inline channel::Wait waiting_for_io(const char* what, Picoseconds deadline = channel::kNever) {
+inline channel::Wait waiting_for_io(const char* what, Moment deadline = channel::kNoDeadline) {
   channel::Wait wait = waiting_in(what, deadline);
   wait.on_io = wait.retest = true;
   return wait;
+}
+
+// Repeats a call that has been made non-blocking, for as long as it fails with `busy`.
+inline long retry(const SystemCall& call, const char* what, Moment deadline, OnSignal on_signal,
+                  int busy) {
+  long result = 0;
+  const int error = block(waiting_for_io(what, deadline), on_signal,
+                          [&] { return (result = call.run()) != -busy; });
+  if (error == ETIMEDOUT) note_empty_poll();
+  return error != 0 ? -error : result;
 }
 
 }  // namespace hblsim::preload

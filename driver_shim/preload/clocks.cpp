@@ -1,15 +1,12 @@
 #include "driver_shim/preload/clocks.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include "driver_shim/preload/blocking.h"
@@ -18,10 +15,8 @@
 namespace hblsim::preload {
 namespace {
 
-using channel::kEndOfTime;
-using channel::kNever;
-
-constexpr Picoseconds kSecond = 1'000'000'000'000;
+using channel::kNoDeadline;
+using channel::kSecond;
 
 std::int64_t epoch_s(clockid_t clock) {
   switch (clock) {
@@ -37,16 +32,35 @@ std::int64_t epoch_s(clockid_t clock) {
   }
 }
 
-timespec read(clockid_t clock) {
-  timespec time = to_timespec(read_clock());
+timespec reading_of(clockid_t clock, Moment moment) {
+  timespec time = to_timespec(moment);
   time.tv_sec += epoch_s(clock);
   return time;
 }
 
+long give_time_of_day(Moment moment, timeval* time, void* zone) {
+  const timespec now = reading_of(CLOCK_REALTIME, moment);
+  if (time != nullptr) *time = {now.tv_sec, now.tv_nsec / 1000};
+  return zone != nullptr ? sys(SYS_gettimeofday, nullptr, zone) : 0;
+}
+
+time_t give_seconds(Moment moment, time_t* result) {
+  const time_t now = reading_of(CLOCK_REALTIME, moment).tv_sec;
+  if (result != nullptr) *result = now;
+  return now;
+}
+
+Moment as_deadline(Moment moment) {
+  if (moment >= kNoDeadline) return kNoDeadline;
+  if (self.restarts_call) report_escape("was waiting on the real clock when its process joined");
+  return moment;
+}
+
 bool traps_rdtsc() { return settings().trap_rdtsc && !session.under_valgrind; }
 
-// Returns 0 or EINTR.
-int sleep_until(Picoseconds deadline, timespec* remaining) {
+Served sleep_on(clockid_t clock, bool absolute, const timespec* time, timespec* left) {
+  if (!is_simulated(clock) || time == nullptr || !is_valid(time)) return {};
+  const Moment deadline = absolute ? deadline_at(clock, time) : deadline_after(time);
   if (deadline <= local_time()) {
     note_empty_poll();
     return 0;
@@ -54,8 +68,8 @@ int sleep_until(Picoseconds deadline, timespec* remaining) {
   if (block(waiting_in("a sleep", deadline), OnSignal::kFail, [] { return false; }) != EINTR) {
     return 0;
   }
-  if (remaining != nullptr) *remaining = time_until(deadline);
-  return EINTR;
+  if (!absolute && left != nullptr) *left = time_until(deadline);
+  return -EINTR;
 }
 
 }  // namespace
@@ -70,28 +84,25 @@ bool is_valid(const timespec* time) {
          (time->tv_sec >= 0 && time->tv_nsec >= 0 && time->tv_nsec < 1'000'000'000);
 }
 
-Picoseconds span_of(const timespec* span) {
-  if (span == nullptr || span->tv_sec >= kEndOfTime / kSecond) return kNever;
-  return span->tv_sec * kSecond + span->tv_nsec * 1000;
+Moment span_of(const timespec* span) {
+  if (span == nullptr) return kNoDeadline;
+  return std::min(Moment{span->tv_sec} * kSecond + span->tv_nsec * 1000, kNoDeadline);
 }
 
-Picoseconds deadline_after(const timespec* span) {
-  const Picoseconds length = span_of(span);
-  const Picoseconds now = local_time();
-  return length >= kEndOfTime - now ? kNever : now + length;
+Moment deadline_after(const timespec* span) { return as_deadline(local_time() + span_of(span)); }
+
+Moment deadline_at(clockid_t clock, const timespec* moment) {
+  if (span_of(moment) == kNoDeadline) return kNoDeadline;
+  return as_deadline(std::max<Moment>(span_of(moment) - Moment{epoch_s(clock)} * kSecond, 0));
 }
 
-Picoseconds deadline_at(clockid_t clock, const timespec* moment) {
-  if (moment == nullptr) return kNever;
-  if (moment->tv_sec < epoch_s(clock)) return 0;
-  const timespec since_start{moment->tv_sec - epoch_s(clock), moment->tv_nsec};
-  return span_of(&since_start);
+timespec to_timespec(Moment span) {
+  const auto seconds = static_cast<time_t>(span / kSecond);
+  return {seconds, static_cast<long>(span - Moment{seconds} * kSecond) / 1000};
 }
 
-timespec to_timespec(Picoseconds span) { return {span / kSecond, span % kSecond / 1000}; }
-
-timespec time_until(Picoseconds deadline) {
-  return to_timespec(std::max<Picoseconds>(deadline - local_time(), 0));
+timespec time_until(Moment deadline) {
+  return to_timespec(std::max<Moment>(deadline - local_time(), 0));
 }
 
 void trap_rdtsc(bool on) {
@@ -109,92 +120,83 @@ std::uint64_t simulated_tsc() {
   // Ahead of any real count that the program has seen, with low bits that every run shares.
   static std::uint64_t start = 0;
   if (start == 0) start = (real_tsc() | ((std::uint64_t{1} << 44) - 1)) + 1;
-  const auto time = static_cast<std::uint64_t>(read_clock());
-  const std::uint64_t mhz = settings().tsc_mhz;
-  return start + time / 1'000'000 * mhz + time % 1'000'000 * mhz / 1'000'000;
+  return start + static_cast<std::uint64_t>(read_clock() * settings().tsc_mhz / 1'000'000);
 }
 
-int open_cpuinfo() {
-  if (!traps_rdtsc()) return static_cast<int>(sys(SYS_open, "/proc/cpuinfo", O_RDONLY | O_CLOEXEC));
-  const TimeSlice slice;
-  FILE* real = REAL(fopen)("/proc/cpuinfo", "re");
-  if (real == nullptr) return -errno;
-  const int copy = static_cast<int>(sys(SYS_memfd_create, "cpuinfo", MFD_CLOEXEC));
-  channel::Text<256> piece;
-  while (copy >= 0 && std::fgets(piece.data(), piece.size(), real) != nullptr) {
-    if (std::strncmp(piece.data(), "cpu MHz", 7) == 0) {
-      std::snprintf(piece.data(), piece.size(), "cpu MHz\t\t: %u.000\n", settings().tsc_mhz);
+long open_cpuinfo(int flags) {
+  const long real = sys(SYS_open, "/proc/cpuinfo", flags);
+  if (real < 0 || !traps_rdtsc()) return real;
+  const long copy = sys(SYS_memfd_create, "cpuinfo", MFD_CLOEXEC);
+  channel::Text<512> text;
+  std::size_t held = 0;
+  for (bool starts_line = true;;) {
+    held += std::max(sys(SYS_read, real, text.data() + held, text.size() - held), 0L);
+    if (held == 0) break;
+    const auto* const end = static_cast<const char*>(std::memchr(text.data(), '\n', held));
+    const std::size_t length = end != nullptr ? end + 1 - text.data() : held;
+    if (starts_line && length > 7 && std::memcmp(text.data(), "cpu MHz", 7) == 0) {
+      channel::Text<32> rate;
+      sys(SYS_write, copy, rate.data(),
+          std::snprintf(rate.data(), rate.size(), "cpu MHz\t\t: %u.000\n", settings().tsc_mhz));
+    } else {
+      sys(SYS_write, copy, text.data(), length);
     }
-    sys(SYS_write, copy, piece.data(), std::strlen(piece.data()));
+    starts_line = end != nullptr;
+    std::memmove(text.data(), text.data() + length, held -= length);
   }
-  std::fclose(real);
   sys(SYS_lseek, copy, 0, SEEK_SET);
-  return copy;
+  sys(SYS_dup3, copy, real, flags & O_CLOEXEC);
+  sys(SYS_close, copy);
+  return real;
+}
+
+Served serve_clock_call(SystemCall& call) {
+  if (!in_lockstep()) return {};
+  switch (call.number) {
+    case SYS_clock_gettime:
+      if (!is_simulated(call.arg<clockid_t>(0))) return {};
+      *call.arg<timespec*>(1) = reading_of(call.arg<clockid_t>(0), read_clock_by_system_call());
+      return 0;
+    case SYS_gettimeofday:
+      return give_time_of_day(read_clock_by_system_call(), call.arg<timeval*>(0),
+                              call.arg<void*>(1));
+    case SYS_time:
+      return give_seconds(read_clock_by_system_call(), call.arg<time_t*>(0));
+    case SYS_times: {
+      if (const long result = call.run(); result == -EFAULT) return result;
+      constexpr long kTicksPerSecond = 100;
+      const timespec now = reading_of(CLOCK_MONOTONIC, read_clock_by_system_call());
+      // Linux's count starts near 2^32 of its own ticks, and must not seem to run backwards.
+      return (long{1} << 32) + now.tv_sec * kTicksPerSecond + now.tv_nsec / 10'000'000;
+    }
+    case SYS_nanosleep:
+      return sleep_on(CLOCK_MONOTONIC, false, call.arg<const timespec*>(0), call.arg<timespec*>(1));
+    case SYS_clock_nanosleep:
+      return sleep_on(call.arg<clockid_t>(0), (call.args[1] & TIMER_ABSTIME) != 0,
+                      call.arg<const timespec*>(2), call.arg<timespec*>(3));
+    case SYS_sched_yield:
+      note_empty_poll();
+      catch_up();
+      return 0;
+    default:
+      return {};
+  }
 }
 
 HOOK(int, clock_gettime, (clockid_t clock, timespec* time)) {
-  if (!session.joined) return REAL(clock_gettime)(clock, time);
-  // Not through the vDSO, whose rdtsc would trap.
-  if (!in_lockstep() || !is_simulated(clock)) {
-    return static_cast<int>(libc_result(sys(SYS_clock_gettime, clock, time)));
-  }
-  *time = read(clock);
+  if (!in_lockstep() || !is_simulated(clock)) return REAL(clock_gettime)(clock, time);
+  *time = reading_of(clock, read_clock());
   return 0;
 }
 
 HOOK(int, gettimeofday, (timeval * time, void* zone)) {
-  if (!in_lockstep() || time == nullptr) return REAL(gettimeofday)(time, zone);
-  if (zone != nullptr) sys(SYS_gettimeofday, nullptr, zone);
-  const timespec now = read(CLOCK_REALTIME);
-  *time = {now.tv_sec, now.tv_nsec / 1000};
+  if (!in_lockstep()) return REAL(gettimeofday)(time, zone);
+  give_time_of_day(read_clock(), time, zone);
   return 0;
 }
 
 HOOK(time_t, time, (time_t * result)) {
-  if (!in_lockstep()) return REAL(time)(result);
-  const time_t now = read(CLOCK_REALTIME).tv_sec;
-  if (result != nullptr) *result = now;
-  return now;
+  return in_lockstep() ? give_seconds(read_clock(), result) : REAL(time)(result);
 }
-
-HOOK(int, timespec_get, (timespec * time, int base)) {
-  return base == TIME_UTC && hook_clock_gettime(CLOCK_REALTIME, time) == 0 ? base : 0;
-}
-
-HOOK(int, clock_nanosleep, (clockid_t clock, int flags, const timespec* time, timespec* left)) {
-  if (!in_lockstep() || !is_simulated(clock) || time == nullptr || !is_valid(time)) {
-    return REAL(clock_nanosleep)(clock, flags, time, left);
-  }
-  return (flags & TIMER_ABSTIME) != 0 ? sleep_until(deadline_at(clock, time), nullptr)
-                                      : sleep_until(deadline_after(time), left);
-}
-
-HOOK(int, nanosleep, (const timespec* span, timespec* left)) {
-  const int error = hook_clock_nanosleep(CLOCK_REALTIME, 0, span, left);
-  return error == 0 ? 0 : fail(error);
-}
-
-HOOK(int, thrd_sleep, (const timespec* span, timespec* left)) {
-  const int error = hook_clock_nanosleep(CLOCK_REALTIME, 0, span, left);
-  return error == 0 ? 0 : error == EINTR ? -1 : -2;
-}
-
-HOOK(int, usleep, (useconds_t microseconds)) {
-  const timespec span{microseconds / 1'000'000, microseconds % 1'000'000 * 1000L};
-  return hook_nanosleep(&span, nullptr);
-}
-
-HOOK(unsigned, sleep, (unsigned seconds)) {
-  timespec span{seconds, 0};
-  return hook_nanosleep(&span, &span) == 0 ? 0 : static_cast<unsigned>(span.tv_sec);
-}
-
-HOOK(int, sched_yield, ()) {
-  if (!in_lockstep()) return REAL(sched_yield)();
-  note_empty_poll();
-  catch_up();
-  return 0;
-}
-HOOK_ALIAS(thrd_yield, sched_yield);
 
 }  // namespace hblsim::preload

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 
 #include "driver_shim/preload/devices.h"
-#include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/ports.h"
 #include "driver_shim/preload/session.h"
 
@@ -26,11 +26,24 @@ bool Descriptor::leads_outside() const {
   return standard || type == S_IFCHR || (is_socket() && !stays_inside_run(fd));
 }
 
+bool Descriptor::has_outside_peer() const {
+  return leads_outside() && socket_option(fd, SOL_SOCKET, SO_ACCEPTCONN) == 0;
+}
+
+int socket_option(int fd, int level, int name) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  sys(SYS_getsockopt, fd, level, name, &value, &size);
+  return value;
+}
+
 bool is_nonblocking(int fd) { return (sys(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) != 0; }
 
 bool is_ready(int fd, short events) {
   pollfd entry{fd, events, 0};
   return sys(SYS_poll, &entry, 1, 0) > 0;
 }
+
+void report_outside_input() { report_escape("waited for input from outside the run"); }
 
 }  // namespace hblsim::preload

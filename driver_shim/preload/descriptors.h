@@ -7,7 +7,6 @@
 
 namespace hblsim::preload {
 
-// Only for a process that has the channel.
 struct Descriptor {
   explicit Descriptor(int number);
 
@@ -16,15 +15,21 @@ struct Descriptor {
   bool is_stream() const { return type == S_IFIFO || is_socket() || type == 0; }
   // Whether what makes it ready may lie outside the run.
   bool leads_outside() const;
+  // Whether it is ready because of something outside the run. For a listener, accept tells.
+  bool has_outside_peer() const;
 
   int fd;
-  mode_t type = S_IFREG;  // also for a bad descriptor, whose error libc can give
+  mode_t type = S_IFREG;  // also for a bad descriptor, whose error Linux can give
   bool standard = false;  // the input, output or error that the run was given
   const channel::FakeFile* fake = nullptr;
 };
 
+// 0 if it is no socket, or has no such option.
+int socket_option(int fd, int level, int name);
 bool is_nonblocking(int fd);
 // An error or a hang-up counts as ready.
 bool is_ready(int fd, short events);
+
+void report_outside_input();
 
 }  // namespace hblsim::preload

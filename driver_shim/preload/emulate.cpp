@@ -2,6 +2,7 @@
 // with its memory operand pointed at a scratch buffer.
 #include "driver_shim/preload/emulate.h"
 
+#include <dlfcn.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -12,12 +13,8 @@
 
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/decode.h"
-#include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/traps.h"
-
-// The bounds of this library's code, from the linker.
-extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
 
 namespace hblsim::preload {
 namespace {
@@ -70,7 +67,8 @@ constinit thread_local PendingStore pending{};
       ZydisMnemonicGetString(decoded.instruction.mnemonic), bytes.data());
 }
 
-void write_stub(const Site& site, const ZydisDecodedInstruction& instruction) {
+void write_stub(const Site& site, std::uintptr_t address,
+                const ZydisDecodedInstruction& instruction) {
   if (stubs == nullptr) {
     const long mapped =
         sys(SYS_mmap, 0, sizeof(Stubs), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
@@ -99,7 +97,7 @@ void write_stub(const Site& site, const ZydisDecodedInstruction& instruction) {
     emit("\x8a\x05", 2);  // mov al, [rip + distance]
     emit_distance(stubs->guard.data(), 0);
   } else {
-    const std::uintptr_t resume = site.address + site.length;
+    const std::uintptr_t resume = address + site.length;
     constexpr std::array<std::uint8_t, 6> kJump{0xff, 0x25};  // jmp [rip]
     emit(kJump.data(), kJump.size());
     emit(&resume, sizeof resume);
@@ -140,8 +138,7 @@ void learn(Site& site, std::uintptr_t address) {
       memory->mem.segment == ZYDIS_REGISTER_GS) {
     refuse(address, decoded);
   }
-  site = {.address = address,
-          .length = instruction.length,
+  site = {.length = instruction.length,
           .bytes = static_cast<std::uint8_t>(memory->size / 8),
           .reads = reads(*memory),
           .writes = writes(*memory),
@@ -164,7 +161,7 @@ void learn(Site& site, std::uintptr_t address) {
       std::ranges::count_if(operands, is_memory) != 1) {
     refuse(address, decoded);
   }
-  write_stub(site, instruction);
+  write_stub(site, address, instruction);
 }
 
 const Site& site_at(std::uintptr_t address) {
@@ -173,6 +170,7 @@ const Site& site_at(std::uintptr_t address) {
   if (site.address != address ||
       std::memcmp(site.code.data(), reinterpret_cast<const void*>(address), site.length) != 0) {
     learn(site, address);
+    site.address = address;
   }
   return site;
 }
@@ -258,9 +256,10 @@ bool emulate_rdtsc(greg_t* registers) {
   const auto* code = reinterpret_cast<const std::uint8_t*>(at);
   const bool with_cpu = code[0] == 0x0f && code[1] == 0x01 && code[2] == 0xf9;  // rdtscp
   if (!with_cpu && (code[0] != 0x0f || code[1] != 0x31)) return false;
-  // The vDSO, which libc calls for itself, turns the count into real time.
+  // A vDSO that could not be redirected makes real time of the count.
   const bool in_vdso = at - getauxval(AT_SYSINFO_EHDR) < 2 * kPageBytes;
   const bool simulated = in_lockstep() && !in_vdso;
+  if (in_vdso && in_lockstep()) report_escape("read the real clock through the vDSO");
   const std::uint64_t cycles = simulated ? simulated_tsc() : real_tsc();
   if (simulated) ++self.slot->traps;
   registers[REG_RAX] = static_cast<std::uint32_t>(cycles);

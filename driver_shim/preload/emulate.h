@@ -6,6 +6,9 @@
 #include <csignal>
 #include <cstdint>
 
+// The bounds of this library's code, from the linker.
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
+
 namespace hblsim::preload {
 
 // False if the fault is the program's own.

@@ -1,12 +1,9 @@
-// How the shim stands in front of libc.
+// A few libc functions are replaced by name: those that make no system call, and are hot.
 #pragma once
 
 #include <dlfcn.h>
 
 #include <atomic>
-#include <cerrno>
-
-#include "driver_shim/channel/futex.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and parameter lists.
 
@@ -15,10 +12,6 @@
 #define HOOK(result, name, parameters)                                     \
   [[gnu::visibility("default")]] result hook_##name parameters asm(#name); \
   result hook_##name parameters
-
-// Exports a hook under a second name, such as its large-file one.
-#define HOOK_ALIAS(other, name) \
-  [[gnu::visibility("default"), gnu::alias(#name)]] decltype(hook_##name) hook_##other asm(#other)
 
 // The function that a hook hides.
 #define REAL(name)                                                                           \
@@ -29,22 +22,3 @@
   }()))
 
 // NOLINTEND(bugprone-macro-parentheses)
-
-// What fortified functions call when a buffer is too small.
-extern "C" [[noreturn]] void __chk_fail();
-
-namespace hblsim::preload {
-
-using channel::sys;
-
-inline int fail(int error) {
-  errno = error;
-  return -1;
-}
-
-// Turns a result in the kernel's convention into libc's.
-inline long libc_result(long result) {
-  return result < 0 && result > -4096 ? fail(static_cast<int>(-result)) : result;
-}
-
-}  // namespace hblsim::preload

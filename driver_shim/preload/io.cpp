@@ -1,22 +1,20 @@
 // Reads and writes that could block: on pipes, sockets, terminals and event descriptors.
 #include <fcntl.h>
 #include <poll.h>
-#include <stdio_ext.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <climits>
-#include <cstdio>
+#include <span>
 
 #include "driver_shim/preload/blocking.h"
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/descriptors.h"
 #include "driver_shim/preload/devices.h"
-#include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/io.h"
+#include "driver_shim/preload/ports.h"
 
 namespace hblsim::preload {
 namespace {
@@ -40,8 +38,8 @@ iovec piece_after(const msghdr& message, std::size_t done) {
 
 // Moves a message with `move`, which never blocks; and if `whole`, goes on until all has gone.
 template <class Move>
-ssize_t transfer(const Descriptor& descriptor, const Operation& operation, msghdr& message,
-                 bool whole, Move move) {
+long transfer(const Descriptor& descriptor, const Operation& operation, msghdr& message, bool whole,
+              Move move) {
   std::size_t done = 0;
   const long result = perform(descriptor, operation, [&] {
     for (;;) {
@@ -55,10 +53,10 @@ ssize_t transfer(const Descriptor& descriptor, const Operation& operation, msghd
       if (!whole || done >= total_bytes(message)) return moved;
     }
   });
-  return done > 0 ? static_cast<ssize_t>(done) : libc_result(result);
+  return done > 0 ? static_cast<long>(done) : result;
 }
 
-ssize_t receive(const Descriptor& descriptor, msghdr& message, int flags) {
+long receive(const Descriptor& descriptor, msghdr& message, int flags) {
   const int fd = descriptor.fd;
   const Operation operation{descriptor.is_socket() ? "a read of a socket" : "a read", SO_RCVTIMEO,
                             (flags & (MSG_DONTWAIT | MSG_ERRQUEUE)) != 0};
@@ -83,196 +81,194 @@ long write_without_blocking(int fd, const msghdr& message) {
   return sys(SYS_write, fd, piece.iov_base, std::min<std::size_t>(piece.iov_len, PIPE_BUF));
 }
 
-ssize_t transmit(const Descriptor& descriptor, msghdr message, int flags) {
+long transmit(const Descriptor& descriptor, msghdr message, int flags) {
   if (descriptor.is_socket()) charge(settings().socket_send);
   const Operation operation{descriptor.is_socket() ? "a write to a socket" : "a write", SO_SNDTIMEO,
                             (flags & MSG_DONTWAIT) != 0};
   return transfer(descriptor, operation, message, true, [&](msghdr& part) {
-    return descriptor.is_socket() ? sys(SYS_sendmsg, descriptor.fd, &part, flags | MSG_DONTWAIT)
-                                  : write_without_blocking(descriptor.fd, part);
+    if (!descriptor.is_socket()) return write_without_blocking(descriptor.fd, part);
+    const long sent = sys(SYS_sendmsg, descriptor.fd, &part, flags | MSG_DONTWAIT);
+    if (sent > 0) push_small_segments(descriptor.fd);
+    return sent;
   });
 }
 
-// `real` does the job wherever lockstep has no part in it.
-template <class Real>
-ssize_t read_vector(int fd, const iovec* pieces, std::size_t count, Real real) {
-  const bool may_be_fake = attach() != nullptr && session.channel->files.used > 0;
-  if (!in_lockstep() && (!may_be_fake || session.joined)) return real();
+// libc asks Linux about interfaces in many functions. The answers come at once, as from a file.
+bool talks_to_linux(const Descriptor& descriptor) {
+  return descriptor.is_socket() &&
+         socket_option(descriptor.fd, SOL_SOCKET, SO_DOMAIN) == AF_NETLINK;
+}
+
+bool has_access(int fd, int other_only) {
+  return (sys(SYS_fcntl, fd, F_GETFL) & O_ACCMODE) != other_only;
+}
+
+Served read_vector(int fd, const iovec* pieces, std::size_t count, bool dont_wait = false) {
+  if (!in_lockstep() && (session.channel->files.used == 0 || session.joined)) return {};
   const Descriptor descriptor(fd);
   if (descriptor.fake != nullptr && count > 0) {
     return read_fake_file(fd, *descriptor.fake, pieces->iov_base, pieces->iov_len);
   }
-  const bool is_terminal = descriptor.type == S_IFCHR && !is_ready(fd, POLLIN);
-  const bool may_block = descriptor.is_stream() || is_terminal;
+  if (!in_lockstep() || count > IOV_MAX) return {};
+  const bool like_terminal = descriptor.type == S_IFCHR || talks_to_linux(descriptor);
+  const bool may_block = like_terminal ? !is_ready(fd, POLLIN) : descriptor.is_stream();
   msghdr message{.msg_iov = const_cast<iovec*>(pieces), .msg_iovlen = count};
-  const bool readable = may_block && (sys(SYS_fcntl, fd, F_GETFL) & O_ACCMODE) != O_WRONLY;
-  if (!in_lockstep() || !readable || count > IOV_MAX || total_bytes(message) == 0) return real();
-  return receive(descriptor, message, 0);
+  if (!may_block || !has_access(fd, O_WRONLY) || total_bytes(message) == 0) return {};
+  return receive(descriptor, message, dont_wait ? MSG_DONTWAIT : 0);
 }
 
 // Writes to the run's own output cost nothing, so that redirecting it changes no result.
-template <class Real>
-ssize_t write_vector(int fd, const iovec* pieces, std::size_t count, Real real) {
-  if (!in_lockstep()) return real();
-  const Descriptor descriptor(fd);
-  if (descriptor.fake != nullptr) return fail(EINVAL);
-  if (!descriptor.is_stream() || descriptor.standard || count > IOV_MAX ||
-      (sys(SYS_fcntl, fd, F_GETFL) & O_ACCMODE) == O_RDONLY) {
-    return real();
-  }
-  return transmit(descriptor, {.msg_iov = const_cast<iovec*>(pieces), .msg_iovlen = count}, 0);
+bool writes_in_lockstep(const Descriptor& descriptor) {
+  return descriptor.is_stream() && !descriptor.standard && !talks_to_linux(descriptor) &&
+         has_access(descriptor.fd, O_RDONLY);
 }
 
-// stdio reads where no hook sees it. One that may block is made outside lockstep.
-template <class Read>
-auto read_stream(FILE* stream, Read read) {
-  if (!in_lockstep() || stream->_IO_read_ptr < stream->_IO_read_end || stream->_fileno < 0) {
-    return read();
+Served write_vector(int fd, const iovec* pieces, std::size_t count, bool dont_wait = false) {
+  const Descriptor descriptor(fd);
+  if (descriptor.fake != nullptr) return -EINVAL;
+  if (!writes_in_lockstep(descriptor) || count > IOV_MAX) return {};
+  return transmit(descriptor, {.msg_iov = const_cast<iovec*>(pieces), .msg_iovlen = count},
+                  dont_wait ? MSG_DONTWAIT : 0);
+}
+
+long receive_message(int fd, msghdr& message, int flags) {
+  const Descriptor descriptor(fd);
+  const bool direct =
+      !descriptor.is_socket() || (talks_to_linux(descriptor) && is_ready(fd, POLLIN));
+  return direct ? sys(SYS_recvmsg, fd, &message, flags) : receive(descriptor, message, flags);
+}
+
+long send_message(int fd, const msghdr& message, int flags) {
+  const Descriptor descriptor(fd);
+  const bool direct = !descriptor.is_socket() || talks_to_linux(descriptor);
+  return direct ? sys(SYS_sendmsg, fd, &message, flags) : transmit(descriptor, message, flags);
+}
+
+long receive_from(const SystemCall& call, iovec piece) {
+  auto* const size = call.args[4] != 0 ? call.arg<socklen_t*>(5) : nullptr;
+  msghdr message{size != nullptr ? call.arg<void*>(4) : nullptr, size != nullptr ? *size : 0,
+                 &piece, 1};
+  const long result = receive_message(call.arg<int>(0), message, call.arg<int>(3));
+  if (size != nullptr && result >= 0) *size = message.msg_namelen;
+  return result;
+}
+
+// As in Linux, recvmmsg looks at its timeout only after each message.
+long move_messages(const SystemCall& call) {
+  const bool receives = call.number == SYS_recvmmsg;
+  auto* const limit = receives ? call.arg<timespec*>(4) : nullptr;
+  if (!is_valid(limit)) return -EINVAL;
+  const Moment deadline = deadline_after(limit);
+  const int fd = call.arg<int>(0);
+  int flags = call.arg<int>(3);
+  long done = 0;
+  for (mmsghdr& message :
+       std::span(call.arg<mmsghdr*>(1), std::min<unsigned>(call.arg<unsigned>(2), IOV_MAX))) {
+    const long bytes = receives ? receive_message(fd, message.msg_hdr, flags & ~MSG_WAITFORONE)
+                                : send_message(fd, message.msg_hdr, flags);
+    if (bytes < 0) return done > 0 ? done : bytes;
+    message.msg_len = static_cast<unsigned>(bytes);
+    ++done;
+    if (receives && (flags & MSG_WAITFORONE) != 0) flags |= MSG_DONTWAIT;
+    if (limit != nullptr) *limit = time_until(deadline);
+    if (local_time() >= deadline) break;
   }
-  const Descriptor descriptor(stream->_fileno);
-  if (!descriptor.is_stream() && descriptor.type != S_IFCHR) return read();
-  catch_up();
-  return is_ready(descriptor.fd, POLLIN) ? read() : outside_lockstep(read);
+  return done;
+}
+
+// sendfile, splice and tee. Linux may move fewer bytes than was asked, so one go is enough.
+Served move_between(const SystemCall& call, const Descriptor& from, const Descriptor& to,
+                    bool dont_wait) {
+  const bool sends = writes_in_lockstep(to);
+  if (!sends && !from.is_stream()) return {};
+  const Descriptor& awaited =
+      from.is_stream() && (!sends || !is_ready(from.fd, POLLIN)) ? from : to;
+  const Operation operation{"splice", &awaited == &to ? SO_SNDTIMEO : SO_RCVTIMEO, dont_wait};
+  const long moved = perform(awaited, operation, [&]() -> long {
+    if (!is_ready(from.fd, POLLIN)) return -EAGAIN;
+    const long flags = sys(SYS_fcntl, to.fd, F_GETFL);
+    if (sends) sys(SYS_fcntl, to.fd, F_SETFL, flags | O_NONBLOCK);
+    const long result = call.run();
+    if (sends) sys(SYS_fcntl, to.fd, F_SETFL, flags);
+    return result;
+  });
+  if (moved > 0) {
+    push_small_segments(to.fd);
+    preload::call(Op::kSent);
+  }
+  return moved;
+}
+
+Served send_outside_lockstep(const SystemCall& call) {
+  if (session.channel->ports.used == 0) return {};
+  const long result = call.run();
+  if (result > 0) push_small_segments(call.arg<int>(0));
+  return result;
 }
 
 }  // namespace
 
-Picoseconds socket_deadline(int fd, int option) {
+Moment socket_deadline(int fd, int option) {
   timeval limit{};
   socklen_t size = sizeof limit;
   sys(SYS_getsockopt, fd, SOL_SOCKET, option, &limit, &size);
   const timespec span{limit.tv_sec, limit.tv_usec * 1000};
-  return span.tv_sec == 0 && span.tv_nsec == 0 ? channel::kNever : deadline_after(&span);
+  return span.tv_sec == 0 && span.tv_nsec == 0 ? channel::kNoDeadline : deadline_after(&span);
 }
 
-HOOK(ssize_t, read, (int fd, void* into, std::size_t bytes)) {
-  const iovec piece{into, bytes};
-  return read_vector(fd, &piece, 1, [&] { return REAL(read)(fd, into, bytes); });
-}
-
-HOOK(ssize_t, __read_chk, (int fd, void* into, std::size_t bytes, std::size_t size)) {
-  if (bytes > size) __chk_fail();
-  return hook_read(fd, into, bytes);
-}
-
-HOOK(ssize_t, readv, (int fd, const iovec* pieces, int count)) {
-  return read_vector(fd, pieces, count, [&] { return REAL(readv)(fd, pieces, count); });
-}
-
-HOOK(ssize_t, write, (int fd, const void* from, std::size_t bytes)) {
-  const iovec piece{const_cast<void*>(from), bytes};
-  return write_vector(fd, &piece, 1, [&] { return REAL(write)(fd, from, bytes); });
-}
-
-HOOK(ssize_t, writev, (int fd, const iovec* pieces, int count)) {
-  return write_vector(fd, pieces, count, [&] { return REAL(writev)(fd, pieces, count); });
-}
-
-HOOK(int, eventfd_read, (int fd, eventfd_t* value)) {
-  return hook_read(fd, value, sizeof *value) == sizeof *value ? 0 : -1;
-}
-
-HOOK(int, eventfd_write, (int fd, eventfd_t value)) {
-  return hook_write(fd, &value, sizeof value) == sizeof value ? 0 : -1;
-}
-
-HOOK(ssize_t, recvmsg, (int fd, msghdr* message, int flags)) {
-  if (!in_lockstep() || message == nullptr) return REAL(recvmsg)(fd, message, flags);
-  const Descriptor descriptor(fd);
-  return descriptor.is_socket() ? receive(descriptor, *message, flags)
-                                : REAL(recvmsg)(fd, message, flags);
-}
-
-HOOK(ssize_t, recvfrom,
-     (int fd, void* into, std::size_t bytes, int flags, sockaddr* peer, socklen_t* peer_size)) {
-  if (!in_lockstep()) return REAL(recvfrom)(fd, into, bytes, flags, peer, peer_size);
-  iovec piece{into, bytes};
-  const bool named = peer != nullptr && peer_size != nullptr;
-  msghdr message{named ? peer : nullptr, named ? *peer_size : 0, &piece, 1};
-  const ssize_t result = hook_recvmsg(fd, &message, flags);
-  if (named && result >= 0) *peer_size = message.msg_namelen;
-  return result;
-}
-
-HOOK(ssize_t, __recvfrom_chk,
-     (int fd, void* into, std::size_t bytes, std::size_t size, int flags, sockaddr* peer,
-      socklen_t* peer_size)) {
-  if (bytes > size) __chk_fail();
-  return hook_recvfrom(fd, into, bytes, flags, peer, peer_size);
-}
-
-HOOK(ssize_t, recv, (int fd, void* into, std::size_t bytes, int flags)) {
-  return hook_recvfrom(fd, into, bytes, flags, nullptr, nullptr);
-}
-
-HOOK(ssize_t, __recv_chk, (int fd, void* into, std::size_t bytes, std::size_t size, int flags)) {
-  return hook___recvfrom_chk(fd, into, bytes, size, flags, nullptr, nullptr);
-}
-
-HOOK(ssize_t, sendmsg, (int fd, const msghdr* message, int flags)) {
-  if (!in_lockstep() || message == nullptr) return REAL(sendmsg)(fd, message, flags);
-  const Descriptor descriptor(fd);
-  return descriptor.is_socket() ? transmit(descriptor, *message, flags)
-                                : REAL(sendmsg)(fd, message, flags);
-}
-
-HOOK(ssize_t, sendto,
-     (int fd, const void* from, std::size_t bytes, int flags, const sockaddr* peer,
-      socklen_t peer_size)) {
-  if (!in_lockstep()) return REAL(sendto)(fd, from, bytes, flags, peer, peer_size);
-  iovec piece{const_cast<void*>(from), bytes};
-  const msghdr message{const_cast<sockaddr*>(peer), peer_size, &piece, 1};
-  return hook_sendmsg(fd, &message, flags);
-}
-
-HOOK(ssize_t, send, (int fd, const void* from, std::size_t bytes, int flags)) {
-  return hook_sendto(fd, from, bytes, flags, nullptr, 0);
-}
-
-HOOK(int, shutdown, (int fd, int how)) {
-  if (!in_lockstep()) return REAL(shutdown)(fd, how);
-  catch_up();
-  const int result = REAL(shutdown)(fd, how);
-  call(Op::kSent);
-  return result;
-}
-
-HOOK(int, fflush, (FILE * stream)) {
-  const bool sends =
-      in_lockstep() && stream != nullptr && __fpending(stream) > 0 && stream->_fileno >= 0;
-  const int result = REAL(fflush)(stream);
-  if (sends) {
-    const Descriptor descriptor(stream->_fileno);
-    if (descriptor.is_stream() && !descriptor.standard) call(Op::kSent);
+Served serve_io_call(SystemCall& call) {
+  const int fd = call.arg<int>(0);
+  iovec piece{call.arg<void*>(1), call.arg<std::size_t>(2)};
+  const auto* const pieces = call.arg<const iovec*>(1);
+  const bool at_position = call.args[3] == -1;
+  switch (call.number) {
+    case SYS_read:
+      return read_vector(fd, &piece, 1);
+    case SYS_readv:
+      return read_vector(fd, pieces, call.args[2]);
+    case SYS_preadv2:
+      if (!at_position) return {};
+      return read_vector(fd, pieces, call.args[2], (call.args[5] & RWF_NOWAIT) != 0);
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+      if (!in_lockstep()) return send_outside_lockstep(call);
+      break;
+    default:
+      if (!in_lockstep()) return {};
   }
-  return result;
+  switch (call.number) {
+    case SYS_write:
+      return write_vector(fd, &piece, 1);
+    case SYS_writev:
+      return write_vector(fd, pieces, call.args[2]);
+    case SYS_pwritev2:
+      if (!at_position) return {};
+      return write_vector(fd, pieces, call.args[2], (call.args[5] & RWF_NOWAIT) != 0);
+    case SYS_recvfrom:
+      return receive_from(call, piece);
+    case SYS_recvmsg:
+      return receive_message(fd, *call.arg<msghdr*>(1), call.arg<int>(2));
+    case SYS_sendto:
+      return send_message(fd, {call.arg<void*>(4), call.arg<socklen_t>(5), &piece, 1},
+                          call.arg<int>(3));
+    case SYS_sendmsg:
+      return send_message(fd, *call.arg<const msghdr*>(1), call.arg<int>(2));
+    case SYS_recvmmsg:
+    case SYS_sendmmsg:
+      return move_messages(call);
+    case SYS_sendfile:
+      return move_between(call, Descriptor(call.arg<int>(1)), Descriptor(fd), false);
+    case SYS_splice:
+      return move_between(call, Descriptor(fd), Descriptor(call.arg<int>(2)),
+                          (call.args[5] & SPLICE_F_NONBLOCK) != 0);
+    case SYS_tee:
+      return move_between(call, Descriptor(fd), Descriptor(call.arg<int>(1)),
+                          (call.args[3] & SPLICE_F_NONBLOCK) != 0);
+    default:
+      return {};
+  }
 }
-
-HOOK(char*, fgets, (char* into, int room, FILE* stream)) {
-  return read_stream(stream, [&] { return REAL(fgets)(into, room, stream); });
-}
-
-HOOK(char*, __fgets_chk, (char* into, std::size_t size, int room, FILE* stream)) {
-  if (room > 0 && static_cast<std::size_t>(room) > size) __chk_fail();
-  return hook_fgets(into, room, stream);
-}
-
-HOOK(std::size_t, fread, (void* into, std::size_t size, std::size_t count, FILE* stream)) {
-  return read_stream(stream, [&] { return REAL(fread)(into, size, count, stream); });
-}
-
-HOOK(ssize_t, getdelim, (char** line, std::size_t* room, int delimiter, FILE* stream)) {
-  return read_stream(stream, [&] { return REAL(getdelim)(line, room, delimiter, stream); });
-}
-HOOK_ALIAS(__getdelim, getdelim);
-
-HOOK(ssize_t, getline, (char** line, std::size_t* room, FILE* stream)) {
-  return hook_getdelim(line, room, '\n', stream);
-}
-
-HOOK(int, fgetc, (FILE * stream)) {
-  return read_stream(stream, [&] { return REAL(fgetc)(stream); });
-}
-HOOK_ALIAS(getc, fgetc);
 
 }  // namespace hblsim::preload

@@ -12,13 +12,12 @@ struct Operation {
   bool dont_wait = false;
 };
 
-Picoseconds socket_deadline(int fd, int timeout_option);
+Moment socket_deadline(int fd, int timeout_option);
 
-// `attempt` never blocks. It and this return the kernel's kind of result.
+// `attempt` never blocks.
 template <class Attempt>
 long perform(const Descriptor& descriptor, const Operation& operation, Attempt attempt) {
   const std::uint64_t handled = signals_handled();
-  pthread_testcancel();
   catch_up();
   long result = attempt();
   if (result != -EAGAIN) {
@@ -34,9 +33,10 @@ long perform(const Descriptor& descriptor, const Operation& operation, Attempt a
     wait.deadline = socket_deadline(descriptor.fd, operation.timeout_option);
   wait.outside = descriptor.leads_outside();
   const OnSignal on_signal =
-      wait.deadline == channel::kNever ? OnSignal::kMayRestart : OnSignal::kFail;
+      wait.deadline == channel::kNoDeadline ? OnSignal::kMayRestart : OnSignal::kFail;
   const int error = block(
       wait, on_signal, [&] { return (result = attempt()) != -EAGAIN; }, handled);
+  if (error == 0 && wait.outside && descriptor.has_outside_peer()) report_outside_input();
   return error == EINTR ? -EINTR : result;
 }
 

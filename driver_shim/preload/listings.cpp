@@ -1,74 +1,68 @@
-#include "driver_shim/preload/listings.h"
+// Lists the fake folders in order of name. The real file system under them has an order of its
+// own, which would decide the card that a program takes for the first.
+#include <dirent.h>
+#include <sys/mman.h>
 
-#include <array>
-#include <atomic>
+#include <algorithm>
+#include <cstdio>
 #include <cstring>
 
-#include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/paths.h"
+#include "driver_shim/preload/session.h"
+#include "driver_shim/preload/system_call.h"
 
 namespace hblsim::preload {
 namespace {
 
-using Name = std::array<char, sizeof(dirent::d_name)>;
+bool is_in_tree(int fd) {
+  channel::Text<32> link;
+  std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", fd);
+  channel::Text<2048> name;
+  const long length = sys(SYS_readlink, link.data(), name.data(), name.size() - 1);
+  return length > 0 && static_cast<long>(unmap_path(name.data(), length)) != length;
+}
 
 struct Listing {
-  std::atomic<DIR*> folder;
-  Name last_given;
+  alignas(dirent64) std::array<char, 256 << 10> bytes;
+  std::array<dirent64*, (256 << 10) / 24> entries;  // none is shorter than 24 bytes
 };
 
-// A program with more fake folders open than this gets the rest in the file system's order.
-constinit std::array<Listing, 32> listings{};
-
-Listing* listing_of(const DIR* folder) {
-  for (Listing& listing : listings) {
-    if (listing.folder == folder) return &listing;
+// The descriptor's offset counts the entries given so far.
+long list_in_order(int fd, char* into, std::size_t room, Listing& listing) {
+  long next = sys(SYS_lseek, fd, 0, SEEK_CUR);
+  const long folder = sys(SYS_openat, fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return folder;
+  const long bytes = sys(SYS_getdents64, folder, listing.bytes.data(), listing.bytes.size());
+  sys(SYS_close, folder);
+  long count = 0;
+  for (long at = 0; at < bytes; at += listing.entries[count++]->d_reclen) {
+    listing.entries[count] = reinterpret_cast<dirent64*>(&listing.bytes[at]);
   }
-  return nullptr;
+  std::sort(
+      listing.entries.begin(), listing.entries.begin() + count,
+      [](const dirent64* a, const dirent64* b) { return strverscmp(a->d_name, b->d_name) < 0; });
+  std::size_t given = 0;
+  while (next < count && given + listing.entries[next]->d_reclen <= room) {
+    dirent64& entry = *listing.entries[next];
+    entry.d_off = ++next;
+    std::memcpy(into + given, &entry, entry.d_reclen);
+    given += entry.d_reclen;
+  }
+  sys(SYS_lseek, fd, next, SEEK_SET);
+  return given == 0 && next < count ? -EINVAL : static_cast<long>(given);
 }
 
 }  // namespace
 
-void list_in_order(DIR* folder) {
-  for (Listing& listing : listings) {
-    DIR* unused = nullptr;
-    if (listing.folder.compare_exchange_strong(unused, folder)) {
-      listing.last_given = {};
-      return;
-    }
-  }
-}
-
-HOOK(void, rewinddir, (DIR * folder)) {
-  if (Listing* listing = listing_of(folder)) listing->last_given = {};
-  REAL(rewinddir)(folder);
-}
-
-HOOK(dirent*, readdir, (DIR * folder)) {
-  Listing* listing = listing_of(folder);
-  if (listing == nullptr) return REAL(readdir)(folder);
-
-  // These folders are small, so each call scans for the next name.
-  Name best{};
-  long best_at = 0;
-  REAL(rewinddir)(folder);
-  for (long at = telldir(folder); const dirent* entry = REAL(readdir)(folder);
-       at = telldir(folder)) {
-    if (strverscmp(entry->d_name, listing->last_given.data()) > 0 &&
-        (best[0] == '\0' || strverscmp(entry->d_name, best.data()) < 0)) {
-      std::memcpy(best.data(), entry->d_name, std::strlen(entry->d_name) + 1);
-      best_at = at;
-    }
-  }
-  if (best[0] == '\0') return nullptr;
-  listing->last_given = best;
-  seekdir(folder, best_at);
-  return REAL(readdir)(folder);
-}
-HOOK_ALIAS(readdir64, readdir);
-
-HOOK(int, closedir, (DIR * folder)) {
-  if (Listing* listing = listing_of(folder)) listing->folder = nullptr;
-  return REAL(closedir)(folder);
+Served serve_listing_call(SystemCall& call) {
+  if (call.number != SYS_getdents64 || !is_in_tree(call.arg<int>(0))) return {};
+  const long memory =
+      sys(SYS_mmap, 0, sizeof(Listing), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+  if (memory < 0) return memory;
+  const long result = list_in_order(call.arg<int>(0), call.arg<char*>(1), call.arg<unsigned>(2),
+                                    *reinterpret_cast<Listing*>(memory));
+  sys(SYS_munmap, memory, sizeof(Listing));
+  return result;
 }
 
 }  // namespace hblsim::preload

@@ -1,7 +1,6 @@
 #include "driver_shim/preload/lockstep.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unwind.h>
@@ -14,7 +13,6 @@
 #include "driver_shim/channel/hand_off.h"
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/emulate.h"
-#include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/signals.h"
 #include "driver_shim/preload/spin.h"
 
@@ -27,15 +25,6 @@ using channel::SlotState;
 constinit thread_local ThisThread self;
 
 namespace {
-
-pthread_key_t exit_key;
-
-template <std::size_t kBytes>
-void copy_text(channel::Text<kBytes>& into, const char* text) {
-  const std::size_t length = strnlen(text, kBytes - 1);
-  std::memcpy(into.data(), text, length);
-  into[length] = '\0';
-}
 
 long collect_backtrace() {
   const auto add = [](_Unwind_Context* frame, void* counter) {
@@ -130,30 +119,22 @@ void register_thread() {
   slot.clock = slot.traps = slot.store_count = slot.watch_count = 0;
   slot.pid = static_cast<int>(sys(SYS_getpid));
   slot.tid = static_cast<int>(sys(SYS_gettid));
-  slot.pthread = pthread_self();
   slot.image = session.image;
   slot.rank = session.rank;
   slot.saw_real_clocks = !session.joined_at_load;
-  copy_text(slot.program, program_invocation_short_name);
+  slot.program = session.program;
+  if (self.parent != nullptr) {
+    slot.cores = self.parent->cores;
+  } else {
+    slot.cores = {};
+    sys(SYS_sched_getaffinity, 0, sizeof slot.cores, &slot.cores);
+  }
   self.slot = &slot;
 
-  unblock_reserved_signals();
+  if (holds_signals()) slot.signalled = true;
   arrive(slot);
   trap_rdtsc(true);
   start_spin_timers();
-  pthread_setspecific(exit_key, reinterpret_cast<void*>(1));
-}
-
-// Waits for the last round of destructors, so that the program's own run in lockstep.
-void on_thread_exit(void* rounds_so_far) {
-  const auto round = reinterpret_cast<std::uintptr_t>(rounds_so_far);
-  if (round < PTHREAD_DESTRUCTOR_ITERATIONS - 1) {
-    pthread_setspecific(exit_key, reinterpret_cast<void*>(round + 1));
-    return;
-  }
-  stop_spin_timers();
-  leave_lockstep();
-  self.retired = true;
 }
 
 __attribute__((destructor)) void on_exit_of_process() {
@@ -215,15 +196,15 @@ WakeReason park(const channel::Wait& wait) {
   return woke;
 }
 
-channel::Wait waiting_in(const char* what, Picoseconds deadline) {
+channel::Wait waiting_in(const char* what, Moment deadline) {
   channel::Wait wait{.deadline = deadline};
   copy_text(wait.what, what);
   return wait;
 }
 
-Picoseconds local_time() {
+Moment local_time() {
   const TimeSlice slice;
-  return self.slot->clock;
+  return self.slot->clock + Moment{session.channel->skipped_s} * channel::kSecond;
 }
 
 void charge(Picoseconds cost, Picoseconds quantum) {
@@ -235,7 +216,7 @@ void charge(Picoseconds cost, Picoseconds quantum) {
 
 void catch_up() {
   const TimeSlice slice;
-  if (self.slot->clock > self.slot->model_now) park({.deadline = self.slot->clock});
+  if (self.slot->clock > self.slot->model_now) park({.deadline = local_time()});
 }
 
 void leave_lockstep(channel::Leaving why) {
@@ -259,9 +240,5 @@ void serve_remote_call_outside() {
   slot.remote_call.result = run(slot.remote_call);
   hand_back(slot);
 }
-
-void prepare_thread_exits() { pthread_key_create(&exit_key, on_thread_exit); }
-
-void forget_slot() { self = {}; }
 
 }  // namespace hblsim::preload

@@ -2,27 +2,32 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 #include "driver_shim/channel/channel.h"
 #include "driver_shim/preload/session.h"
 
 namespace hblsim::preload {
 
+using channel::Moment;
 using channel::Op;
 using channel::Picoseconds;
 using channel::WakeReason;
 
 struct ThisThread {
   channel::Slot* slot = nullptr;
+  const channel::Slot* parent = nullptr;  // of the thread that started this one
+  void** recovery = nullptr;   // where a system call that is being served goes at a bad address
+  bool restarts_call = false;  // the call began before the process joined
   int shim_depth = 0;
   bool outside = false;
-  bool retired = false;             // it is exiting, and hooks leave it alone
+  bool retired = false;             // it is exiting, and the shim leaves it alone
   std::uint64_t activity = 0;       // grows whenever its clock moves or it makes a request
   std::uintptr_t trapped_code = 0;  // the instruction being emulated
 };
 extern constinit thread_local ThisThread self;
 
-// Whether a hook should do more than call libc.
+// Whether the program's call is to run on simulated time.
 inline bool in_lockstep() { return session.joined && self.shim_depth == 0 && !self.retired; }
 
 // Waits, if need be, for a time slice of this thread, and lets it use its slot. The program's
@@ -35,6 +40,13 @@ class TimeSlice {
   TimeSlice& operator=(const TimeSlice&) = delete;
 };
 
+template <std::size_t kBytes>
+void copy_text(channel::Text<kBytes>& into, const char* text) {
+  const std::size_t length = strnlen(text, kBytes - 1);
+  std::memcpy(into.data(), text, length);
+  into[length] = '\0';
+}
+
 channel::Reply call(Op op, std::uint64_t a = 0, std::uint64_t b = 0, std::uint64_t c = 0,
                     std::uint64_t d = 0);
 // Tells the checker something. The run goes on exactly as it would have without.
@@ -42,9 +54,9 @@ void notify(Op notice, std::uint64_t a = 0, std::uint64_t b = 0, std::uint64_t c
 
 // Watches that were put in the slot apply to this wait.
 WakeReason park(const channel::Wait& wait);
-channel::Wait waiting_in(const char* what, Picoseconds deadline = channel::kNever);
+channel::Wait waiting_in(const char* what, Moment deadline = channel::kNoDeadline);
 
-Picoseconds local_time();
+Moment local_time();
 // Moves this thread's clock, and parks it if that puts it over `quantum` ahead of the model.
 void charge(Picoseconds cost, Picoseconds quantum = settings().quantum);
 // Parks this thread until the model, and every other thread, has reached its clock.
@@ -68,9 +80,5 @@ auto outside_lockstep(Call blocking_call) {
 
 // Does what the simulator has asked of a thread that is outside.
 void serve_remote_call_outside();
-
-void prepare_thread_exits();
-// In the child of a fork.
-void forget_slot();
 
 }  // namespace hblsim::preload

@@ -8,7 +8,6 @@
 #include <cstring>
 #include <string_view>
 
-#include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/session.h"
 
@@ -87,7 +86,7 @@ bool is_ours(std::string_view usual, const char* in_tree) {
 }  // namespace
 
 MappedPath::MappedPath(const char* path, int folder) : real_(path) {
-  if (path == nullptr || !is_worth_a_look(path) || attach() == nullptr) return;
+  if (path == nullptr || !is_worth_a_look(path)) return;
   const std::size_t tree_length = std::strlen(session.channel->tree.data());
   char* const usual = buffer_.data() + tree_length;
   const std::size_t room = buffer_.size() - tree_length;
@@ -117,7 +116,6 @@ dev_t MappedPath::device() const {
 }
 
 std::size_t unmap_path(char* path, std::size_t length) {
-  if (attach() == nullptr) return length;
   const std::string_view tree = session.channel->tree.data();
   if (length <= tree.size() || !is_under({path, length}, tree)) return length;
   length -= tree.size();

@@ -29,6 +29,7 @@ struct Poller {
   unsigned empty_polls = 0;
   unsigned free_calls = 0;
   unsigned clock_reads = 0;
+  unsigned free_clock_reads = 0;
   Picoseconds first_clock_read = 0;
 };
 constinit thread_local Poller poller;
@@ -58,7 +59,7 @@ void park_poller(const char* what, Picoseconds longest) {
   }
   const Picoseconds timeout =
       std::min(std::max(2 * poller.timeout, settings().poll_deadline_min), longest);
-  channel::Wait wait = waiting_in(what, slot.clock + timeout);
+  channel::Wait wait = waiting_in(what, local_time() + timeout);
   wait.on_io = poller.empty_polls > 0;
   wait.again = wait.dormant = poller.timeout == settings().poll_deadline_max;
   poller.timeout = park(wait) == WakeReason::kDeadline ? timeout : 0;
@@ -128,7 +129,7 @@ void note_free_call() {
   }
 }
 
-Picoseconds read_clock() {
+Moment read_clock() {
   const TimeSlice slice;
   if (poller.clock_reads == 0) poller.first_clock_read = self.slot->clock;
   if (poller.clock_reads < kCallsBeforeParking) ++poller.clock_reads;
@@ -138,13 +139,19 @@ Picoseconds read_clock() {
       poller.clock_reads < kCallsBeforeParking ? 0 : std::min(waited / 64, kMicrosecond);
   charge(std::max(settings().clock_read, stride),
          std::max(settings().quantum, std::min(waited / 16, 100 * kMicrosecond)));
-  return self.slot->clock;
+  return local_time();
+}
+
+Moment read_clock_by_system_call() {
+  if (poller.free_clock_reads == kCallsBeforeParking) return read_clock();
+  ++poller.free_clock_reads;
+  return local_time();
 }
 
 void note_progress() {
   ++poller.iteration;
   poller.timeout = 0;
-  poller.empty_polls = poller.free_calls = poller.clock_reads = 0;
+  poller.empty_polls = poller.free_calls = poller.clock_reads = poller.free_clock_reads = 0;
 }
 
 }  // namespace hblsim::preload

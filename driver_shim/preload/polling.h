@@ -21,7 +21,10 @@ void note_empty_poll();
 // pass.
 void note_free_call();
 // Charges for a clock read, and gives the thread's time.
-channel::Picoseconds read_clock();
+channel::Moment read_clock();
+// The same, but free unless it is in a loop: libc and sanitizers read clocks for themselves this
+// way.
+channel::Moment read_clock_by_system_call();
 
 // The thread has done something, or waited in earnest.
 void note_progress();

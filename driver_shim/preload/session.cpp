@@ -1,24 +1,29 @@
 #include "driver_shim/preload/session.h"
 
+#include <alloca.h>
 #include <fcntl.h>
 #include <link.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cinttypes>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <string_view>
 
 #include "driver_shim/channel/version.h"
 #include "driver_shim/preload/clocks.h"
-#include "driver_shim/preload/hook.h"
+#include "driver_shim/preload/dispatch.h"
+#include "driver_shim/preload/futexes.h"
+#include "driver_shim/preload/imports.h"
+#include "driver_shim/preload/libc_patch.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/signals.h"
-#include "driver_shim/preload/sync.h"
+#include "driver_shim/preload/timers.h"
 
 namespace hblsim::preload {
 
@@ -28,51 +33,27 @@ namespace {
 
 [[gnu::used, gnu::retain]] constexpr auto kOwnStamp = channel::kStamp;
 
+void print_error(const char* message) {
+  channel::Text<640> line;
+  std::snprintf(line.data(), line.size(), "hblsim: %s: %s\n", session.program.data(), message);
+  sys(SYS_write, STDERR_FILENO, line.data(), std::strlen(line.data()));
+}
+
 void become_new_image() {
   session.image = ++session.channel->images;
   // Where Yama is on, this lets the simulator do DMA even if it is not our ancestor.
   sys(SYS_prctl, PR_SET_PTRACER, session.simulator_pid);
 }
 
-// The child may arrive at any moment, so the parent must have nothing left to wait for.
-void before_fork() {
-  if (in_lockstep()) catch_up();
-}
-
-void after_fork_in_parent() {
-  if (in_lockstep()) resync();
-}
-
-void after_fork_in_child() {
-  if (!session.joined) return;
-  become_new_image();
-  session.joined_at_load = true;
-  forget_waiters();
-  forget_slot();
-  const TimeSlice slice;
-}
-
-void at_exit(int /*status*/, void* /*unused*/) {
-  if (in_lockstep()) leave_lockstep();
-}
-
-bool links_libibverbs() {
-  const auto matches = [](dl_phdr_info* library, std::size_t, void*) {
-    return std::strstr(library->dlpi_name, "/libibverbs.so") != nullptr ? 1 : 0;
-  };
-  return dl_iterate_phdr(matches, nullptr) != 0;
-}
-
-[[gnu::constructor]] void start() {
-  if (attach() == nullptr) return;
-  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-  // Handlers run last first, so this follows the program's own and its libraries' destructors.
-  on_exit(at_exit, nullptr);
-  // Such a program is bound to open a card. Joining now puts all that it does first in lockstep.
-  if (!session.joined && links_libibverbs()) {
-    session.joined_at_load = true;
-    join();
+// Empty if it is not set.
+const char* variable(char** environment, std::string_view name) {
+  for (; *environment != nullptr; ++environment) {
+    const char* const entry = *environment;
+    if (std::strncmp(entry, name.data(), name.size()) == 0 && entry[name.size()] == '=') {
+      return entry + name.size() + 1;
+    }
   }
+  return "";
 }
 
 channel::Channel* map_channel(const char* address) {
@@ -94,43 +75,107 @@ channel::Channel* map_channel(const char* address) {
   return found->version == channel::kVersion && found->token == token ? found : nullptr;
 }
 
-}  // namespace
-
-channel::Channel* attach() {
-  static bool tried = false;
-  // A sanitizer can call a hook before libc has the environment.
-  if (tried || environ == nullptr) return session.channel;
-  tried = true;
-  const char* address = std::getenv(channel::kVariable);
-  if (address == nullptr) return nullptr;
-  session.channel = map_channel(address);
-  if (session.channel == nullptr) {
-    dprintf(STDERR_FILENO,
-            "hblsim: %s will see no cards: it cannot reach the simulator through /proc/%d/fd. "
-            "That takes the same user, namespaces and build of hblsim.\n",
-            program_invocation_short_name, session.simulator_pid);
-  }
-  if (const char* rank = std::getenv("HBLSIM_RANK")) session.rank = std::atoi(rank);
-  const char* preloads = std::getenv("LD_PRELOAD");
-  session.under_valgrind = preloads != nullptr && std::strstr(preloads, "/vgpreload_") != nullptr;
-  return session.channel;
+// However gdb was started, it runs again with an option that lets the shim's signals through.
+void configure_gdb(int argc, char** argv, char** environment) {
+  constexpr const char* kCommand = "handle SIGSEGV SIGSYS nostop noprint pass";
+  const std::string_view name = session.program.data();
+  if (name != "gdb" && name != "gdb-multiarch") return;
+  if (argc > 2 && std::strcmp(argv[2], kCommand) == 0) return;
+  auto** const longer = static_cast<const char**>(alloca((argc + 3) * sizeof(char*)));
+  longer[0] = argv[0];
+  longer[1] = "-iex";
+  longer[2] = kCommand;
+  std::copy_n(argv + 1, argc, longer + 3);
+  channel::Text<1024> path{};
+  sys(SYS_readlink, "/proc/self/exe", path.data(), path.size() - 1);
+  sys(SYS_execve, path.data(), longer, environment);
 }
 
+// Such a program is bound to open a card. Joining at once puts all that it does first in lockstep.
+bool links_rdma_library() {
+  const auto matches = [](dl_phdr_info* library, std::size_t, void*) {
+    return std::strstr(library->dlpi_name, "/libibverbs.so") != nullptr ||
+                   std::strstr(library->dlpi_name, "/libmpi.so") != nullptr
+               ? 1
+               : 0;
+  };
+  return dl_iterate_phdr(matches, nullptr) != 0;
+}
+
+// It runs before any other constructor, even libc's, which sets `environ`.
+[[gnu::constructor]] void start(int argc, char** argv, char** environment) {
+  bind_imports();
+  const char* const address = variable(environment, channel::kVariable);
+  if (*address == '\0') return;
+  const char* const path = argc > 0 ? argv[0] : "";
+  const char* const slash = std::strrchr(path, '/');
+  copy_text(session.program, slash != nullptr ? slash + 1 : path);
+  session.channel = map_channel(address);
+  if (session.channel == nullptr) {
+    channel::Text<192> message;
+    std::snprintf(message.data(), message.size(),
+                  "it will see no cards: it cannot reach the simulator through /proc/%d/fd. That "
+                  "takes the same user, namespaces and build of hblsim.",
+                  session.simulator_pid);
+    return print_error(message.data());
+  }
+  configure_gdb(argc, argv, environment);
+  session.rank = std::atoi(variable(environment, "HBLSIM_RANK"));
+  session.under_valgrind =
+      std::strstr(variable(environment, "LD_PRELOAD"), "/vgpreload_") != nullptr;
+  take_over_signals();
+  if (!catch_system_calls()) {
+    patch_libc();
+    report_escape(session.under_valgrind
+                      ? "runs under valgrind, where rdtsc and system calls outside libc escape"
+                      : "has no syscall user dispatch (Linux 5.11), so calls outside libc escape");
+  }
+  if (links_rdma_library()) {
+    session.joined_at_load = true;
+    join();
+  }
+}
+
+}  // namespace
+
 void join() {
-  static std::atomic<bool> begun = false;
-  if (begun.exchange(true)) {
-    while (!session.joined) sys(SYS_sched_yield);
+  static channel::Futex begun = 0;
+  if (begun.exchange(1) != 0) {
+    while (!session.joined) channel::futex_wait(begun, 1, 1'000'000);
     return;
   }
   become_new_image();
-  take_over_signals();
-  prepare_thread_exits();
   {
     const TimeSlice slice;
     session.epoch_s = session.channel->epoch_s;
     session.joined = true;
   }
-  adopt_real_alarm();
+  channel::futex_wake(begun);
+  redirect_vdso();
+  adopt_real_timers();
+  if (session.escape != nullptr) report_escape(session.escape);
+  summon_other_threads();
+}
+
+void start_child_process(const channel::Slot* parent) {
+  catch_system_calls();
+  forget_timers();
+  if (!session.joined) return;
+  become_new_image();
+  session.joined_at_load = true;
+  forget_waiters();
+  self = {.parent = parent};
+  const TimeSlice slice;
+}
+
+void report_escape(const char* what) {
+  if (!session.joined) {
+    session.escape = what;
+  } else if (!self.retired) {
+    const TimeSlice slice;
+    copy_text(self.slot->text, what);
+    notify(Op::kEscaped);
+  }
 }
 
 int open_simulator_fd(int fd, int flags) {
@@ -139,14 +184,14 @@ int open_simulator_fd(int fd, int flags) {
   return static_cast<int>(sys(SYS_open, path.data(), flags));
 }
 
-bool being_debugged() {
+long status_field(const char* name) {
   const long file = sys(SYS_open, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
+  if (file < 0) return 0;
   channel::Text<512> status{};
   sys(SYS_read, file, status.data(), status.size() - 1);
   sys(SYS_close, file);
-  return std::strstr(status.data(), "TracerPid:\t") != nullptr &&
-         std::strstr(status.data(), "TracerPid:\t0") == nullptr;
+  const char* const line = std::strstr(status.data(), name);
+  return line != nullptr ? std::atol(line + std::strlen(name)) : 0;
 }
 
 void die(const char* format, ...) {
@@ -155,9 +200,14 @@ void die(const char* format, ...) {
   va_start(arguments, format);
   std::vsnprintf(message.data(), message.size(), format, arguments);
   va_end(arguments);
-  dprintf(STDERR_FILENO, "hblsim: %s: %s\n", program_invocation_short_name, message.data());
+  print_error(message.data());
   restore_default_action(SIGABRT);
   std::abort();
 }
 
 }  // namespace hblsim::preload
+
+// AddressSanitizer refuses to start behind a preload. This holds even if a script sets its options.
+extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
+  return "verify_asan_link_order=0";
+}

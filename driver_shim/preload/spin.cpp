@@ -4,7 +4,6 @@
 #include <ctime>
 
 #include "driver_shim/preload/emulate.h"
-#include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/loop_trace.h"
 #include "driver_shim/preload/polling.h"
@@ -82,7 +81,7 @@ void park_idle() {
 // Returns whether something woke it before its deadline.
 bool park_by_force(const char* what, bool on_dma) {
   spinner.forced_wait = std::clamp(2 * spinner.forced_wait, kFirstForcedWait, kLongestForcedWait);
-  channel::Wait wait = waiting_in(what, self.slot->clock + spinner.forced_wait);
+  channel::Wait wait = waiting_in(what, local_time() + spinner.forced_wait);
   wait.forced = true;
   wait.on_dma = on_dma;
   const bool woken = park(wait) == WakeReason::kEvent;

@@ -6,7 +6,6 @@
 #include <cinttypes>
 #include <cstring>
 
-#include "driver_shim/preload/hook.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/polling.h"
 
@@ -47,7 +46,7 @@ std::uint64_t read_word(const Page& page, std::size_t offset, std::size_t bytes)
 
 void post(std::uint64_t address, std::uint64_t value, std::size_t bytes) {
   channel::Slot& slot = *self.slot;
-  if (slot.store_count == slot.stores.size()) park({.deadline = slot.clock});
+  if (slot.store_count == slot.stores.size()) park({.deadline = local_time()});
   charge(settings().store);
   slot.stores[slot.store_count++] = {slot.clock, address, value, static_cast<std::uint32_t>(bytes),
                                      self.trapped_code + 1};
@@ -65,13 +64,12 @@ void in_words(std::uintptr_t address, std::size_t bytes, Access access) {
 
 }  // namespace
 
+bool can_trap(std::size_t bytes) { return bytes <= (pages.size() - page_count) * kPageBytes; }
+
 void trap_range(std::uintptr_t start, std::size_t bytes, std::uint64_t target, std::uint8_t* alias,
                 int protection) {
   untrap_range(start, bytes);
   const std::size_t count = (bytes + kPageBytes - 1) / kPageBytes;
-  if (page_count + count > pages.size()) {
-    die("it has mapped over %zu pages of registers and queue indices", pages.size());
-  }
   Page* const place = first_from(start);
   std::copy_backward(place, pages_end(), pages_end() + count);
   page_count += count;

@@ -13,6 +13,11 @@ target_link_libraries(channel_guest PRIVATE channel_sender hblsim_raw_client)
 
 add_library(hblsim_fuzz STATIC channel.cpp child.cpp gaudi_end.cpp guest.cpp next_end.cpp
             packets.cpp programs.cpp recordings.cpp session.cpp world.cpp)
+# The emulator alone: the target stands in for the rest of the shim.
+set(preload ${PROJECT_SOURCE_DIR}/driver_shim/preload)
+target_sources(hblsim_fuzz PRIVATE instructions.cpp ${preload}/emulate.cpp ${preload}/decode.cpp)
+target_include_directories(hblsim_fuzz PRIVATE $<TARGET_PROPERTY:hblsim_preload,INCLUDE_DIRECTORIES>)
+target_link_libraries(hblsim_fuzz PRIVATE hblsim_channel Zydis::Zydis)
 target_link_libraries(hblsim_fuzz PUBLIC hblsim_test_main hblsim_cli hblsim_raw_client)
 target_precompile_headers(hblsim_fuzz REUSE_FROM hblsim_test_main)
 add_dependencies(hblsim_fuzz channel_guest)
@@ -23,7 +28,7 @@ target_compile_definitions(fuzz_test PRIVATE TEST_SOURCE_DIR="${CMAKE_CURRENT_SO
 
 if(HBLSIM_SANITIZE)
   target_compile_options(hblsim_fuzz PRIVATE -O1)
-  foreach(target ioctls channel work packets recordings)
+  foreach(target ioctls channel instructions work packets recordings)
     add_executable(fuzz_${target} EXCLUDE_FROM_ALL fuzzer.cpp)
     target_compile_definitions(fuzz_${target} PRIVATE HBLSIM_FUZZ_TARGET=${target})
     target_link_libraries(fuzz_${target} PRIVATE hblsim_fuzz)

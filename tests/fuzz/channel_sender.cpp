@@ -41,8 +41,8 @@ class Sender {
     int& signal = slot.request.timer.signal;
     if (signal >= SIGSTOP && signal <= SIGTTOU) signal = 0;
     // And this would rightly take long.
-    Picoseconds& interval = slot.request.timer.interval;
-    if (interval >= 1000) interval = std::max(interval, kTimerInterval);
+    channel::Moment& interval = slot.request.timer.interval;
+    if (interval >= 1000) interval = std::max<channel::Moment>(interval, kTimerInterval);
 
     const channel::Reply reply = preload::call(op, args[0], args[1], args[2], args[3]);
     slot.watch_count = 0;
@@ -81,9 +81,8 @@ class Sender {
   void set_wait(Slot& slot) {
     const unsigned flags = choices_.below(256);
     const auto bit = [&](unsigned n) { return (flags >> n & 1) != 0; };
-    slot.request.wait = {choices_.rarely() ? channel::kNever : soon(),
+    slot.request.wait = {choices_.rarely() ? channel::kNoDeadline : soon(),
                          channel::kSharedKey | choices_.below(2),
-                         choices_.usually<u64>(0),
                          bit(0),
                          bit(1),
                          bit(2),
@@ -112,8 +111,6 @@ class Sender {
         return {};
       case Op::kWake:
         return {channel::kSharedKey | choices_.below(2), choices_.number()};
-      case Op::kCancel:
-        return {choices_.usually(slot.pthread)};
       case Op::kOpen:
       case Op::kRefresh:
         set_text(slot);
@@ -157,7 +154,7 @@ class Sender {
 
   Choices& choices_;
   alignas(8) std::array<std::uint8_t, 4096> area_{};
-  Picoseconds now_ = preload::local_time();
+  Picoseconds now_ = static_cast<Picoseconds>(preload::local_time());
   u64 register_ = 0;
 };
 

@@ -14,6 +14,7 @@ struct Tally {
 
 Tally ioctls(Input input);
 Tally channel(Input input);
+Tally instructions(Input input);
 Tally work(Input input);
 Tally packets(Input input);
 // It cannot share a process with the others, since it needs SystemC unelaborated.

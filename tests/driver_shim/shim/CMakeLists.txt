@@ -12,7 +12,8 @@ function(add_guest name)
 endfunction()
 
 add_guest(shim_guest guest/threads.c guest/processes.c guest/descriptors.c guest/signals.c
-          guest/lockstep.c guest/paths.c guest/device.c)
+          guest/lockstep.c guest/paths.c guest/device.c guest/system_calls.c guest/sockets.c)
+target_link_libraries(shim_guest PRIVATE m)
 set_source_files_properties(guest/paths.c PROPERTIES COMPILE_DEFINITIONS _FILE_OFFSET_BITS=64)
 
 add_guest(verbs_guest guest/traffic.c)
@@ -34,6 +35,7 @@ target_link_options(static_guest PRIVATE -static)
 set_target_properties(verbs_guest_asan static_guest PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 hblsim_add_test(shim_test SOURCES programs_test.cpp device_test.cpp memory_map_test.cpp
-                                  tsc_mode_test.cpp yield_policy_test.cpp
+                                  runtimes_test.cpp tsc_mode_test.cpp yield_policy_test.cpp
                 LIBRARIES hblsim_host
                 NEEDS hblsim shim_guest verbs_guest verbs_guest_asan static_guest)
+target_compile_definitions(shim_test PRIVATE TEST_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -219,6 +219,11 @@ TEST_F(MockDevice, ForkAndExecKeepFilesAndMappings) {
   EXPECT_EQ(system_.stores.size(), 1U);
 }
 
+TEST_F(MockDevice, AMappingBeyondTheLastTrappedPageFailsWithEnomem) {
+  pass("mock_too_many_trapped_pages");
+  EXPECT_EQ(system_.stores.size(), 1U);
+}
+
 TEST_F(MockDevice, DmaWorksWhenDirectAccessIsRefused) {
   // Root could read any process, so this one gives that up.
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};

@@ -1,76 +1,14 @@
 // Ordinary programs under `hblsim run`.
-#include <arpa/inet.h>
-#include <gmock/gmock.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <csignal>
 #include <sstream>
 
-#include "tests/support/command.h"
+#include "tests/driver_shim/shim/programs.h"
 
 namespace hblsim::test {
 namespace {
 
 using testing::HasSubstr;
 using testing::Not;
-
-// The text after `"key": ` in a report, up to the end of its line.
-std::string field(const std::string& report, const std::string& key) {
-  const std::size_t start = report.find('"' + key + "\": ");
-  if (start == std::string::npos) return "no " + key;
-  const std::size_t value = start + key.size() + 4;
-  return report.substr(value, report.find_first_of(",\n", value) - value);
-}
-
-struct Finished : Outcome {
-  std::string report;
-  std::string result() const {
-    return out + field(report, "sim_time_ns") + field(report, "trace_hash");
-  }
-};
-
-// A port that the test holds and never listens on. A run must neither need it nor reach anyone by
-// it.
-std::string held_port() {
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  const int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  EXPECT_EQ(bind(holder, reinterpret_cast<sockaddr*>(&address), size), 0);
-  getsockname(holder, reinterpret_cast<sockaddr*>(&address), &size);
-  return std::to_string(ntohs(address.sin_port));
-}
-
-class Programs : public testing::Test {
- protected:
-  // Runs a script in the test's own folder. There, $PORT is a held port, `sim` is `hblsim run` with
-  // a report, and `await TEXT FILE` waits for the text to appear.
-  Finished script(const std::string& text, int limit_s = 120) const {
-    const Outcome outcome =
-        run("cd '" + scratch_ / "" + "'; ulimit -c 0; export PORT=" + port_ + R"(
-      sim() { hblsim run --quiet --report report.json "$@"; }
-      await() { until grep -qs "$1" "$2"; do sleep 0.02; done; }
-      )" + text,
-            limit_s);
-    return {outcome, read_file(scratch_ / "report.json")};
-  }
-
-  Finished pass(const std::string& text, int limit_s = 120) const {
-    Finished result = script(text, limit_s);
-    EXPECT_EQ(result.status, 0) << text << '\n' << result.out << result.err;
-    return result;
-  }
-
-  Finished pass_reproducibly(const std::string& text, int times = 2, int limit_s = 120) const {
-    Finished first = pass(text, limit_s);
-    EXPECT_EQ(field(first.report, "reproducible"), "true") << first.report;
-    for (int i = 1; i < times; ++i) EXPECT_EQ(pass(text, limit_s).result(), first.result());
-    return first;
-  }
-
-  Scratch scratch_;
-  std::string port_ = held_port();
-};
 
 std::vector<std::string> cases_named(const std::string& prefix) {
   static const std::string listing = run("shim_guest").out;
@@ -84,27 +22,42 @@ std::vector<std::string> cases_named(const std::string& prefix) {
 
 std::string case_name(const testing::TestParamInfo<std::string>& info) { return info.param; }
 
+std::string without_time(const std::string& output) {
+  return output.substr(0, output.find(" took "));
+}
+
+// An alike_* case prints the same natively, in lockstep, and in a process that never joins.
 class Case : public Programs, public testing::WithParamInterface<std::string> {};
 
 TEST_P(Case, PassesWithTheSameTimingsInEveryRun) {
-  if (GetParam().starts_with("alike_")) pass("shim_guest " + GetParam());
-  pass_reproducibly("sim -- shim_guest " + GetParam());
+  const std::string command = "shim_guest " + GetParam();
+  const std::string simulated = pass_reproducibly("sim -- " + command).out;
+  if (!GetParam().starts_with("alike_")) return;
+  const std::string native = without_time(pass(command).out);
+  EXPECT_EQ(without_time(simulated), native);
+  EXPECT_EQ(without_time(pass("sim -- " + command + " outside").out), native);
 }
 INSTANTIATE_TEST_SUITE_P(AsOnLinux, Case, testing::ValuesIn(cases_named("alike_")), case_name);
 INSTANTIATE_TEST_SUITE_P(Simulated, Case, testing::ValuesIn(cases_named("simulated_")), case_name);
 
 TEST_F(Programs, NoCaseIsLost) {
-  EXPECT_EQ(cases_named("alike_").size(), 44U);
-  EXPECT_EQ(cases_named("simulated_").size(), 8U);
+  EXPECT_EQ(cases_named("alike_").size(), 57U);
+  EXPECT_EQ(cases_named("simulated_").size(), 13U);
 }
 
 TEST_F(Programs, AProcessMayJoinLate) {
   pass("sim -- shim_guest free_clocks_do_not_run_backwards_on_joining");
-  pass("sim -- shim_guest free_thread_is_older_than_joining");
+  pass_reproducibly("sim -- shim_guest free_thread_is_older_than_joining");
 }
 
 TEST_F(Programs, AnAlarmOutlivesExec) {
   pass("shim_guest real_alarm_outlives_exec && sim -- shim_guest real_alarm_outlives_exec");
+}
+
+TEST_F(Programs, TheReportAndTheTimeoutCountASleepOfAYear) {
+  const Finished result = pass("sim -- shim_guest helper_sleeps_for_a_year");
+  EXPECT_NEAR(std::stod(field(result.report, "sim_time_ns")), 365 * 86400e9, 1e9);
+  EXPECT_EQ(script("sim --timeout 1000s -- shim_guest helper_sleeps_for_a_year").status, 124);
 }
 
 TEST_F(Programs, ChildrenSeeTheCards) {
@@ -120,14 +73,17 @@ TEST_F(Programs, AddressesAreFixedAndThreadsPinned) {
     core=$(taskset -cp $$ | grep -o '[0-9]*$')
     for i in 1 2; do sim --cpu $core -- shim_guest helper_prints_its_place >$i; done
     cmp 1 2 && cat 1)");
-  EXPECT_THAT(twice.out, HasSubstr("cores 1 "));
-  pass(R"(sim --cpu none -- shim_guest helper_prints_its_place | grep "cores $(nproc) ")");
+  EXPECT_THAT(twice.out, testing::ContainsRegex("Cpus_allowed_list:.[0-9]+\n"));
+  pass(R"sh(sim --cpu none -- shim_guest helper_prints_its_place |
+            grep -x "$(grep Cpus_allowed_list /proc/self/status)")sh");
 }
 
 TEST_F(Programs, ARunThatIsNotReproducibleSaysWhy) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"sim -- shim_guest flawed_spin_that_counts", "was parked by force"},
-      {"sim -- shim_guest flawed_unwrapped_lock", "a call that the shim does not wrap"},
+      {"sim -- shim_guest flawed_open_of_a_fifo", "a call that the shim does not simulate"},
+      {"sim -- shim_guest flawed_profiler", "a timer on CPU time"},
+      {"sim -- shim_guest free_sleepers_move_to_the_simulated_clock", "waiting on the real clock"},
       {"(await ready out; sleep 0.2; echo) | sim -- shim_guest helper_awaits_input >out",
        "input from outside the run"},
       {"sim -- shim_guest tcp_server $PORT : sh -c 'sleep 1; shim_guest tcp_client $PORT'",
@@ -415,6 +371,18 @@ TEST_F(Debuggers, ValgrindRunsWithNoFalseReport) {
   const Finished checked = pass("sim -- valgrind -q --error-exitcode=9 verbs_guest one_thread");
   EXPECT_EQ(checked.out, plain.out);
   EXPECT_THAT(checked.err, Not(HasSubstr("==")));
+  EXPECT_THAT(checked.report, HasSubstr("runs under valgrind"));
+}
+
+TEST_F(Debuggers, ThreadsSignalsAndChildrenWorkUnderValgrind) {
+  for (const std::string name : {"condition_variable", "masks", "system_and_popen"}) {
+    pass("sim -- valgrind -q --error-exitcode=9 shim_guest alike_" + name);
+  }
+}
+
+TEST_F(Debuggers, GdbNeedsNoOptionInAScript) {
+  EXPECT_THAT(pass("sim -- sh -c 'gdb -nx -batch -ex run --args verbs_guest one_thread'").out,
+              HasSubstr("one_thread took"));
 }
 
 }  // namespace

@@ -215,3 +215,16 @@ CASE(mock_call_site) {
   open_device();
   CHECK(ioctl(device, kNoteCallSite, __LINE__) == 0);
 }
+
+CASE(mock_too_many_trapped_pages) {
+  open_device();
+  void* last = NULL;
+  for (void* page;
+       (page = mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, device, kRegisterPage)) != MAP_FAILED;) {
+    last = page;
+  }
+  CHECK(errno == ENOMEM && munmap(last, 4096) == 0);
+  volatile uint64_t* again = mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, device, kRegisterPage);
+  CHECK(again != MAP_FAILED);
+  *again = 1;
+}

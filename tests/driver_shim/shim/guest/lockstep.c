@@ -104,7 +104,9 @@ CASE(helper_waits) {
 }
 
 CASE(helper_prints_its_place) {
-  cpu_set_t cores;
-  CHECK(sched_getaffinity(0, sizeof cores, &cores) == 0);
-  printf("cores %d stack %p heap %p\n", CPU_COUNT(&cores), (void*)&cores, sbrk(0));
+  char line[256];
+  printf("stack %p heap %p\n", (void*)line, sbrk(0));
+  for (FILE* status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);) {
+    if (strstr(line, "Cpus_allowed_list")) fputs(line, stdout);
+  }
 }

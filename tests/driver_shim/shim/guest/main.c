@@ -70,7 +70,7 @@ int main(int argc, char** argv) {
       puts(cases[i].name);
     } else if (strcmp(argv[1], cases[i].name) == 0) {
       const bool joins = strncmp(argv[1], "free_", 5) != 0;
-      if (joins) join_lockstep();
+      if (joins && strcmp(argument, "outside") != 0) join_lockstep();
       const int64_t start = now_ns();
       cases[i].run();
       if (joins) printf("%s took %ld ns\n", argv[1], now_ns() - start);

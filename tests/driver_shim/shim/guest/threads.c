@@ -50,7 +50,7 @@ LOCK_CASE(alike_rwlock, counter, pthread_rwlock_wrlock(&rwlock), pthread_rwlock_
 LOCK_CASE(alike_semaphore, sem_init(&semaphore, 0, 1), sem_wait(&semaphore), sem_post(&semaphore))
 LOCK_CASE(alike_home_made_spin_lock, counter, take_flag(), atomic_exchange(&flag, 0) - 1)
 
-static void* take_turns(void* number) {
+static void* go_in_order(void* number) {
   pthread_mutex_lock(&mutex);
   for (int round = 0; round < 20; ++round) {
     while (counter % 4 != (intptr_t)number) CHECK(pthread_cond_wait(&condition, &mutex) == 0);
@@ -62,7 +62,7 @@ static void* take_turns(void* number) {
 }
 
 CASE(alike_condition_variable) {
-  in_four_threads(take_turns);
+  in_four_threads(go_in_order);
   CHECK(counter == 80);
 }
 
@@ -220,8 +220,8 @@ static void* lock_stream(void* unused) {
   return unused;
 }
 
-// libc sleeps on this lock by itself, where the shim has no hook.
-CASE(flawed_unwrapped_lock) {
+// libc sleeps on this lock by itself.
+CASE(alike_stream_lock) {
   in_four_threads(lock_stream);
   CHECK(counter == 4);
 }

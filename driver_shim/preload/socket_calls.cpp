@@ -1,0 +1,145 @@
+// Binding, connecting and accepting. See ports.h.
+#include <linux/netlink.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "driver_shim/preload/clocks.h"
+#include "driver_shim/preload/io.h"
+#include "driver_shim/preload/ports.h"
+
+namespace hblsim::preload {
+namespace {
+
+// How long a connect waits for a listener while other programs are still moving.
+constexpr timespec kSimulatedTimeout{60, 0};
+constexpr int kWallTimeoutMs = 10'000;
+
+long announce(long result) {
+  if (in_lockstep()) call(Op::kSent);
+  return result;
+}
+
+long connect_in_lockstep(int fd, const Endpoint& target, std::uint64_t handled) {
+  channel::Wait wait =
+      waiting_for_io("connect, for a listener", deadline_after(&kSimulatedTimeout));
+  wait.connect = true;
+  long result = 0;
+  const auto attempt = [&] { return (result = connect_inside_run(fd, target)) != -ECONNREFUSED; };
+  return block(wait, OnSignal::kMayRestart, attempt, handled) == EINTR ? -EINTR : result;
+}
+
+long connect_outside_lockstep(int fd, const Endpoint& target) {
+  channel::Channel& channel = *session.channel;
+  const std::uint32_t deadlocks = channel.deadlocks;
+  constexpr int kStepMs = 100;
+  long result = -ECONNREFUSED;
+  ++channel.free_connectors;
+  for (int waited_ms = 0; waited_ms < kWallTimeoutMs; waited_ms += kStepMs) {
+    const std::uint32_t listeners = channel.new_listeners;
+    result = connect_inside_run(fd, target);
+    if (result != -ECONNREFUSED || channel.deadlocks != deadlocks) break;
+    channel::futex_wait(channel.new_listeners, listeners, kStepMs * 1000);
+  }
+  --channel.free_connectors;
+  return result;
+}
+
+long connect_tcp(const SystemCall& call, int fd, const Endpoint& target) {
+  const std::uint64_t handled = signals_handled();
+  if (in_lockstep()) {
+    charge(settings().socket_send);
+    catch_up();
+  }
+  long result = -ECONNREFUSED;
+  if (target.port != 0 && is_this_machine(target)) {
+    result = is_nonblocking(fd) ? connect_inside_run(fd, target)
+             : in_lockstep()    ? connect_in_lockstep(fd, target, handled)
+                                : connect_outside_lockstep(fd, target);
+  }
+  if (result == -ECONNREFUSED) result = call.run();
+  return result == 0 || result == -EINPROGRESS ? announce(result) : result;
+}
+
+Served connect_socket(const SystemCall& call, int fd) {
+  const Endpoint target = Endpoint::from(call.arg<const void*>(1), call.arg<socklen_t>(2));
+  if (is_tcp(fd, target)) return connect_tcp(call, fd, target);
+  if (!in_lockstep()) return {};
+  const long result = call.run();
+  if (result != 0 || !may_have_peer(fd)) return result;
+  charge(settings().socket_send);
+  return announce(result);
+}
+
+// Puts back, in a name that Linux has given, what the program would see without the shim.
+void translate(const Endpoint& seen, const SystemCall& call, socklen_t room) {
+  if (seen.family != AF_UNSPEC && call.args[1] != 0) seen.write(call.arg<void*>(1), room);
+}
+
+socklen_t room_for_name(const SystemCall& call) {
+  return call.args[1] != 0 ? *call.arg<const socklen_t*>(2) : 0;
+}
+
+long accept_connection(const SystemCall& call, int fd) {
+  const socklen_t room = room_for_name(call);
+  const bool waits = in_lockstep() && socket_option(fd, SOL_SOCKET, SO_ACCEPTCONN) != 0;
+  const long result = !waits ? call.run() : perform(Descriptor(fd), {"accept", SO_RCVTIMEO}, [&] {
+    return is_ready(fd, POLLIN) ? call.run() : -EAGAIN;
+  });
+  if (result < 0) return result;
+  translate(visible_peer(static_cast<int>(result)), call, room);
+  if (waits && !stays_inside_run(static_cast<int>(result))) report_outside_input();
+  return result;
+}
+
+}  // namespace
+
+Served serve_socket_call(SystemCall& call) {
+  const int fd = call.arg<int>(0);
+  switch (call.number) {
+    case SYS_socket:
+      // libibverbs looks in sysfs only if RDMA netlink fails.
+      return fd == AF_NETLINK && call.arg<int>(2) == NETLINK_RDMA ? -EPROTONOSUPPORT : Served{};
+    case SYS_bind: {
+      const Endpoint wanted = Endpoint::from(call.arg<const void*>(1), call.arg<socklen_t>(2));
+      if (!is_tcp(fd, wanted)) return {};
+      if (in_lockstep() && wanted.port != 0) catch_up();
+      return bind_tcp(fd, wanted);
+    }
+    case SYS_listen: {
+      if (in_lockstep()) catch_up();
+      const long result =
+          is_tcp(fd, Endpoint::own(fd)) ? listen_tcp(fd, call.arg<int>(1)) : call.run();
+      channel::post(session.channel->new_listeners);
+      return announce(result);
+    }
+    case SYS_connect:
+      return connect_socket(call, fd);
+    case SYS_accept:
+    case SYS_accept4:
+      return accept_connection(call, fd);
+    case SYS_getsockname:
+    case SYS_getpeername: {
+      const socklen_t room = room_for_name(call);
+      const long result = call.run();
+      if (result == 0 && is_tcp(fd, Endpoint::own(fd))) {
+        translate(call.number == SYS_getsockname ? visible_name(fd) : visible_peer(fd), call, room);
+      }
+      return result;
+    }
+    case SYS_getsockopt: {
+      if (call.arg<int>(1) != IPPROTO_IPV6 || call.arg<int>(2) != IPV6_V6ONLY) return {};
+      const long result = call.run();
+      if (result == 0 && *call.arg<socklen_t*>(4) > 0 && is_privately_ipv6_only(fd))
+        *call.arg<char*>(3) = 1;
+      return result;
+    }
+    case SYS_shutdown:
+      if (!in_lockstep()) return {};
+      catch_up();
+      return announce(call.run());
+    default:
+      return {};
+  }
+}
+
+}  // namespace hblsim::preload
