@@ -138,7 +138,7 @@ struct Channel {
 
   Futex notifications;  // posted to when something happens outside a time slice
   std::atomic<std::uint32_t> images;
-  std::atomic<std::uint32_t> shared_key_waiters;
+  std::array<std::atomic<std::uint32_t>, 1024> shared_key_waiters;  // by word in the page
 
   // For programs outside lockstep that wait to connect.
   std::atomic<std::uint32_t> free_connectors;

@@ -52,6 +52,8 @@ Environment environment_for(const Launch& launch, const std::string& channel_var
           "--px-default=allregs-at-mem-access --px-file-backed=allregs-at-mem-access", ' ');
   // OpenMP's idle threads would count their spins before they sleep, and be parked by force.
   environment.try_emplace("OMP_WAIT_POLICY", "passive");
+  // In every MPI rank, hwloc would try ten X displays, and each connect would wait for a listener.
+  environment.try_emplace("HWLOC_COMPONENTS", "-gl");
   return environment;
 }
 

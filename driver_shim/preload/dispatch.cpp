@@ -75,10 +75,9 @@ constexpr std::array kParts{serve_futex_call,     serve_device_call,  serve_io_c
   return result;
 }
 
-[[gnu::noinline]] long serve_or_fault(ucontext_t& context) {
-  std::array<void*, 5> recovery{};
-  if (__builtin_setjmp(recovery.data()) != 0) return -EFAULT;
-  self.recovery = recovery.data();
+[[gnu::noinline]] long serve_or_fault(ucontext_t& context, void** recovery) {
+  if (__builtin_setjmp(recovery) != 0) return -EFAULT;
+  self.recovery = recovery;
   return serve(context);
 }
 
@@ -89,7 +88,7 @@ long SystemCall::run() const { return abandonable_call(number, args.data(), &sum
 bool catch_system_calls() {
   // valgrind would pass the request on, and catch its own calls.
   return !session.under_valgrind && sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON,
-                                        __ehdr_start, __etext - __ehdr_start, nullptr) == 0;
+                                        __ehdr_start, etext - __ehdr_start, nullptr) == 0;
 }
 
 void release_system_calls() {
@@ -97,13 +96,14 @@ void release_system_calls() {
 }
 
 void dispatch(ucontext_t& context) {
+  std::array<void*, 5> recovery{};
   void** const outer = self.recovery;
   summoned = false;
-  long result = serve_or_fault(context);
+  long result = serve_or_fault(context, recovery.data());
   if (result == kAbandoned) {
     summoned = false;
     self.restarts_call = true;
-    result = serve_or_fault(context);
+    result = serve_or_fault(context, recovery.data());
     self.restarts_call = false;
   }
   self.recovery = outer;

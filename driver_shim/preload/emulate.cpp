@@ -290,7 +290,7 @@ bool emulate(const siginfo_t& fault, ucontext_t& context) {
 
 bool is_shim_code(std::uintptr_t address) {
   const auto* code = reinterpret_cast<const char*>(address);
-  return (code >= __ehdr_start && code < __etext) ||
+  return (code >= __ehdr_start && code < etext) ||
          (stubs != nullptr && address - reinterpret_cast<std::uintptr_t>(stubs) < sizeof(Stubs));
 }
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 // The bounds of this library's code, from the linker.
-extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], etext[];
 
 namespace hblsim::preload {
 

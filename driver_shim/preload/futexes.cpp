@@ -19,7 +19,7 @@ std::array<std::atomic<std::uint32_t>, 509> private_waiters;
 bool is_shared(Key key) { return (key & channel::kSharedKey) != 0; }
 
 std::atomic<std::uint32_t>& waiters(Key key) {
-  return is_shared(key) ? session.channel->shared_key_waiters
+  return is_shared(key) ? session.channel->shared_key_waiters[key % 4096 / 4]
                         : private_waiters[key % private_waiters.size()];
 }
 
@@ -86,7 +86,8 @@ long futex(const SystemCall& call) {
   if (result < 0 || command == FUTEX_TRYLOCK_PI) return result;
   if (command == FUTEX_WAKE_OP) wake(key_of(call.arg<void*>(4), shared));
   const int most = static_cast<int>(std::min<std::uint32_t>(value, INT_MAX));
-  const int woken = wake(key, command == FUTEX_WAKE ? most : INT_MAX);
+  // An unlock wakes all who wait for the lock, for the cost of one wake-up.
+  const int woken = wake(key, command == FUTEX_WAKE && !self.unlocking ? most : INT_MAX);
   if (command == FUTEX_UNLOCK_PI) return 0;
   return std::min<long>(result + woken, std::max<long>(result, most));
 }

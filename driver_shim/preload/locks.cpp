@@ -15,7 +15,11 @@ int after_try(int result) {
   return result;
 }
 
-int after_release(int result) {
+template <class Lock>
+int release(int (*unlock)(Lock*), Lock* lock) {
+  self.unlocking = true;
+  const int result = unlock(lock);
+  self.unlocking = false;
   if (in_lockstep()) note_free_call();
   return result;
 }
@@ -27,7 +31,7 @@ HOOK(int, pthread_mutex_trylock, (pthread_mutex_t * mutex)) {
 }
 
 HOOK(int, pthread_mutex_unlock, (pthread_mutex_t * mutex)) {
-  return after_release(REAL(pthread_mutex_unlock)(mutex));
+  return release(REAL(pthread_mutex_unlock), mutex);
 }
 
 HOOK(int, pthread_rwlock_tryrdlock, (pthread_rwlock_t * lock)) {
@@ -39,12 +43,12 @@ HOOK(int, pthread_rwlock_trywrlock, (pthread_rwlock_t * lock)) {
 }
 
 HOOK(int, pthread_rwlock_unlock, (pthread_rwlock_t * lock)) {
-  return after_release(REAL(pthread_rwlock_unlock)(lock));
+  return release(REAL(pthread_rwlock_unlock), lock);
 }
 
 HOOK(int, sem_trywait, (sem_t * semaphore)) { return after_try(REAL(sem_trywait)(semaphore)); }
 
-HOOK(int, sem_post, (sem_t * semaphore)) { return after_release(REAL(sem_post)(semaphore)); }
+HOOK(int, sem_post, (sem_t * semaphore)) { return release(REAL(sem_post), semaphore); }
 
 HOOK(int, pthread_tryjoin_np, (pthread_t thread, void** result)) {
   return after_try(REAL(pthread_tryjoin_np)(thread, result));
@@ -70,8 +74,11 @@ HOOK(int, pthread_spin_trylock, (pthread_spinlock_t * lock)) {
 
 HOOK(int, pthread_spin_unlock, (pthread_spinlock_t * lock)) {
   const int result = REAL(pthread_spin_unlock)(lock);
-  if (in_lockstep()) wake(key_of(lock, true));
-  return after_release(result);
+  if (in_lockstep()) {
+    wake(key_of(lock, true));
+    note_free_call();
+  }
+  return result;
 }
 
 }  // namespace hblsim::preload

@@ -19,6 +19,7 @@ struct ThisThread {
   const channel::Slot* parent = nullptr;  // of the thread that started this one
   void** recovery = nullptr;   // where a system call that is being served goes at a bad address
   bool restarts_call = false;  // the call began before the process joined
+  bool unlocking = false;
   int shim_depth = 0;
   bool outside = false;
   bool retired = false;             // it is exiting, and the shim leaves it alone

@@ -21,18 +21,20 @@ std::array<std::atomic<int>, 64> outside_in_epoll;
 
 // How long a call may wait, and under which signal mask.
 struct Limit {
-  static Limit in_ms(int count, const SignalSet* mask = nullptr) {
-    const timespec span{count / 1000, count % 1000 * 1'000'000L};
-    return of(count >= 0 ? &span : nullptr, mask);
-  }
-  static Limit of(const timespec* span, const SignalSet* mask) {
-    return {span != nullptr ? std::optional(*span) : std::nullopt, mask};
-  }
-  const timespec* pointer() const { return span ? &*span : nullptr; }
+  const timespec* pointer() const { return is_set ? &span : nullptr; }
 
-  std::optional<timespec> span;  // what is left of it, afterwards
+  bool is_set;
+  timespec span;  // what is left of it, afterwards
   const SignalSet* mask;
 };
+
+Limit limit_of(const timespec* span, const SignalSet* mask) {
+  return {span != nullptr, span != nullptr ? *span : timespec{}, mask};
+}
+
+Limit limit_in_ms(int count, const SignalSet* mask = nullptr) {
+  return {count >= 0, {count / 1000, count % 1000 * 1'000'000L}, mask};
+}
 
 // `test` never blocks. `any` applies a predicate to the descriptors: to all, or to those found
 // ready.
@@ -135,12 +137,11 @@ long change_epoll_set(const SystemCall& call) {
 }
 
 // ppoll and select write back the time that is left.
-long wait_with_timespec(const SystemCall& call, long (*wait)(const SystemCall&, Limit&),
+long wait_with_timespec(const SystemCall& call, long (*wait_for)(const SystemCall&, Limit&),
                         timespec* span, const SignalSet* mask) {
-  Limit limit = Limit::of(span, mask);
-  const long result = wait(call, limit);
-  if (span != nullptr && std::memcmp(span, limit.pointer(), sizeof *span) != 0)
-    *span = *limit.pointer();
+  Limit limit = limit_of(span, mask);
+  const long result = wait_for(call, limit);
+  if (span != nullptr && std::memcmp(span, &limit.span, sizeof *span) != 0) *span = limit.span;
   return result;
 }
 
@@ -160,7 +161,7 @@ Served serve_readiness_call(SystemCall& call) {
   if (!in_lockstep()) return {};
   switch (call.number) {
     case SYS_poll: {
-      Limit limit = Limit::in_ms(call.arg<int>(2));
+      Limit limit = limit_in_ms(call.arg<int>(2));
       return poll_for(call, limit);
     }
     case SYS_ppoll:
@@ -172,12 +173,11 @@ Served serve_readiness_call(SystemCall& call) {
       return wait_with_timespec(call, select_for, call.arg<timespec*>(4),
                                 call.args[5] != 0 ? *call.arg<const SignalSet**>(5) : nullptr);
     case SYS_epoll_wait:
-      return epoll_for(call, Limit::in_ms(call.arg<int>(3)));
+      return epoll_for(call, limit_in_ms(call.arg<int>(3)));
     case SYS_epoll_pwait:
-      return epoll_for(call, Limit::in_ms(call.arg<int>(3), call.arg<const SignalSet*>(4)));
+      return epoll_for(call, limit_in_ms(call.arg<int>(3), call.arg<const SignalSet*>(4)));
     case SYS_epoll_pwait2:
-      return epoll_for(call,
-                       Limit::of(call.arg<const timespec*>(3), call.arg<const SignalSet*>(4)));
+      return epoll_for(call, limit_of(call.arg<const timespec*>(3), call.arg<const SignalSet*>(4)));
     default:
       return {};
   }

@@ -18,12 +18,16 @@
 #include "driver_shim/channel/version.h"
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/dispatch.h"
+#include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/futexes.h"
 #include "driver_shim/preload/imports.h"
 #include "driver_shim/preload/libc_patch.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/signals.h"
 #include "driver_shim/preload/timers.h"
+#include "driver_shim/preload/traps.h"
+
+extern "C" [[gnu::visibility("hidden")]] const char _end[];  // of this library, from the linker
 
 namespace hblsim::preload {
 
@@ -32,6 +36,11 @@ constinit Session session;
 namespace {
 
 [[gnu::used, gnu::retain]] constexpr auto kOwnStamp = channel::kStamp;
+
+// What the shim and the channel take together. It is the same in every build, because it moves the
+// program's buffers, whose addresses decide what a card's TLB holds.
+constexpr std::size_t kAddressSpaceBytes = 0x345'0000;
+static_assert(sizeof(channel::Channel) < kAddressSpaceBytes - (16 << 20));
 
 void print_error(const char* message) {
   channel::Text<640> line;
@@ -67,7 +76,9 @@ channel::Channel* map_channel(const char* address) {
   if (file < 0) return nullptr;
   long mapped = -EINVAL;
   if (sys(SYS_lseek, file, 0, SEEK_END) == sizeof(channel::Channel)) {
-    mapped = sys(SYS_mmap, 0, sizeof(channel::Channel), PROT_READ | PROT_WRITE, MAP_SHARED, file);
+    const std::size_t own_bytes = (_end - __ehdr_start + kPageBytes - 1) / kPageBytes * kPageBytes;
+    mapped =
+        sys(SYS_mmap, 0, kAddressSpaceBytes - own_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file);
   }
   sys(SYS_close, file);
   if (mapped < 0) return nullptr;

@@ -4,6 +4,18 @@
 #include "driver_shim/preload/libc_patch.h"
 #include "driver_shim/preload/signals.h"
 
+// Makes the system call that is in the registers, and goes on at the address in rcx.
+extern "C" [[gnu::visibility("hidden")]] const char call_and_resume[];
+asm(R"(
+  .pushsection .text
+call_and_resume:
+  lea -128(%rsp), %rsp
+  push %rcx
+  syscall
+  ret $128
+  .popsection
+)");
+
 namespace hblsim::preload {
 namespace {
 
@@ -28,23 +40,13 @@ long set_mask(const SystemCall& call) {
   return 0;
 }
 
-// Likewise. If the shim's handler is on the alternate stack, only the context can tell the truth.
+// It would undo this change too, so the call is made once the handler has returned.
 long set_stack(const SystemCall& call) {
-  stack_t& stack = call.context.uc_stack;
-  const auto* wanted = call.arg<const stack_t*>(0);
-  const auto on_it = [&](std::uintptr_t address) {
-    return address - reinterpret_cast<std::uintptr_t>(stack.ss_sp) < stack.ss_size;
-  };
-  const stack_t after = wanted != nullptr ? *wanted : stack;
-  long result = 0;
-  if (!on_it(reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0))) ||
-      on_it(call.context.uc_mcontext.gregs[REG_RSP])) {
-    result = call.run();
-  } else if (auto* old = call.arg<stack_t*>(1)) {
-    *old = {stack.ss_sp, 0, stack.ss_size};
-  }
-  if (result == 0) stack = after;
-  return result;
+  if (session.under_valgrind) return call.run();
+  greg_t* const registers = call.context.uc_mcontext.gregs;
+  registers[REG_RCX] = registers[REG_RIP];
+  registers[REG_RIP] = reinterpret_cast<greg_t>(call_and_resume);
+  return call.number;
 }
 
 long suspend(const char* what, const SignalSet* mask) {

@@ -23,12 +23,16 @@ constexpr const char* kRealTimerFile = "has a timerfd from before it joined, on 
 
 // Linux makes each timer, and so checks and numbers it; in lockstep it is never armed there.
 struct PosixTimer {
+  TimerSetting target() const { return {.signal = signal, .thread = thread, .value = value}; }
+
   std::atomic<bool> in_use;
   int id;
   clockid_t clock;
-  TimerSetting target;  // its signal, thread and value
+  int signal;
+  int thread;
+  std::uint64_t value;
 };
-std::array<PosixTimer, 1024> posix_timers;
+constinit std::array<PosixTimer, 1024> posix_timers{};
 std::atomic<std::size_t> timers_used = 0;
 
 std::span<PosixTimer> timers() { return std::span(posix_timers).first(timers_used); }
@@ -119,7 +123,7 @@ Served create_file(clockid_t clock, int flags) {
 Served exchange_posix(int id, long flags, const itimerspec* wanted, itimerspec* old) {
   const PosixTimer* const timer = in_lockstep() ? find_timer(id) : nullptr;
   if (timer == nullptr) return {};
-  return exchange(Op::kTimer, timer - posix_timers.data(), timer->target, timer->clock, flags,
+  return exchange(Op::kTimer, timer - posix_timers.data(), timer->target(), timer->clock, flags,
                   wanted, old);
 }
 
@@ -138,12 +142,11 @@ long create_posix(const SystemCall& call) {
   }
   timer->id = id;
   timer->clock = clock;
-  timer->target = {.signal = SIGALRM, .value = static_cast<std::uint64_t>(id)};
-  if (const auto* event = call.arg<const sigevent*>(1)) {
-    timer->target = {.signal = event->sigev_notify == SIGEV_NONE ? 0 : event->sigev_signo,
-                     .thread = event->sigev_notify == SIGEV_THREAD_ID ? event->_sigev_un._tid : 0,
-                     .value = reinterpret_cast<std::uint64_t>(event->sigev_value.sival_ptr)};
-  }
+  sigevent event{.sigev_value = {id}, .sigev_signo = SIGALRM};
+  if (call.args[1] != 0) event = *call.arg<const sigevent*>(1);
+  timer->signal = event.sigev_notify == SIGEV_NONE ? 0 : event.sigev_signo;
+  timer->thread = event.sigev_notify == SIGEV_THREAD_ID ? event._sigev_un._tid : 0;
+  timer->value = reinterpret_cast<std::uint64_t>(event.sigev_value.sival_ptr);
   timers_used = std::max<std::size_t>(timers_used, timer - posix_timers.data() + 1);
   return 0;
 }
@@ -163,7 +166,7 @@ void adopt_real_timers() {
     itimerspec left{};
     if (timer.in_use) sys(SYS_timer_settime, timer.id, 0, &off, &left);
     if (is_zero(left.it_value)) continue;
-    exchange(Op::kTimer, &timer - posix_timers.data(), timer.target, timer.clock, 0, &left,
+    exchange(Op::kTimer, &timer - posix_timers.data(), timer.target(), timer.clock, 0, &left,
              nullptr);
     report_escape("had a timer running on the real clock when it joined");
   }

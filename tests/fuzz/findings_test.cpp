@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "driver_shim/host/slot_repair.h"
+#include "sim/core/time.h"
 #include "tests/fuzz/guest.h"
 #include "tests/fuzz/world.h"
 
@@ -20,20 +21,20 @@ TEST(DamagedChannel, each_impossible_field_is_named_and_repaired) {
     return slot.request.timer;
   };
   const std::vector<std::pair<const char*, std::function<void(Slot&)>>> damages{
-      {"clock", [](Slot& slot) { slot.clock = channel::kNever - 1; }},
+      {"clock", [](Slot& slot) { slot.clock = kNever.count() - 1; }},
       {"clock", [](Slot& slot) { slot.clock = -1; }},
       {"signal", [](Slot& slot) { raw(slot.signalled)[0] = 2; }},
       {"store count", [](Slot& slot) { slot.store_count = 65; }},
-      {"store", [](Slot& slot) { slot.stores[0].at = channel::kNever; }},
+      {"store", [](Slot& slot) { slot.stores[0].at = kNever.count(); }},
       {"wait", [](Slot& slot) { raw(slot.request.wait.forced)[0] = 2; }},
       {"wait", [](Slot& slot) { slot.request.wait.what.fill('x'); }},
       {"watch count", [](Slot& slot) { slot.watch_count = 97; }},
       {"watch", [](Slot& slot) { slot.watches[0].bytes = ~0U; }},
       {"timer", [&](Slot& slot) { on_timer(slot).due = -1; }},
       {"timer", [&](Slot& slot) { on_timer(slot).interval = -1; }},
-      {"timer", [&](Slot& slot) { on_timer(slot).interval = channel::kNever; }}};
+      {"timer", [&](Slot& slot) { on_timer(slot).interval = channel::kNoDeadline + 1; }}};
   for (const auto& [field, damage] : damages) {
-    Slot slot{.clock = channel::kEndOfTime + 1, .store_count = 64, .watch_count = 96};
+    Slot slot{.clock = kNever.count() / 2 + 1, .store_count = 64, .watch_count = 96};
     ASSERT_EQ(host::repair(slot), nullptr);
     damage(slot);
     EXPECT_STREQ(host::repair(slot), field);

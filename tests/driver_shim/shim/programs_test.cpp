@@ -41,7 +41,7 @@ INSTANTIATE_TEST_SUITE_P(AsOnLinux, Case, testing::ValuesIn(cases_named("alike_"
 INSTANTIATE_TEST_SUITE_P(Simulated, Case, testing::ValuesIn(cases_named("simulated_")), case_name);
 
 TEST_F(Programs, NoCaseIsLost) {
-  EXPECT_EQ(cases_named("alike_").size(), 57U);
+  EXPECT_EQ(cases_named("alike_").size(), 58U);
   EXPECT_EQ(cases_named("simulated_").size(), 13U);
 }
 

@@ -17,8 +17,10 @@ class Sanitized : public Programs, public testing::WithParamInterface<Sanitizer>
 
 TEST_P(Sanitized, BehavesAsItDoesNatively) {
   const auto [compiler, name, finding] = GetParam();
+  // MemorySanitizer stops in libibverbs' own libraries, which are not built for it.
+  const char* libraries = name == std::string("memory") ? "" : " -Wl,--no-as-needed -libverbs";
   pass(std::string(compiler) + " -g -fsanitize=" + name +
-       " " TEST_SOURCE_DIR "/guest/sanitized.c -o program -libverbs");
+       " " TEST_SOURCE_DIR "/guest/sanitized.c -o program" + libraries);
   // Address randomisation can be too wide for older sanitizers, and hblsim turns it off too.
   const std::string natively = "setarch -R ./program ";
   const Finished clean = pass("sim -- ./program");

@@ -74,7 +74,7 @@ CASE(alike_killed_child) {
 
 CASE(alike_crashed_child) {
   const pid_t child = fork();
-  if (child == 0) *(volatile int*)"constant" = 0;
+  if (child == 0) *(volatile int*)(uintptr_t)fail_check = 0;
   CHECK(finish_process(child) == 128 + SIGSEGV);
 }
 

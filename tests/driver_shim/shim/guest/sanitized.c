@@ -1,6 +1,6 @@
 // The tests build this with each sanitizer. Given that sanitizer's name, it has a bug for it to
 // find.
-#include <infiniband/verbs.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
@@ -51,9 +51,6 @@ static int behave(void) {
   const pid_t child = fork();
   if (child == 0) _exit(0);
   waitpid(child, NULL, 0);
-  int cards = 0;
-  struct ibv_device** const list = ibv_get_device_list(&cards);
-  if (list != NULL) ibv_free_device_list(list);
   return printf("%d %c\n", shared, bytes[1]) < 0;
 }
 
@@ -64,6 +61,7 @@ static void* race(void* unused) {
 
 int main(int argc, char** argv) {
   const char* const mode = argc > 1 ? argv[1] : "";
+  close(open("/dev/accel/accel_controlD0", O_RDWR));
   volatile int big = INT_MAX;
   if (strcmp(mode, "thread") == 0) {
     pthread_t thread;

@@ -155,7 +155,7 @@ CASE(alike_own_segv_handler) {
   }
 }
 
-static void fault_again(int signal) { *(volatile char*)"constant" = (char)signal; }
+static void fault_again(int signal) { *(volatile char*)(uintptr_t)fail_check = (char)signal; }
 
 CASE(alike_fault_in_segv_handler) {
   const pid_t child = fork();

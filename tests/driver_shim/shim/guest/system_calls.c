@@ -25,7 +25,7 @@
 
 #include "tests/driver_shim/shim/guest/case.h"
 
-static const int64_t kDayS = 86400;
+enum { kDayS = 86400 };
 
 // As a runtime that has no use for libc makes it.
 static long raw(long number, long a, long b, long c, long d) {
@@ -104,7 +104,7 @@ static void time_out_after(int64_t ns) {
 
 CASE(alike_every_wait_with_a_deadline) { time_out_after(2 * kMs); }
 CASE(simulated_waits_of_a_day) { time_out_after(kDayS * 1000 * kMs); }
-CASE(simulated_waits_of_a_year) { time_out_after(365 * kDayS * 1000 * kMs); }
+CASE(simulated_waits_of_a_year) { time_out_after(365L * kDayS * 1000 * kMs); }
 
 static volatile sig_atomic_t alarms;
 static void count_alarm(int signal) { alarms += signal == SIGALRM; }
@@ -126,7 +126,7 @@ CASE(simulated_long_sleeps_and_alarms_keep_their_order) {
   CHECK(time(NULL) - start == 400 * kDayS && alarm(0) == 100 * kDayS);
   for (int i = 0; i < 2; ++i) finish_thread(threads[i]);
   sleep(~0U);
-  CHECK(time(NULL) - start == 400 * kDayS + ~0U);
+  CHECK(time(NULL) - start == 400L * kDayS + ~0U);
 }
 
 CASE(helper_sleeps_for_a_year) { sleep(365 * kDayS); }
@@ -345,7 +345,9 @@ static void* sleep_from_before(void* kind) {
   if (kind == (void*)0) CHECK(sleep(kDayS) == 0);
   if (kind == (void*)1) CHECK(poll(NULL, 0, kDayS * 1000) == 0);
   if (kind == (void*)2) CHECK(sem_timedwait(&never, &date) == -1 && errno == ETIMEDOUT);
-  CHECK(now_ns() - start >= kDayS * 1000 * kMs && now_ns() - start < (kDayS + 100) * 1000 * kMs);
+  // Each clock has jumped by its own part of a second.
+  CHECK(now_ns() - start >= (kDayS - 1) * 1000 * kMs &&
+        now_ns() - start < (kDayS + 100) * 1000 * kMs);
   return NULL;
 }
 
