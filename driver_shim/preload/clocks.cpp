@@ -52,7 +52,8 @@ time_t give_seconds(Moment moment, time_t* result) {
 
 Moment as_deadline(Moment moment) {
   if (moment >= kNoDeadline) return kNoDeadline;
-  if (self.restarts_call) report_escape("was waiting on the real clock when its process joined");
+  if (self.restarted_from != nullptr)
+    report_escape("was waiting on the real clock when its process joined");
   return moment;
 }
 
@@ -89,7 +90,13 @@ Moment span_of(const timespec* span) {
   return std::min(Moment{span->tv_sec} * kSecond + span->tv_nsec * 1000, kNoDeadline);
 }
 
-Moment deadline_after(const timespec* span) { return as_deadline(local_time() + span_of(span)); }
+Moment deadline_after(const timespec* span) {
+  if (self.restarted_from == nullptr || span_of(span) == kNoDeadline) {
+    return as_deadline(local_time() + span_of(span));
+  }
+  const Moment start = span_of(self.restarted_from) - Moment{epoch_s(CLOCK_MONOTONIC)} * kSecond;
+  return as_deadline(std::max<Moment>(start + span_of(span), 0));
+}
 
 Moment deadline_at(clockid_t clock, const timespec* moment) {
   if (span_of(moment) == kNoDeadline) return kNoDeadline;

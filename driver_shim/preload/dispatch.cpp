@@ -54,12 +54,20 @@ constexpr long kAbandoned = -512;  // Linux's own ERESTARTSYS, which no call ret
 // Marks a summons.
 char summons_tag;
 constinit thread_local bool summoned = false;
+constinit thread_local timespec summoned_at{};
 
 constexpr std::array kParts{serve_futex_call,     serve_device_call,  serve_io_call,
                             serve_readiness_call, serve_clock_call,   serve_memory_call,
                             serve_path_call,      serve_listing_call, serve_signal_call,
                             serve_socket_call,    serve_thread_call,  serve_process_call,
                             serve_timer_call,     serve_ipc_call,     serve_core_call};
+
+// Whether Linux, when it interrupts the call, overwrites its timeout with what is left.
+bool shortens_timeout(const greg_t* r) {
+  return r[REG_RAX] == SYS_select || r[REG_RAX] == SYS_pselect6 || r[REG_RAX] == SYS_ppoll ||
+         (r[REG_RAX] == SYS_nanosleep && r[REG_RDI] == r[REG_RSI]) ||
+         (r[REG_RAX] == SYS_clock_nanosleep && r[REG_RDX] == r[REG_R10]);
+}
 
 [[gnu::noinline]] long serve(ucontext_t& context) {
   const greg_t* r = context.uc_mcontext.gregs;
@@ -98,13 +106,17 @@ void release_system_calls() {
 void dispatch(ucontext_t& context) {
   std::array<void*, 5> recovery{};
   void** const outer = self.recovery;
+  self.restarted_from = nullptr;  // a handler's calls are its own
+  timespec began{};
+  if (!session.joined) sys(SYS_clock_gettime, CLOCK_MONOTONIC, &began);
   summoned = false;
   long result = serve_or_fault(context, recovery.data());
   if (result == kAbandoned) {
     summoned = false;
-    self.restarts_call = true;
+    const bool runs_on = began.tv_sec != 0 && !shortens_timeout(context.uc_mcontext.gregs);
+    self.restarted_from = runs_on ? &began : &summoned_at;
     result = serve_or_fault(context, recovery.data());
-    self.restarts_call = false;
+    self.restarted_from = nullptr;
   }
   self.recovery = outer;
   context.uc_mcontext.gregs[REG_RAX] = result;
@@ -144,6 +156,7 @@ bool on_summons(const siginfo_t& info, ucontext_t& context) {
     registers[REG_RIP] = reinterpret_cast<greg_t>(abandoned_call);
   }
   summoned = true;
+  sys(SYS_clock_gettime, CLOCK_MONOTONIC, &summoned_at);
   const TimeSlice slice;
   return true;
 }

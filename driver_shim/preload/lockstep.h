@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <ctime>
 
 #include "driver_shim/channel/channel.h"
 #include "driver_shim/preload/session.h"
@@ -17,8 +18,9 @@ using channel::WakeReason;
 struct ThisThread {
   channel::Slot* slot = nullptr;
   const channel::Slot* parent = nullptr;  // of the thread that started this one
-  void** recovery = nullptr;   // where a system call that is being served goes at a bad address
-  bool restarts_call = false;  // the call began before the process joined
+  void** recovery = nullptr;  // where a system call that is being served goes at a bad address
+  // If the call began before the process joined: when its timeout began, on the monotonic clock.
+  const timespec* restarted_from = nullptr;
   bool unlocking = false;
   int shim_depth = 0;
   bool outside = false;

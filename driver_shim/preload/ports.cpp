@@ -250,7 +250,7 @@ long listen_tcp(int fd, int backlog) {
   return result;
 }
 
-long connect_inside_run(int fd, const Endpoint& target) {
+std::optional<long> connect_inside_run(int fd, const Endpoint& target) {
   const IpAddress address = destination(target.address);
   const Port* best = nullptr;
   for (const Port& port : session.channel->ports) {
@@ -261,7 +261,7 @@ long connect_inside_run(int fd, const Endpoint& target) {
       best = &port;
     }
   }
-  if (best == nullptr) return -ECONNREFUSED;
+  if (best == nullptr) return {};
   if (best->is_private) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   // The socket gets its port first, since the listener may look it up at once.
   if (Endpoint::own(fd).port == 0) {

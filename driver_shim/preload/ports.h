@@ -7,6 +7,8 @@
 
 #include <netinet/in.h>
 
+#include <optional>
+
 #include "driver_shim/channel/channel.h"
 
 namespace hblsim::preload {
@@ -32,8 +34,8 @@ bool is_this_machine(Endpoint endpoint);
 
 long bind_tcp(int fd, const Endpoint& wanted);
 long listen_tcp(int fd, int backlog);
-// To a socket of the run. Gives -ECONNREFUSED, and leaves `fd` unconnected, if there is none.
-long connect_inside_run(int fd, const Endpoint& target);
+// To a socket of the run. Empty if there is none.
+std::optional<long> connect_inside_run(int fd, const Endpoint& target);
 
 // What getsockname and getpeername should say.
 Endpoint visible_name(int fd);

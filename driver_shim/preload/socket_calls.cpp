@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/io.h"
 #include "driver_shim/preload/ports.h"
@@ -20,11 +22,14 @@ long announce(long result) {
 }
 
 long connect_in_lockstep(int fd, const Endpoint& target, std::uint64_t handled) {
-  channel::Wait wait =
-      waiting_for_io("connect, for a listener", deadline_after(&kSimulatedTimeout));
+  channel::Wait wait = waiting_for_io(
+      "connect, for a listener",
+      std::min(deadline_after(&kSimulatedTimeout), socket_deadline(fd, SO_SNDTIMEO)));
   wait.connect = true;
   long result = 0;
-  const auto attempt = [&] { return (result = connect_inside_run(fd, target)) != -ECONNREFUSED; };
+  const auto attempt = [&] {
+    return (result = connect_inside_run(fd, target).value_or(-ECONNREFUSED)) != -ECONNREFUSED;
+  };
   return block(wait, OnSignal::kMayRestart, attempt, handled) == EINTR ? -EINTR : result;
 }
 
@@ -36,7 +41,7 @@ long connect_outside_lockstep(int fd, const Endpoint& target) {
   ++channel.free_connectors;
   for (int waited_ms = 0; waited_ms < kWallTimeoutMs; waited_ms += kStepMs) {
     const std::uint32_t listeners = channel.new_listeners;
-    result = connect_inside_run(fd, target);
+    result = connect_inside_run(fd, target).value_or(-ECONNREFUSED);
     if (result != -ECONNREFUSED || channel.deadlocks != deadlocks) break;
     channel::futex_wait(channel.new_listeners, listeners, kStepMs * 1000);
   }
@@ -50,13 +55,17 @@ long connect_tcp(const SystemCall& call, int fd, const Endpoint& target) {
     charge(settings().socket_send);
     catch_up();
   }
-  long result = -ECONNREFUSED;
+  Served inside;
   if (target.port != 0 && is_this_machine(target)) {
-    result = is_nonblocking(fd) ? connect_inside_run(fd, target)
-             : in_lockstep()    ? connect_in_lockstep(fd, target, handled)
-                                : connect_outside_lockstep(fd, target);
+    if (is_nonblocking(fd)) {
+      inside = connect_inside_run(fd, target);
+    } else if (const long waited = in_lockstep() ? connect_in_lockstep(fd, target, handled)
+                                                 : connect_outside_lockstep(fd, target);
+               waited != -ECONNREFUSED) {
+      inside = waited;
+    }
   }
-  if (result == -ECONNREFUSED) result = call.run();
+  const long result = inside ? *inside : call.run();
   return result == 0 || result == -EINPROGRESS ? announce(result) : result;
 }
 

@@ -345,9 +345,8 @@ static void* sleep_from_before(void* kind) {
   if (kind == (void*)0) CHECK(sleep(kDayS) == 0);
   if (kind == (void*)1) CHECK(poll(NULL, 0, kDayS * 1000) == 0);
   if (kind == (void*)2) CHECK(sem_timedwait(&never, &date) == -1 && errno == ETIMEDOUT);
-  // Each clock has jumped by its own part of a second.
-  CHECK(now_ns() - start >= (kDayS - 1) * 1000 * kMs &&
-        now_ns() - start < (kDayS + 100) * 1000 * kMs);
+  // The date has jumped by another part of a second than the monotonic clock.
+  CHECK(llabs(now_ns() - start - kDayS * 1000 * kMs) < 1000 * kMs);
   return NULL;
 }
 
