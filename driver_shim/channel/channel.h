@@ -122,6 +122,8 @@ struct Table {
 
 inline constexpr int kClockIds = 12;
 
+inline constexpr std::size_t kPinCounts = 1 << 20;
+
 // All zeros is its initial state.
 struct Channel {
   std::uint32_t version;
@@ -150,6 +152,13 @@ struct Channel {
   Table<FakeFile, 16384> files;
   Table<Slot, 4096> slots;
   alignas(64) std::array<std::uint8_t, 256 << 10> bounce;
+
+  // The pins on a page, plus those on the pages of any process that share its counter. So a program
+  // need not tell the simulator of a call on pages whose count is 0.
+  std::uint32_t& pin_count(std::uint64_t address) {
+    return pin_counts[address / 4096 % kPinCounts];
+  }
+  std::array<std::uint32_t, kPinCounts> pin_counts;
 };
 
 }  // namespace hblsim::channel

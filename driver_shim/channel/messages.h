@@ -83,14 +83,19 @@ enum class Op : std::uint8_t {
 
   // Notices. They take no time, and the thread keeps its time slice.
   kStored,
-  kMapped,    // address
-  kUnmapped,  // address, bytes, whether anything was mapped there
-  kEscaped,   // text: what has escaped lockstep
+  kMapped,        // address
+  kUnmapped,      // address, bytes, whether anything was mapped there
+  kBeforeRemap,   // RemapKind, address, bytes
+  kAfterRemap,    // the same, and the destination of a move
+  kSegmentBytes,  // address -> the size of the System V segment there, or 0
+  kEscaped,       // text: what has escaped lockstep
   kExiting,
 };
 
 enum class Leaving : std::uint8_t { kBriefly, kToSignal, kToExec };
 enum class MappingKind : std::uint8_t { kMemory, kIndex, kRegisters };
+// As kernel::Remap::Kind.
+enum class RemapKind : std::uint8_t { kUnmap, kReplace, kDiscard, kRemove, kMove, kProtect };
 
 struct Request {
   Op op = Op::kWait;
@@ -108,12 +113,15 @@ struct Reply {
 struct RemoteCall {
   enum class Kind : std::uint8_t {
     kNone,
-    kOpen,         // the simulator's descriptor, flags -> a descriptor
-    kIdentify,     // descriptor -> inode
-    kBacktrace,    // -> the number of return addresses put in Channel::bounce
-    kCopyOut,      // address, bytes: to Channel::bounce -> bytes copied
-    kCopyIn,       // the reverse
-    kCheckMapped,  // address, bytes -> 0
+    kOpen,          // the simulator's descriptor, flags -> a descriptor
+    kIdentify,      // descriptor -> inode
+    kBacktrace,     // -> the number of return addresses put in Channel::bounce
+    kCopyOut,       // address, bytes: to Channel::bounce -> bytes copied
+    kCopyIn,        // the reverse
+    kCheckMapped,   // address, bytes -> 0
+    kMapAlias,      // address, bytes of a shared mapping -> the address of a second one
+    kUnmap,         // address, bytes
+    kMemlockLimit,  // bytes -> RLIMIT_MEMLOCK if that forbids so many, else -1
   };
   Kind kind = Kind::kNone;
   std::array<std::uint64_t, 2> args{};

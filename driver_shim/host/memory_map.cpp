@@ -24,11 +24,12 @@ MemoryMap::MemoryMap(pid_t pid, Detail detail) {
       regions_.back().huge =
           line.find(" ht") != std::string::npos || line.find(" hg") != std::string::npos;
     }
-    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*c%c%*c%c", &region.start, &region.end,
-                    &write, &sharing) != 4) {
+    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*c%c%*c%c %" SCNx64, &region.start,
+                    &region.end, &write, &sharing, &region.offset) != 5) {
       continue;
     }
     region.writable = write == 'w';
+    region.shared = sharing == 's';
     region.path = line.substr(std::min(line.find('/'), line.size()));
     region.is_private = sharing == 'p' && region.path.empty();
     regions_.push_back(std::move(region));

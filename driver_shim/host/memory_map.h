@@ -14,7 +14,9 @@ class MemoryMap {
   struct Region {
     std::uint64_t start;
     std::uint64_t end;
+    std::uint64_t offset;  // in its file
     bool writable;
+    bool shared;
     bool is_private;  // a private file mapping is not: it shows the file until it is written
     bool huge;
     std::string path;

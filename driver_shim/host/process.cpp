@@ -87,6 +87,10 @@ bool Process::write(std::uint64_t address, std::span<const std::uint8_t> from) {
 
 bool Process::writable(std::uint64_t address, std::uint64_t bytes) {
   if (!reachable() || address + bytes < address) return false;
+  // Touching a few pages, as pinning does, is quicker than reading the whole map.
+  constexpr std::uint64_t kMostTouchedBytes = 256 << 10;
+  if (bytes <= kMostTouchedBytes && remote_call(RemoteCall::kCheckMapped, address, bytes) == 0)
+    return true;
   const MemoryMap map(pid_);
   if (map.regions().empty()) return remote_call(RemoteCall::kCheckMapped, address, bytes) == 0;
   return map.all_are(&Region::writable, address, bytes);

@@ -33,6 +33,13 @@ class Process final : public kernel::Process {
   bool writable(std::uint64_t address, std::uint64_t bytes) override;
   bool on_huge_pages(std::uint64_t address, std::uint64_t bytes) override;
   bool is_private(std::uint64_t address, std::uint64_t bytes) override;
+  void count_pins(AddressRange pages, int change) override;
+  bool force_read(std::uint64_t address, std::span<std::uint8_t> into) override;
+  bool force_write(std::uint64_t address, std::span<const std::uint8_t> from) override;
+  std::vector<AddressRange> shared_mappings(AddressRange range) override;
+  std::optional<std::uint64_t> map_alias(AddressRange pages) override;
+  void unmap_alias(AddressRange alias) override;
+  std::optional<std::uint64_t> memlock_limit_below(std::uint64_t bytes) override;
   std::shared_ptr<kernel::File> file(int fd) override;
   std::optional<kernel::Inode> inode(int fd) override;
   int install(std::shared_ptr<kernel::File> file) override;
@@ -46,6 +53,8 @@ class Process final : public kernel::Process {
   int install(const std::shared_ptr<kernel::File>& file, int flags, int clock = 0);
   // The bytes of those watches that lie in this process, one after another.
   std::vector<std::uint8_t> read_watched(const std::vector<channel::Watch>& watches);
+  // The size of the System V segment that is attached at `address`, or 0.
+  std::uint64_t segment_bytes(std::uint64_t address) const;
   // The paths of the libibverbs and the provider that it has loaded, once and for the log.
   void log_libraries();
 

@@ -22,6 +22,20 @@ channel::MappingKind kind_of(const kernel::Mapping& mapping) {
                                                        : channel::MappingKind::kRegisters;
 }
 
+// A range that Linux would refuse becomes empty.
+kernel::Remap remap_of(const channel::Request& request) {
+  using Kind = kernel::Remap::Kind;
+  constexpr auto kLast = static_cast<std::uint64_t>(Kind::kProtect);
+  static_assert(kLast == static_cast<std::uint64_t>(channel::RemapKind::kProtect));
+  const auto [kind, address, bytes, destination] = request.args;
+  const bool valid = kind <= kLast && (address | bytes) % kernel::kRealPageBytes == 0 &&
+                     (address | bytes) >> 57 == 0;
+  if (!valid) return {Kind::kUnmap, {}};
+  return {static_cast<Kind>(kind),
+          {address, bytes},
+          destination - destination % kernel::kRealPageBytes};
+}
+
 }  // namespace
 
 bool RequestServer::execute(Thread& thread) {
@@ -101,6 +115,11 @@ bool RequestServer::handle_notice(Thread& thread) {
   if (request.op == Op::kStored) post_stores(thread, process.call_stack());
   if (request.op == Op::kMapped) run_.system.mapped(process, args[0]);
   if (request.op == Op::kUnmapped) run_.system.unmapped(process, args[0], args[1], args[2] != 0);
+  if (request.op == Op::kBeforeRemap) run_.system.before_remap(process, remap_of(request));
+  if (request.op == Op::kAfterRemap) run_.system.after_remap(process, remap_of(request));
+  if (request.op == Op::kSegmentBytes) {
+    thread.slot->reply = {static_cast<std::int64_t>(process.segment_bytes(args[0]))};
+  }
   if (request.op == Op::kEscaped) {
     run_.reproducibility.lose(fmt::format("{} {}", thread.name, text_of(*thread.slot)));
   }

@@ -20,6 +20,9 @@ void Params::declare(ParamTable& table) {
                  "rings and page tables of all cards together; only touched pages cost memory"});
   table.declare({"driver.pin_limit_bytes", &pin_limit_bytes, 0, 1024 * kGiB, Basis::kAssumed,
                  "stands for the host's memory", "program memory that one card may have mapped"});
+  table.declare({"driver.enforce_memlock", &enforce_memlock, 0, 1, Basis::kAssumed,
+                 "RDMA hosts usually lift the limit",
+                 "whether a registration past RLIMIT_MEMLOCK fails; if not, it draws a note"});
   table.declare({"driver.device_wq_pool_bytes", &device_wq_pool_bytes, 0, 512 * kMiB,
                  Basis::kAssumed, "no published figure", "HBM set aside for work queues"});
   table.declare({"driver.netdev_mtu_bytes", &netdev_mtu_bytes, 1500, 8192, Basis::kAssumed,

@@ -13,6 +13,7 @@
 #include "driver_shim/channel/hand_off.h"
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/emulate.h"
+#include "driver_shim/preload/remaps.h"
 #include "driver_shim/preload/signals.h"
 #include "driver_shim/preload/spin.h"
 
@@ -65,6 +66,12 @@ long run(const RemoteCall& remote_call) {
       return copy_through_bounce(SYS_pread64, a, b);
     case RemoteCall::Kind::kCheckMapped:
       return sys(SYS_madvise, a & ~0xfffUL, b + (a & 0xfff), MADV_POPULATE_WRITE);
+    case RemoteCall::Kind::kMapAlias:
+      return map_alias(a, b);
+    case RemoteCall::Kind::kUnmap:
+      return sys(SYS_munmap, a, b);
+    case RemoteCall::Kind::kMemlockLimit:
+      return memlock_limit_below(a);
     case RemoteCall::Kind::kNone:
       break;
   }
@@ -180,10 +187,11 @@ channel::Reply call(Op op, std::uint64_t a, std::uint64_t b, std::uint64_t c, st
   return submit(*self.slot);
 }
 
-void notify(Op notice, std::uint64_t a, std::uint64_t b, std::uint64_t c) {
+std::int64_t notify(Op notice, std::uint64_t a, std::uint64_t b, std::uint64_t c, std::uint64_t d) {
   const TimeSlice slice;
-  call(notice, a, b, c);
+  const std::int64_t result = call(notice, a, b, c, d).result;
   --self.activity;
+  return result;
 }
 
 WakeReason park(const channel::Wait& wait) {

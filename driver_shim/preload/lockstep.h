@@ -53,7 +53,8 @@ void copy_text(channel::Text<kBytes>& into, const char* text) {
 channel::Reply call(Op op, std::uint64_t a = 0, std::uint64_t b = 0, std::uint64_t c = 0,
                     std::uint64_t d = 0);
 // Tells the checker something. The run goes on exactly as it would have without.
-void notify(Op notice, std::uint64_t a = 0, std::uint64_t b = 0, std::uint64_t c = 0);
+std::int64_t notify(Op notice, std::uint64_t a = 0, std::uint64_t b = 0, std::uint64_t c = 0,
+                    std::uint64_t d = 0);
 
 // Watches that were put in the slot apply to this wait.
 WakeReason park(const channel::Wait& wait);

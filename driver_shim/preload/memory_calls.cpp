@@ -6,7 +6,7 @@
 
 #include "driver_shim/preload/devices.h"
 #include "driver_shim/preload/lockstep.h"
-#include "driver_shim/preload/system_call.h"
+#include "driver_shim/preload/remaps.h"
 #include "driver_shim/preload/traps.h"
 
 namespace hblsim::preload {
@@ -100,10 +100,22 @@ long unmap_memory(void* address, std::size_t bytes) {
 Served serve_memory_call(SystemCall& call) {
   switch (call.number) {
     case SYS_mmap:
-      return map_memory(call.arg<void*>(0), call.args[1], call.arg<int>(2), call.arg<int>(3),
-                        call.arg<int>(4), call.args[5]);
+      return track_remap(call, [](const SystemCall& mmap) {
+        return map_memory(mmap.arg<void*>(0), mmap.args[1], mmap.arg<int>(2), mmap.arg<int>(3),
+                          mmap.arg<int>(4), mmap.args[5]);
+      });
     case SYS_munmap:
-      return unmap_memory(call.arg<void*>(0), call.args[1]);
+      return track_remap(call, [](const SystemCall& munmap) {
+        return unmap_memory(munmap.arg<void*>(0), munmap.args[1]);
+      });
+    case SYS_mremap:
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+    case SYS_madvise:
+    case SYS_brk:
+    case SYS_shmat:
+    case SYS_shmdt:
+      return track_remap(call, [](const SystemCall& other) { return other.run(); });
     default:
       return {};
   }

@@ -128,7 +128,7 @@ std::uint64_t ComputeContext::map_host(Call& call, AddressRange memory, std::uin
            memory.base);
   }
 
-  const std::uint64_t huge_page = page == 4096 ? 2 << 20 : 16 << 20;
+  const std::uint64_t huge_page = machine.huge_page_bytes();
   UserMapping made{.origin = call.origin()};
   made.addresses =
       space_.reserve_host({pages.bytes, memory.base % huge_page == 0 ? huge_page : page, hint});

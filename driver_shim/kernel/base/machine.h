@@ -46,6 +46,9 @@ struct Machine {
   CallRecord calls{};
   bool stopping = false;  // the run is over, so QPs are freed without draining
 
+  std::uint64_t huge_page_bytes() const {
+    return params.host_page_bytes == 4096 ? 2 << 20 : 16 << 20;
+  }
   std::uint64_t whole_pages(std::uint64_t bytes) const {
     return round_up(bytes, params.host_page_bytes);
   }

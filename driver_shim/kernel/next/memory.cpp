@@ -63,16 +63,20 @@ Pd::~Pd() {
   device_.registers().write(formats::regs::kInvalidate, {asid(), 0, ~std::uint64_t{0}});
 }
 
-Pd::Window Pd::map(std::uint64_t bus_address, std::uint64_t bytes) {
+Pd::Window Pd::map(std::uint64_t bus_address, std::uint64_t bytes, PageTables::Size size) {
   // Addresses are not given back: a DMA that is under way when its region goes must find nothing.
-  const auto address = addresses_.take_lowest(bytes);
+  const Machine& machine = device_.machine();
+  const std::uint64_t small_page = machine.params.host_page_bytes;
+  const std::uint64_t page =
+      size == PageTables::Size::kHuge ? machine.huge_page_bytes() : small_page;
+  const auto address = addresses_.take_lowest(bytes + page - small_page);
   if (!address) refuse(ENOMEM, "{} has used up its device addresses; allocate another", name());
-  const AddressRange range{*address, bytes};
-  tables_.map(range, bus_address);
+  const AddressRange range{round_up(*address, page), bytes};
+  tables_.map(range, bus_address, size);
   device_.registers().write(formats::regs::kInvalidate, {asid(), range.base, 0});
   return {
-      range.base, Cleanup([this, range] {
-        tables_.unmap(range);
+      range.base, Cleanup([this, range, size] {
+        tables_.unmap(range, size);
         device_.registers().write(formats::regs::kInvalidate, {asid(), range.base, range.bytes});
       })};
 }
@@ -104,7 +108,10 @@ Mr::Mr(Call& call, NextDriver& device, Pd& pd, AddressRange range, std::uint64_t
   entry_ = device.keys.take(*this);
   key_ = entry_.value << 8 | (device.keys.cycles() & 0xFF);
   pin_ = machine.memory.pinned().pin(call, call.origin(), pages, device.name() + ' ' + Mr::name());
-  window_ = pd.map(pin_.bus_address, pages.bytes);
+  const bool huge = (pages.base | pages.bytes) % machine.huge_page_bytes() == 0 &&
+                    call.caller().on_huge_pages(pages.base, pages.bytes);
+  window_ = pd.map(pin_.bus_address, pages.bytes,
+                   huge ? PageTables::Size::kHuge : PageTables::Size::kSmall);
   device.registers().write(
       regs::kKeySetup, {key_, 1, pd.asid(), rights, iova, range.bytes, window_.address + offset});
 }

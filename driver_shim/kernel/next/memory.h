@@ -22,7 +22,7 @@ class Pd : public Object {
     Cleanup unmap;
   };
   // Gives whole pages an address in the ASID.
-  Window map(std::uint64_t bus_address, std::uint64_t bytes);
+  Window map(std::uint64_t bus_address, std::uint64_t bytes, PageTables::Size size);
 
  private:
   NextDriver& device_;

@@ -18,6 +18,11 @@ constexpr std::uint64_t kGaudi3Window = 0xFF70'7800'0000'0000;
 constexpr std::uint64_t kUserMemoryEnd = std::uint64_t{1} << 47;
 constexpr std::uint64_t kHugePageBytes = 2 << 20;
 
+// A separate mapping lies where the driver puts it, low in the host range. Its key is a tag, and
+// below that the distance in pages from the pointer, modulo kKeyPages.
+constexpr std::uint32_t kKeyPages = 1 << 26;
+constexpr std::uint32_t kKeyTag = 0x2A * kKeyPages;
+
 void memory_request(int fd, accel::MemoryArgs& args) {
   if (ioctl(fd, accel::drm_request(accel::Ioctl::kMemory), &args) != 0) throw Error{errno};
 }
@@ -27,6 +32,33 @@ void memory_request(int fd, accel::MemoryArgs& args) {
 AddressSpace::AddressSpace(formats::abi::Generation generation, int accel_fd)
     : accel_fd_(accel_fd),
       window_(generation == formats::abi::Generation::kGaudi2 ? kGaudi2Window : kGaudi3Window) {}
+
+bool AddressSpace::is_key(std::uint32_t key) {
+  return key == kWindowKey || key - kKeyTag < kKeyPages;
+}
+
+std::uint64_t AddressSpace::device_address(std::uint64_t pointer, std::uint32_t key) const {
+  if (key == kWindowKey) return window_ + pointer % kWindowBytes;
+  const std::uint64_t host_range = window_ - window_ % kUserMemoryEnd;
+  return host_range +
+         (pointer + std::uint64_t{key} * kPageBytes) % (std::uint64_t{kKeyPages} * kPageBytes);
+}
+
+std::uint32_t AddressSpace::map_separately(std::uint64_t pointer, std::uint64_t bytes) const {
+  const Pages pages = pages_of(pointer, bytes);
+  const std::uint64_t address = map(pages, 0, false);
+  const auto key =
+      static_cast<std::uint32_t>(kKeyTag + (address - pages.begin) / kPageBytes % kKeyPages);
+  if (device_address(pages.end - 1, key) == address + (pages.end - 1 - pages.begin)) return key;
+  // No key reaches that far, so the region has only the window's mapping.
+  unmap(address);
+  return kWindowKey;
+}
+
+void AddressSpace::unmap_separate(std::uint64_t pointer, std::uint32_t key) const {
+  if (key == kWindowKey) return;
+  guard("unmap", [&] { unmap(device_address(pointer - pointer % kPageBytes, key)); });
+}
 
 bool AddressSpace::is_mappable(std::uint64_t pointer, std::uint64_t bytes) {
   return pointer < kUserMemoryEnd && bytes <= kWindowBytes - pointer % kWindowBytes;

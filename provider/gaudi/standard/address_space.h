@@ -18,9 +18,11 @@ class AddressSpace {
 
   AddressSpace(formats::abi::Generation generation, int accel_fd);
 
-  std::uint64_t device_address(std::uint64_t pointer) const {
-    return window_ + pointer % kWindowBytes;
-  }
+  // A key says which mapping of a pointer is meant. This one is the window's.
+  static constexpr std::uint32_t kWindowKey = 0;
+  static bool is_key(std::uint32_t key);
+
+  std::uint64_t device_address(std::uint64_t pointer, std::uint32_t key = kWindowKey) const;
 
   // Whether the range could be mapped in any program: it is user memory, and no fold cuts it.
   static bool is_mappable(std::uint64_t pointer, std::uint64_t bytes);
@@ -28,6 +30,10 @@ class AddressSpace {
   // Ranges may overlap or repeat; a page stays mapped while any range holds it.
   void acquire(std::uint64_t pointer, std::uint64_t bytes);
   void release(std::uint64_t pointer, std::uint64_t bytes);
+
+  // Pins the range anew, outside the window, and returns the key to that mapping.
+  std::uint32_t map_separately(std::uint64_t pointer, std::uint64_t bytes) const;
+  void unmap_separate(std::uint64_t pointer, std::uint32_t key) const;
 
  private:
   struct Pages {

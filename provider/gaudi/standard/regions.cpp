@@ -1,5 +1,6 @@
 #include "provider/gaudi/standard/regions.h"
 
+#include <algorithm>
 #include <climits>
 
 #include "provider/common/error.h"
@@ -28,18 +29,43 @@ ibv_mr* Regions::add(void* address, std::size_t bytes, std::uint64_t iova, int a
     throw Error{EINVAL, "a region must not be empty, or cross a multiple of 8 TiB"};
   }
 
-  space_.acquire(pointer, bytes);
+  // The window may hold an earlier region's pages, which the program has since unmapped. There is
+  // no way to tell, so a region that overlaps another is also pinned by itself.
+  const std::uint32_t key = overlaps_a_region(pointer, bytes)
+                                ? space_.map_separately(pointer, bytes)
+                                : AddressSpace::kWindowKey;
+  try {
+    space_.acquire(pointer, bytes);
+  } catch (const Error&) {
+    space_.unmap_separate(pointer, key);
+    throw;
+  }
+  ranges_.emplace(pointer, bytes);
+  longest_bytes_ = std::max<std::uint64_t>(longest_bytes_, bytes);
   while (++last_key_ == 0 || by_local_key_.contains(last_key_)) {
   }
   VerbsMr& region = by_local_key_[last_key_];
-  region = {.mr = {.addr = address, .length = bytes, .lkey = last_key_, .rkey = kRemoteKey},
+  region = {.mr = {.addr = address, .length = bytes, .lkey = last_key_, .rkey = key},
             .access = access};
   return &region.mr;
 }
 
 void Regions::remove(const ibv_mr& region) {
-  space_.release(reinterpret_cast<std::uintptr_t>(region.addr), region.length);
+  const auto pointer = reinterpret_cast<std::uintptr_t>(region.addr);
+  space_.unmap_separate(pointer, region.rkey);
+  space_.release(pointer, region.length);
+  ranges_.extract({pointer, region.length});
   by_local_key_.erase(std::uint32_t{region.lkey});
+}
+
+bool Regions::overlaps_a_region(std::uint64_t pointer, std::uint64_t bytes) const {
+  return std::any_of(ranges_.lower_bound({pointer - std::min(pointer, longest_bytes_), 0}),
+                     ranges_.lower_bound({pointer + bytes, 0}),
+                     [&](const auto& range) { return range.first + range.second > pointer; });
+}
+
+std::uint64_t Regions::device_address(const ibv_sge& entry) const {
+  return space_.device_address(entry.addr, by_local_key_.at(entry.lkey).mr.rkey);
 }
 
 bool Regions::permits(const ibv_sge& entry) const {

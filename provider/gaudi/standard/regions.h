@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "provider/common/library.h"
 #include "provider/gaudi/standard/address_space.h"
@@ -10,7 +11,7 @@ namespace hblsim::provider {
 
 class Regions {
  public:
-  // A QP is given its peer's key before it sees any work request, so the key cannot vary.
+  // The key that the NIC compares. A QP is given it before any work request, so it cannot vary.
   static constexpr std::uint32_t kRemoteKey = 0;
 
   Regions(formats::abi::Generation generation, int accel_fd) : space_(generation, accel_fd) {}
@@ -24,12 +25,18 @@ class Regions {
 
   // Whether the entry lies inside the region that its key names.
   bool permits(const ibv_sge& entry) const;
+  // Of an entry that is permitted.
+  std::uint64_t device_address(const ibv_sge& entry) const;
 
   AddressSpace& space() { return space_; }
 
  private:
+  bool overlaps_a_region(std::uint64_t pointer, std::uint64_t bytes) const;
+
   AddressSpace space_;
   std::map<std::uint32_t, VerbsMr> by_local_key_;
+  std::multiset<std::pair<std::uint64_t, std::uint64_t>> ranges_;  // pointer and length
+  std::uint64_t longest_bytes_ = 0;
   std::uint32_t last_key_ = 0;
 };
 

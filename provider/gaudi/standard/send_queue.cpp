@@ -118,7 +118,7 @@ ibv_wc_status SendQueue::judge(const ibv_send_wr& request) const {
       return IBV_WC_LOC_PROT_ERR;
     }
   }
-  const bool reachable = request.wr.rdma.rkey == Regions::kRemoteKey &&
+  const bool reachable = AddressSpace::is_key(request.wr.rdma.rkey) &&
                          AddressSpace::is_mappable(request.wr.rdma.remote_addr, bytes);
   return reachable ? IBV_WC_SUCCESS : IBV_WC_REM_ACCESS_ERR;
 }
@@ -147,13 +147,15 @@ void SendQueue::enqueue(const ibv_send_wr& request) {
 // A WQE has one source, so each scatter-gather entry takes one.
 void SendQueue::enqueue_wqes(const ibv_send_wr& request) {
   const AddressSpace& space = regions_.space();
-  std::uint64_t remote = space.device_address(request.wr.rdma.remote_addr);
-  const auto add = [&](std::uint64_t pointer, std::uint32_t bytes) {
-    if (bytes != 0) backlog_.push_back({space.device_address(pointer), remote, bytes});
+  std::uint64_t remote = space.device_address(request.wr.rdma.remote_addr, request.wr.rdma.rkey);
+  const auto add = [&](std::uint64_t local, std::uint32_t bytes) {
+    if (bytes != 0) backlog_.push_back({local, remote, bytes});
     remote += bytes;
   };
   if (!is_inline(request)) {
-    for (const ibv_sge& entry : entries_of(request)) add(entry.addr, entry.length);
+    for (const ibv_sge& entry : entries_of(request)) {
+      if (entry.length != 0) add(regions_.device_address(entry), entry.length);
+    }
     return;
   }
   const std::size_t slot = requests_ % cap_.max_send_wr * cap_.max_inline_data;
@@ -164,7 +166,7 @@ void SendQueue::enqueue_wqes(const ibv_send_wr& request) {
                 entry.length);
     filled += entry.length;
   }
-  add(pointer_to(inline_slots_) + slot, filled);
+  add(space.device_address(pointer_to(inline_slots_) + slot), filled);
 }
 
 void SendQueue::feed_ring() {
