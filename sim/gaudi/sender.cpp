@@ -149,6 +149,7 @@ void Sender::time_out(RequesterContext& qp, std::uint32_t qpn, Time at) {
   question->address = qp.timeout_retries >= limits.timeouts ? 1 : 0;  // it is the last
   question->psn = psn::previous(qp.oldest_unacked_psn);
   question->key = qp.remote_key;
+  question->journey.built = at;
   mac_.send_ack(std::move(question), at);
   timer_.start(qpn);
 }

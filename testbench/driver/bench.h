@@ -1,4 +1,4 @@
-// A test bench: cards driven through their TLM sockets, with no process, shim or kernel.
+// A testbench: cards driven through their TLM sockets, with no process, shim or kernel.
 #pragma once
 
 #include <cstdint>

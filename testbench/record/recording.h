@@ -33,7 +33,7 @@ struct RecordHead {
   Kind kind;
   std::uint8_t nested;  // the host acted within a DMA or an interrupt
   std::uint16_t card;
-  std::uint32_t rings;  // of the model's alarms, at this time and before this record
+  std::uint32_t fired;  // the model's events, at this time and before this record
   std::int64_t at_ps;
   std::uint64_t address;
   std::uint32_t data_bytes;

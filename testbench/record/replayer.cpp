@@ -63,11 +63,11 @@ void Replayer::slide_window() {
 }
 
 void Replayer::wake() {
-  // If no alarm of the model's rang since the last call at this time, none is left to wait for.
+  // If no event of the model's fired since the last call at this time, none is left to wait for.
   const std::pair present{now(), ModelEvents::fired_now()};
-  rings_are_over_ = std::exchange(last_wake_, present) == present;
+  all_have_fired_ = std::exchange(last_wake_, present) == present;
   advance();
-  rings_are_over_ = false;
+  all_have_fired_ = false;
 }
 
 void Replayer::advance() {
@@ -89,10 +89,10 @@ void Replayer::advance() {
   advancing_ = false;
 }
 
-// Within one picosecond, an action has its place among the model's alarms.
+// Within one picosecond, an action has its place among the model's events.
 bool Replayer::is_due(const Record& action) const {
   if (ModelEvents::inside() && action.nested == 0) return false;
-  return action.at() < now() || action.rings <= ModelEvents::fired_now() || rings_are_over_;
+  return action.at() < now() || action.fired <= ModelEvents::fired_now() || all_have_fired_;
 }
 
 bool Replayer::may_act(const Record& action) {

@@ -70,7 +70,7 @@ class Replayer {
   Time patience_ends_ = kNever;
 
   std::pair<Time, std::uint32_t> last_wake_{kNever, 0};
-  bool rings_are_over_ = false;
+  bool all_have_fired_ = false;
   TimedEvent event_{[this] { wake(); }};
   ModelEvents::Watcher before_events_{[this] { advance(); }};
 };

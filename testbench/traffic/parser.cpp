@@ -113,11 +113,13 @@ void Parser::take(Statement& line) {
 
 void Parser::refuse_other_chips_words(Statement& line) const {
   const bool on_next = traffic_.on_next();
+  // A name may be any word.
+  const std::size_t names = line.verb() == "port" || line.verb() == "cq" ? 0 : 1;
   for (const std::string_view words : on_next ? kOnlyGaudi : kOnlyNext) {
     const std::size_t space = words.find(' ');
     if (space != std::string_view::npos && words.substr(0, space) != line.verb()) continue;
     const std::string_view word = words.substr(space + 1);
-    require(line.verb() != word && !line.has(word), "{} has no '{}' {}; only {}",
+    require(line.verb() != word && !line.has(word, names), "{} has no '{}' {}; only {}",
             traffic_.chip->name, word,
             line.verb() == word ? "statement" : fmt::format("in '{}'", line.verb()),
             on_next ? "a Gaudi has" : "next has");

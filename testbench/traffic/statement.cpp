@@ -70,9 +70,11 @@ std::string_view Statement::subject(std::string_view what) {
   return first;
 }
 
-bool Statement::has(std::string_view key) const {
-  return std::ranges::any_of(
-      words_, [&](std::string_view word) { return same_letters(key_of(word), key); });
+bool Statement::has(std::string_view key, std::size_t skipped) const {
+  for (std::size_t i = skipped; i < words_.size(); ++i) {
+    if (same_letters(key_of(words_[i]), key)) return true;
+  }
+  return false;
 }
 
 std::optional<std::string_view> Statement::text(std::string_view key) {

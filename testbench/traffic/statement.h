@@ -31,7 +31,8 @@ class Statement {
 
   // Keeps `key` out of the hints.
   void withhold(std::string_view key) { withheld_.push_back(key); }
-  bool has(std::string_view key) const;
+  // Among the words that are left, but for the first `skipped`.
+  bool has(std::string_view key, std::size_t skipped = 0) const;
 
   // Of a key that is given twice, the later value counts.
   std::optional<std::string_view> text(std::string_view key);

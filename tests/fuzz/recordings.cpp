@@ -161,7 +161,7 @@ void edit_record(std::vector<Record>& records, const Recording& original, Choice
   const auto record = records.end() - 1 - choices.below(records.size());
   const auto insert = [&](Record made) {
     made.at_ps = record->at_ps;
-    made.rings = record->rings;
+    made.fired = record->fired;
     records.insert(record, std::move(made));
   };
   switch (choices.below(16)) {

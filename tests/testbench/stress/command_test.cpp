@@ -226,6 +226,8 @@ TEST_F(TrafficRun, ARendezvousEndsInACompletionOrAnErrorWhateverIsLost) {
        {"link.drop,frames=acks,card=1,at=1ms,for=100us", "link.drop,at=200us,for=150us"}) {
     EXPECT_EQ(outcome(fault).status, 0) << fault;
     EXPECT_EQ(ok("jq -c '[.wqes, .faults[0].strikes > 0]' r.json"), "[8,true]\n") << fault;
+    // A few small packets cannot keep anything busy for a millisecond.
+    EXPECT_EQ(ok("jq '.utilisation.resources[0].utilisation < 0.05' r.json"), "true\n") << fault;
   }
   EXPECT_CONTAINS(outcome("link.drop,at=100us,for=800us").err, "syndrome 0x40");
 }

@@ -38,6 +38,11 @@ TEST(NextTraffic, WhatAChipLacksIsRefusedByNameWithItsLine) {
   }
 }
 
+TEST(NextTraffic, ANameMayBeAWordOfAnotherChip) {
+  EXPECT_EQ(parse("buffer result\nqp reads\nwrite reads from=result", kGaudi2).ends.size(), 2U);
+  EXPECT_EQ(parse("buffer key\nqp window\nwrite window from=key", kNext).ends.size(), 2U);
+}
+
 TEST(NextReference, RefusesWhatItCannotKnow) {
   for (const char* lines : {"qp a rnr-retry=3\nsend a\nreceive a.peer at=30us",
                             "qp a\nwrite a rkey=wrong\nwrite a.peer",
