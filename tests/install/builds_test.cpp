@@ -29,7 +29,7 @@ class Fetched : public Shell {
       add_subdirectory(embed)
       add_subdirectory(example)
       # Names that a user may well have too.
-      foreach(name product speed)
+      foreach(name product speed first_write lifecycle)
         add_custom_target(${name})
       endforeach())");
     ok("cmake -S . -B b -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON");
