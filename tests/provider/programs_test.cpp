@@ -129,8 +129,9 @@ TEST(Perftest, GivesTheSameFiguresInEveryRun) {
 }
 
 TEST(Perftest, RunsWithItsOtherOptions) {
-  for (const std::string options : {"-q 4 -t 1024", "-b", "-l 10", "-i 9", "-m 256 -s 1000"}) {
-    EXPECT_EQ(perftest("ib_write_bw -n 2000 -s 4096 " + options).size(), 1U) << options;
+  for (const std::string options :
+       {"-s 4096 -q 4 -t 1024", "-s 4096 -b", "-s 4096 -l 10", "-s 4096 -i 9", "-s 1000 -m 256"}) {
+    EXPECT_EQ(perftest("ib_write_bw -n 2000 " + options).size(), 1U) << options;
   }
 }
 
@@ -145,14 +146,16 @@ TEST(LongPerftest, RunsForADuration) {
 }
 
 std::string expected_outcome(const std::string& test) {
-  std::istringstream lines(read_file(TEST_SOURCE_DIR "/pyverbs_exceptions.txt"));
+  static const std::string newer =
+      pyverbs_release() == 44 ? "" : read_file(TEST_SOURCE_DIR "/pyverbs_exceptions_56.txt");
+  std::istringstream lines(newer + read_file(TEST_SOURCE_DIR "/pyverbs_exceptions.txt"));
   std::string heading;
   for (std::string line; std::getline(lines, line);) {
     if (!line.starts_with("  ")) {
       heading = line.substr(0, line.find(':'));
     } else if (fnmatch(line.c_str() + 2, test.c_str(), 0) == 0 &&
                (heading != "skip unless root" || geteuid() != 0)) {
-      return heading.substr(0, 4);
+      return heading;
     }
   }
   return "pass";
@@ -160,10 +163,10 @@ std::string expected_outcome(const std::string& test) {
 
 TEST(Pyverbs, PassesAllButTheListedTests) {
   const PyverbsRun suite = run_pyverbs("");
-  ASSERT_EQ(suite.tests.size(), 273) << suite.err;
+  ASSERT_EQ(suite.tests.size(), pyverbs_test_count()) << suite.err;
   int passes = 0;
   for (const auto& [name, test] : suite.tests) {
-    EXPECT_EQ(test.result, expected_outcome(name)) << test.log;
+    EXPECT_CONTAINS(expected_outcome(name), test.result) << name << test.log;
     passes += test.result == "pass" ? 1 : 0;
   }
   EXPECT_EQ(passes, geteuid() == 0 ? 42 : 39);

@@ -15,6 +15,13 @@ inline std::string path_with_stub_rdma(const Scratch& scratch) {
   return "PATH=" + scratch / "" + ":$PATH ";
 }
 
+// Of rdma-core: 44 in Debian 12, and 56 in Debian 13.
+inline int pyverbs_release() {
+  return std::stoi(run("dpkg-query -W -f '${Version}' python3-pyverbs").out);
+}
+
+inline std::size_t pyverbs_test_count() { return pyverbs_release() == 44 ? 273 : 321; }
+
 struct PyverbsRun : Outcome {
   struct Test {
     std::string result;  // "pass", "skip" or "fail"
@@ -23,10 +30,13 @@ struct PyverbsRun : Outcome {
   std::map<std::string, Test> tests;  // by "module.Class.test"
 };
 
-inline PyverbsRun run_pyverbs(const std::string& hblsim_options, int limit_s = 250) {
+// `prelude` is a line of Python to run first.
+inline PyverbsRun run_pyverbs(const std::string& hblsim_options, int limit_s = 250,
+                              const std::string& prelude = "pass") {
   const Scratch scratch;
   PyverbsRun all{run("cd " + scratch / "" +
                          " && cp -r /usr/share/doc/rdma-core/tests . && gunzip tests/*.gz && " +
+                         "sed -i '1a " + prelude + "' tests/run_tests.py && " +
                          path_with_stub_rdma(scratch) + "hblsim run " + hblsim_options +
                          " -- sh -c 'exec /usr/bin/python3 tests/run_tests.py --dev hbl_0 -v 2>&1'",
                      limit_s)};

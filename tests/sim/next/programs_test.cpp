@@ -127,12 +127,13 @@ TEST(NextCapture, DecodesAsStandardRoce) {
 }
 
 TEST(NextPyverbs, NoneFails) {
-  const PyverbsRun suite = run_pyverbs("--chip next");
-  ASSERT_EQ(suite.tests.size(), 273) << suite.out << suite.err;
+  // Release 56 crashes if it collects a CQ after it has closed that CQ's device.
+  const PyverbsRun suite = run_pyverbs("--chip next", 250, "import gc; gc.disable()");
+  ASSERT_EQ(suite.tests.size(), pyverbs_test_count()) << suite.out << suite.err;
   for (const auto& [name, test] : suite.tests) EXPECT_NE(test.result, "fail") << suite.out;
 
   const std::map<std::string, int> passes{
-      {"*", 81},
+      {"*", pyverbs_release() == 44 ? 81 : 84},
       {"test_tag_matching.*", 4},
       {"test_atomic.*", 9},
       {"test_cq_events.*", 2},
