@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
 namespace hblsim {
 
@@ -18,10 +19,15 @@ void SparseMemory::read(std::uint64_t address, std::span<std::uint8_t> into) con
   }
 }
 
+// Zeros take no room, or the contexts of destroyed QPs would keep taking more.
 void SparseMemory::write(std::uint64_t address, std::span<const std::uint8_t> from) {
   while (!from.empty()) {
     const std::size_t bytes = std::min(from.size(), kChunkBytes - address % kChunkBytes);
-    std::memcpy(storage(address), from.data(), bytes);
+    if (const auto found = chunks_.find(address / kChunkBytes); found != chunks_.end()) {
+      std::memcpy(found->second->data() + address % kChunkBytes, from.data(), bytes);
+    } else if (!std::ranges::all_of(from.first(bytes), std::logical_not<>())) {
+      std::memcpy(storage(address), from.data(), bytes);
+    }
     address += bytes;
     from = from.subspan(bytes);
   }

@@ -105,7 +105,7 @@ void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {
     }
     qp = {};
     sender_.buffer.abort(qpn);
-    requester_.timer().stop(qpn);
+    requester_.timer().forget(qpn);
     services.tell(&PathProbe::closed, qpn);
     return qps.forget(qpn);
   }

@@ -2,26 +2,40 @@
 
 namespace hblsim::nic {
 
+Timer::State* Timer::find(std::uint32_t qpn) {
+  if (latest_ == nullptr || latest_->first != qpn) {
+    const auto found = timers_.find(qpn);
+    if (found == timers_.end()) return nullptr;
+    latest_ = &*found;
+  }
+  return &latest_->second;
+}
+
 void Timer::set_period(std::uint32_t qpn, Time period) {
-  if (qpn >= timers_.size()) timers_.resize(qpn + 1);
-  timers_[qpn].period = period;
+  State* const timer = find(qpn);
+  (timer != nullptr ? *timer : timers_[qpn]).period = period;
 }
 
 void Timer::start(std::uint32_t qpn) {
-  State& timer = timers_[qpn];
-  if (timer.deadline != kNever || timer.period == kNever) return;
+  State* const timer = find(qpn);
+  if (timer == nullptr || timer->deadline != kNever || timer->period == kNever) return;
   const Time tick = params_.timer.tick;
-  timer.deadline = (now() + timer.period + tick - Time{1}) / tick * tick;
-  check_by(qpn, timer.deadline);
+  timer->deadline = (now() + timer->period + tick - Time{1}) / tick * tick;
+  check_by(qpn, *timer, timer->deadline);
 }
 
 void Timer::stop(std::uint32_t qpn) {
-  if (qpn < timers_.size()) timers_[qpn].deadline = kNever;
+  if (State* timer = find(qpn)) timer->deadline = kNever;
 }
 
-void Timer::check_by(std::uint32_t qpn, Time at) {
-  if (at >= timers_[qpn].check_at) return;
-  timers_[qpn].check_at = at;
+void Timer::forget(std::uint32_t qpn) {
+  timers_.erase(qpn);
+  latest_ = nullptr;
+}
+
+void Timer::check_by(std::uint32_t qpn, State& timer, Time at) {
+  if (at >= timer.check_at) return;
+  timer.check_at = at;
   checks_.emplace(at, qpn);
   event_.schedule_by(at);
 }
@@ -31,14 +45,14 @@ void Timer::expire_due() {
     const Time at = checks_.top().first;
     const std::uint32_t qpn = checks_.top().second;
     checks_.pop();
-    State& timer = timers_[qpn];
-    if (at != timer.check_at) continue;
-    timer.check_at = kNever;
-    if (timer.deadline > now()) {
-      check_by(qpn, timer.deadline);
+    State* const timer = find(qpn);
+    if (timer == nullptr || at != timer->check_at) continue;
+    timer->check_at = kNever;
+    if (timer->deadline > now()) {
+      check_by(qpn, *timer, timer->deadline);
       continue;
     }
-    timer.deadline = kNever;
+    timer->deadline = kNever;
     expired_(qpn);
   }
   if (!checks_.empty()) event_.schedule_by(checks_.top().first);

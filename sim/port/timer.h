@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <queue>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -23,6 +24,8 @@ class Timer {
   // A timer that is running runs on.
   void start(std::uint32_t qpn);
   void stop(std::uint32_t qpn);
+  // The QP is gone, and its number may not return for a long time.
+  void forget(std::uint32_t qpn);
 
  private:
   struct State {
@@ -32,12 +35,15 @@ class Timer {
   };
   using Check = std::pair<Time, std::uint32_t>;
 
-  void check_by(std::uint32_t qpn, Time at);
+  // Null for a QP that has no period.
+  State* find(std::uint32_t qpn);
+  void check_by(std::uint32_t qpn, State& timer, Time at);
   void expire_due();
 
   const CardParams& params_;
   std::function<void(std::uint32_t qpn)> expired_;
-  std::vector<State> timers_;
+  std::unordered_map<std::uint32_t, State> timers_;
+  std::pair<const std::uint32_t, State>* latest_ = nullptr;  // saves a stream most lookups
   std::priority_queue<Check, std::vector<Check>, std::greater<>> checks_;
   TimedEvent event_;
 };
