@@ -32,6 +32,7 @@ struct Site {
   bool reads;
   bool writes;
   bool repeats;
+  bool numbers_bit;  // by `greg`, as bt does
   std::uint64_t immediate;
   ZydisDecodedOperandMem memory;
 };
@@ -127,6 +128,23 @@ Form plain_form(Site& site, const Decoded& decoded) {
   return site.writes ? Form::kStore : Form::kLoad;
 }
 
+// The CPU repeats movs and stos under repne too.
+bool has_repeat_prefix(const ZydisDecodedInstruction& instruction) {
+  for (unsigned i = 0; i < instruction.raw.prefix_count; ++i) {
+    if ((instruction.raw.prefixes[i].value & 0xfe) == 0xf2) return true;
+  }
+  return false;
+}
+
+bool is_one_of(ZydisMnemonic mnemonic, std::initializer_list<ZydisMnemonic> list) {
+  return std::ranges::find(list, mnemonic) != list.end();
+}
+
+bool has_segment_base(const ZydisDecodedOperand& operand) {
+  return is_memory(operand) &&
+         (operand.mem.segment == ZYDIS_REGISTER_FS || operand.mem.segment == ZYDIS_REGISTER_GS);
+}
+
 void learn(Site& site, std::uintptr_t address) {
   Decoded decoded;
   if (!decoded.decode(address)) die("cannot decode the instruction at %#lx", address);
@@ -134,15 +152,14 @@ void learn(Site& site, std::uintptr_t address) {
   const auto operands = decoded.operands();
   const auto memory = std::ranges::find_if(operands, is_memory);
   if (memory == operands.end() || memory->size == 0 || memory->size > 512 ||
-      instruction.address_width != 64 || memory->mem.segment == ZYDIS_REGISTER_FS ||
-      memory->mem.segment == ZYDIS_REGISTER_GS) {
+      instruction.address_width != 64 || std::ranges::any_of(operands, has_segment_base)) {
     refuse(address, decoded);
   }
   site = {.length = instruction.length,
           .bytes = static_cast<std::uint8_t>(memory->size / 8),
           .reads = reads(*memory),
           .writes = writes(*memory),
-          .repeats = (instruction.attributes & ZYDIS_ATTRIB_HAS_REP) != 0,
+          .repeats = has_repeat_prefix(instruction),
           .memory = memory->mem};
   std::memcpy(site.code.data(), reinterpret_cast<const void*>(address), site.length);
 
@@ -155,7 +172,19 @@ void learn(Site& site, std::uintptr_t address) {
   site.form = plain_form(site, decoded);
   if (site.form != Form::kStub) return;
   // Which bytes a masked store writes cannot be told from the scratch buffer.
-  const bool masked = (memory->actions & ZYDIS_OPERAND_ACTION_CONDWRITE) != 0 && !site.reads;
+  const bool masked =
+      !site.reads &&
+      ((memory->actions & ZYDIS_OPERAND_ACTION_CONDWRITE) != 0 ||
+       is_one_of(instruction.mnemonic,
+                 {ZYDIS_MNEMONIC_VMASKMOVPS, ZYDIS_MNEMONIC_VMASKMOVPD, ZYDIS_MNEMONIC_VPMASKMOVD,
+                  ZYDIS_MNEMONIC_VPMASKMOVQ, ZYDIS_MNEMONIC_MASKMOVQ, ZYDIS_MNEMONIC_MASKMOVDQU,
+                  ZYDIS_MNEMONIC_VMASKMOVDQU}));
+  if (is_one_of(instruction.mnemonic,
+                {ZYDIS_MNEMONIC_BT, ZYDIS_MNEMONIC_BTS, ZYDIS_MNEMONIC_BTR, ZYDIS_MNEMONIC_BTC}) &&
+      operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER) {
+    site.numbers_bit = true;
+    site.greg = greg_index(operands[1].reg.value);
+  }
   if (masked || (instruction.attributes & ZYDIS_ATTRIB_HAS_MODRM) == 0 ||
       instruction.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE ||
       std::ranges::count_if(operands, is_memory) != 1) {
@@ -180,12 +209,15 @@ void run_string(const Site& site, greg_t* registers) {
   constexpr greg_t kDirectionFlag = 0x400;
   const bool backwards = (registers[REG_EFL] & kDirectionFlag) != 0;
   const bool copies = site.form == Form::kCopyString;
+  // A copy onto its own next bytes repeats them, and so must go one element at a time.
+  const bool overlaps =
+      copies && static_cast<std::uint64_t>(registers[REG_RDI] - registers[REG_RSI]) < 8;
   std::uint64_t pattern = 0;
   for (std::size_t at = 0; at < sizeof pattern; at += site.bytes) {
     std::memcpy(reinterpret_cast<char*>(&pattern) + at, &registers[REG_RAX], site.bytes);
   }
   for (std::size_t left = (site.repeats ? registers[REG_RCX] : 1) * site.bytes; left > 0;) {
-    const std::size_t piece = backwards ? site.bytes : std::min(left, sizeof pattern);
+    const std::size_t piece = backwards || overlaps ? site.bytes : std::min(left, sizeof pattern);
     const greg_t step = backwards ? -static_cast<greg_t>(piece) : static_cast<greg_t>(piece);
     if (copies) load(registers[REG_RSI], &pattern, piece, false);
     store(registers[REG_RDI], &pattern, piece);
@@ -217,6 +249,15 @@ void finish_stub(greg_t* registers) {
   std::launder(reinterpret_cast<TimeSlice*>(pending.slice.data()))->~TimeSlice();
 }
 
+// A number beyond the operand reaches other memory, which the scratch buffer does not hold.
+void check_bit_number(const Site& site, std::uint64_t number) {
+  const unsigned bits = 8U * site.bytes;
+  Decoded decoded;
+  if ((number & ~std::uint64_t{0} >> (64 - bits)) >= bits && decoded.decode(site.address)) {
+    refuse(site.address, decoded);
+  }
+}
+
 void emulate_access(ucontext_t& context) {
   greg_t* const registers = context.uc_mcontext.gregs;
   std::array<std::uint8_t, 64> loaded{};
@@ -242,6 +283,7 @@ void emulate_access(ucontext_t& context) {
       run_string(site, registers);
       break;
     case Form::kStub:
+      if (site.numbers_bit) check_bit_number(site, registers[site.greg]);
       if (site.reads) load(address, loaded.data(), site.bytes, !site.writes);
       // Handlers that are waiting run first, and may use the scratch buffer; the load is redone.
       if (!self.slot->signalled || site.writes)

@@ -39,7 +39,7 @@ namespace {
 
 // What the shim and the channel take together. It is the same in every build, because it moves the
 // program's buffers, whose addresses decide what a card's TLB holds.
-constexpr std::size_t kAddressSpaceBytes = 0x345'0000;
+constexpr std::size_t kAddressSpaceBytes = 0x344'e000;
 static_assert(sizeof(channel::Channel) < kAddressSpaceBytes - (16 << 20));
 
 void print_error(const char* message) {
