@@ -76,6 +76,23 @@ Json ports(const Cluster& cluster) {
   return list;
 }
 
+// A line of the summary, if any packet found its receive queue empty.
+std::string missing_receive_buffers(const Cluster& cluster) {
+  const std::uint64_t total = cluster.total(&PortCounters::receiver_not_ready);
+  if (total == 0) return "";
+  const auto count = [&](PortId id) { return cluster.counters(id).receiver_not_ready; };
+  PortId worst{};
+  for (const Site& site : cluster.sites()) {
+    for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+      if (count({site.card, port}) > count(worst)) worst = {site.card, port};
+    }
+  }
+  return fmt::format(
+      "hblsim: {} packet{} found no receive buffer (RNR), {} at {}: a reliable sender stalls for "
+      "min_rnr_timer, and a datagram is lost; --log=event names the QPs\n",
+      total, total == 1 ? "" : "s", count(worst), to_string(worst));
+}
+
 Json switch_counters(const SwitchCounters& counters) {
   return {{"forwarded_frames", counters.forwarded_frames},
           {"buffer_drops", counters.buffer_drops},
@@ -160,6 +177,7 @@ std::string summary(const FinishedRun& run) {
                         fault.strikes == 1 ? "" : "s");
   }
   text += run.figures.summary;
+  text += missing_receive_buffers(run.cluster);
   if (run.observers.analysis) text += run.observers.analysis->summary();
   return text + fmt::format("hblsim: {}\n", kCaveat);
 }

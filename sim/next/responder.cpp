@@ -228,7 +228,15 @@ void Responder::nak(Request& request, std::uint8_t syndrome) {
 }
 
 Responder::Outcome Responder::not_ready(Request& request) {
-  if (request.qp.type != QpType::kUd) nak(request, roce::kRnrNak | request.qp.min_rnr_timer);
+  const bool reliable = request.qp.type != QpType::kUd;
+  if (reliable) nak(request, roce::kRnrNak | request.qp.min_rnr_timer);
+  if (Log& log = qps_.port.card.log; log.enabled(Topic::kEvent)) {
+    const auto wait_us = roce::rnr_delay_us(request.qp.min_rnr_timer);
+    log.print(Topic::kEvent, "{} QP {}: no receive buffer is posted; {}", qps_.port.name(),
+              request.qpn(),
+              reliable ? fmt::format("an RNR NAK tells the sender to wait {} us", wait_us)
+                       : "the datagram is dropped");
+  }
   ++qps_.port.counters.receiver_not_ready;
   return Outcome::kRefused;
 }

@@ -160,6 +160,16 @@ TEST(NextCapabilities, EachCanBeSwitchedOff) {
   }
 }
 
+// The second send, to QP 3, has an rnr_retry of 2.
+TEST(NextLog, AStallForWantOfAReceiveBufferIsNamed) {
+  const std::string err =
+      on_next("--log=event -- next_verbs_test --gtest_filter=*.ASendWaitsForABufferUnless*").err;
+  EXPECT_EQ(occurrences(err, "hbl_1 port 1 QP 3: no receive buffer is posted; an RNR NAK"), 3);
+  const std::string total = std::to_string(occurrences(err, "tells the sender to wait 10 us"));
+  EXPECT_THAT(err, HasSubstr("hblsim: " + total + " packets found no receive buffer (RNR), " +
+                             total + " at hbl_1 port 1"));
+}
+
 TEST(NextExamples, WriteFallsBackToRead) {
   EXPECT_EQ(on_next("-- write_or_read").out, "by write: Hello over RDMA\n");
   EXPECT_EQ(on_next("--set next.rdma_write=false -- write_or_read").out,
