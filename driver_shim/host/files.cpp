@@ -48,7 +48,7 @@ Fd Files::add(const std::shared_ptr<kernel::File>& file, int clock) {
   listing->inode = inode;
 
   entries_.emplace(inode, Entry{file, Fd(ends[1]), listing, added_++});
-  file->on_readiness = [this, inode] { refresh(inode); };
+  file->on_readiness = [this, inode] { refresh(inode, true); };
   refresh(inode);
   return Fd(ends[0]);
 }
@@ -58,17 +58,18 @@ std::shared_ptr<kernel::File> Files::find(std::uint64_t inode) const {
   return found != entries_.end() ? found->second.file : nullptr;
 }
 
-void Files::refresh(std::uint64_t inode) {
+void Files::refresh(std::uint64_t inode, bool new_event) {
   const auto found = entries_.find(inode);
-  if (found == entries_.end() || found->second.file->readable() == found->second.has_token) return;
+  if (found == entries_.end()) return;
   Entry& entry = found->second;
+  const bool readable = entry.file->readable();
+  if (readable == entry.has_token && !(readable && new_event)) return;
   // A read end of our own, for the moment, also keeps the write from raising SIGPIPE.
   const std::string path = fmt::format("/proc/self/fd/{}", entry.write_end.get());
   const Fd pipe(open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
   char token = 0;
-  if (entry.has_token) {
-    entry.has_token = read(pipe.get(), &token, 1) < 0 && errno != EAGAIN;
-  } else {
+  if (entry.has_token) entry.has_token = read(pipe.get(), &token, 1) < 0 && errno != EAGAIN;
+  if (readable && !entry.has_token) {
     entry.has_token = write(pipe.get(), &token, 1) == 1;
     on_readable_();
   }

@@ -24,8 +24,9 @@ class Files {
   Fd add(const std::shared_ptr<kernel::File>& file, int clock = 0);
   // Null if there is none.
   std::shared_ptr<kernel::File> find(std::uint64_t inode) const;
-  // Brings the pipe into line with File::readable().
-  void refresh(std::uint64_t inode);
+  // Brings the pipe into line with File::readable(). A new event empties and fills it, which gives
+  // an edge-triggered epoll its edge even if older events are unread.
+  void refresh(std::uint64_t inode, bool new_event = false);
 
   // Gives up the files for which no program has a descriptor any more, oldest first.
   std::vector<std::shared_ptr<kernel::File>> take_closed();

@@ -128,7 +128,7 @@ class File {
   virtual int read(Process& caller, std::uint64_t address, std::uint64_t bytes,
                    std::uint64_t& bytes_read) = 0;
   virtual bool readable() const = 0;
-  // Set by the host; called after readable() may have changed.
+  // Set by the host; called after each new event, and when the last has gone.
   std::function<void()> on_readiness;
 
   // The last descriptor for the file has gone. `done` runs, at once or at a later simulated time,

@@ -93,10 +93,7 @@ void alloc_async_event(const Request& request) {
 void write_query_device(const Request& request) { request.reply(device_attributes(request)); }
 
 void write_query_device_ex(const Request& request) {
-  const auto given = request.command<ib_uverbs_ex_query_device>();
-  if (given.comp_mask != 0 || given.reserved != 0) {
-    refuse(EINVAL, "comp_mask and reserved must be 0");
-  }
+  request.require_empty_command();
   ib_uverbs_ex_query_device_resp reply{.base = device_attributes(request)};
   reply.device_cap_flags_ex = reply.base.device_cap_flags;
   reply.response_length = static_cast<std::uint32_t>(

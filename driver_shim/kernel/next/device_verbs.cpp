@@ -65,6 +65,7 @@ void create_comp_channel(const Request& request) { request.install_completion_ch
 void query_device(const Request& request) { request.reply(device_attributes(request)); }
 
 void query_device_ex(const Request& request) {
+  request.require_empty_command();
   ib_uverbs_ex_query_device_resp reply{.base = device_attributes(request)};
   reply.device_cap_flags_ex = reply.base.device_cap_flags;
   reply.timestamp_mask = ~std::uint64_t{0};

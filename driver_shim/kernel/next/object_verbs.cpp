@@ -8,7 +8,7 @@ namespace {
 // `users` are the kinds of object that can keep a T alive.
 template <class T>
 T& unused(const Request& request, std::uint64_t handle, std::string_view users) {
-  T& object = request.context().objects().find<T>("handle", handle, ENOENT);
+  T& object = request.context().objects().find<T>("handle", handle);
   if (object.users() != 0) {
     refuse(EBUSY, "{} is in use; destroy its {} first", object.name(), users);
   }

@@ -16,7 +16,10 @@ regs::QpType checked_type(const Request& request, std::uint64_t type) {
   if (type == IB_UVERBS_QPT_XRC_INI || type == IB_UVERBS_QPT_XRC_TGT) {
     request.device.require(abi::capability::kXrc, "an XRC QP");
   } else if (type != IB_UVERBS_QPT_RC && type != IB_UVERBS_QPT_UD) {
-    refuse(EOPNOTSUPP, "qp_type {} must be 2 (RC), 4 (UD), 9 (XRC_SEND) or 10 (XRC_RECV)", type);
+    const bool known = type == IB_UVERBS_QPT_UC || type == IB_UVERBS_QPT_RAW_PACKET ||
+                       type == IB_UVERBS_QPT_DRIVER;
+    refuse(known ? EOPNOTSUPP : EINVAL,
+           "qp_type {} must be 2 (RC), 4 (UD), 9 (XRC_SEND) or 10 (XRC_RECV)", type);
   }
   return static_cast<regs::QpType>(type);
 }

@@ -45,7 +45,7 @@ void EventFile::post(AsyncEvent type, std::uint64_t element, EventSource* source
                     kMaxUnread));
   }
   events_.push_back({type, element, source});
-  if (events_.size() == 1 && on_readiness) on_readiness();
+  if (on_readiness) on_readiness();
 }
 
 void EventFile::discard_events_of(const EventSource& source) {

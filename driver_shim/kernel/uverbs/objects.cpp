@@ -18,10 +18,10 @@ void ObjectTable::add(Call& call, std::unique_ptr<Object> object) {
   objects_.emplace(handle, std::move(object));
 }
 
-Object& ObjectTable::find_any(std::string_view field, std::uint64_t handle, int missing) const {
+Object& ObjectTable::find_any(std::string_view field, std::uint64_t handle) const {
   const auto found = objects_.find(handle);
   if (found == objects_.end()) {
-    refuse(missing, "{} {} names no object of this context; give one that is not yet destroyed",
+    refuse(ENOENT, "{} {} names no object of this context; give one that is not yet destroyed",
            field, handle);
   }
   return *found->second;

@@ -41,10 +41,9 @@ class ObjectTable {
   std::uint32_t next_handle() const;
   void add(Call& call, std::unique_ptr<Object> object);
 
-  // `missing` is the errno for a handle that names nothing; the core's paths differ in it.
   template <class T>
-  T& find(std::string_view field, std::uint64_t handle, int missing) const {
-    Object& object = find_any(field, handle, missing);
+  T& find(std::string_view field, std::uint64_t handle) const {
+    Object& object = find_any(field, handle);
     auto* typed = dynamic_cast<T*>(&object);
     if (typed == nullptr) {
       refuse(EINVAL, "{} {} names {}, but must name a {}", field, handle, object.name(), T::kKind);
@@ -58,7 +57,7 @@ class ObjectTable {
   void clear();
 
  private:
-  Object& find_any(std::string_view field, std::uint64_t handle, int missing) const;
+  Object& find_any(std::string_view field, std::uint64_t handle) const;
 
   IdPool handles_;
   std::map<std::uint64_t, std::unique_ptr<Object>> objects_;

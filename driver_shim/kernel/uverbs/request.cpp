@@ -10,6 +10,10 @@ void CoreRequest::require_no_driver_data() const {
   }
 }
 
+void CoreRequest::require_empty_command() const {
+  if (command<std::uint64_t>() != 0) refuse(EINVAL, "comp_mask and reserved must be 0");
+}
+
 std::shared_ptr<EventFile> CoreRequest::event_file(std::string_view field, std::uint64_t fd,
                                                    EventFile::Kind kind) const {
   auto file = std::dynamic_pointer_cast<EventFile>(

@@ -33,6 +33,8 @@ struct CoreRequest {
     attributes.write(UVERBS_ATTR_UHW_OUT, value);
   }
   void require_no_driver_data() const;
+  // Of the extended QUERY_DEVICE, whose request has only reserved fields.
+  void require_empty_command() const;
 
   // Refuses a descriptor that is not an event file of that kind.
   std::shared_ptr<EventFile> event_file(std::string_view field, std::uint64_t fd,
@@ -78,22 +80,21 @@ struct RequestTo : CoreRequest {
     return event_file("EVENT_FD", attributes.handle(attribute), EventFile::Kind::kAsync);
   }
 
-  // By attribute, a missing object is ENOENT; in a command's struct, it is EINVAL.
   template <class T>
   T& object(std::string_view field, std::uint16_t attribute) const {
-    return find<T>(field, attributes.handle(attribute), ENOENT);
+    return find<T>(field, attributes.handle(attribute));
   }
   template <class T>
-  T& find(std::string_view field, std::uint64_t handle, int missing = EINVAL) const {
+  T& find(std::string_view field, std::uint64_t handle) const {
     call.in("{}={}", field, handle);
-    return context().objects().template find<T>(field, handle, missing);
+    return context().objects().template find<T>(field, handle);
   }
 
   // Destroys an object of kind T. Returns how many of its events the program has read.
   template <class T>
   std::uint32_t destroy(std::uint64_t handle) const {
     std::uint32_t events = 0;
-    const T& object = find<T>("handle", handle, ENOENT);
+    const T& object = find<T>("handle", handle);
     if constexpr (requires { object.events_read(); }) events = object.events_read();
     context().objects().destroy(call, handle);
     return events;

@@ -286,7 +286,7 @@ const std::vector<Case> kRefusals{
     {ENOSPC, "need 8 and 176", [](Session& s) { return s.write_command(1, Blob(8), 100); }},
     {EOPNOTSUPP, "command 0x9", [](Session& s) { return s.write_command(9, Blob(40), 12); }},
     {ENOENT, "handle 99", [](Session& s) { return s.destroy_cq(99); }},
-    {EINVAL, "handle 99", [](Session& s) { return s.query_qp(99); }},
+    {ENOENT, "handle 99", [](Session& s) { return s.query_qp(99); }},
     {EINVAL, "names the PD, but must name a CQ", [](Session& s) { return s.destroy_cq(s.pd); }},
     // Context and queries.
     {EINVAL, "has a context already", [](Session& s) { return s.get_context(); }},
