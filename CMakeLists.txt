@@ -11,8 +11,8 @@ if(HBLSIM_SANITIZE)
   include(cmake/sanitize.cmake)
 endif()
 
-foreach(part formats sim driver_shim/channel driver_shim/preload driver_shim/kernel
-             driver_shim/host analysis testbench rtl_model waves provider hbl_perf cli compat)
+foreach(part formats sim driver_shim/channel driver_shim/file_tree driver_shim/preload
+             driver_shim/kernel driver_shim/host analysis testbench rtl_model waves provider hbl_perf cli compat)
   add_subdirectory(${part})
 endforeach()
 foreach(target hblsim_sim hblsim_analysis hblsim_testbench hblsim_kernel hblsim_host hblsim_rtl

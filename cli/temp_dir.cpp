@@ -21,7 +21,7 @@ constexpr const char* kPrefix = "hblsim-run-";
 constexpr const char* kContents = "hblsim-tree";
 constexpr std::time_t kLongestEmptyS = 3600;
 
-// The sysfs trees are thousands of tiny files, which memory holds faster than a disk does.
+// Programs make many tiny files there, which memory holds faster than a disk does.
 fs::path parent_folder() {
   const char* chosen = std::getenv("TMPDIR");
   if (chosen != nullptr && *chosen != '\0') return fs::absolute(chosen);

@@ -2,7 +2,8 @@ add_library(hblsim_channel INTERFACE)
 hblsim_publish_headers(hblsim_channel)
 
 # The channel's version follows from the sources, so nobody has to remember to raise it.
-file(GLOB SOURCES CONFIGURE_DEPENDS *.h ../preload/*.h ../preload/*.cpp ../host/*.h ../host/*.cpp)
+file(GLOB SOURCES CONFIGURE_DEPENDS *.h ../file_tree/*.h ../preload/*.h ../preload/*.cpp
+     ../host/*.h ../host/*.cpp)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/include)
 set(OUTPUT ${generated}/driver_shim/channel/version.h)
 include(version.cmake)  # for tools that read the sources before any build

@@ -130,7 +130,8 @@ struct Channel {
   std::uint64_t token;
   Settings settings;
   int memory_fd;
-  Text<1024> tree;
+  int tree_fd;                                 // the table of the fake /sys and /dev
+  Text<1024> tree;                             // the folder for stand-ins, with its last slash
   std::array<FileIdentity, 3> standard_files;  // the simulator's input, output and error
   bool pinned;
   // What each clock read at simulated time zero, for the processes that join now.

@@ -5,10 +5,10 @@
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include <algorithm>
-#include <cstdio>
+
+#include "driver_shim/kernel/file_tree.h"
 
 namespace hblsim::host {
 
@@ -37,17 +37,16 @@ Fd Files::add(const std::shared_ptr<kernel::File>& file, int clock) {
   const std::uint64_t inode = status.st_ino;
 
   const std::string path = file->path();
-  const std::string number = path.starts_with('/') ? read_text(system_.tree().string() + path) : "";
-  unsigned major = 0;
-  unsigned minor = 0;
-  std::sscanf(number.c_str(), "%u:%u", &major, &minor);
-  listing->device = makedev(major, minor);
+  const file_tree::Node* const node = system_.tree().find(path);
+  listing->device = node != nullptr ? node->device() : 0;
   listing->clock = clock;
   listing->path = {};
   path.copy(listing->path.data(), listing->path.size() - 1);
   listing->inode = inode;
 
   entries_.emplace(inode, Entry{file, Fd(ends[1]), listing, added_++});
+  // The drivers have no poll method, so Linux calls their descriptors always ready.
+  if (listing->device != 0) checked(write(ends[1], "", 1), "cannot write to a pipe");
   file->on_readiness = [this, inode] { refresh(inode, true); };
   refresh(inode);
   return Fd(ends[0]);

@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/ranges.h>
+#include <linux/capability.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -127,6 +130,13 @@ std::optional<kernel::Inode> Process::inode(int fd) {
   return kernel::Inode{{status.st_dev, status.st_ino}, held};
 }
 
+bool Process::has_capability(unsigned capability) const {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, pid_};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  syscall(SYS_capget, &header, sets.data());
+  return (sets.at(CAP_TO_INDEX(capability)).effective & CAP_TO_MASK(capability)) != 0;
+}
+
 int Process::install(std::shared_ptr<kernel::File> file) { return install(file, O_CLOEXEC); }
 
 int Process::install(const std::shared_ptr<kernel::File>& file, int flags, int clock) {
@@ -136,8 +146,10 @@ int Process::install(const std::shared_ptr<kernel::File>& file, int flags, int c
     file->release([] {});
     return -ENFILE;
   }
-  return static_cast<int>(remote_call(RemoteCall::kOpen, read_end.get(),
-                                      O_RDONLY | (flags & (O_CLOEXEC | O_NONBLOCK))));
+  // It must be a reader of the pipe in any case, or its file would count as closed.
+  const int access = (flags & O_ACCMODE) == O_RDONLY ? O_RDONLY : O_RDWR;
+  return static_cast<int>(
+      remote_call(RemoteCall::kOpen, read_end.get(), access | (flags & (O_CLOEXEC | O_NONBLOCK))));
 }
 
 kernel::CallStack Process::call_stack() {

@@ -8,12 +8,13 @@
 #include <stdexcept>
 
 #include "driver_shim/channel/version.h"
+#include "driver_shim/kernel/file_tree.h"
 
 namespace hblsim::host {
 
 SharedChannel::SharedChannel(const kernel::System& system, const Params& params)
     : memory_(checked(memfd_create("hblsim-channel", MFD_CLOEXEC), "cannot create the channel")) {
-  const std::string tree = std::filesystem::canonical(system.tree());
+  const std::string tree = std::filesystem::canonical(system.tree().stand_ins()) / "";
   if (tree.size() >= sizeof channel_->tree) {
     throw std::runtime_error(fmt::format("the path {} is too long; set a shorter TMPDIR", tree));
   }
@@ -40,6 +41,7 @@ SharedChannel::SharedChannel(const kernel::System& system, const Params& params)
                         params.park_spinners,
                         params.wake_interval > Time{0}};
   channel_->memory_fd = system.memory_fd();
+  channel_->tree_fd = system.tree().fd();
   tree.copy(channel_->tree.data(), tree.size());
   for (int fd = 0; fd < 3; ++fd) {
     struct stat status {};

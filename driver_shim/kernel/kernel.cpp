@@ -41,8 +41,8 @@ constexpr std::uint64_t on_card(std::uint64_t system_address) {
 
 struct Kernel::Parts {
   Parts(Kernel& kernel, const ChipFacts& chip, const Params& params, Log& log,
-        std::filesystem::path tree)
-      : machine{chip, driver_facts(chip.chip), params, log, kernel}, sysfs(std::move(tree)) {
+        const std::filesystem::path& stand_ins)
+      : machine{chip, driver_facts(chip.chip), params, log, kernel}, sysfs(stand_ins) {
     if (chip.chip != Chip::kNext) checker.emplace(machine);
   }
 
@@ -67,9 +67,10 @@ struct Kernel::Parts {
   std::deque<Slot> slots;
 };
 
-Kernel::Kernel(const ChipFacts& chip, const Params& params, Log& log, std::filesystem::path tree) {
+Kernel::Kernel(const ChipFacts& chip, const Params& params, Log& log,
+               const std::filesystem::path& stand_ins) {
   params.validate();
-  parts_ = std::make_unique<Parts>(*this, chip, params, log, std::move(tree));
+  parts_ = std::make_unique<Parts>(*this, chip, params, log, stand_ins);
 }
 
 Kernel::~Kernel() {
@@ -109,7 +110,7 @@ void Kernel::boot(const Topology& topology) {
   for (Slot& slot : parts_->slots) parts_->sysfs.add_card(slot.board);
 }
 
-const std::filesystem::path& Kernel::tree() const { return parts_->sysfs.root(); }
+const FileTree& Kernel::tree() const { return parts_->sysfs.tree(); }
 
 void Kernel::refresh(std::string_view path) {
   const std::optional<PortId> where = Sysfs::port_at(path);

@@ -23,9 +23,10 @@ namespace hblsim::kernel {
 // the files that it opens.
 class Kernel : public System {
  public:
-  // `chip`, `params` and `log` must outlive the kernel. It fills `tree`, an empty directory that
-  // the caller makes and removes.
-  Kernel(const ChipFacts& chip, const Params& params, Log& log, std::filesystem::path tree);
+  // `chip`, `params` and `log` must outlive the kernel. `stand_ins` is an empty directory for
+  // the FileTree, which the caller makes and removes.
+  Kernel(const ChipFacts& chip, const Params& params, Log& log,
+         const std::filesystem::path& stand_ins);
   ~Kernel() override;
 
   // Binds all three of the card's sockets. Cards are numbered from 0, in the order of adding.
@@ -42,7 +43,7 @@ class Kernel : public System {
   // so every SystemC module must exist by then.
   void boot(const Topology& topology);
 
-  const std::filesystem::path& tree() const override;
+  const FileTree& tree() const override;
   void refresh(std::string_view path) override;
   int open(Process& caller, std::string_view path, int flags,
            std::shared_ptr<File>& result) override;

@@ -19,6 +19,7 @@
 namespace hblsim::kernel {
 
 class File;
+class FileTree;
 
 // The page size of the machine that hblsim runs on, whatever the drivers assume.
 inline constexpr std::uint64_t kRealPageBytes = 4096;
@@ -55,6 +56,9 @@ class Process : public std::enable_shared_from_this<Process> {
 
   // For messages; the same in every run of one command.
   virtual std::string name() const = 0;
+
+  // Such as CAP_NET_RAW.
+  virtual bool has_capability(unsigned /*capability*/) const { return true; }
 
   virtual bool read(std::uint64_t address, std::span<std::uint8_t> into) = 0;
   virtual bool write(std::uint64_t address, std::span<const std::uint8_t> from) = 0;
@@ -140,11 +144,10 @@ class System {
  public:
   virtual ~System() = default;
 
-  // A real directory holding `dev/` and `sys/` trees, onto which the shim maps the paths of the
-  // fake devices. A device node is an empty-looking regular file there whose text is "MAJOR:MINOR".
-  virtual const std::filesystem::path& tree() const = 0;
+  // The fake part of /sys and /dev.
+  virtual const FileTree& tree() const = 0;
 
-  // A program is about to use a path under a port's `hw_counters`, given by its usual name.
+  // A program is about to read a counter, whose path has no link in it.
   virtual void refresh(std::string_view /*path*/) {}
 
   // Opens a node by its usual absolute path, such as "/dev/infiniband/uverbs0".

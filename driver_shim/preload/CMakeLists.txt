@@ -3,7 +3,7 @@ find_package(Zydis REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(hblsim_preload SHARED ${sources})
 hblsim_publish_headers(hblsim_preload)
-target_link_libraries(hblsim_preload PRIVATE hblsim_channel Zydis::Zydis)
+target_link_libraries(hblsim_preload PRIVATE hblsim_channel hblsim_file_tree Zydis::Zydis)
 
 # It is loaded into every program and runs in signal handlers: no C++ runtime, no lazy binding,
 # and no symbol but the hooks. It starts first, so that it sees the calls of other constructors.

@@ -100,6 +100,13 @@ Served serve_device_call(SystemCall& call) {
   switch (call.number) {
     case SYS_ioctl:
       return control(call.arg<int>(0), call.arg<unsigned>(1), call.args[2]);
+    case SYS_fcntl:
+      if (call.arg<int>(1) != F_GETPIPE_SZ && call.arg<int>(1) != F_SETPIPE_SZ) return {};
+      return fake_file(call.arg<int>(0)) != nullptr ? -EBADF : Served{};
+    case SYS_epoll_ctl: {
+      const FakeFile* const file = fake_file(call.arg<int>(2));
+      return file != nullptr && file->device != 0 ? -EPERM : Served{};
+    }
     case SYS_close:
       return close_and_tell(closing(call.arg<int>(0)), call);
     case SYS_dup2:

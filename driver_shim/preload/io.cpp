@@ -125,7 +125,7 @@ bool writes_in_lockstep(const Descriptor& descriptor) {
 
 Served write_vector(int fd, const iovec* pieces, std::size_t count, bool dont_wait = false) {
   const Descriptor descriptor(fd);
-  if (descriptor.fake != nullptr) return -EINVAL;
+  if (descriptor.fake != nullptr) return has_access(fd, O_RDONLY) ? -EINVAL : -EBADF;
   if (!writes_in_lockstep(descriptor) || count > IOV_MAX) return {};
   return transmit(descriptor, {.msg_iov = const_cast<iovec*>(pieces), .msg_iovlen = count},
                   dont_wait ? MSG_DONTWAIT : 0);

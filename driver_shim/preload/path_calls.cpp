@@ -1,15 +1,14 @@
-// System calls that take or give a path, or describe a file.
+// System calls that take or give a path, or describe a file. Fake files treat everyone as a user
+// who is not root, so nothing in them can be changed.
+#include <fcntl.h>
 #include <linux/openat2.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <cstring>
 
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/devices.h"
+#include "driver_shim/preload/file_status.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/paths.h"
 #include "driver_shim/preload/system_call.h"
@@ -17,156 +16,254 @@
 namespace hblsim::preload {
 namespace {
 
-constexpr mode_t kNodeMode = S_IFCHR | 0666;
+enum class Action : std::uint8_t {
+  kOpen,
+  kStat,
+  kStatx,
+  kStatfs,
+  kAccess,
+  kReadLink,
+  kUseStandIn,
+  kCreate,
+  kRefuse,  // with the row's error
+};
 
-// Which argument is the path: the first, or the second, after a folder. -1 if there is none.
-int path_argument(long number) {
-  switch (number) {
-    case SYS_open:
-    case SYS_creat:
-    case SYS_stat:
-    case SYS_lstat:
-    case SYS_access:
-    case SYS_readlink:
-    case SYS_chdir:
-    case SYS_statfs:
-    case SYS_getxattr:
-    case SYS_lgetxattr:
-    case SYS_listxattr:
-    case SYS_llistxattr:
-      return 0;
-    case SYS_openat:
-    case SYS_openat2:
-    case SYS_newfstatat:
-    case SYS_statx:
-    case SYS_faccessat:
-    case SYS_faccessat2:
-    case SYS_readlinkat:
-    case SYS_name_to_handle_at:
-    case SYS_inotify_add_watch:
-      return 1;
-    default:
-      return -1;
-  }
+// One path of one call.
+struct Row {
+  enum Start : bool { kCwd, kFolder };  // whether a folder's descriptor comes before the path
+  enum Link : bool { kKeep, kFollow };
+
+  long number;
+  Action action;
+  std::uint8_t path;
+  Start start;
+  Link link;
+  std::uint8_t at_flags = 0;  // the argument with the AT_ flags, if any
+  int error = 0;
+};
+
+using enum Action;
+using enum Row::Start;
+using enum Row::Link;
+
+constexpr auto kRows = std::to_array<Row>({
+    {SYS_openat, kOpen, 1, kFolder, kFollow},
+    {SYS_newfstatat, kStat, 1, kFolder, kFollow, 3},
+    {SYS_open, kOpen, 0, kCwd, kFollow},
+    {SYS_creat, kOpen, 0, kCwd, kFollow},
+    {SYS_openat2, kOpen, 1, kFolder, kFollow},
+    {SYS_stat, kStat, 0, kCwd, kFollow},
+    {SYS_lstat, kStat, 0, kCwd, kKeep},
+    {SYS_statx, kStatx, 1, kFolder, kFollow, 2},
+    {SYS_statfs, kStatfs, 0, kCwd, kFollow},
+    {SYS_access, kAccess, 0, kCwd, kFollow},
+    {SYS_faccessat, kAccess, 1, kFolder, kFollow},
+    {SYS_faccessat2, kAccess, 1, kFolder, kFollow, 3},
+    {SYS_readlink, kReadLink, 0, kCwd, kKeep},
+    {SYS_readlinkat, kReadLink, 1, kFolder, kKeep},
+    {SYS_chdir, kUseStandIn, 0, kCwd, kFollow},
+    {SYS_inotify_add_watch, kUseStandIn, 1, kCwd, kFollow},
+    {SYS_mkdir, kCreate, 0, kCwd, kKeep},
+    {SYS_mkdirat, kCreate, 1, kFolder, kKeep},
+    {SYS_mknod, kCreate, 0, kCwd, kKeep},
+    {SYS_mknodat, kCreate, 1, kFolder, kKeep},
+    {SYS_symlink, kCreate, 1, kCwd, kKeep},
+    {SYS_symlinkat, kCreate, 2, kFolder, kKeep},
+    {SYS_link, kRefuse, 0, kCwd, kKeep, 0, EPERM},
+    {SYS_link, kCreate, 1, kCwd, kKeep},
+    {SYS_linkat, kRefuse, 1, kFolder, kKeep, 0, EPERM},
+    {SYS_linkat, kCreate, 3, kFolder, kKeep},
+    {SYS_rename, kRefuse, 0, kCwd, kKeep, 0, EACCES},
+    {SYS_rename, kCreate, 1, kCwd, kKeep},
+    {SYS_renameat, kRefuse, 1, kFolder, kKeep, 0, EACCES},
+    {SYS_renameat, kCreate, 3, kFolder, kKeep},
+    {SYS_renameat2, kRefuse, 1, kFolder, kKeep, 0, EACCES},
+    {SYS_renameat2, kCreate, 3, kFolder, kKeep},
+    {SYS_unlink, kRefuse, 0, kCwd, kKeep, 0, EACCES},
+    {SYS_unlinkat, kRefuse, 1, kFolder, kKeep, 0, EACCES},
+    {SYS_rmdir, kRefuse, 0, kCwd, kKeep, 0, EACCES},
+    {SYS_truncate, kRefuse, 0, kCwd, kFollow, 0, EACCES},
+    {SYS_utimensat, kRefuse, 1, kFolder, kFollow, 3, EACCES},
+    {SYS_chmod, kRefuse, 0, kCwd, kFollow, 0, EPERM},
+    {SYS_fchmodat, kRefuse, 1, kFolder, kFollow, 0, EPERM},
+    {SYS_chown, kRefuse, 0, kCwd, kFollow, 0, EPERM},
+    {SYS_lchown, kRefuse, 0, kCwd, kKeep, 0, EPERM},
+    {SYS_fchownat, kRefuse, 1, kFolder, kFollow, 4, EPERM},
+    {SYS_getxattr, kRefuse, 0, kCwd, kFollow, 0, ENODATA},
+    {SYS_lgetxattr, kRefuse, 0, kCwd, kKeep, 0, ENODATA},
+    {SYS_listxattr, kRefuse, 0, kCwd, kFollow},  // an empty list
+    {SYS_llistxattr, kRefuse, 0, kCwd, kKeep},
+    {SYS_name_to_handle_at, kRefuse, 1, kFolder, kKeep, 0, EOPNOTSUPP},
+});
+
+int open_flags(const SystemCall& call, const Row& row) {
+  if (call.number == SYS_creat) return O_CREAT | O_WRONLY | O_TRUNC;
+  if (call.number == SYS_openat2) return static_cast<int>(call.arg<const open_how*>(2)->flags);
+  return call.arg<int>(row.path + 1);
 }
 
-Served open_path(const SystemCall& call, const MappedPath& path, int flags) {
-  const char* const name = path.real();
-  if (in_lockstep() && std::strcmp(name, "/proc/cpuinfo") == 0) return open_cpuinfo(flags);
+bool must_be_new(int flags) { return (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL); }
+
+long open_fake(const Node& node, int flags) {
+  if ((flags & O_DIRECTORY) != 0 && !S_ISDIR(node.mode)) return -ENOTDIR;
+  if ((flags & O_PATH) == 0) {
+    if (must_be_new(flags)) return -EEXIST;
+    if (S_ISLNK(node.mode)) return -ELOOP;
+    if (S_ISCHR(node.mode)) {
+      channel::Text<64> path{};
+      node.path(path.data(), path.size() - 1);
+      return open_device(path.data(), flags);
+    }
+    const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0;
+    if (S_ISDIR(node.mode) && (writes || (flags & O_CREAT) != 0)) return -EISDIR;
+    if (writes || (node.mode & S_IROTH) == 0) return -EACCES;
+  }
+  return sys(SYS_open, StandIn(node).path(), flags & ~O_CREAT);
+}
+
+Served open_real(const char* path, int flags) {
+  if (in_lockstep() && std::strcmp(path, "/proc/cpuinfo") == 0) return open_cpuinfo(flags);
   // An MPI rank waits for its launcher before it opens a card. This is how the loader opens a file.
-  if (flags == (O_RDONLY | O_CLOEXEC) && std::strstr(name, "/libmpi.so") != nullptr &&
-      sys(SYS_access, name, F_OK) == 0) {
+  if (flags == (O_RDONLY | O_CLOEXEC) && std::strstr(path, "/libmpi.so") != nullptr &&
+      sys(SYS_access, path, F_OK) == 0) {
     join();
   }
-  if ((flags & (O_PATH | O_DIRECTORY)) == 0 && path.device() != 0) {
-    return open_device(path.usual(), flags);
-  }
-  return call.run();
+  return {};
 }
 
-// The device number that a file should show, given what Linux says of it; or 0.
-dev_t device_behind(const MappedPath* path, mode_t mode, std::uint64_t inode) {
-  if (S_ISREG(mode)) return path != nullptr ? path->device() : 0;
-  const channel::FakeFile* file = S_ISFIFO(mode) ? fake_file_with_inode(inode) : nullptr;
-  return file != nullptr ? file->device : 0;
+long give_target(const SystemCall& call, const Row& row, std::string_view target) {
+  const int room = call.arg<int>(row.path + 2);
+  return room <= 0 ? -EINVAL : static_cast<long>(target.copy(call.arg<char*>(row.path + 1), room));
 }
 
-long describe(const SystemCall& call, const MappedPath* path, struct stat* status) {
-  if (const long error = call.run(); error != 0) return error;
-  if (const dev_t device = device_behind(path, status->st_mode, status->st_ino); device != 0) {
-    status->st_mode = kNodeMode;
-    status->st_rdev = device;
-    status->st_size = status->st_blocks = 0;
-  }
-  return 0;
-}
-
-long describe(const SystemCall& call, const MappedPath* path, struct statx* status) {
-  if (const long error = call.run(); error != 0) return error;
-  if (const dev_t device = device_behind(path, status->stx_mode, status->stx_ino); device != 0) {
-    status->stx_mode = kNodeMode;
-    status->stx_rdev_major = major(device);
-    status->stx_rdev_minor = minor(device);
-    status->stx_size = status->stx_blocks = 0;
-  }
-  return 0;
-}
-
-[[gnu::noinline]] long read_link(SystemCall call, std::size_t index) {
-  auto* const into = call.arg<char*>(index + 1);
-  const int room = call.arg<int>(index + 2);
-  if (room <= 0) return -EINVAL;
-  std::array<char, PATH_MAX + 1> target;
-  call.set(index + 1, target.data());
-  call.args[index + 2] = PATH_MAX;
-  long length = call.run();
+[[gnu::noinline]] long read_real_link(const SystemCall& call, const Row& row) {
+  std::array<char, PATH_MAX> target;
+  SystemCall own = call;
+  own.set(row.path + 1, target.data());
+  own.args[row.path + 2] = target.size();
+  long length = own.run();
   if (length < 0) return length;
-  target[length] = '\0';
-  length = static_cast<long>(unmap_path(target.data(), length));
-  if (std::strncmp(target.data(), "pipe:[", 6) == 0) {
-    if (const auto* file = fake_file_with_inode(std::strtoull(&target[6], nullptr, 10))) {
-      length = stpcpy(target.data(), file->path.data()) - target.data();
-    }
-  }
-  length = std::min<long>(length, room);
-  std::memcpy(into, target.data(), length);
-  return length;
+  translate_name(target.data(), length, target.size());
+  return give_target(call, row, {target.data(), target.data() + length});
 }
 
 [[gnu::noinline]] long get_working_folder(char* into, std::size_t room) {
   std::array<char, PATH_MAX> name;
-  const long result = sys(SYS_getcwd, name.data(), name.size());
-  if (result <= 0) return result;
-  const std::size_t bytes = unmap_path(name.data(), result - 1) + 1;
-  if (bytes > room) return -ERANGE;
-  std::memcpy(into, name.data(), bytes);
-  return static_cast<long>(bytes);
+  long length = sys(SYS_getcwd, name.data(), name.size());
+  if (length <= 0) return length;
+  translate_name(name.data(), --length, name.size() - 1);
+  name[length++] = '\0';
+  if (static_cast<std::size_t>(length) > room) return -ERANGE;
+  std::memcpy(into, name.data(), length);
+  return length;
 }
 
-[[gnu::noinline]] Served serve_with_path(SystemCall& call, std::size_t index) {
-  const bool has_folder = index == 1 && call.number != SYS_inotify_add_watch;
-  const MappedPath path(call.arg<const char*>(index), has_folder ? call.arg<int>(0) : AT_FDCWD);
-  call.set(index, path.real());
-  switch (call.number) {
-    case SYS_open:
-    case SYS_openat:
-      return open_path(call, path, call.arg<int>(index + 1));
-    case SYS_creat:
-      return open_path(call, path, O_CREAT | O_WRONLY | O_TRUNC);
-    case SYS_openat2: {
-      if (!path.mapped() || call.args[3] != sizeof(open_how)) return call.run();
-      // The mapped path is absolute, and would break the limits that are meant for the given one.
-      open_how how = *call.arg<const open_how*>(2);
-      how.resolve &= ~std::uint64_t{RESOLVE_BENEATH | RESOLVE_IN_ROOT | RESOLVE_NO_XDEV};
-      call.set(2, &how);
-      return open_path(call, path, static_cast<int>(how.flags));
-    }
-    case SYS_stat:
-    case SYS_lstat:
-    case SYS_newfstatat:
-      return describe(call, &path, call.arg<struct stat*>(index + 1));
-    case SYS_statx:
-      return describe(call, &path, call.arg<struct statx*>(4));
-    case SYS_access:
-    case SYS_faccessat:
-    case SYS_faccessat2:
-      if (path.device() == 0) return call.run();
-      return (call.args[index + 1] & X_OK) != 0 ? -EACCES : 0;
-    case SYS_readlink:
-    case SYS_readlinkat:
-      return read_link(call, index);
-    default:
+long describe_real(const SystemCall& call, struct stat* status) {
+  const long result = call.run();
+  if (result == 0) status->st_mode = shown_mode(status->st_mode, status->st_ino);
+  return result;
+}
+
+long describe_real(const SystemCall& call, struct statx* status) {
+  const long result = call.run();
+  if (result == 0) status->stx_mode = shown_mode(status->stx_mode, status->stx_ino);
+  return result;
+}
+
+[[gnu::noinline]] long serve_fake(SystemCall& call, const Row& row, const Node& node) {
+  const std::size_t next = row.path + 1;
+  switch (row.action) {
+    case kOpen:
+      return open_fake(node, open_flags(call, row));
+    case kStat:
+      return describe(node, call.arg<struct stat*>(next));
+    case kStatx:
+      return describe(node, call.arg<struct statx*>(4), call.arg<unsigned>(3));
+    case kStatfs:
+      return describe_file_system(node, call.arg<void*>(next));
+    case kAccess:
+      return (call.args[next] & S_IRWXO & ~node.mode) != 0 ? -EACCES : 0;
+    case kReadLink:
+      return S_ISLNK(node.mode) ? give_target(call, row, node.text()) : -EINVAL;
+    case kUseStandIn: {
+      const StandIn stand_in(node);
+      call.set(row.path, stand_in.path());
       return call.run();
+    }
+    case kCreate:
+      return -EEXIST;
+    default:
+      return -row.error;
   }
+}
+
+Served serve_real(SystemCall& call, const Row& row) {
+  switch (row.action) {
+    case kOpen:
+      return open_real(call.arg<const char*>(row.path), open_flags(call, row));
+    case kStat:
+      return describe_real(call, call.arg<struct stat*>(row.path + 1));
+    case kStatx:
+      return describe_real(call, call.arg<struct statx*>(4));
+    case kReadLink:
+      return read_real_link(call, row);
+    default:
+      return {};
+  }
+}
+
+[[gnu::noinline]] Served serve_named(SystemCall& call, const Row* row, int folder, bool follow);
+
+Served serve_row(SystemCall& call, const Row* row) {
+  const char* const path = call.arg<const char*>(row->path);
+  const int folder = row->start == kFolder ? call.arg<int>(row->path - 1) : AT_FDCWD;
+  const int at_flags = row->at_flags != 0 ? call.arg<int>(row->at_flags) : 0;
+  const bool is_empty = path == nullptr || path[0] == '\0';
+  if (is_empty && (at_flags & AT_EMPTY_PATH) == 0 && call.number != SYS_readlinkat) return {};
+  if (is_empty && folder != AT_FDCWD) {
+    const Node* const node = node_behind(folder);
+    return node != nullptr ? serve_fake(call, *row, *node) : serve_real(call, *row);
+  }
+  // Its paths start from a root of the caller's own.
+  if (call.number == SYS_openat2 && (call.arg<open_how*>(2)->resolve & RESOLVE_IN_ROOT) != 0) {
+    return {};
+  }
+  const int flags = row->action == kOpen ? open_flags(call, *row) : 0;
+  return serve_named(call, row, folder,
+                     row->link == kFollow && (at_flags & AT_SYMLINK_NOFOLLOW) == 0 &&
+                         (flags & O_NOFOLLOW) == 0 && !must_be_new(flags));
+}
+
+Served serve_named(SystemCall& call, const Row* row, int folder, bool follow) {
+  const char* const path = call.arg<const char*>(row->path);
+  const Lookup found(folder, path != nullptr ? path : "", follow);
+  if (found.fake != nullptr) return serve_fake(call, *row, *found.fake);
+  if (found.error != 0) {
+    const bool creates =
+        row->action == kCreate || (row->action == kOpen && (open_flags(call, *row) & O_CREAT) != 0);
+    return creates && found.lacks_only_last_name ? -EACCES : -found.error;
+  }
+  if (found.real_path != nullptr) call.set(row->path, found.real_path);
+  const bool has_second_path = row + 1 != kRows.end() && row[1].number == row->number;
+  const Served result = has_second_path ? serve_row(call, row + 1) : serve_real(call, *row);
+  return result || found.real_path == nullptr ? result : call.run();
 }
 
 }  // namespace
 
 Served serve_path_call(SystemCall& call) {
-  if (call.number == SYS_fstat) return describe(call, nullptr, call.arg<struct stat*>(1));
   if (call.number == SYS_getcwd) return get_working_folder(call.arg<char*>(0), call.args[1]);
-  const int index = path_argument(call.number);
-  return index >= 0 ? serve_with_path(call, index) : Served{};
+  if (call.number == SYS_fstat) {
+    const Node* const node = node_behind(call.arg<int>(0));
+    auto* const status = call.arg<struct stat*>(1);
+    return node != nullptr ? describe(*node, status) : describe_real(call, status);
+  }
+  if (call.number == SYS_fstatfs) {
+    const Node* const node = node_behind(call.arg<int>(0));
+    return node != nullptr ? describe_file_system(*node, call.arg<void*>(1)) : Served{};
+  }
+  const Row* const row = std::ranges::find(kRows, call.number, &Row::number);
+  return row != kRows.end() ? serve_row(call, row) : Served{};
 }
 
 }  // namespace hblsim::preload

@@ -1,127 +1,135 @@
 #include "driver_shim/preload/paths.h"
 
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
+#include <fcntl.h>
+#include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
-#include <cstring>
-#include <string_view>
 
-#include "driver_shim/preload/lockstep.h"
-#include "driver_shim/preload/session.h"
+#include "driver_shim/preload/system_call.h"
 
 namespace hblsim::preload {
 namespace {
 
-// What the machine really has under these is hidden.
-constexpr std::array<std::string_view, 6> kOwned{
-    "/dev/infiniband",       "/dev/accel",
-    "/sys/class/infiniband", "/sys/class/infiniband_verbs",
-    "/sys/class/accel",      "/sys/class/habanalabs"};
+using file_tree::Role;
 
-// Of the names of devices, and of the counters that move.
-constexpr std::array kTellingParts{"infiniband", "accel", "uverbs", "hw_counters",
-                                   "rx_",        "tx_",   "spmu_",  "pcs_"};
+constexpr int kMaxLinks = 40;
 
-bool is_under(std::string_view path, std::string_view folder) {
-  return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
+// Between the two parts of the buffer: a terminator, and a slash that the next name may lack.
+constexpr long kGapBytes = 2;
+
+// Links in /proc may lead to files that have no name. Only Linux can follow those.
+bool is_followable(std::string_view target) {
+  return target.starts_with('/') ? !target.ends_with(" (deleted)")
+                                 : target.find(":[") == std::string_view::npos;
 }
 
-bool exists(const char* path) {
-  struct stat status;
-  return sys(SYS_lstat, path, &status) == 0;
-}
-
-// Finding where a relative path starts costs a system call, so only likely ones are followed up.
-bool is_worth_a_look(const char* path) {
-  if (path[0] == '/') {
-    path += std::strspn(path, "/.");
-    return std::strncmp(path, "dev/", 4) == 0 || std::strncmp(path, "sys/", 4) == 0;
-  }
-  const auto has = [path](const char* part) { return std::strstr(path, part) != nullptr; };
-  return std::ranges::any_of(kTellingParts, has);
-}
-
-// The kernel writes a port's counters only on request, and a request needs a time slice.
-void refresh_counters(const char* usual) {
-  const char* const port = std::strstr(usual, "/ports/");
-  if (port == nullptr || std::strstr(port, "/hw_counters") == nullptr) return;
-  join();
-  const TimeSlice slice;
-  std::snprintf(self.slot->text.data(), self.slot->text.size(), "%s", usual);
-  call(Op::kRefresh);
-}
-
-// Drops "//" and "/./". ".." stays, since it may follow a symbolic link.
-void tidy(char* path) {
-  char* to = path;
-  for (const char* from = path; *from != '\0'; ++from) {
-    const bool after_slash = to != path && to[-1] == '/';
-    const bool lone_dot = from[0] == '.' && (from[1] == '/' || from[1] == '\0');
-    if (!after_slash || (*from != '/' && !lone_dot)) *to++ = *from;
-  }
-  *to = '\0';
-}
-
-// Returns the length of the folder's usual name, or a negative number.
-long name_folder(int folder, char* into, std::size_t room) {
-  channel::Text<32> link{"/proc/self/cwd"};
-  if (folder != AT_FDCWD) std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", folder);
-  const long length = sys(SYS_readlink, link.data(), into, room);
-  return length < 0 ? length : static_cast<long>(unmap_path(into, length));
-}
-
-bool is_ours(std::string_view usual, const char* in_tree) {
-  if (std::ranges::any_of(kOwned, [&](std::string_view owned) { return is_under(usual, owned); })) {
-    return true;
-  }
-  if ((!is_under(usual, "/sys") && !is_under(usual, "/dev")) || !exists(in_tree)) return false;
-  // Both have folders such as /sys/dev/char. Where both have a device, ours hides the real one.
-  const std::string_view last = &usual[usual.rfind('/')];
-  const bool names_device = usual.find(':') != std::string_view::npos && !last.starts_with("/pci");
-  return names_device || !exists(usual.data());
-}
+[[gnu::noinline]] const Node* look_up_descriptor(int fd) { return Lookup(fd, "", false).fake; }
 
 }  // namespace
 
-MappedPath::MappedPath(const char* path, int folder) : real_(path) {
-  if (path == nullptr || !is_worth_a_look(path)) return;
-  const std::size_t tree_length = std::strlen(session.channel->tree.data());
-  char* const usual = buffer_.data() + tree_length;
-  const std::size_t room = buffer_.size() - tree_length;
-  const long start = path[0] == '/' ? 0 : name_folder(folder, usual, room);
-  const std::size_t length = std::strlen(path);
-  if (start < 0 || start + length + 2 > room) return;
-  std::memcpy(buffer_.data(), session.channel->tree.data(), tree_length);
-  usual[start] = '/';
-  std::memcpy(usual + start + 1, path, length + 1);
-  tidy(usual);
-  if (!is_ours(usual, buffer_.data())) return;
-  real_ = buffer_.data();
-  usual_ = usual;
-  refresh_counters(usual);
+Lookup::Lookup(int folder, const char* path, bool follow) {
+  const std::size_t bytes = strnlen(path, buffer_.size()) + 1;
+  if (bytes + kGapBytes >= buffer_.size()) return;
+  rest_ = static_cast<char*>(std::memcpy(buffer_.end() - bytes, path, bytes));
+  *end_ = '\0';
+  if (path[0] != '/' && !start_at(folder)) return;
+  while (*rest_ != '\0' && step(follow)) continue;
+  if (error == 0) finish();
 }
 
-dev_t MappedPath::device() const {
-  if (!mapped() || !is_under(usual_, "/dev")) return 0;
-  const long file = sys(SYS_open, real_, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return 0;
-  channel::Text<32> text{};
-  sys(SYS_read, file, text.data(), text.size() - 1);
-  sys(SYS_close, file);
-  unsigned major = 0;
-  unsigned minor = 0;
-  return std::sscanf(text.data(), "%u:%u", &major, &minor) == 2 ? makedev(major, minor) : 0;
+bool Lookup::start_at(int folder) {
+  channel::Text<32> link{"/proc/thread-self/cwd"};
+  if (folder != AT_FDCWD) {
+    std::snprintf(link.data(), link.size(), "/proc/thread-self/fd/%d", folder);
+  }
+  const long room = rest_ - end_ - kGapBytes;
+  long length = sys(SYS_readlink, link.data(), end_, room);
+  if (length <= 0) return false;
+  detoured_ = translate_name(end_, length, room);
+  if (length == room || buffer_[0] != '/') return false;
+  go_back_to(length == 1 ? end_ : end_ + length);
+  return true;
 }
 
-std::size_t unmap_path(char* path, std::size_t length) {
-  const std::string_view tree = session.channel->tree.data();
-  if (length <= tree.size() || !is_under({path, length}, tree)) return length;
-  length -= tree.size();
-  std::memmove(path, path + tree.size(), length);
-  path[length] = '\0';
-  return length;
+void Lookup::go_back_to(char* end) {
+  *(end_ = end) = '\0';
+  node_ = tree_root()->find({buffer_.data(), end_});
+}
+
+// Takes the next name. Returns false if the rest is not ours to follow.
+bool Lookup::step(bool follow) {
+  const Node* const folder = node_;
+  if (folder != nullptr && !S_ISDIR(folder->mode)) {
+    error = ENOTDIR;
+    return false;
+  }
+  rest_ += std::strspn(rest_, "/");
+  std::string_view name(rest_, std::strcspn(rest_, "/"));
+  rest_ += name.size();
+  if (name.empty() || name == ".") return true;
+  if (name == "..") {
+    char* slash = end_;
+    while (slash != buffer_.data() && *slash != '/') --slash;
+    go_back_to(slash);
+    return true;
+  }
+
+  char* const folder_end = end_;
+  name = {static_cast<char*>(std::memmove(end_ + 1, name.data(), name.size())), name.size()};
+  *end_ = '/';
+  *(end_ += 1 + name.size()) = '\0';
+  node_ = folder != nullptr ? folder->child(name) : nullptr;
+  if (node_ != nullptr ? node_->role == Role::kHidden
+                       : folder != nullptr && folder->role != Role::kShared) {
+    error = ENOENT;
+    lacks_only_last_name = rest_[std::strspn(rest_, "/")] == '\0';
+    return false;
+  }
+  detoured_ |= node_ != nullptr && node_->role != Role::kShared;
+  const bool may_be_link = node_ == nullptr || S_ISLNK(node_->mode);
+  return !may_be_link || (*rest_ == '\0' && !follow) || enter_link(folder_end);
+}
+
+// Puts the target of the path so far, if that is a link, in front of the rest.
+bool Lookup::enter_link(char* folder_end) {
+  char* const target = end_ + 1;
+  const long room = rest_ - target - kGapBytes;
+  if (room <= 0) return false;
+  long length = node_ != nullptr ? static_cast<long>(node_->text().copy(target, room))
+                                 : sys(SYS_readlink, buffer_.data(), target, room);
+  if (length <= 0) return length == -EINVAL;
+  const bool translated = translate_name(target, length, room);
+  if (length == room || !is_followable({target, target + length})) return false;
+  if (++links_ > kMaxLinks) {
+    error = detoured_ ? ELOOP : 0;
+    return false;
+  }
+  detoured_ |= translated;
+  rest_ = static_cast<char*>(std::memmove(rest_ - length, target, length));
+  go_back_to(*rest_ == '/' ? buffer_.data() : folder_end);
+  return true;
+}
+
+void Lookup::finish() {
+  if (node_ != nullptr && *rest_ != '\0') {
+    error = ENAMETOOLONG;
+    return;
+  }
+  std::memmove(end_, rest_, std::strlen(rest_) + 1);
+  const char* const whole = buffer_[0] == '\0' ? "/" : buffer_.data();
+  if (node_ != nullptr && (node_->role != Role::kShared || sys(SYS_access, whole, F_OK) != 0)) {
+    fake = node_;
+    return;
+  }
+  shared = node_;
+  if (detoured_) real_path = whole;
+}
+
+const Node* node_behind(int fd) {
+  struct stat status {};
+  const bool likely =
+      sys(SYS_fstat, fd, &status) == 0 && may_be_fake(status.st_mode, status.st_ino);
+  return likely ? look_up_descriptor(fd) : nullptr;
 }
 
 }  // namespace hblsim::preload

@@ -24,6 +24,7 @@
 #include "driver_shim/preload/libc_patch.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/signals.h"
+#include "driver_shim/preload/stand_ins.h"
 #include "driver_shim/preload/timers.h"
 #include "driver_shim/preload/traps.h"
 
@@ -74,16 +75,20 @@ channel::Channel* map_channel(const char* address) {
   session.channel_fd = static_cast<int>(fd);
   const int file = open_simulator_fd(session.channel_fd, O_RDWR | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) return nullptr;
+  const auto whole_pages = [](std::size_t count) {
+    return (count + kPageBytes - 1) / kPageBytes * kPageBytes;
+  };
+  const std::size_t bytes = kAddressSpaceBytes - whole_pages(_end - __ehdr_start);
   long mapped = -EINVAL;
   if (sys(SYS_lseek, file, 0, SEEK_END) == sizeof(channel::Channel)) {
-    const std::size_t own_bytes = (_end - __ehdr_start + kPageBytes - 1) / kPageBytes * kPageBytes;
-    mapped =
-        sys(SYS_mmap, 0, kAddressSpaceBytes - own_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file);
+    mapped = sys(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file);
   }
   sys(SYS_close, file);
   if (mapped < 0) return nullptr;
   auto* found = reinterpret_cast<channel::Channel*>(mapped);
-  return found->version == channel::kVersion && found->token == token ? found : nullptr;
+  if (found->version != channel::kVersion || found->token != token) return nullptr;
+  const std::span all(reinterpret_cast<char*>(mapped), bytes);
+  return map_tree(found->tree_fd, all.subspan(whole_pages(sizeof *found))) ? found : nullptr;
 }
 
 // However gdb was started, it runs again with an option that lets the shim's signals through.

@@ -45,7 +45,7 @@ Served serve_device_call(SystemCall& call);
 Served serve_futex_call(SystemCall& call);
 Served serve_io_call(SystemCall& call);
 Served serve_ipc_call(SystemCall& call);
-Served serve_listing_call(SystemCall& call);
+Served serve_file_read_call(SystemCall& call);
 Served serve_memory_call(SystemCall& call);
 Served serve_path_call(SystemCall& call);
 Served serve_process_call(SystemCall& call);

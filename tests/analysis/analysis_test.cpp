@@ -149,7 +149,7 @@ TEST_F(Analysis, PortCountersAreLiveInSysfs) {
     send
     cat $ports/[12]/hw_counters/tx_Pkts1519toMaxOctets
     cd $ports/1/hw_counters
-    ls | wc -l
+    ls | grep -cv lifespan
     send
     cat rx_Pkts1519toMaxOctets ../state
   )");

@@ -74,7 +74,7 @@ TEST_F(Privacy, AnotherUserCanOpenNothingOfARun) {
   }
   EXPECT_EQ(inside(R"(
     echo > tmp/public
-    for path in tmp/public $channel $folder/hblsim-tree/dev/infiniband/uverbs0 ${channel%/*}/0; do
+    for path in tmp/public $channel $folder/hblsim-tree/sys ${channel%/*}/0; do
       [ -e $path ] || echo "no $path"
       env -i setpriv --reuid 65534 --regid 65534 --clear-groups sh -c ": < $path" 2>&1 |
         grep -c 'Permission denied'

@@ -11,6 +11,7 @@ constexpr std::uint64_t kHostRangeBytes = std::uint64_t{1} << 47;
 constexpr DriverFacts kGaudi2Driver{
     .device_type = "GAUDI2",
     .pci_subsystem = 0x1020,
+    .pcie_generation = 4,
     .hw_ip = {.num_of_events = 1322,
               .decoder_enabled_mask = 0x3FF,
               .first_available_interrupt_id = 257,
@@ -57,6 +58,7 @@ constexpr DriverFacts kGaudi2Driver{
 constexpr DriverFacts kGaudi3Driver{
     .device_type = "GAUDI3",
     .pci_subsystem = 0x1060,
+    .pcie_generation = 5,
     .hw_ip = {.server_type = 10, .card_name = {"HL325"}},
     .host_range = {0xFF70'0000'0000'0000, kHostRangeBytes},
     .host_reserved_from = 0xFF70'7800'0000'0000,

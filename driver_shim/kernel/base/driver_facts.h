@@ -14,6 +14,7 @@ struct DriverFacts {
   // Identity.
   std::string_view device_type;
   std::uint16_t pci_subsystem;
+  unsigned pcie_generation;
   formats::abi::accel::HwIpInfo hw_ip;  // the fields that nothing else here gives
   std::uint32_t abi_version = formats::abi::hbl::kAbiVersion;
   std::string_view description{};

@@ -1,9 +1,8 @@
 #include "driver_shim/kernel/base/sysfs.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <rdma/ib_user_ioctl_verbs.h>
-#include <unistd.h>
+#include <sys/sysmacros.h>
 
 #include <cstdio>
 
@@ -13,22 +12,43 @@
 namespace hblsim::kernel {
 namespace {
 
-namespace fs = std::filesystem;
+using file_tree::Role;
 
 constexpr unsigned kUverbsMajor = 231;
 constexpr unsigned kFirstUverbsMinor = 192;
 constexpr unsigned kAccelMajor = 261;
 
-const std::string kVerbsClass = "/sys/class/infiniband_verbs";
-const std::string kRdmaClass = "/sys/class/infiniband";
-const std::string kAccelClass = "/sys/class/accel";
-
-std::string rdma_folder(unsigned card) { return fmt::format("{}/hbl_{}", kRdmaClass, card); }
-std::string port_folder(unsigned card, unsigned port) {
-  return fmt::format("{}/ports/{}", rdma_folder(card), port + 1);
+std::string_view phys_state(Board& board, unsigned port) {
+  return board.link_is_up(port) ? "5: LinkUp" : "3: Disabled";
 }
-std::string pci_address(unsigned card) {
-  return fmt::format("{:04x}:{:02x}:00.0", card / 8, 0x19 + 0x1A * (card % 8));
+
+Folder add_counter_folder(Folder parent) {
+  const Folder counters = parent.folder("hw_counters");
+  counters.file("lifespan", "10", 0644);
+  return counters;
+}
+
+// The type and interface of an empty slot cannot be read.
+void add_gids(const Board& board, unsigned port, Folder folder) {
+  const Folder gids = folder.folder("gids");
+  const Folder attributes = folder.folder("gid_attrs");
+  const Folder interfaces = attributes.folder("ndevs");
+  const Folder types = attributes.folder("types");
+  for (unsigned index = 0; index < gid_table_length(board, port); ++index) {
+    const std::string name = std::to_string(index);
+    const auto entry = gid_at(board, port, index);
+    gids.file(name, to_string(entry ? entry->gid : Gid{}));
+    if (entry) {
+      types.file(name, entry->type == IB_UVERBS_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
+    } else {
+      types.failing_file(name, EINVAL);
+    }
+    if (entry && board.site.external(port)) {
+      interfaces.file(name, kNetdevName);
+    } else {
+      interfaces.failing_file(name, EINVAL);
+    }
+  }
 }
 
 }  // namespace
@@ -38,163 +58,124 @@ NodePaths::NodePaths(unsigned card)
       compute(fmt::format("/dev/accel/accel{}", card)),
       control(fmt::format("/dev/accel/accel_controlD{}", card)) {}
 
-void Sysfs::make_folder(const std::string& path) const {
-  fs::create_directories(root_.native() + path);
-}
-
-void Sysfs::write(const std::string& path, std::string_view line) const {
-  const std::string file = root_.native() + path;
-  const std::string text = std::string(line) + '\n';
-  // Cut only after writing, so that no reader finds a rewritten file empty.
-  const int fd = open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-  const auto bytes = static_cast<ssize_t>(text.size());
-  const bool written =
-      fd >= 0 && ::write(fd, text.data(), text.size()) == bytes && ftruncate(fd, bytes) == 0;
-  const std::error_code error(errno, std::generic_category());
-  if (fd >= 0) close(fd);
-  if (!written) throw fs::filesystem_error("cannot write the fake sysfs", file, error);
-}
-
-void Sysfs::link(const std::string& path, const std::string& target) const {
-  fs::create_symlink(fs::path(target).lexically_relative(fs::path(path).parent_path()),
-                     root_.native() + path);
-}
-
-void Sysfs::add_shared() {
-  for (const char* folder : {"/dev/infiniband", "/dev/accel", "/sys/dev/char"}) make_folder(folder);
-  make_folder(kVerbsClass);
-  write(kVerbsClass + "/abi_version", std::to_string(IB_USER_VERBS_ABI_VERSION));
+Sysfs::Sysfs(const std::filesystem::path& stand_ins) : tree_(stand_ins) {
+  const Folder root = tree_.root();
+  verbs_.in_sys.file("abi_version", std::to_string(IB_USER_VERBS_ABI_VERSION));
+  classes_.folder("habanalabs", Role::kHidden);  // the class of older drivers
+  add_module(root, "ib_core");
+  add_module(root, "ib_uverbs");
+  root.shared("sys/bus/pci/drivers/habanalabs").link("module", add_module(root, "habanalabs"));
 }
 
 void Sysfs::add_card(Board& board) {
   const unsigned card = board.site.card;
-  const DriverFacts& facts = board.machine.facts;
-  if (card == 0) add_shared();
-
-  const std::string rdma = rdma_folder(card);
-  const std::string pci_device = fmt::format("{}/accel{}/device", kAccelClass, card);
-  add_compute_device(board, pci_device);
-
-  const std::string verbs = fmt::format("{}/uverbs{}", kVerbsClass, card);
-  const std::string number = fmt::format("{}:{}", kUverbsMajor, kFirstUverbsMinor + card);
-  make_folder(verbs);
-  write(NodePaths(card).uverbs, number);
-  write(verbs + "/dev", number);
-  write(verbs + "/ibdev", fmt::format("hbl_{}", card));
-  write(verbs + "/abi_version", std::to_string(facts.abi_version));
-  link(verbs + "/device", pci_device);
-
-  make_folder(rdma + "/ports");
-  make_folder(rdma + "/hw_counters");
-  write(rdma + "/hw_counters/fatal_event", "0");
-  const std::uint64_t id = node_guid(board);
-  const std::string guid = fmt::format("{:04x}:{:04x}:{:04x}:{:04x}", id >> 48, id >> 32 & 0xFFFF,
-                                       id >> 16 & 0xFFFF, id & 0xFFFF);
-  write(rdma + "/node_type", facts.channel_adapter ? "1: CA" : "7: unspecified");
-  write(rdma + "/node_desc", facts.description);
-  if (!facts.description.empty()) write(rdma + "/board_id", facts.description);
-  write(rdma + "/node_guid", guid);
-  write(rdma + "/sys_image_guid", guid);
-  write(rdma + "/fw_ver", kFirmwareVersion);
-  link(rdma + "/device", pci_device);
-  for (unsigned port = 0; port < formats::regs::kPorts; ++port) update_port(board, port);
+  const Folder function = add_pci_function(tree_.root(), board);
+  add_compute_device(board, function);
+  add_rdma_device(board, function);
+  const Folder verbs =
+      add_node(verbs_, function, function.folder("infiniband_verbs"), NodePaths(card).uverbs,
+               makedev(kUverbsMajor, kFirstUverbsMinor + card), "DEVMODE=0666");
+  verbs.file("ibdev", fmt::format("hbl_{}", card));
+  verbs.file("abi_version", std::to_string(board.machine.facts.abi_version));
 }
 
-void Sysfs::add_compute_device(const Board& board, const std::string& pci_device) {
-  const Machine& machine = board.machine;
+Folder Sysfs::add_node(const NodeClass& its_class, Folder function, Folder group,
+                       const std::string& path, dev_t number, std::string_view more_uevent) {
+  const std::string name = path.substr(path.rfind('/') + 1);
+  const std::string pair = fmt::format("{}:{}", major(number), minor(number));
+  const Folder device =
+      add_class_device(its_class.in_sys, function, group, name,
+                       fmt::format("MAJOR={}\nMINOR={}\nDEVNAME={}/{}\n{}", major(number),
+                                   minor(number), its_class.in_dev.name(), name, more_uevent));
+  device.file("dev", pair);
+  its_class.in_dev.device(name, number);
+  tree_.root().shared("sys/dev/char").link(pair, device);
+  return device;
+}
+
+void Sysfs::add_compute_device(const Board& board, Folder function) {
   const unsigned card = board.site.card;
-  constexpr unsigned kVendor = formats::abi::accel::kPciVendor;
-  make_folder(pci_device);
-  write(pci_device + "/device_type", machine.facts.device_type);
-  write(pci_device + "/pci_addr", pci_address(card));
-  write(pci_device + "/parent_device", pci_address(card));
-  write(pci_device + "/module_id", std::to_string(board.site.module_id));
-  write(pci_device + "/status", "Operational");
-  write(pci_device + "/numa_node", "-1");
-  write(pci_device + "/vendor", fmt::format("{:#06x}", kVendor));
-  write(pci_device + "/device", fmt::format("{:#06x}", machine.chip.pci_device));
-  write(pci_device + "/modalias",
-        fmt::format("pci:v{0:08X}d{1:08X}sv{0:08X}sd{2:08X}bc12sc00i00", kVendor,
-                    machine.chip.pci_device, machine.facts.pci_subsystem));
+  function.file("device_type", board.machine.facts.device_type);
+  function.file("pci_addr", pci_address(card));
+  function.file("parent_device", pci_address(card));
+  function.file("module_id", std::to_string(board.site.module_id));
+  function.file("status", "Operational");
 
   // Older libraries take a control node's minor to be its compute node's plus one, and look for
   // pci_addr beside `device`.
   const NodePaths nodes(card);
+  const Folder group = function.folder("accel");
   unsigned minor = 2 * card;
   for (const std::string& node : {nodes.compute, nodes.control}) {
-    const std::string folder = kAccelClass + node.substr(node.rfind('/'));
-    const std::string number = fmt::format("{}:{}", kAccelMajor, minor++);
-    make_folder(folder);
-    write(node, number);
-    write(folder + "/dev", number);
-    link(folder + "/pci_addr", pci_device + "/pci_addr");
-    link("/sys/dev/char/" + number, folder);
-    if (node == nodes.control) link(folder + "/device", pci_device);
+    add_node(accel_, function, group, node, makedev(kAccelMajor, minor++), "DEVTYPE=accel_minor")
+        .file("pci_addr", pci_address(card));
   }
 }
 
-// Internal ports differ only in their link state, and a run may have thousands, so each is a link
-// to one of two folders, until it has counters.
-void Sysfs::update_port(Board& board, unsigned port) {
-  const std::string path = port_folder(board.site.card, port);
-  if (board.site.external(port) || counters_written_.contains(path))
-    return write_port(board, port, path);
+void Sysfs::add_rdma_device(Board& board, Folder function) {
+  const DriverFacts& facts = board.machine.facts;
+  const std::string name = fmt::format("hbl_{}", board.site.card);
+  const Folder device =
+      add_class_device(rdma_class_, function, function.folder("infiniband"), name, "NAME=" + name);
+  const std::uint64_t id = node_guid(board);
+  const std::string guid = fmt::format("{:04x}:{:04x}:{:04x}:{:04x}", id >> 48, id >> 32 & 0xFFFF,
+                                       id >> 16 & 0xFFFF, id & 0xFFFF);
+  device.file("node_type", facts.channel_adapter ? "1: CA" : "7: unspecified");
+  device.file("node_desc", facts.description, 0644);
+  if (!facts.description.empty()) device.file("board_id", facts.description);
+  device.file("node_guid", guid);
+  device.file("sys_image_guid", guid);
+  device.file("fw_ver", kFirmwareVersion);
+  add_counter_folder(device).file("fatal_event", "0");
 
-  const std::string shared =
-      rdma_folder(0) + (board.link_is_up(port) ? "/.internal_port_up" : "/.internal_port_down");
-  if (shared_ports_.insert(shared).second) write_port(board, port, shared);
-  if (!fs::is_symlink(root_.native() + path)) return link(path, shared);
-  link(path + ".new", shared);
-  fs::rename(root_.native() + path + ".new", root_.native() + path);
+  const Folder ports = device.folder("ports");
+  auto& files = ports_.emplace_back();
+  for (unsigned port = 0; port < files.size(); ++port) files[port] = add_port(board, port, ports);
+}
+
+Sysfs::PortFiles Sysfs::add_port(Board& board, unsigned port, Folder ports) {
+  const DriverFacts& facts = board.machine.facts;
+  const Folder folder = ports.folder(std::to_string(port + 1));
+  PortFiles files{folder.file("phys_state", phys_state(board, port), 0444, Role::kChanging)};
+  folder.file("state", board.is_open(port) ? "4: ACTIVE" : "1: DOWN");
+  folder.file("link_layer", "Ethernet");
+  folder.file("rate", facts.link_rate);
+  folder.file(
+      "cap_mask",
+      fmt::format("{:#010x}", facts.channel_adapter ? int{IB_UVERBS_PCF_IP_BASED_GIDS} : 0));
+  for (const char* name : {"lid", "sm_lid"}) folder.file(name, "0x0");
+  for (const char* name : {"lid_mask_count", "sm_sl"}) folder.file(name, "0");
+  folder.folder("pkeys").file("0", "0xffff");
+  add_gids(board, port, folder);
+
+  static const std::vector<Counter> counters = name_counters({});
+  const Folder counter_folder = add_counter_folder(folder);
+  files.counters.reserve(counters.size());
+  for (const Counter& counter : counters) {
+    files.counters.push_back(counter_folder.file(counter.name, "0", 0444, Role::kCounter));
+  }
+  return files;
+}
+
+void Sysfs::update_port(Board& board, unsigned port) {
+  if (board.site.card >= ports_.size()) return;  // the drivers are still loading
+  tree_.set(ports_[board.site.card].at(port).phys_state, phys_state(board, port));
 }
 
 void Sysfs::update_counters(Board& board, unsigned port) {
-  const std::string folder = port_folder(board.site.card, port);
-  const auto [entry, first_time] = counters_written_.try_emplace(folder);
-  if (first_time && !board.site.external(port)) {
-    fs::remove(root_.native() + folder);
-    write_port(board, port, folder);
-  }
   const auto counters = name_counters(board.link.port(port).read(formats::regs::kPortCounters));
-  std::vector<std::uint64_t>& written = entry->second;
-  written.resize(counters.size());
+  const PortFiles& files = ports_.at(board.site.card).at(port);
   for (std::size_t i = 0; i < counters.size(); ++i) {
-    if (std::exchange(written[i], counters[i].value) == counters[i].value && !first_time) continue;
-    write(folder + "/hw_counters/" + counters[i].name, std::to_string(counters[i].value));
+    tree_.set(files.counters[i], std::to_string(counters[i].value));
   }
 }
 
 std::optional<PortId> Sysfs::port_at(std::string_view path) {
   unsigned card = 0;
   unsigned number = 0;
-  const std::string pattern = kRdmaClass + "/hbl_%u/ports/%u";
-  if (std::sscanf(std::string(path).c_str(), pattern.c_str(), &card, &number) != 2)
-    return std::nullopt;
+  const std::string rest(path.substr(std::min(path.find("/hbl_"), path.size())));
+  if (std::sscanf(rest.c_str(), "/hbl_%u/ports/%u", &card, &number) != 2) return std::nullopt;
   return PortId{card, number - 1};
-}
-
-void Sysfs::write_port(Board& board, unsigned port, const std::string& folder) {
-  if (!fs::exists(root_.native() + folder)) {
-    for (const char* part :
-         {"/pkeys", "/gids", "/gid_attrs/types", "/gid_attrs/ndevs", "/hw_counters"}) {
-      make_folder(folder + part);
-    }
-    write(folder + "/pkeys/0", "0xffff");
-    write(folder + "/link_layer", "Ethernet");
-    write(folder + "/rate", board.machine.facts.link_rate);
-    write(folder + "/state", board.is_open(port) ? "4: ACTIVE" : "1: DOWN");
-    for (unsigned index = 0; index < gid_table_length(board, port); ++index) {
-      const auto entry = gid_at(board, port, index);
-      write(fmt::format("{}/gids/{}", folder, index), to_string(entry ? entry->gid : Gid{}));
-      if (!entry) continue;
-      write(fmt::format("{}/gid_attrs/types/{}", folder, index),
-            entry->type == IB_UVERBS_GID_TYPE_ROCE_V2 ? "RoCE v2" : "IB/RoCE v1");
-      if (board.site.external(port)) {
-        write(fmt::format("{}/gid_attrs/ndevs/{}", folder, index), kNetdevName);
-      }
-    }
-  }
-  write(folder + "/phys_state", board.link_is_up(port) ? "5: LinkUp" : "3: Disabled");
 }
 
 }  // namespace hblsim::kernel

@@ -1,16 +1,15 @@
-// The directory tree that stands for /dev and /sys.
+// What the drivers and the RDMA core show of the cards in /sys and /dev.
 #pragma once
 
+#include <array>
 #include <filesystem>
-#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "driver_shim/kernel/base/board.h"
-#include "sim/core/packet_trace.h"
+#include "driver_shim/kernel/base/sysfs_devices.h"
+#include "sim/core/port_id.h"
 
 namespace hblsim::kernel {
 
@@ -23,34 +22,47 @@ struct NodePaths {
   std::string control;
 };
 
-// Throws std::filesystem::filesystem_error if the tree cannot be written.
 class Sysfs {
  public:
-  explicit Sysfs(std::filesystem::path root) : root_(std::move(root)) {}
+  // See FileTree.
+  explicit Sysfs(const std::filesystem::path& stand_ins);
 
-  const std::filesystem::path& root() const { return root_; }
+  const FileTree& tree() const { return tree_; }
 
+  // In the order of their numbers.
   void add_card(Board& board);
   // After a change of link.
   void update_port(Board& board, unsigned port);
-  // A port has 88 counters, so their files are made only when a program looks for them.
+  // Counters are read from the card only when a program reads one.
   void update_counters(Board& board, unsigned port);
 
-  // The port that a path lies in, by its usual name. There may be no such port.
+  // The port that a path under /sys/devices lies in. There may be no such port.
   static std::optional<PortId> port_at(std::string_view path);
 
  private:
-  void add_shared();
-  void add_compute_device(const Board& board, const std::string& pci_device);
-  void write_port(Board& board, unsigned port, const std::string& folder);
+  struct PortFiles {
+    FileTree::Id phys_state;
+    std::vector<FileTree::Id> counters;
+  };
+  // A class of devices, and the folder in /dev for their nodes.
+  struct NodeClass {
+    Folder in_sys;
+    Folder in_dev;
+  };
 
-  void make_folder(const std::string& path) const;
-  void write(const std::string& path, std::string_view line) const;
-  void link(const std::string& path, const std::string& target) const;
+  Folder add_node(const NodeClass& its_class, Folder function, Folder group,
+                  const std::string& path, dev_t number, std::string_view more_uevent);
+  void add_compute_device(const Board& board, Folder function);
+  void add_rdma_device(Board& board, Folder function);
+  static PortFiles add_port(Board& board, unsigned port, Folder ports);
 
-  std::filesystem::path root_;
-  std::set<std::string> shared_ports_;
-  std::map<std::string, std::vector<std::uint64_t>> counters_written_;  // by port folder
+  FileTree tree_;
+  Folder classes_ = tree_.root().shared("sys/class");
+  Folder dev_ = tree_.root().shared("dev");
+  Folder rdma_class_ = classes_.folder("infiniband");
+  NodeClass verbs_{classes_.folder("infiniband_verbs"), dev_.folder("infiniband")};
+  NodeClass accel_{classes_.folder("accel"), dev_.folder("accel")};
+  std::vector<std::array<PortFiles, formats::regs::kPorts>> ports_;  // by card
 };
 
 }  // namespace hblsim::kernel

@@ -1,5 +1,7 @@
 #include "driver_shim/kernel/next/qp.h"
 
+#include <linux/capability.h>
+
 namespace hblsim::kernel::next {
 namespace {
 
@@ -134,6 +136,10 @@ void QueuePair::modify(Call& call, ib_uverbs_modify_qp given) {
   if (type == regs::QpType::kXrcReceive) given.attr_mask &= ~kRequesterAttributes;
 
   const auto has = [&](std::uint32_t bit) { return (given.attr_mask & bit) != 0; };
+  if (has(mask_of({"QKEY"})) && given.qkey >> 31 != 0 &&
+      !call.caller().has_capability(CAP_NET_RAW)) {
+    refuse(EPERM, "qkey {:#x} has its top bit set, which needs CAP_NET_RAW", given.qkey);
+  }
   const regs::QpStatus before = status();
   const auto from = static_cast<QpState>(before.state);
   const auto to = has(qp_attr::kState) ? static_cast<QpState>(given.qp_state) : from;

@@ -1,10 +1,12 @@
 // The uverbs ioctl: its replies, its refusals, and the real driver's bugs.
 #include <gmock/gmock.h>
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 #include <random>
 
+#include "driver_shim/kernel/file_tree.h"
 #include "sim/core/timed_event.h"
 #include "tests/driver_shim/kernel/rig.h"
 
@@ -125,7 +127,6 @@ TEST(Uverbs, DescribesAGaudi2) {
   EXPECT_EQ(rig.take_log(), "");
 
   for (const auto& [path, text] : std::map<std::string, std::string>{
-           {"/dev/infiniband/uverbs1", "231:193"},
            {"/sys/class/infiniband_verbs/abi_version", "6"},
            {"/sys/class/infiniband_verbs/uverbs1/ibdev", "hbl_1"},
            {"/sys/class/infiniband_verbs/uverbs1/dev", "231:193"},
@@ -143,6 +144,7 @@ TEST(Uverbs, DescribesAGaudi2) {
            {"/sys/dev/char/261:2/pci_addr", "0000:33:00.0"}}) {
     EXPECT_EQ(rig.text(path), text + "\n") << path;
   }
+  EXPECT_EQ(rig.kernel.tree().find("/dev/infiniband/uverbs1")->device(), makedev(231, 193));
 }
 
 TEST(Uverbs, DescribesAGaudi3AndAppliesItsLimits) {

@@ -1,5 +1,7 @@
 #include "tests/driver_shim/kernel/rig.h"
 
+#include "driver_shim/kernel/file_tree.h"
+
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -138,6 +140,16 @@ Rig::Rig(const ChipFacts& chip, const kernel::Params& chosen)
   for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
   probes.add(kernel.checker());
   kernel.boot(cluster.topology());
+}
+
+std::string Rig::text(const std::string& path) const {
+  std::filesystem::path reached = "/";
+  for (const auto& name : std::filesystem::path(path).relative_path()) {
+    const file_tree::Node* const node = kernel.tree().find((reached / name).native());
+    if (node == nullptr) return "";
+    reached = S_ISLNK(node->mode) ? (reached / node->text()).lexically_normal() : reached / name;
+  }
+  return std::string(kernel.tree().find(reached.native())->text());
 }
 
 }  // namespace hblsim::test

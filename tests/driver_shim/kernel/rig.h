@@ -69,7 +69,7 @@ class Rig {
   // What was logged since the last call.
   std::string take_log() { return std::exchange(lines_, {}); }
   // Of a file of the fake tree.
-  std::string text(const std::string& path) const { return read_file(scratch_ / ("tree" + path)); }
+  std::string text(const std::string& path) const;
 
  private:
   Scratch scratch_;

@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,6 +12,7 @@
 #include <list>
 
 #include "driver_shim/host/host.h"
+#include "driver_shim/kernel/file_tree.h"
 #include "sim/core/timed_event.h"
 #include "tests/driver_shim/shim/guest/mock_device.h"
 #include "tests/support/command.h"
@@ -35,13 +37,13 @@ struct Store {
 class MockSystem final : public kernel::System {
  public:
   MockSystem() {
-    std::filesystem::create_directories(tree_ / "dev/accel");
-    scratch_.write("dev/accel/accel0", "261:0");
-    scratch_.write("dev/accel/accel_controlD0", "261:1");
+    const auto nodes = tree_.root().shared("dev").folder("accel");
+    nodes.device("accel0", makedev(261, 0));
+    nodes.device("accel_controlD0", makedev(261, 1));
     EXPECT_EQ(ftruncate(memory_, kRegisterPage), 0);
   }
 
-  const std::filesystem::path& tree() const override { return tree_; }
+  const kernel::FileTree& tree() const override { return tree_; }
   int open(kernel::Process& caller, std::string_view path, int flags,
            std::shared_ptr<kernel::File>& result) override;
   int memory_fd() const override { return memory_; }
@@ -75,7 +77,7 @@ class MockSystem final : public kernel::System {
 
  private:
   test::Scratch scratch_;
-  std::filesystem::path tree_ = scratch_ / "";
+  kernel::FileTree tree_{scratch_ / ""};
   int memory_ = memfd_create("mock", MFD_CLOEXEC);
   std::uint32_t index_ = 0;
   std::list<TimedEvent> alarms_;

@@ -1,0 +1,2 @@
+add_library(hblsim_file_tree INTERFACE)
+hblsim_publish_headers(hblsim_file_tree)
