@@ -1,9 +1,14 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
+
+# A project that holds this one may bring its own fmt, of any release.
+if(NOT TARGET fmt::fmt)
+  find_package(fmt REQUIRED)
+endif()
 # From release 12, <fmt/core.h> declares fmt::format only if asked.
-target_compile_definitions(fmt::fmt
-  INTERFACE $<$<VERSION_GREATER_EQUAL:${fmt_VERSION},12>:FMT_DEPRECATED_HEAVY_CORE>)
+if(fmt_VERSION VERSION_GREATER_EQUAL 12 OR NOT PROJECT_IS_TOP_LEVEL)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)
+endif()
 
 pkg_check_modules(SystemC REQUIRED IMPORTED_TARGET systemc)
 # Debian builds SystemC as C++17, and its link-time version check encodes the language level.

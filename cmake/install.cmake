@@ -34,7 +34,6 @@ function(hblsim_write_package root)
   set(lib ${root}/lib)
   cmake_parse_arguments(arg "" "LIBRARIES;CARD;PROVIDER_HEADERS;RTL_KIT" "CARD_HEADERS;RTL" ${ARGN})
   get_target_property(systemc_definitions PkgConfig::SystemC INTERFACE_COMPILE_DEFINITIONS)
-  get_target_property(fmt_definitions fmt::fmt INTERFACE_COMPILE_DEFINITIONS)
   configure_file(cmake/package/hblsimConfig.cmake.in ${lib}/cmake/hblsim/hblsimConfig.cmake @ONLY)
   configure_file(cmake/package/run_test.cmake ${lib}/cmake/hblsim/run_test.cmake COPYONLY)
   write_basic_package_version_file(${lib}/cmake/hblsim/hblsimConfigVersion.cmake

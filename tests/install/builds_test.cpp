@@ -23,6 +23,10 @@ class Fetched : public Shell {
       cmake_minimum_required(VERSION 3.25)
       project(mine C CXX)
       include(CTest)
+      # An fmt of its own, as fetching that gives.
+      add_library(my_fmt INTERFACE)
+      target_link_libraries(my_fmt INTERFACE -lfmt)
+      add_library(fmt::fmt ALIAS my_fmt)
       include(FetchContent)
       FetchContent_Declare(hblsim GIT_REPOSITORY file://${PROJECT_SOURCE_DIR}/repository GIT_TAG main)
       FetchContent_MakeAvailable(hblsim)

@@ -6,8 +6,6 @@ folder=$1
 shift
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
-command -v micromamba >/dev/null ||
-  { echo "$0: this needs micromamba in PATH, to fetch from conda-forge" >&2; exit 1; }
 rm -rf "$folder"/{verilator,fmt}
 micromamba create -q -y -c conda-forge -p "$folder/verilator" verilator
 micromamba create -q -y -c conda-forge -p "$folder/fmt" --no-deps fmt
