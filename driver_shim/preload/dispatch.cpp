@@ -2,9 +2,12 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <cstdlib>
+#include <cstring>
 
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/lockstep.h"
@@ -69,11 +72,21 @@ bool shortens_timeout(const greg_t* r) {
          (r[REG_RAX] == SYS_clock_nanosleep && r[REG_RDX] == r[REG_R10]);
 }
 
+// An MPI rank waits for its launcher before it opens a card, so it joins as it loads the library.
+bool loads_mpi(const SystemCall& call) {
+  constexpr std::uintptr_t kMostLoaderBytes = 256 << 10;
+  const std::uintptr_t caller = call.context.uc_mcontext.gregs[REG_RIP];
+  return call.number == SYS_openat && caller - getauxval(AT_BASE) < kMostLoaderBytes &&
+         std::strstr(call.arg<const char*>(1), "/libmpi.so") != nullptr &&
+         sys(SYS_access, call.args[1], F_OK) == 0;
+}
+
 [[gnu::noinline]] long serve(ucontext_t& context) {
   const greg_t* r = context.uc_mcontext.gregs;
   SystemCall call{
       r[REG_RAX], {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]}, context};
   const WaitMask wait_mask(call);
+  if (!session.joined && loads_mpi(call)) join();
   for (const auto part : kParts) {
     if (const Served result = part(call)) return *result;
   }

@@ -123,11 +123,6 @@ long open_fake(const Node& node, int flags) {
 
 Served open_real(const char* path, int flags) {
   if (in_lockstep() && std::strcmp(path, "/proc/cpuinfo") == 0) return open_cpuinfo(flags);
-  // An MPI rank waits for its launcher before it opens a card. This is how the loader opens a file.
-  if (flags == (O_RDONLY | O_CLOEXEC) && std::strstr(path, "/libmpi.so") != nullptr &&
-      sys(SYS_access, path, F_OK) == 0) {
-    join();
-  }
   return {};
 }
 

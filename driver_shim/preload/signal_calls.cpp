@@ -40,8 +40,8 @@ long set_mask(const SystemCall& call) {
   return 0;
 }
 
-// It would undo this change too, so the call is made once the handler has returned.
-long set_stack(const SystemCall& call) {
+// It would also undo a change of the alternate stack, or of the rights to a protection key.
+long run_after_return(const SystemCall& call) {
   if (session.under_valgrind) return call.run();
   greg_t* const registers = call.context.uc_mcontext.gregs;
   registers[REG_RCX] = registers[REG_RIP];
@@ -101,7 +101,8 @@ Served serve_signal_call(SystemCall& call) {
     case SYS_rt_sigprocmask:
       return set_mask(call);
     case SYS_sigaltstack:
-      return set_stack(call);
+    case SYS_pkey_alloc:
+      return run_after_return(call);
     case SYS_pause:
       return in_lockstep() ? suspend("pause", nullptr) : Served{};
     case SYS_rt_sigsuspend:

@@ -49,10 +49,10 @@ TEST_P(Fuzz, takes_or_refuses_any_input) {
 
 TEST(FuzzCases, of_the_channel) { replay("channel", channel); }
 
-constexpr std::array kTargets{Target{"ioctls", ioctls, 300, 600},
-                              Target{"channel", channel, 40, 100}, Target{"work", work, 300, 600},
-                              Target{"packets", packets, 300, 600},
-                              Target{"recordings", recordings, 60, 40}};
+constexpr std::array kTargets{
+    Target{"ioctls", ioctls, 300, 600},   Target{"channel", channel, 40, 100},
+    Target{"work", work, 300, 600},       Target{"instructions", instructions, 1000, 4000},
+    Target{"packets", packets, 300, 600}, Target{"recordings", recordings, 60, 40}};
 
 INSTANTIATE_TEST_SUITE_P(Seeded, Fuzz, testing::ValuesIn(kTargets),
                          [](const auto& test) { return test.param.name; });

@@ -175,6 +175,15 @@ bool try_one(Choices& choices) {
   };
   std::ranges::generate(start.vectors, next_byte);
   std::ranges::generate(start.data, next_byte);
+  // A large bit number would reach this process's other memory.
+  const ZydisDecodedOperand& second = decoded.all_operands[1];
+  if (decoded.instruction.meta.category == ZYDIS_CATEGORY_BITBYTE &&
+      decoded.instruction.operand_count_visible == 2 &&
+      second.type == ZYDIS_OPERAND_TYPE_REGISTER) {
+    const int number = preload::greg_index(second.reg.value);
+    if (number == preload::greg_index(decoded.all_operands[0].mem.base)) return false;
+    start.general[number] = greg_t{choices.below(128)} - 32;
+  }
   aim(decoded, start, choices);
 
   const std::optional<Machine> native = run(start, false);
