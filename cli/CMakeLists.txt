@@ -11,15 +11,8 @@ target_link_libraries(hblsim_cli PUBLIC hblsim_analysis hblsim_testbench hblsim_
                                         hblsim_host
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::Minpack)
 # These run once a command, and optimising their templates would take most of a minute.
-set_source_files_properties(options.cpp report.cpp sweep/folder.cpp PROPERTIES COMPILE_OPTIONS -O0)
-set_source_files_properties(analysis/analysis.cpp analysis/compare.cpp
+set_source_files_properties(options.cpp report.cpp sweep/folder.cpp analysis.cpp
                             PROPERTIES COMPILE_OPTIONS -O0)
-
-find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
-set(page ${CMAKE_CURRENT_SOURCE_DIR}/analysis)
-set_source_files_properties(analysis/html.cpp PROPERTIES
-  COMPILE_DEFINITIONS "HBLSIM_PAGE_DIR=\"${page}\";HBLSIM_CHART_JS=\"${CHART_JS}\""
-  OBJECT_DEPENDS "${page}/page.html;${page}/page.js;${CHART_JS}")
 
 add_executable(hblsim main.cpp)
 target_link_libraries(hblsim PRIVATE hblsim_cli)

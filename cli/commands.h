@@ -14,6 +14,7 @@ int execute(const CalibrateOptions& options);
 int execute(const StressOptions& options);
 int execute(const FailpointsOptions& options);
 int execute(const ReplayOptions& options);
+int execute(const WiringOptions& options);
 int execute(const DoctorOptions& options);
 inline int execute(const NothingToDo& /*options*/) { return 0; }
 

@@ -1,5 +1,6 @@
 #include "cli/csv.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "sim/config/text.h"
@@ -29,20 +30,23 @@ std::string csv_line(const std::vector<std::string>& fields) {
   return line + '\n';
 }
 
-std::vector<std::string> csv_fields(std::string_view line, char separator) {
+std::optional<std::vector<std::string>> take_csv_row(std::string_view& text, char separator) {
   std::vector<std::string> fields(1);
   bool quoted = false;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (quoted && line.substr(i).starts_with("\"\"")) {
-      fields.back() += line[i++];
-    } else if (line[i] == '"') {
+  std::size_t at = 0;
+  for (; at < text.size() && (quoted || text[at] != '\n'); ++at) {
+    if (quoted && text.substr(at).starts_with("\"\"")) {
+      fields.back() += text[at++];
+    } else if (text[at] == '"' && (quoted || trim(fields.back()).empty())) {
       quoted = !quoted;
-    } else if (line[i] == separator && !quoted) {
+    } else if (text[at] == separator && !quoted) {
       fields.emplace_back();
     } else {
-      fields.back() += line[i];
+      fields.back() += text[at];
     }
   }
+  if (quoted) return std::nullopt;
+  text.remove_prefix(std::min(at + 1, text.size()));
   for (std::string& field : fields) field = std::string(trim(field));
   return fields;
 }

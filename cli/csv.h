@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,7 +11,8 @@ namespace hblsim::cli {
 // in front, which keeps it text.
 std::string csv_line(const std::vector<std::string>& fields);
 
-// The trimmed fields of one line, less their quotes.
-std::vector<std::string> csv_fields(std::string_view line, char separator);
+// Takes a row off the front of `text`, and gives its trimmed fields, less their quotes. A quoted
+// field may span lines. Empty if a quote is never closed.
+std::optional<std::vector<std::string>> take_csv_row(std::string_view& text, char separator);
 
 }  // namespace hblsim::cli

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "cli/ending.h"
 #include "cli/workload.h"
 #include "rtl_model/vectors/vectors.h"
 #include "testbench/record/dump.h"
@@ -13,15 +14,15 @@ namespace hblsim::cli {
 class DebugAids {
  public:
   // Refuses bad options, and touches no file.
-  DebugAids(const RunOptions& options, const Stage& stage);
+  DebugAids(const RunOptions& options, const Model& model);
 
-  // These throw if a file cannot be written.
+  // Throws if a file cannot be written.
   void open();
-  void close();
+  void close(Ending& ending);
 
  private:
   const RunOptions& options_;
-  const Stage& stage_;
+  const Model& model_;
   std::optional<record::Dumper> dumper_;
   std::optional<record::Recorder> recorder_;
   std::optional<rtl::Vectors> vectors_;

@@ -1,4 +1,4 @@
-// hblsim failpoints: fails each ioctl and each mmap of a program in turn.
+// hblsim failpoints: fails each ioctl and each mmap of a program, one at a time.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/jobs.h"
+#include "cli/messages.h"
 #include "cli/progress.h"
 #include "cli/temp_dir.h"
 #include "driver_shim/kernel/faults.h"
@@ -48,9 +49,9 @@ struct Outcome {
         const std::size_t at = line.find(label);
         return at == std::string::npos ? std::string() : line.substr(at + label.size());
       };
-      if (line.find(kInjected) != std::string::npos) struck = after("] refusal: ");
+      if (line.find(kInjected) != std::string::npos) injected = after("] refusal: ");
       if (std::string warning = after("] warning: "); !warning.empty()) {
-        if (struck.empty() || !is_driver_bug(warning)) findings.push_back(warning);
+        if (injected.empty() || !is_driver_bug(warning)) findings.push_back(warning);
       }
       if (line.starts_with("SUMMARY: ")) findings.push_back(after(": "));  // a sanitizer's
     }
@@ -58,7 +59,7 @@ struct Outcome {
     if (status == host::kTimedOut) findings.emplace_back("hang: the program did not end");
   }
 
-  std::string struck;  // the kernel's line about the call that failed
+  std::string injected;  // the kernel's line about the call that failed
   Words findings;
 };
 
@@ -78,9 +79,9 @@ class Findings {
       // A crash or a hang says nothing of itself, so the verb that failed tells them apart.
       const bool bare = text.starts_with("crash: ") || text.starts_with("hang: ");
       const std::string where =
-          bare ? outcome.struck.substr(0, outcome.struck.find(kInjected)) : "";
+          bare ? outcome.injected.substr(0, outcome.injected.find(kInjected)) : "";
       const auto [place, fresh] = places_.emplace(essence(text + where), list_.size());
-      if (fresh) list_.push_back({text, outcome.struck});
+      if (fresh) list_.push_back({text, outcome.injected});
       Words& faults = list_[place->second].faults;
       if (faults.empty() || (!faults.front().empty() && faults.back() != fault)) {
         faults.push_back(fault);
@@ -95,7 +96,7 @@ class Findings {
         fmt::print("{}\n  with no fault\n", finding.text);
         continue;
       }
-      fmt::print("{}\n  after {}\n", finding.text, finding.struck);
+      fmt::print("{}\n  after {}\n", finding.text, finding.injected);
       if (faults.size() > 1) fmt::print("  at {} points in all\n", faults.size());
     }
   }
@@ -105,7 +106,7 @@ class Findings {
  private:
   struct Finding {
     std::string text;
-    std::string struck;
+    std::string injected;
     Words faults{};
   };
 
@@ -135,6 +136,8 @@ int execute(const FailpointsOptions& options) {
     throw std::invalid_argument("failpoints makes many runs, so it takes no " + output.role);
   }
   check(given);
+  note_no_effect(given.given, {"--budget", "--dump-at", "--log", "--quiet"},
+                 "on failpoints, which does not show what its runs print");
 
   const TempDir folder;
   const fs::path plain = folder.path() / "plain";
@@ -182,7 +185,7 @@ int execute(const FailpointsOptions& options) {
   std::size_t missed = 0;
   for (std::size_t i = 0; i < faults.size(); ++i) {
     findings.add(faults[i], *outcomes[i]);
-    if (outcomes[i]->struck.empty()) ++missed;
+    if (outcomes[i]->injected.empty()) ++missed;
   }
   findings.print();
   fmt::print("failure points tried: {}; findings: {}\n", faults.size() - missed, findings.size());

@@ -61,7 +61,7 @@ class Pool {
       dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
       dup2(fileno(out.stream()), STDOUT_FILENO);
       dup2(fileno(err.stream()), STDERR_FILENO);
-      if (job.action) _exit([&]() noexcept { return job.action(); }());
+      if (job.action) _exit(act(job));
       execv(argv[0], argv.data());
       _exit(host::kCannotExecute);
     }
@@ -69,17 +69,32 @@ class Pool {
   }
 
   void wait(const std::function<void(std::size_t, int)>& done) {
-    const int signal = sigwaitinfo(&awaited_, nullptr);
-    if (signal > 0 && signal != SIGCHLD) throw Interrupted{signal};
+    stop_on(sigwaitinfo(&awaited_, nullptr));
     int status = 0;
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (const auto job = running_.extract(child)) {
-        done(job.mapped(), WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
-      }
+      const auto job = running_.extract(child);
+      // Ctrl-C reaches the jobs too, and may be why this one has ended.
+      constexpr timespec kNoWait{};
+      stop_on(sigtimedwait(&awaited_, nullptr, &kNoWait));
+      if (!job) continue;
+      done(job.mapped(), WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
     }
   }
 
  private:
+  static void stop_on(int signal) {
+    if (signal > 0 && signal != SIGCHLD) throw Interrupted{signal};
+  }
+
+  // An exception must not unwind into the parent's code.
+  static int act(const Job& job) {
+    try {
+      return job.action();
+    } catch (...) {
+      return end_by(std::current_exception());
+    }
+  }
+
   sigset_t awaited_{};
   sigset_t old_mask_{};
   std::map<pid_t, std::size_t> running_;

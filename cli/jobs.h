@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/ending.h"
 #include "cli/options.h"
 
 namespace hblsim::cli {
@@ -17,11 +18,6 @@ struct Job {
   std::filesystem::path stem;   // its output goes to STEM.out and STEM.err
   std::function<int()> action;  // if set, a copy of this process does this instead
   unsigned wall_limit_s = 0;    // if set, SIGALRM ends it then
-};
-
-// Thrown once the jobs that were running have ended.
-struct Interrupted {
-  int signal;
 };
 
 // Part N is part 0, so that parts may be numbered from 0 or from 1.
@@ -37,6 +33,7 @@ struct Shard {
 unsigned parse_jobs(const std::optional<std::string>& text);
 
 // Runs job(0) to job(count - 1), `width` at a time, and tells `done` of each one's exit status.
+// After a signal it ends those that are running, tells nothing of them, and throws Interrupted.
 void run_jobs(std::size_t count, unsigned width, const std::function<Job(std::size_t)>& job,
               const std::function<void(std::size_t, int status)>& done);
 

@@ -1,49 +1,42 @@
-#include <fmt/core.h>
-
-#include <csignal>
-#include <cstdio>
 #include <cstdlib>
 #include <exception>
 #include <systemc>
 
 #include "cli/commands.h"
-#include "cli/jobs.h"
+#include "cli/ending.h"
+#include "cli/messages.h"
 #include "cli/standard_streams.h"
 
 namespace {
 
+namespace cli = hblsim::cli;
+
 constexpr const char* kNoBanner = "SYSTEMC_DISABLE_COPYRIGHT_MESSAGE";
 
-// SystemC's own handler writes to standard output, which belongs to the programs.
-void report_on_stderr(const sc_core::sc_report& report, const sc_core::sc_actions& actions) {
-  if ((actions & sc_core::SC_DISPLAY) != 0) {
-    fmt::print(stderr, "hblsim: SystemC: {}\n", report.what());
-  }
-  sc_core::sc_report_handler::default_handler(report, actions & ~sc_core::SC_DISPLAY);
+// Such as one that leaves a destructor. The process reaper still ends the programs.
+[[noreturn]] void end_by_uncaught_exception() {
+  const std::exception_ptr failure = std::current_exception();
+  if (!failure) std::abort();
+  std::_Exit(cli::end_by(cli::unwrapped(failure)));
 }
 
 }  // namespace
 
 int sc_main(int argc, char** argv) {
   unsetenv(kNoBanner);
-  sc_core::sc_report_handler::set_handler(report_on_stderr);
+  cli::take_systemc_reports();
+  std::set_terminate(end_by_uncaught_exception);
   try {
-    const int status = std::visit([](const auto& options) { return hblsim::cli::execute(options); },
-                                  hblsim::cli::parse_command_line({argv + 1, argv + argc}));
-    return hblsim::cli::flush_standard_streams(status);
-  } catch (const hblsim::cli::Interrupted& interruption) {
-    fmt::print(stderr, "hblsim: interrupted\n");
-    return 128 + interruption.signal;
-  } catch (const std::exception& error) {
-    if (hblsim::cli::reader_has_gone()) return 128 + SIGPIPE;
-    const bool of_output = std::ferror(stdout) != 0;
-    fmt::print(stderr, "hblsim: {}{}\n", of_output ? "standard output: " : "", error.what());
+    const int status = std::visit([](const auto& options) { return cli::execute(options); },
+                                  cli::parse_command_line({argv + 1, argv + argc}));
+    return cli::flush_standard_streams(status);
+  } catch (...) {
+    return cli::end_by(std::current_exception());
   }
-  return hblsim::host::kSimulatorFailed;
 }
 
 int main(int argc, char** argv) {
-  hblsim::cli::guard_standard_streams();
+  cli::guard_standard_streams();
   setenv(kNoBanner, "1", 1);
   return sc_core::sc_elab_and_sim(argc, argv);
 }

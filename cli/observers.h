@@ -1,8 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
 
-#include "cli/analysis/analysis.h"
+#include "cli/analysis.h"
+#include "cli/ending.h"
 #include "cli/options.h"
 #include "sim/probes/active_time.h"
 #include "sim/probes/capture.h"
@@ -20,6 +23,11 @@ struct Observers {
   Observers(const Observers&) = delete;
   Observers& operator=(const Observers&) = delete;
 
+  // Finishes all files but the two below.
+  void close(Ending& ending);
+  // Those of --html and --report. They hold the exit status, and so come last.
+  void write_reports(Ending& ending, const std::function<std::string()>& json);
+
   ActiveTime active_time;
   TraceHash trace_hash;
   TraceLog trace_log;
@@ -27,6 +35,7 @@ struct Observers {
   std::optional<Analysis> analysis;
   std::optional<OutputFile> report;
   std::optional<OutputFile> html;
+  std::string html_path;
 };
 
 }  // namespace hblsim::cli

@@ -39,6 +39,12 @@ void add_model_options(CLI::App& app, ModelOptions& o) {
   add(app, "--set", "KEY=VALUE", o.sets, "Set a parameter, over any file; repeatable");
 }
 
+void add_topology_options(CLI::App& app, RunOptions& o) {
+  add(app, "--topology", "pair|loopback|server|FILE", o.topology,
+      "The cards and their cables; pair by default");
+  add(app, "--servers", "N", o.servers, "N eight-card servers, joined by a switch");
+}
+
 void add_rtl_options(CLI::App& app, RtlOptions& o) {
   add(app, "--rtl", "all|BLOCK[=FILE.so],...", o.specs,
       "Use RTL for qp_context, wqe_fetch, mmu or cq_writer");
@@ -56,9 +62,7 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
   app.footer("Then: -- PROGRAM [ARG...] [: PROGRAM [ARG...]]...");
   app.prefix_command();
   add_model_options(app, o.model);
-  add(app, "--topology", "pair|loopback|server|FILE", o.topology,
-      "The cards and their cables; pair by default");
-  add(app, "--servers", "N", o.servers, "N eight-card servers, joined by a switch");
+  add_topology_options(app, o);
   add(app, "-n", "N", o.copies, "Copies of each program, with HBLSIM_RANK and HBLSIM_RANKS set");
   add(app, "--provider", "builtin|DIR", o.provider, "The folder of another libhbl");
   add(app, "--fault", "SPEC", o.faults, "Inject a fault, such as link.drop=0.01; repeatable");
@@ -89,7 +93,7 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
   app.add_flag_callback(
       "-q,--quiet", [&o] { o.quiet = true; }, "Print no summary");
   add(app, "--timeout", "DURATION", o.timeout, "Limit simulated time, the QP drain aside");
-  add(app, "--cpu", "auto|N|none", o.cpu, "The core on which the run takes turns");
+  add(app, "--cpu", "auto|N|none", o.cpu, "The core for the simulator and the programs");
   return &app;
 }
 
@@ -125,7 +129,6 @@ CLI::App* add_stress(CLI::App& parent, StressOptions& o) {
   flag("--full-coverage", o.full_coverage, true, "Fail unless every point of the test plan is hit");
   app.callback([&app, &o] {
     for (const CLI::Option* option : app.parse_order()) {
-      o.given.push_back(option->get_name());
       const bool writes =
           option->get_type_name().starts_with("FILE") && !option->check_name("--config");
       if (writes || option->check_name("--log") || option->check_name("--dump-at") ||
@@ -190,10 +193,19 @@ CLI::App* add_calibrate(CLI::App& parent, CalibrateOptions& o) {
 
 CLI::App* add_failpoints(CLI::App& parent, FailpointsOptions& o) {
   CLI::App& app =
-      *parent.add_subcommand("failpoints", "Fail each ioctl and mmap of a program in turn");
+      *parent.add_subcommand("failpoints", "Fail each ioctl and mmap of a program, one at a time");
   app.footer("Then: [options of hblsim run] -- PROGRAM [ARG...]");
   add(app, "--errno", "NAME", o.error, "What each call fails with (default: ENOMEM)");
   add(app, "-j,--jobs", "N", o.jobs, "Runs at once (default: one a core)");
+  return &app;
+}
+
+CLI::App* add_wiring(CLI::App& parent, WiringOptions& o) {
+  CLI::App& app = *parent.add_subcommand("wiring", "List what each port is cabled to");
+  add_model_options(app, o.run.model);
+  app.remove_option(app.get_option("--set"));
+  app.get_option("--config")->description("Take the chip from a file of parameters");
+  add_topology_options(app, o.run);
   return &app;
 }
 
@@ -201,6 +213,12 @@ CLI::App* add_doctor(CLI::App& parent, DoctorOptions& o) {
   CLI::App& app = *parent.add_subcommand("doctor", "Check what a run needs of this machine");
   add(app, "--provider", "builtin|DIR", o.provider, "Try another libhbl");
   return &app;
+}
+
+Words given_options(const CLI::App& app) {
+  Words names;
+  for (const CLI::Option* option : app.parse_order()) names.push_back(option->get_name());
+  return names;
 }
 
 // `also` is a command to which `app` passes options on.
@@ -227,7 +245,7 @@ Words operands(const CLI::App& app, const Words& after_dashes) {
   return words;
 }
 
-// The programs may stand without a "--" before them, as with mpirun.
+// The programs may come without a "--" before them, as with mpirun.
 Words programs(const CLI::App& app, const Words& after_dashes) {
   Words words = app.remaining();
   if (words.empty()) return after_dashes;
@@ -264,11 +282,13 @@ Options parse_command_line(const Words& arguments) {
   StressOptions stress;
   FailpointsOptions failpoints;
   ReplayOptions replay;
+  WiringOptions wiring;
   DoctorOptions doctor;
   const CLI::App* run_app = add_run(app, run);
   const CLI::App* replay_app = add_replay(app, replay);
   const CLI::App* stress_app = add_stress(app, stress);
   const CLI::App* params_app = add_params(app, params);
+  const CLI::App* wiring_app = add_wiring(app, wiring);
   const CLI::App* compare_app =
       app.add_subcommand("compare", "Show what differs between two reports")
           ->footer("Then: A.json B.json");
@@ -296,14 +316,17 @@ Options parse_command_line(const Words& arguments) {
     throw std::invalid_argument(fmt::format("did you mean '{}'?", lower_case(stray.front())));
   }
   if (*run_app) {
+    run.given = given_options(*run_app);
     run.command = programs(*run_app, after_dashes);
     return run;
   }
   if (*replay_app) {
+    replay.run.given = given_options(*replay_app);
     replay.files = operands(*replay_app, after_dashes);
     return replay;
   }
   if (*stress_app) {
+    stress.run.given = given_options(*stress_app);
     stress.files = operands(*stress_app, after_dashes);
     return stress;
   }
@@ -313,10 +336,12 @@ Options parse_command_line(const Words& arguments) {
   }
   if (*compare_app) return CompareOptions{operands(*compare_app, after_dashes)};
   if (*calibrate_app) {
+    calibrate.given = given_options(*calibrate_app);
     calibrate.files = operands(*calibrate_app, after_dashes);
     return calibrate;
   }
   if (*sweep_app) {
+    sweep.given = given_options(*sweep_app);
     sweep.run_words = sweep.merge ? operands(*sweep_app, {}) : words_for_runs(*sweep_app, *run_app);
     sweep.command = after_dashes;
     return sweep;
@@ -326,6 +351,10 @@ Options parse_command_line(const Words& arguments) {
     failpoints.run_words = words_for_runs(*failpoints_app, *run_app);
     failpoints.command = after_dashes;
     return failpoints;
+  }
+  if (*wiring_app) {
+    if (operands(*wiring_app, after_dashes).empty()) return wiring;
+    throw std::invalid_argument("wiring takes only options; for a topology, write --topology NAME");
   }
   if (*doctor_app) {
     if (operands(*doctor_app, after_dashes).empty()) return doctor;

@@ -29,6 +29,7 @@ struct RtlOptions {
 };
 
 struct RunOptions {
+  Words given;  // the name of each option, as often as it was typed
   ModelOptions model;
   RtlOptions rtl;
   std::optional<std::string> topology;
@@ -64,6 +65,7 @@ struct ParamsOptions {
 };
 
 struct SweepOptions {
+  Words given;
   std::string out = "sweep";
   Words axes;
   std::optional<std::string> seeds;
@@ -77,6 +79,7 @@ struct SweepOptions {
 };
 
 struct CalibrateOptions {
+  Words given;
   ModelOptions model;
   std::string out = "calibrated.toml";
   Words fit;
@@ -89,7 +92,6 @@ struct CalibrateOptions {
 
 struct StressOptions {
   RunOptions run;
-  Words given;                          // the long names of the options
   std::optional<std::string> observer;  // the name of an option that writes about one run
   std::optional<std::string> seeds;
   std::optional<std::string> out;
@@ -120,6 +122,10 @@ struct CompareOptions {
   Words reports;
 };
 
+struct WiringOptions {
+  RunOptions run;
+};
+
 struct DoctorOptions {
   std::string provider = "builtin";
 };
@@ -127,9 +133,9 @@ struct DoctorOptions {
 // Help or the version has been printed.
 struct NothingToDo {};
 
-using Options =
-    std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions, CalibrateOptions,
-                 StressOptions, FailpointsOptions, ReplayOptions, CompareOptions, DoctorOptions>;
+using Options = std::variant<NothingToDo, RunOptions, ParamsOptions, SweepOptions, CalibrateOptions,
+                             StressOptions, FailpointsOptions, ReplayOptions, CompareOptions,
+                             WiringOptions, DoctorOptions>;
 
 // `arguments` starts after the program's name. Throws std::invalid_argument.
 Options parse_command_line(const Words& arguments);

@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/csv.h"
+#include "cli/messages.h"
 #include "cli/settings.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
@@ -14,6 +15,10 @@ namespace hblsim::cli {
 namespace {
 
 using Listed = std::vector<const Param*>;
+
+bool matches(const Param& param, const std::string& word) {
+  return param.key.find(lower_case(word)) != std::string::npos;
+}
 
 std::string unit_of(const Param& param) { return std::string(unit_name(unit_of_key(param.key))); }
 
@@ -56,10 +61,8 @@ int execute(const ParamsOptions& options) {
   const Settings settings(options.model);
   Listed params;
   for (const Param& param : settings.table.params()) {
-    const auto matches = [&](const std::string& word) {
-      return param.key.find(lower_case(word)) != std::string::npos;
-    };
-    if (options.filters.empty() || std::ranges::any_of(options.filters, matches)) {
+    const auto wanted = [&](const std::string& word) { return matches(param, word); };
+    if (options.filters.empty() || std::ranges::any_of(options.filters, wanted)) {
       params.push_back(&param);
     }
   }
@@ -72,6 +75,11 @@ int execute(const ParamsOptions& options) {
     throw std::invalid_argument(fmt::format("no parameter's key contains '{}'{}",
                                             fmt::join(options.filters, "' or '"),
                                             did_you_mean(options.filters.front(), names)));
+  }
+  for (const std::string& word : options.filters) {
+    if (std::ranges::any_of(params, [&](const Param* param) { return matches(*param, word); }))
+      continue;
+    note(fmt::format("no parameter's key contains '{}'", word));
   }
   constexpr std::array kPrinters{print_text, print_toml, print_csv};
   kPrinters[choose("format", options.format, {"text", "toml", "csv"})](settings, params);

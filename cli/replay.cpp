@@ -40,11 +40,11 @@ class Replay : public Workload {
   }
   std::optional<Topology> topology() const override { return reader_.header().topology; }
 
-  host::Result drive(const Stage& stage, const host::Launch& launch) override {
+  host::Result drive(const Model& model, const host::Launch& launch) override {
     const record::Replayed replayed =
-        record::Replayer(reader_, stage.cluster, stage.settings.chip(), stage.probes)
+        record::Replayer(reader_, model.cluster, model.settings.chip(), model.probes)
             .run(launch.timeout);
-    stage.log.flush();
+    model.log.flush();
     return {.status = judge(replayed)};
   }
 

@@ -173,7 +173,7 @@ std::string summary(const FinishedRun& run) {
                                     : "in " + format_duration(active) + " of simulated activity",
                   run.wall_time_s);
   for (const FaultCount& fault : run.cluster.fault_counts()) {
-    text += fmt::format("hblsim: fault {} struck {} time{}\n", fault.spec, fault.strikes,
+    text += fmt::format("hblsim: fault {} was injected {} time{}\n", fault.spec, fault.strikes,
                         fault.strikes == 1 ? "" : "s");
   }
   text += run.figures.summary;

@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "cli/launch.h"
+#include "cli/messages.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 #include "waves/wave_file.h"
@@ -93,11 +94,18 @@ void RtlRun::watch_over(const std::function<void()>& simulation, std::size_t pro
              harness_.mismatch()->text(), command_with_waves(*harness_.mismatch(), program_words));
 }
 
-void RtlRun::close_files() {
-  if (waves_) waves_->close(/*to_the_present=*/harness_.mismatch().has_value());
+void RtlRun::close(Ending& ending) {
+  if (filter_.window && filter_.window->from > now()) {
+    note("--waves-window starts after the run's end, at " + format_duration(now()));
+  }
+  if (waves_) {
+    ending.attempt([&] { waves_->close(/*to_the_present=*/harness_.mismatch().has_value()); });
+  }
   if (!options_.coverage) return;
-  coverage_.collect();
-  coverage_.add_to(*options_.coverage);
+  ending.attempt([&] {
+    coverage_.collect();
+    coverage_.add_to(*options_.coverage);
+  });
 }
 
 std::string coverage_summary(const RtlOptions& options) {

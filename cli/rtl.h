@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "cli/ending.h"
 #include "cli/options.h"
 #include "rtl_model/coverage.h"
 #include "rtl_model/harness.h"
@@ -25,7 +26,7 @@ class RtlRun {
   void watch_over(const std::function<void()>& simulation, std::size_t program_words);
 
   // Finishes the files of waves and coverage.
-  void close_files();
+  void close(Ending& ending);
 
   rtl::Harness& harness() { return harness_; }
 

@@ -2,17 +2,19 @@
 #include <fmt/core.h>
 
 #include <chrono>
+#include <cstring>
 #include <stdexcept>
 
-#include "cli/analysis/html.h"
 #include "cli/commands.h"
 #include "cli/debug_aids.h"
 #include "cli/files.h"
 #include "cli/launch.h"
+#include "cli/messages.h"
 #include "cli/report.h"
 #include "cli/rtl.h"
 #include "cli/stress/traffic_run.h"
 #include "cli/temp_dir.h"
+#include "cli/unused_options.h"
 #include "cli/workload.h"
 #include "driver_shim/host/command.h"
 #include "driver_shim/kernel/kernel.h"
@@ -56,29 +58,30 @@ class Programs : public Workload {
     return launch;
   }
 
-  host::Result drive(const Stage& stage, const host::Launch& launch) override {
-    const Settings& settings = stage.settings;
-    Cluster& cluster = stage.cluster;
-    Log& log = stage.log;
+  host::Result drive(const Model& model, const host::Launch& launch) override {
+    const Settings& settings = model.settings;
+    Cluster& cluster = model.cluster;
+    Log& log = model.log;
     const std::unique_ptr<TempDir> tree = std::move(tree_);
     kernel::Kernel kernel(settings.chip(), settings.kernel, log, tree->path());
     for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
-    for (const kernel::CallFault& fault : stage.calls.faults) kernel.add_fault(fault);
-    stage.probes.add(kernel.checker());
+    for (const kernel::CallFault& fault : model.calls.faults) kernel.add_fault(fault);
+    model.probes.add(kernel.checker());
     kernel.boot(cluster.topology());
 
-    host::Launch staged = launch;
-    staged.cpu.model_may_start_programs = !options_.rtl.specs.empty();
-    staged.temporary_folder = tree->path().parent_path();
-    staged.describe_model = [&cluster] {
+    stop_if_interrupted();
+    host::Launch prepared = launch;
+    prepared.cpu.model_may_start_programs = !options_.rtl.specs.empty();
+    prepared.temporary_folder = tree->path().parent_path();
+    prepared.describe_model = [&cluster] {
       std::vector<std::string> lines;
       for (const Site& site : cluster.sites()) {
         for (const std::string& line : cluster.card(site.card).waiting_qps()) lines.push_back(line);
       }
       return lines;
     };
-    host::Result result = host::Host(kernel, settings.host, log).run(staged);
-    stage.calls = kernel.calls();
+    host::Result result = host::Host(kernel, settings.host, log).run(prepared);
+    model.calls = kernel.calls();
     return result;
   }
 
@@ -86,6 +89,14 @@ class Programs : public Workload {
   const RunOptions& options_;
   std::unique_ptr<TempDir> tree_;
 };
+
+void note_unused_faults(const kernel::CallRecord& calls, Log& log) {
+  for (const kernel::CallFault& fault : calls.faults) {
+    if (fault.injections != 0) continue;
+    log.note(fault.spec, fmt::format("fault {} was never injected: there were {} such calls",
+                                     fault.spec, fault.seen));
+  }
+}
 
 void check_files(const RunOptions& options, const host::Launch& launch) {
   std::vector<Input> inputs = inputs_of(options);
@@ -149,20 +160,27 @@ int run(const RunOptions& options, Workload& workload) {
   ModelEvents::seal();
   check_files(options, launch);
   RtlRun rtl(options.rtl, settings.card, log, cluster);
-  const Stage stage{settings, cluster, log, probes, rtl.harness(), seed, calls};
-  DebugAids aids(options, stage);
-  // Whatever can be refused has been by now: these empty the outputs.
-  Observers observers(options, settings, cluster, log, probes);
-  rtl.open_waves(probes);
-  aids.open();
+  const Model model{settings, cluster, log, probes, rtl.harness(), seed, calls};
+  DebugAids aids(options, model);
+  // Whatever can be refused has been by now.
+  note_unused_options(options, settings, workload);
 
+  Ending ending;
+  Observers observers(options, settings, cluster, log, probes);
   host::Result result{.status = host::kSimulatorFailed};
-  rtl.watch_over([&] { result = workload.drive(stage, launch); }, options.command.size());
-  for (const kernel::CallFault& fault : calls.faults) {
-    if (fault.injections != 0) continue;
-    log.note(fault.spec, fmt::format("fault {} never struck: there were {} such calls", fault.spec,
-                                     fault.seen));
+  ending.attempt([&] {
+    rtl.open_waves(probes);
+    aids.open();
+    // The host passes a signal to programs. With none, the model stops before its next event.
+    std::optional<ModelEvents::Watcher> signal_check;
+    if (launch.programs.empty()) signal_check.emplace(stop_if_interrupted);
+    rtl.watch_over([&] { result = workload.drive(model, launch); }, options.command.size());
+  });
+  if (const int signal = ending.signal()) {
+    result.reproducible = false;
+    result.reasons.push_back(fmt::format("{}{} ({})", kStoppedBySignal, signal, strsignal(signal)));
   }
+  note_unused_faults(calls, log);
   log.flush();
   if (options.strict && result.status == 0 && log.warnings() != 0) {
     fmt::print(stderr, "hblsim: --strict fails the run: warnings: {}\n", log.warnings());
@@ -175,19 +193,19 @@ int run(const RunOptions& options, Workload& workload) {
   const FinishedRun run{settings, cluster, calls,          observers,         launch,
                         result,   seed,    log.warnings(), wall_time.count(), workload.figures()};
   if (!options.quiet || options.budget) fmt::print(stderr, "{}", summary(run));
-  if (observers.report) {
-    observers.report->write(json_report(run));
-    observers.report->close();
+  if (options.budget && observers.analysis->summary().empty()) {
+    note("--budget has nothing to show: no WQE completed");
   }
-  if (observers.html) {
-    observers.html->write(html_page(json_report(run)));
-    observers.html->close();
-  }
-  if (observers.analysis) observers.analysis->close();
-  if (observers.capture) observers.capture->close();
-  rtl.close_files();
-  aids.close();
-  if (!options.quiet) fmt::print(stderr, "{}", coverage_summary(options.rtl));
+  observers.close(ending);
+  rtl.close(ending);
+  aids.close(ending);
+  if (!options.quiet)
+    ending.attempt([&] { fmt::print(stderr, "{}", coverage_summary(options.rtl)); });
+  observers.write_reports(ending, [&] {
+    result.status = ending.status(result.status);
+    return json_report(run);
+  });
+  ending.throw_if_failed();
   return result.status;
 }
 

@@ -11,6 +11,7 @@
 #include <iostream>
 
 #include "driver_shim/host/host.h"
+#include "driver_shim/host/signal_catcher.h"
 
 namespace hblsim::cli {
 namespace {
@@ -46,19 +47,22 @@ void guard_standard_streams() {
   }
 }
 
-bool reader_has_gone() { return pipe_broke != 0; }
+bool reader_has_gone() { return pipe_broke != 0 || host::SignalCatcher::pending() == SIGPIPE; }
+
+int status_after_lost_output(int status) {
+  if (reader_has_gone() || lost_messages == EPIPE) return 128 + SIGPIPE;
+  // Whoever closed it wants no messages.
+  const bool lost = lost_messages != 0 && lost_messages != EBADF;
+  return lost && status == 0 ? host::kSimulatorFailed : status;
+}
 
 int flush_standard_streams(int status) {
   const bool delivered = std::fflush(stdout) == 0 && std::cout.flush();
   const int error = errno;
-  if (reader_has_gone() || lost_messages == EPIPE) return 128 + SIGPIPE;
-  if (!delivered) {
+  if (!delivered && !reader_has_gone()) {
     fmt::print(stderr, "hblsim: cannot write to standard output: {}\n", std::strerror(error));
-    return host::kSimulatorFailed;
   }
-  // Whoever closed it wants no messages.
-  const bool lost = lost_messages != 0 && lost_messages != EBADF;
-  return lost && status == 0 ? host::kSimulatorFailed : status;
+  return status_after_lost_output(delivered ? status : host::kSimulatorFailed);
 }
 
 }  // namespace hblsim::cli

@@ -15,7 +15,7 @@
 namespace hblsim::cli {
 
 // The model, still in elaboration, with its observers in place.
-struct Stage {
+struct Model {
   const Settings& settings;
   Cluster& cluster;
   Log& log;
@@ -37,9 +37,11 @@ class Workload {
 
   // Throws for whatever can be refused before any output is touched.
   virtual host::Launch plan(const Settings& settings) = 0;
+  // Whether it draws random numbers of its own. Asked after plan().
+  virtual bool uses_seed() const { return false; }
   // If it brings its own.
   virtual std::optional<Topology> topology() const { return std::nullopt; }
-  virtual host::Result drive(const Stage& stage, const host::Launch& launch) = 0;
+  virtual host::Result drive(const Model& model, const host::Launch& launch) = 0;
   virtual Figures figures() const { return {}; }
 };
 

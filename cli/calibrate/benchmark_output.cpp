@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "cli/calibrate/measurement.h"
-#include "cli/figure.h"
+#include "cli/pattern.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 

@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/jobs.h"
+#include "cli/messages.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 #include "sim/probes/output_file.h"
@@ -56,12 +57,13 @@ Vector values_of(const std::vector<Measurement>& measurements) {
   return values;
 }
 
-std::string verdict(const std::vector<Knob>& knobs, const Estimate& estimate) {
+std::string verdict(const std::vector<FreeParam>& free_params, const Estimate& estimate) {
   if (!estimate.has_effect) return "undetermined: these measurements hardly depend on it";
   if (estimate.determined())
     return fmt::format("determined, to +-{:.1f}% (95% interval)", 200 * estimate.deviation);
   if (!estimate.rival) return "undetermined: its effect is too small beside the noise";
-  return fmt::format("undetermined: {} can make up for it", knobs[*estimate.rival].param().key);
+  return fmt::format("undetermined: {} can make up for it",
+                     free_params[*estimate.rival].param().key);
 }
 
 // How far the model is from a set of points, before the fit and after.
@@ -94,19 +96,19 @@ struct Comparison {
   std::string summary;
 };
 
-std::string config_text(const Settings& settings, const std::vector<Knob>& knobs,
+std::string config_text(const Settings& settings, const std::vector<FreeParam>& free_params,
                         const std::vector<Estimate>& estimates, const std::string& heading) {
   std::string text = fmt::format("{}version = 1\nchip = \"{}\"\n", heading, settings.chip().name);
-  std::set<std::string> turned;
-  for (std::size_t j = 0; j < knobs.size(); ++j) {
-    const Param& param = knobs[j].param();
+  std::set<std::string> written;
+  for (std::size_t j = 0; j < free_params.size(); ++j) {
+    const Param& param = free_params[j].param();
     const bool stated = estimates[j].has_effect || settings.given(param);
-    text += fmt::format("\n# {}\n{}{} = {}\n", verdict(knobs, estimates[j]), stated ? "" : "# ",
-                        param.key, knobs[j].value_at(estimates[j].value));
-    turned.insert(param.key);
+    text += fmt::format("\n# {}\n{}{} = {}\n", verdict(free_params, estimates[j]),
+                        stated ? "" : "# ", param.key, free_params[j].value_at(estimates[j].value));
+    written.insert(param.key);
   }
   for (const Param& param : settings.table.params()) {
-    if (!settings.given(param) || turned.contains(param.key)) continue;
+    if (!settings.given(param) || written.contains(param.key)) continue;
     text += fmt::format("\n# given\n{} = {}\n", param.key, param.text());
   }
   return text;
@@ -125,8 +127,8 @@ void check_output(const CalibrateOptions& options) {
 int execute(const CalibrateOptions& options) {
   if (options.files.empty()) throw std::invalid_argument("calibrate needs a file of measurements");
   const Settings settings(options.model);
-  const std::vector<Knob> knobs =
-      blame("--fit", [&] { return choose_knobs(settings, options.fit); });
+  const std::vector<FreeParam> free_params =
+      blame("--fit", [&] { return choose_free_params(settings, options.fit); });
   std::vector<Measurement> all;
   for (const std::string& file : options.files) {
     std::ranges::move(read_measurements(file), std::back_inserter(all));
@@ -138,11 +140,12 @@ int execute(const CalibrateOptions& options) {
                      .noise = blame("--noise", [&] { return parse_share(options.noise); })};
   if (problem.noise == 0) throw std::invalid_argument("--noise must be above 0");
   check_output(options);
+  if (points.held_out.empty()) note_no_effect(options.given, {"--seed"}, "with no point held out");
 
-  Predictor predictor(settings, knobs, parse_jobs(options.jobs));
-  const Vector start(knobs.size());
+  Predictor predictor(settings, free_params, parse_jobs(options.jobs));
+  const Vector start(free_params.size());
   predictor.predict({start}, all);  // a command that cannot run fails now
-  for (const Knob& knob : knobs) problem.steps.push_back(knob.step());
+  for (const FreeParam& free_param : free_params) problem.steps.push_back(free_param.step());
   problem.predict = [&](const std::vector<Vector>& positions) {
     std::vector<Vector> rows = predictor.predict(positions, points.fitted);
     std::ranges::transform(rows, rows.begin(), logarithms);
@@ -157,7 +160,7 @@ int execute(const CalibrateOptions& options) {
                         predictor.predict({start, best}, points.held_out));
   constexpr std::string_view kLimits =
       "host computation is not timed, so the fitted values take in what the board's host spent";
-  replace_file(options.out, config_text(settings, knobs, estimates,
+  replace_file(options.out, config_text(settings, free_params, estimates,
                                         fmt::format("# From hblsim calibrate; {}.\n# {}\n# {}\n",
                                                     kLimits, fitted.summary, held.summary)));
 
@@ -165,9 +168,9 @@ int execute(const CalibrateOptions& options) {
              fitted.rows, held.rows);
   constexpr std::string_view kRow = "{:34} {:>8} {:>8}  {}\n";
   fmt::print(kRow, "PARAMETER", "BEFORE", "AFTER", "");
-  for (std::size_t j = 0; j < knobs.size(); ++j) {
-    fmt::print(kRow, knobs[j].param().key, knobs[j].value_at(0), knobs[j].value_at(best[j]),
-               verdict(knobs, estimates[j]));
+  for (std::size_t j = 0; j < free_params.size(); ++j) {
+    fmt::print(kRow, free_params[j].param().key, free_params[j].value_at(0),
+               free_params[j].value_at(best[j]), verdict(free_params, estimates[j]));
   }
   fmt::print("\n{}\n{}\n{}\nwrote {}, after {} runs\n", fitted.summary, held.summary, kLimits,
              options.out, predictor.runs());

@@ -9,6 +9,8 @@
 
 #include "cli/csv.h"
 #include "cli/launch.h"
+#include "cli/messages.h"
+#include "cli/printed_number.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 #include "sim/fabric/server_wiring.h"
@@ -19,8 +21,10 @@ namespace {
 // The header of a CSV file.
 struct Columns {
   static std::optional<Columns> find(std::string_view line) {
+    const std::string lower = lower_case(line);
     for (const char separator : {',', ';', '\t'}) {
-      const Words names = csv_fields(lower_case(line), separator);
+      std::string_view row = lower;
+      const Words names = take_csv_row(row, separator).value_or(Words{});
       const auto index = [&](const char* name) -> std::size_t {
         return std::ranges::find(names, name) - names.begin();
       };
@@ -43,31 +47,43 @@ struct Columns {
     return std::nullopt;
   }
 
-  std::optional<Measurement> parse(std::string_view line) {
-    Words fields = csv_fields(line, separator);
+  std::optional<Measurement> take_row(std::string_view& text) {
+    std::optional<Words> row = take_csv_row(text, separator);
+    if (!row) throw std::invalid_argument("a field opens a quote that is never closed");
+    Words& fields = *row;
     while (!fields.empty() && fields.back().empty()) fields.pop_back();
-    if (fields.empty() || line.starts_with('#') || find(line)) return std::nullopt;
+    if (fields.empty()) return std::nullopt;
     if (fields.size() > count) {
       throw std::invalid_argument(
           fmt::format("{} fields under a header of {}; write 1.5, not 1,5", fields.size(), count));
     }
     fields.resize(count + 1);  // a unit column that is not there is empty
-    if (separator == ';') use_decimal_point(fields[value]);
+    std::string& number = fields[value];
+    if (const auto plain = plain_number(number); plain && *plain != number) {
+      if (separator == ';' && plain->find('.') != std::string::npos)
+        use_mark(number[number.find_last_of(",.")]);
+      number = *plain;
+    } else if (separator == ';') {
+      static const Pattern like_thousands(R"(^[1-9][0-9]{0,2}\.[0-9]{3}$)");
+      if (!like_thousands.find(number).empty()) {
+        doubtful = number;
+      } else if (number.find('.') != std::string::npos) {
+        point_is_decimal = true;
+      }
+      for (char& letter : number) {
+        if (letter == ',' || letter == '.') use_mark(std::exchange(letter, '.'));
+      }
+    }
     return Measurement(split_words(fields[command]), fields[value] + " " + fields[unit]);
   }
 
   // Spreadsheets that separate with semicolons do so because the comma is their decimal mark.
   // Their point then groups thousands.
-  void use_decimal_point(std::string& number) {
-    for (char& letter : number) {
-      if (letter != ',' && letter != '.') continue;
-      if (mark != 0 && mark != letter) {
-        throw std::invalid_argument(
-            "the values have both ',' and '.', so one may group thousands; write 1234,5 or 1234.5 "
-            "throughout");
-      }
-      mark = std::exchange(letter, '.');
-    }
+  void use_mark(char decimal_mark) {
+    if (std::exchange(mark, decimal_mark) != (decimal_mark == ',' ? '.' : ',')) return;
+    throw std::invalid_argument(
+        "the values have both ',' and '.', so one may group thousands; write 1234,5 or 1234.5 "
+        "throughout");
   }
 
   char separator;
@@ -75,7 +91,9 @@ struct Columns {
   std::size_t command;
   std::size_t value;
   std::size_t unit;
-  char mark = 0;  // the decimal mark so far
+  char mark = 0;           // the decimal mark so far
+  std::string doubtful{};  // a value whose point might group thousands
+  bool point_is_decimal = false;
 };
 
 }  // namespace
@@ -100,6 +118,11 @@ Measurement::Measurement(Words its_command, std::string_view figure)
   if (figure.find_last_of("0123456789.") + 1 == figure.size()) {
     throw std::invalid_argument(
         fmt::format("the value '{}' needs a number and a unit, such as {}", figure, unit()));
+  }
+  if (command[0] == "ib_write_bw" && figure.find("MB") != std::string_view::npos) {
+    throw std::invalid_argument(fmt::format(
+        "'{}' is ambiguous, since perftest's MB is 2^20 bytes; for its figure, write MiB/s",
+        figure));
   }
   value = static_cast<double>(is_latency() ? parse_quantity(figure, Unit::kNanoseconds) / 1000
                                            : parse_quantity(figure, Unit::kGbps));
@@ -140,17 +163,25 @@ std::vector<Measurement> read_measurements(const std::filesystem::path& path) {
   const std::string text = read_text_file(path);
   std::optional<Columns> columns;
   std::vector<Measurement> found;
-  // Split by hand, since a tab at the start of a line is a field.
-  for (std::size_t start = 0, number = 1; start < text.size(); ++number) {
-    const std::string_view line =
-        std::string_view(text).substr(start, text.find('\n', start) - start);
-    start += line.size() + 1;
-    const std::string place = fmt::format("{}:{}", path.string(), number);
-    if (!columns) {
-      columns = blame(place, [&] { return Columns::find(line); });
-    } else if (auto row = blame(place, [&] { return columns->parse(line); })) {
-      found.push_back(std::move(*row));
-    }
+  std::size_t number = 1;
+  for (std::string_view rest = text; !rest.empty();) {
+    const char* const start = rest.data();
+    blame(fmt::format("{}:{}", path.string(), number), [&] {
+      const std::string_view line = rest.substr(0, rest.find('\n'));
+      const bool comment = columns && line.starts_with('#');
+      // Files that were joined repeat the header, perhaps with other columns.
+      const std::optional<Columns> header = comment ? std::nullopt : Columns::find(line);
+      if (header) columns = header;
+      if (header || comment || !columns)
+        return rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+      if (auto row = columns->take_row(rest)) found.push_back(std::move(*row));
+    });
+    number += std::count(start, rest.data(), '\n');
+  }
+  if (columns && !columns->doubtful.empty() && !columns->point_is_decimal) {
+    note(fmt::format(
+        "{}: the point in '{}' is read as a decimal mark; if it groups thousands, remove it",
+        path.string(), columns->doubtful));
   }
   if (!columns) found = parse_benchmark_output(path, text);
   if (!found.empty()) return found;

@@ -12,9 +12,9 @@
 
 namespace hblsim::cli {
 
-Predictor::Predictor(const Settings& settings, std::vector<Knob> knobs, unsigned width)
+Predictor::Predictor(const Settings& settings, std::vector<FreeParam> free_params, unsigned width)
     : common_{"run", "--quiet", "--chip", std::string(settings.chip().name)},
-      knobs_(std::move(knobs)),
+      free_(std::move(free_params)),
       width_(width) {
   for (const Param& param : settings.table.params()) {
     if (!settings.given(param)) continue;
@@ -24,10 +24,10 @@ Predictor::Predictor(const Settings& settings, std::vector<Knob> knobs, unsigned
 
 Words Predictor::arguments(const Vector& setting, const Measurement& measurement) const {
   Words words = common_;
-  for (std::size_t j = 0; j < knobs_.size(); ++j) {
+  for (std::size_t j = 0; j < free_.size(); ++j) {
     if (setting[j] == 0) continue;
     words.insert(words.end(),
-                 {"--set", knobs_[j].param().key + "=" + knobs_[j].value_at(setting[j])});
+                 {"--set", free_[j].param().key + "=" + free_[j].value_at(setting[j])});
   }
   for (std::string& word : measurement.run_arguments()) words.push_back(std::move(word));
   return words;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cli/calibrate/fit.h"
-#include "cli/calibrate/knobs.h"
+#include "cli/calibrate/free_params.h"
 #include "cli/calibrate/measurement.h"
 #include "cli/temp_dir.h"
 
@@ -13,10 +13,10 @@ namespace hblsim::cli {
 // Repeats measurements on the model. No run is made twice.
 class Predictor {
  public:
-  Predictor(const Settings& settings, std::vector<Knob> knobs, unsigned width);
+  Predictor(const Settings& settings, std::vector<FreeParam> free_params, unsigned width);
 
-  // For each setting of the knobs, the value of each measurement. Throws std::runtime_error if a
-  // run fails.
+  // For each setting of the free parameters, the value of each measurement. Throws
+  // std::runtime_error if a run fails.
   std::vector<Vector> predict(const std::vector<Vector>& settings,
                               const std::vector<Measurement>& measurements);
 
@@ -26,7 +26,7 @@ class Predictor {
   Words arguments(const Vector& setting, const Measurement& measurement) const;
 
   Words common_;
-  std::vector<Knob> knobs_;
+  std::vector<FreeParam> free_;
   unsigned width_;
   TempDir scratch_;
   std::map<Words, double> results_;

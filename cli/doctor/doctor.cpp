@@ -14,13 +14,13 @@ namespace {
 using doctor::Finding;
 using Verdict = Finding::Verdict;
 
-class Chart {
+class Checklist {
  public:
   void add(const Finding& finding) {
     constexpr std::array kWords{"ok", "warning", "FAILED", "skipped"};
     constexpr std::string_view kRow = "{:9}{:18}{}\n";
     fmt::print(kRow, kWords[static_cast<unsigned>(finding.verdict)], finding.topic, finding.text);
-    if (!finding.remedy.empty()) fmt::print(kRow, "", "", "to mend it: " + finding.remedy);
+    if (!finding.remedy.empty()) fmt::print(kRow, "", "", "to fix it: " + finding.remedy);
     std::fflush(stdout);
     failed_ |= finding.verdict == Verdict::kFailure;
   }
@@ -38,21 +38,21 @@ class Chart {
 
 int execute(const DoctorOptions& options) {
   std::signal(SIGCHLD, SIG_DFL);  // or the checks could not wait for their children
-  Chart chart;
+  Checklist checklist;
   for (const auto check :
        {doctor::check_temporary_folder, doctor::check_channel, doctor::check_memory_access,
         doctor::check_fixed_addresses, doctor::check_tsc_trap}) {
-    chart.add(check());
+    checklist.add(check());
   }
-  chart.add(doctor::check_libraries(options.provider));
-  if (chart.failed()) {
-    chart.add(Finding{Verdict::kSkipped, "transfer", "it needs what has failed"});
+  checklist.add(doctor::check_libraries(options.provider));
+  if (checklist.failed()) {
+    checklist.add(Finding{Verdict::kSkipped, "transfer", "it needs what has failed"});
   } else {
-    chart.add(doctor::check_transfer(options.provider));
+    checklist.add(doctor::check_transfer(options.provider));
   }
-  chart.add(doctor::check_tools());
-  fmt::print("\nhblsim {} run here\n", chart.failed() ? "cannot" : "can");
-  return chart.failed() ? host::kSimulatorFailed : 0;
+  checklist.add(doctor::check_tools());
+  fmt::print("\nhblsim {} run here\n", checklist.failed() ? "cannot" : "can");
+  return checklist.failed() ? host::kSimulatorFailed : 0;
 }
 
 }  // namespace hblsim::cli

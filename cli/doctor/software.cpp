@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 using Verdict = Finding::Verdict;
 
 constexpr const char* kReinstall = "build or install hblsim again, and move it only as a whole";
-constexpr const char* kMendProvider =
+constexpr const char* kFixProvider =
     "give --provider a folder with a libhbl.so.1 that was built for this libibverbs, or with both";
 
 host::Launch plan_with(const std::string& provider) {
@@ -90,7 +90,7 @@ Finding check_libraries(const std::string& provider) {
     const fs::path shim = plan_with("builtin").preload;
     host::check_shim(shim);
     topic = "provider";
-    remedy = kMendProvider;
+    remedy = kFixProvider;
     plan_with(provider);
     return {Verdict::kOk, "shim", shim};
   } catch (const std::exception& error) {
@@ -100,14 +100,14 @@ Finding check_libraries(const std::string& provider) {
 
 std::vector<Finding> check_transfer(const std::string& provider) {
   const Trial trial(provider);
-  const char* const mend_provider = lower_case(provider) == "builtin" ? kReinstall : kMendProvider;
+  const char* const fix_provider = lower_case(provider) == "builtin" ? kReinstall : kFixProvider;
   if (trial.status != 0 && trial.mentions("libibverbs.so")) {
     return {{Verdict::kFailure, "libibverbs", trial.complaint,
              "install libibverbs1 (rdma-core 36 to 65), and look for another in LD_LIBRARY_PATH or "
              "the provider's folder; another provider needs the release that it was built for"}};
   }
   if (trial.status != 0 && trial.mentions("libhbl")) {
-    return {{Verdict::kFailure, "provider", trial.complaint, mend_provider}};
+    return {{Verdict::kFailure, "provider", trial.complaint, fix_provider}};
   }
   std::vector<Finding> findings;
   if (!trial.libibverbs.empty()) findings.push_back({Verdict::kOk, "libibverbs", trial.libibverbs});
@@ -117,7 +117,7 @@ std::vector<Finding> check_transfer(const std::string& provider) {
             ? Finding{Verdict::kOk, "provider", trial.libhbl}
             : Finding{Verdict::kFailure, "provider",
                       fmt::format("the loader passed it over for {}", trial.libhbl.string()),
-                      mend_provider});
+                      fix_provider});
   }
   findings.push_back(
       trial.status == 0

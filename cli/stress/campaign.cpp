@@ -12,6 +12,7 @@
 
 #include "cli/about.h"
 #include "cli/files.h"
+#include "cli/messages.h"
 #include "cli/progress.h"
 #include "cli/settings.h"
 #include "cli/stress/traffic_run.h"
@@ -54,8 +55,8 @@ CaseResult check_in_child(RunOptions options, const std::string& text, const std
       result = {name, result.chip, run.checked.failure->check, run.checked.failure->message};
   } catch (const std::invalid_argument& error) {
     result = {name, result.chip, kRefused, error.what()};
-  } catch (const std::exception& error) {
-    result = {name, result.chip, "crash", error.what()};
+  } catch (const std::exception&) {
+    result = {name, result.chip, "crash", explain(std::current_exception())};
   }
   return result;
 }
@@ -68,7 +69,7 @@ unsigned cpu_limit_s(const StressOptions& options) {
 
 void limit_cpu_time(const StressOptions& options) {
   const unsigned seconds = cpu_limit_s(options);
-  const rlimit cpu{seconds, seconds + 1};
+  const rlimit cpu{seconds, seconds + 5};
   if (seconds != 0) setrlimit(RLIMIT_CPU, &cpu);
 }
 

@@ -8,10 +8,12 @@
 #include <stdexcept>
 
 #include "cli/commands.h"
+#include "cli/messages.h"
 #include "cli/rtl.h"
 #include "cli/stress/campaign.h"
 #include "cli/stress/traffic_run.h"
 #include "sim/config/text.h"
+#include "sim/core/model_events.h"
 
 namespace hblsim::cli {
 namespace {
@@ -20,22 +22,10 @@ namespace fs = std::filesystem;
 
 using Names = std::set<std::string_view>;
 
-// Scripts may already pass such options, so they are not refused.
-template <class Test>
-void note_unused(const StressOptions& options, const Test& is_unused, std::string_view where) {
-  for (const std::string_view name : Names(options.given.begin(), options.given.end())) {
-    if (is_unused(name)) fmt::print(stderr, "hblsim: note: {} has no effect {}\n", name, where);
-  }
-}
-
-void note_these(const StressOptions& options, const Names& names, std::string_view where) {
-  note_unused(
-      options, [&](std::string_view name) { return names.contains(name); }, where);
-}
-
-void note_all_but(const StressOptions& options, const Names& names, std::string_view where) {
-  note_unused(
-      options, [&](std::string_view name) { return !names.contains(name); }, where);
+void note_all_but(const StressOptions& options, const Names& used, std::string_view where) {
+  std::set<std::string> unused(options.run.given.begin(), options.run.given.end());
+  std::erase_if(unused, [&](const std::string& name) { return used.contains(name); });
+  note_no_effect(options.run.given, {unused.begin(), unused.end()}, where);
 }
 
 // Gives true if that fails the run.
@@ -54,19 +44,32 @@ bool report_coverage(const StressOptions& options, const Results& results) {
   return uncovered;
 }
 
-void end_as_hung(int /*signal*/) {
-  constexpr std::string_view kMessage =
-      "hblsim: the case fails the hang check: --cpu-limit is used up\n";
-  std::ignore = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+constexpr std::string_view kHung =
+    "hblsim: the case fails the hang check: --cpu-limit is used up\n";
+volatile std::sig_atomic_t cpu_time_is_up = 0;
+
+// The signal comes each second. A run that has not stopped by the second one has no next event.
+void on_cpu_limit(int /*signal*/) {
+  const bool first = cpu_time_is_up == 0;
+  cpu_time_is_up = 1;
+  if (first) return;
+  std::ignore = write(STDERR_FILENO, kHung.data(), kHung.size());
   _exit(host::kSimulatorFailed);
 }
 
+void stop_if_hung() {
+  if (cpu_time_is_up == 0) return;
+  throw std::runtime_error(std::string(trim(kHung.substr(kHung.find(' ')))));
+}
+
 int check_alone(const StressOptions& options) {
-  note_these(options, {"--jobs", "--no-shrink", "--fail-fast"},
-             "on a file that runs alone; with --out it is a campaign");
+  note_no_effect(options.run.given, {"--jobs", "--no-shrink", "--fail-fast"},
+                 "on a file that runs alone; with --out it is a campaign");
   // Someone who watches one case, perhaps with waves, gets no limit unasked.
-  if (std::ranges::count(options.given, "--cpu-limit") != 0) {
-    std::signal(SIGXCPU, end_as_hung);
+  std::optional<ModelEvents::Watcher> hang_check;
+  if (std::ranges::count(options.run.given, "--cpu-limit") != 0) {
+    std::signal(SIGXCPU, on_cpu_limit);
+    hang_check.emplace(stop_if_hung);
     limit_cpu_time(options);
   }
   RunOptions run = options.run;
@@ -163,8 +166,10 @@ int execute(const StressOptions& options) {
     return 0;
   }
 
-  note_these(options, {"--budget"}, "in a campaign; run one case alone, with no --out");
-  if (options.shard) note_these(options, {"--full-coverage"}, "on one part; give it to --merge");
+  note_no_effect(options.run.given, {"--budget"},
+                 "in a campaign; run one case alone, with no --out");
+  if (options.shard)
+    note_no_effect(options.run.given, {"--full-coverage"}, "on one part; give it to --merge");
   const fs::path folder = make_folder(options, campaign.inputs());
   const Results results = campaign.run(shard);
   if (!options.shard) Results::remove_parts(folder);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
@@ -58,13 +59,13 @@ class TrafficWorkload : public Workload {
   }
 
  protected:
-  void attach(stress::Player& player, const Stage& stage) {
+  void attach(stress::Player& player, const Model& model) {
     player.messages().on_success = [this](Time slot_wait, Time total) {
       latency_.add({total - slot_wait, slot_wait});
     };
     if (traffic_.back_pressure == 0) return;
-    stage.harness.stall = [share = traffic_.back_pressure,
-                           random = stress::Random(stage.seed)]() mutable {
+    model.harness.stall = [share = traffic_.back_pressure,
+                           random = stress::Random(model.seed)]() mutable {
       return random.fraction() < share;
     };
   }
@@ -73,6 +74,13 @@ class TrafficWorkload : public Workload {
   stress::Traffic traffic_;
 
  private:
+  bool uses_seed() const override {
+    return traffic_.back_pressure != 0 ||
+           std::ranges::any_of(traffic_.phases, [](const stress::Phase& phase) {
+             return std::ranges::any_of(phase.work, &stress::Work::poisson);
+           });
+  }
+
   const std::string& text_;
   const std::string& name_;
   Budget::Line latency_;
@@ -82,14 +90,14 @@ class Unchecked : public TrafficWorkload {
  public:
   using TrafficWorkload::TrafficWorkload;
 
-  host::Result drive(const Stage& stage, const host::Launch& launch) override {
-    stress::Player player(traffic_, stage.cluster, stage.probes, stage.seed);
-    attach(player, stage);
-    if (const auto why = find_uncabled(traffic_, stage.cluster.topology()))
-      stage.log.warn("uncabled", *why);
+  host::Result drive(const Model& model, const host::Launch& launch) override {
+    stress::Player player(traffic_, model.cluster, model.probes, model.seed);
+    attach(player, model);
+    if (const auto why = find_uncabled(traffic_, model.cluster.topology()))
+      model.log.warn("uncabled", *why);
     const int status = play(player, launch.timeout);
-    stage.log.flush();
-    if (const auto failure = stress::check_bytes(player.messages(), stage.cluster)) {
+    model.log.flush();
+    if (const auto failure = stress::check_bytes(player.messages(), model.cluster)) {
       fmt::print(stderr,
                  "hblsim: the figures of this run are wrong, which is a bug in hblsim: {}\n",
                  failure->message);
@@ -143,11 +151,11 @@ class Checking : public TrafficWorkload {
     return launch;
   }
 
-  host::Result drive(const Stage& stage, const host::Launch& launch) override {
-    stress::Player player(traffic_, stage.cluster, stage.probes, stage.seed);
-    attach(player, stage);
-    const auto throws = stage.harness.on_mismatch;
-    stage.harness.on_mismatch = [this, throws](const rtl::Mismatch& found) {
+  host::Result drive(const Model& model, const host::Launch& launch) override {
+    stress::Player player(traffic_, model.cluster, model.probes, model.seed);
+    attach(player, model);
+    const auto throws = model.harness.on_mismatch;
+    model.harness.on_mismatch = [this, throws](const rtl::Mismatch& found) {
       outcome.checked.failure = {
           "scoreboard",
           fmt::format("{} at {:.3f} ns, {}: {} is {}, not {}", found.block, to_ns(found.at),
@@ -155,7 +163,7 @@ class Checking : public TrafficWorkload {
       throws(found);
     };
     outcome.checked =
-        play_and_check(traffic_, player, stage.cluster, stage.settings.card, launch.timeout);
+        play_and_check(traffic_, player, model.cluster, model.settings.card, launch.timeout);
     if (outcome.checked.failure) return {.status = host::kSimulatorFailed};
     return {.status = judge ? judge(outcome) : 0};
   }

@@ -2,12 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <fstream>
+#include <algorithm>
+#include <csignal>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "analysis/json_input.h"
+#include "cli/ending.h"
 #include "cli/files.h"
-#include "cli/json_input.h"
 #include "sim/config/text.h"
 #include "sim/probes/output_file.h"
 
@@ -18,11 +20,12 @@ namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
 constexpr const char* kManifest = "sweep.json";
+constexpr const char* kDraft = ".draft";
 
 Grid read_manifest(const fs::path& path) {
   try {
-    const Json json = parse_json(read_text_file(path), path);
-    if (json.is_discarded()) throw std::invalid_argument(path.string() + " is damaged: not JSON");
+    const std::string text = read_text_file(path);
+    const Json json = blame(path.string() + " is damaged", [&] { return parse_json(text); });
     if (json.at("schema") != 1)
       throw std::invalid_argument(path.string() + ": its schema is not 1");
     Grid grid;
@@ -36,8 +39,9 @@ Grid read_manifest(const fs::path& path) {
       throw std::invalid_argument(path.string() + " is damaged: it has no points");
     }
     return grid;
-  } catch (const Json::exception& error) {
-    throw std::invalid_argument(fmt::format("{} is damaged: {}", path.string(), error.what()));
+  } catch (const Json::exception&) {
+    throw std::invalid_argument(path.string() +
+                                " is damaged: a field is missing, or of a wrong type");
   }
 }
 
@@ -58,7 +62,40 @@ std::string manifest(const Grid& grid) {
   }
 }
 
+// Null unless it is whole.
+Json read_report(const fs::path& path) {
+  try {
+    Json report = parse_json(read_text_file(path, kMaxReportBytes));
+    if (report.is_object() && report["exit_status"].is_number_integer()) return report;
+  } catch (const std::invalid_argument&) {  // NOLINT(bugprone-empty-catch)
+  }
+  return nullptr;
+}
+
+// A program may answer a signal with status 0, its work undone.
+bool was_stopped(const Json& report) {
+  const Json reasons = report.value("irreproducible_because", Json::array());
+  return std::any_of(reasons.begin(), reasons.end(), [](const Json& reason) {
+    return reason.is_string() && reason.get<std::string>().starts_with(kStoppedBySignal);
+  });
+}
+
 }  // namespace
+
+std::optional<PointResult> PointResult::read(const fs::path& path) {
+  const Json report = read_report(path);
+  if (report.is_null() || (report["exit_status"] == 0 && was_stopped(report))) return std::nullopt;
+  PointResult result{report["exit_status"]};
+  bool past_heading = false;
+  for (const auto& item : report.items()) {
+    past_heading |= item.key() == "exit_status";
+    const Json& value = item.value();
+    if (!past_heading || value.is_structured() || item.key() == "wall_time_s") continue;
+    result.fields.emplace_back(item.key(),
+                               value.is_string() ? value.get<std::string>() : value.dump());
+  }
+  return result;
+}
 
 SweepFolder::SweepFolder(fs::path path)
     : path_(std::move(path)), grid_(read_manifest(path_ / kManifest)) {}
@@ -94,19 +131,27 @@ fs::path SweepFolder::stem(std::size_t point) const {
 }
 
 std::optional<PointResult> SweepFolder::result(std::size_t point) const {
-  std::ifstream file(stem(point).string() + ".json");
-  const Json report = Json::parse(file, nullptr, false);
-  if (!report.is_object() || !report.value("exit_status", Json()).is_number()) return std::nullopt;
-  PointResult result{report["exit_status"]};
-  bool past_heading = false;
-  for (const auto& item : report.items()) {
-    past_heading |= item.key() == "exit_status";
-    const Json& value = item.value();
-    if (!past_heading || value.is_structured() || item.key() == "wall_time_s") continue;
-    result.fields.emplace_back(item.key(),
-                               value.is_string() ? value.get<std::string>() : value.dump());
+  return PointResult::read(stem(point).string() + ".json");
+}
+
+fs::path SweepFolder::begin(std::size_t point) const {
+  const std::string name = stem(point);
+  for (const char* ending : {".json", kDraft}) fs::remove(name + ending);
+  return name + kDraft;
+}
+
+int SweepFolder::end(std::size_t point, int status) const {
+  const std::string name = stem(point);
+  const std::optional<PointResult> result = PointResult::read(name + kDraft);
+  if (result && result->exit_status == status) {
+    fs::rename(name + kDraft, name + ".json");
+    return status;
   }
-  return result;
+  // A run that was refused, killed or stopped still gets its row.
+  if (status == 0) status = 128 + SIGTERM;
+  fs::remove(name + kDraft);
+  replace_file(name + ".json", fmt::format("{{\"exit_status\": {}}}\n", status));
+  return status;
 }
 
 void SweepFolder::merge(const SweepFolder& part) const {

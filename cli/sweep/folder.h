@@ -14,6 +14,9 @@ namespace hblsim::cli {
 
 // The single values at the top of a report that are the same on every machine, in its order.
 struct PointResult {
+  // Empty unless the report is whole, and its status can be believed.
+  static std::optional<PointResult> read(const std::filesystem::path& path);
+
   int exit_status;
   std::vector<std::pair<std::string, std::string>> fields;
 };
@@ -34,6 +37,12 @@ class SweepFolder {
   std::filesystem::path stem(std::size_t point) const;
   // Empty unless the point's run came to its end.
   std::optional<PointResult> result(std::size_t point) const;
+
+  // Forgets the point's last result, and gives the file for its run's report. That counts only
+  // once end() has seen the run exit, so a point that is interrupted has no result.
+  std::filesystem::path begin(std::size_t point) const;
+  // Returns the point's status, which is never 0 if a signal stopped its run.
+  int end(std::size_t point, int status) const;
 
   // Copies the points that `part` has, but for those that have succeeded here.
   void merge(const SweepFolder& part) const;

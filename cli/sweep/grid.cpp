@@ -8,8 +8,9 @@
 
 #include "cli/about.h"
 #include "cli/commands.h"
-#include "cli/figure.h"
 #include "cli/files.h"
+#include "cli/messages.h"
+#include "cli/pattern.h"
 #include "cli/settings.h"
 #include "driver_shim/host/command.h"
 #include "sim/config/quantity.h"
@@ -103,6 +104,23 @@ void check_point(Grid& grid, std::size_t point, std::set<std::string>& outputs) 
   }
 }
 
+// An axis comes last among a run's options, and so wins.
+void note_overridden(const Grid& grid, const ParamTable& table) {
+  const RunOptions run = std::get<RunOptions>(parse_command_line(grid.arguments(0)));
+  if (grid.axes.back().name == "seed" && std::ranges::count(run.given, "--seed") > 1 &&
+      !mentions(grid, "seed")) {
+    note("--seed has no effect beside --seeds");
+  }
+  for (const Axis& axis : grid.axes) {
+    const auto sets_it = [&](const std::string& assignment) {
+      return table.find(split(assignment, '=')[0]).key == axis.name;
+    };
+    if (axis.is_parameter && std::ranges::count_if(run.model.sets, sets_it) > 1) {
+      note(fmt::format("--set {0} has no effect beside --vary {0}", axis.name));
+    }
+  }
+}
+
 std::string filled(const std::string& word, const std::map<std::string, std::string>& values) {
   std::string result;
   for (std::size_t at = 0; at < word.size();) {
@@ -128,7 +146,7 @@ Grid Grid::plan(const SweepOptions& options) {
   if (grid.command.empty() && std::ranges::none_of(grid.run_words, is_traffic)) {
     throw std::invalid_argument("a sweep needs '-- PROGRAM [ARG...]' or --traffic FILE");
   }
-  const Settings defaults({});
+  const Settings defaults({.chip = std::string(kNext.name)});  // which has every parameter
   for (const std::string& text : options.axes) {
     Axis axis = blame("--vary " + text, [&] { return parse_axis(text, grid, defaults.table); });
     if (std::ranges::count(grid.axes, axis.name, &Axis::name) != 0) {
@@ -156,6 +174,7 @@ Grid Grid::plan(const SweepOptions& options) {
       check_point(grid, i * stride, outputs);
     }
   }
+  note_overridden(grid, defaults.table);
   return grid;
 }
 

@@ -12,6 +12,8 @@
 #include <stdexcept>
 
 #include "cli/about.h"
+#include "cli/messages.h"
+#include "cli/printed_number.h"
 #include "sim/config/quantity.h"
 #include "sim/probes/output_file.h"
 
@@ -27,18 +29,40 @@ std::string in_quotes(std::string_view text) {
   return result + "'";
 }
 
+std::optional<double> quantity(const std::string& text, Unit unit) {
+  try {
+    const bool negative = text.starts_with('-');
+    const auto size = static_cast<double>(parse_quantity(text.substr(negative ? 1 : 0), unit));
+    return negative ? -size : size;
+  } catch (const std::invalid_argument&) {
+    return std::nullopt;
+  }
+}
+
 std::optional<double> number_in(const std::string& text, const std::string& name) {
   for (const Unit unit : {unit_of_key(name), Unit::kBytes, Unit::kNanoseconds}) {
-    try {
-      return static_cast<double>(parse_quantity(text, unit));
-    } catch (const std::invalid_argument&) {
-      continue;
-    }
+    if (const auto number = quantity(plain_number(text).value_or(text), unit)) return number;
   }
   return std::nullopt;
 }
 
-// Where the values of the x axis stand: by size if all are numbers, otherwise side by side.
+// That of the first point with a headline. The others are drawn in it too.
+std::string headline_unit(const Table& table) {
+  for (Table::Row row : table.rows) {
+    if (row["exit_status"] == "0" && row.contains("headline_unit")) return row["headline_unit"];
+  }
+  return "";
+}
+
+std::optional<double> headline_in(const std::string& unit_name, Table::Row& row) {
+  const Unit unit = unit_name.ends_with("/s") ? Unit::kGbps : Unit::kNanoseconds;
+  const std::optional<double> value = quantity(row["headline"] + row["headline_unit"], unit);
+  if (!value) return std::nullopt;
+  if (row["headline_unit"] == unit_name) return quantity(row["headline"], Unit::kCount);
+  return *value / quantity("1" + unit_name, unit).value_or(1);
+}
+
+// Where the values of the x axis lie: by size if all are numbers, otherwise side by side.
 struct Scale {
   explicit Scale(const Axis& axis) {
     for (const std::string& value : axis.values) {
@@ -50,7 +74,7 @@ struct Scale {
       double& position = positions[axis.values[i]];
       if (!numeric) position = static_cast<double>(i);
       least = i == 0 ? position : std::min(least, position);
-      most = std::max(most, position);
+      most = i == 0 ? position : std::max(most, position);
     }
   }
 
@@ -84,9 +108,16 @@ struct Series {
 std::vector<Series> gather(const Grid& grid, const Table& table, const std::string& column,
                            const Scale& scale) {
   std::vector<Series> all;
+  const std::string unit = headline_unit(table);
+  std::size_t left_out = 0;
   for (Table::Row row : table.rows) {
-    const std::optional<double> y = number_in(row[column], column);
-    if (!y || row["exit_status"] != "0") continue;
+    if (row["exit_status"] != "0") continue;
+    const std::optional<double> y =
+        column == "headline" ? headline_in(unit, row) : number_in(row[column], column);
+    if (!y) {
+      ++left_out;
+      continue;
+    }
     Words labels;
     for (std::size_t i = 1; i < grid.axes.size(); ++i) {
       const std::string& name = grid.axes[i].name;
@@ -97,17 +128,11 @@ std::vector<Series> gather(const Grid& grid, const Table& table, const std::stri
     if (series == all.end()) series = all.insert(series, {title});
     series->samples[scale.positions.at(row[grid.axes[0].name])].push_back(*y);
   }
-  return all;
-}
-
-std::string y_label(const Table& table, const std::string& column) {
-  if (column != "headline") return column;
-  Words units;
-  for (Table::Row row : table.rows) {
-    const std::string& unit = row["headline_unit"];
-    if (!unit.empty() && std::ranges::count(units, unit) == 0) units.push_back(unit);
+  if (left_out != 0 && !all.empty()) {
+    note(fmt::format("points with no number of the same kind, left out of the plot of {}: {}",
+                     column, left_out));
   }
-  return fmt::format("{}", fmt::join(units, " or "));
+  return all;
 }
 
 }  // namespace
@@ -123,11 +148,11 @@ std::string plot_script(const Grid& grid, const Table& table, const std::string&
       "set terminal svg size 900,540 font 'sans-serif,14' background 'white' noenhanced\n"
       "set title {}\nset ylabel {}\nset label {} at screen 0.5,0.025 center font ',11' "
       "textcolor 'gray40'\n"
-      "set bmargin 5.5\nset border 3\nset tics nomirror\nset grid\nset yrange [0:*]\n"
+      "set bmargin 5.5\nset border 3\nset tics nomirror\nset grid\nset yrange [*<0:*]\n"
       "set key outside right top Left reverse\n{}",
       in_quotes(title.size() > kMaxTitle ? grid.command[0] : title),
-      in_quotes(y_label(table, column)), in_quotes(fmt::format("Simulated: {}", kCaveat)),
-      scale.commands(grid.axes[0]));
+      in_quotes(column == "headline" ? headline_unit(table) : column),
+      in_quotes(fmt::format("Simulated: {}", kCaveat)), scale.commands(grid.axes[0]));
 
   Words lines;
   for (const Series& series : all) {

@@ -7,8 +7,10 @@
 #include "cli/about.h"
 #include "cli/commands.h"
 #include "cli/jobs.h"
+#include "cli/messages.h"
 #include "cli/progress.h"
 #include "cli/sweep/plot.h"
+#include "cli/temp_dir.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 #include "sim/probes/output_file.h"
@@ -40,17 +42,13 @@ int run_points(const SweepFolder& folder, Shard shard, unsigned width) {
   std::map<std::size_t, int> failures;
   Progress progress("sweep", pending.size());
   const auto job = [&](std::size_t i) {
-    const std::filesystem::path stem = folder.stem(pending[i]);
-    return Job{grid.arguments(pending[i], {"--report", stem.string() + ".json"}), stem};
+    const std::size_t point = pending[i];
+    return Job{grid.arguments(point, {"--report", folder.begin(point)}), folder.stem(point)};
   };
   run_jobs(pending.size(), width, job, [&](std::size_t i, int status) {
     constexpr std::size_t kMaxShown = 5;
+    status = folder.end(pending[i], status);
     if (status != 0) failures[pending[i]] = status;
-    // A run that was refused wrote no report, and still gets its row.
-    if (status != 0 && !folder.result(pending[i])) {
-      replace_file(folder.stem(pending[i]).string() + ".json",
-                   fmt::format("{{\"exit_status\": {}}}\n", status));
-    }
     if (status != 0 && failures.size() <= kMaxShown) {
       progress.erase();
       const std::filesystem::path stem = folder.stem(pending[i]);
@@ -63,6 +61,39 @@ int run_points(const SweepFolder& folder, Shard shard, unsigned width) {
   fmt::print(stderr, "hblsim: points: {} run, {} of them failed, {} kept from before\n",
              pending.size(), failures.size(), kept);
   return failures.empty() ? 0 : failures.begin()->second;
+}
+
+// Those of a real report, so that no list of them can fall behind.
+Words report_fields() {
+  const TempDir scratch;
+  const std::string stem = scratch.path() / "sample";
+  replace_file(stem + ".traffic", "hblsim-traffic 1\nqp a\nwrite a size=8\n");
+  const Job sample{{"run", "--traffic", stem + ".traffic", "--report", stem + ".json"}, stem};
+  run_jobs(
+      1, 1, [&](std::size_t) -> const Job& { return sample; }, [](std::size_t, int) {});
+  const std::optional<PointResult> result = PointResult::read(stem + ".json");
+  if (!result) throw std::runtime_error("cannot list a report's fields" + last_errors(stem));
+  Words names;
+  for (const auto& field : result->fields) names.push_back(field.first);
+  return names;
+}
+
+// The columns that --plot names, in any letter case. Refuses a bad name of either --plot or
+// --figure.
+Words plotted_columns(const Words& plots, const Grid& grid, const std::vector<Figure>& figures) {
+  const Words own = own_columns(grid, figures);
+  const auto is_own = [&](const std::string& name) { return std::ranges::count(own, name) != 0; };
+  if (std::ranges::all_of(plots, is_own)) return plots;
+
+  Words columns = own;
+  for (const std::string& field : report_fields()) columns.push_back(report_column(field, own));
+  Words names;
+  for (const std::string& column : columns) names.push_back(lower_case(column));
+  Words chosen = plots;
+  for (std::string& name : chosen) {
+    if (!is_own(name)) name = columns[choose("column to plot", name, {names.begin(), names.end()})];
+  }
+  return chosen;
 }
 
 Words default_plots(const Table& table, const std::vector<Figure>& figures) {
@@ -79,16 +110,14 @@ void write_results(const SweepFolder& folder, const Table& table,
   const std::filesystem::path csv = folder.path() / "results.csv";
   replace_file(csv, table.csv());
   fmt::print(stderr, "hblsim: wrote {}\n", csv.string());
+  for (const std::string& text : table.notes) note(text);
   if (table.rows.empty()) return;
 
-  Words names;
-  for (const std::string& column : table.columns) names.push_back(lower_case(column));
-  for (const std::string& wanted : plots.empty() ? default_plots(table, figures) : plots) {
-    const std::string& column =
-        table.columns[choose("column to plot", wanted, {names.begin(), names.end()})];
+  for (const std::string& column : plots.empty() ? default_plots(table, figures) : plots) {
     const std::string script = plot_script(folder.grid(), table, column);
     const std::string stem = folder.path() / column;
     if (script.empty()) {
+      for (const char* stale : {".gp", ".svg"}) std::filesystem::remove(stem + stale);
       fmt::print(stderr, "hblsim: no plot of {}: no point that succeeded has a number there\n",
                  column);
       continue;
@@ -109,11 +138,14 @@ int merge(const SweepOptions& options, const std::vector<Figure>& figures) {
     throw std::invalid_argument("--merge takes folders, and finds the grid and the command there");
   }
   const Words parts = options.run_words.empty() ? Words{options.out} : options.run_words;
-  const SweepFolder folder(options.out, SweepFolder(parts.front()).grid());
+  const Grid grid = SweepFolder(parts.front()).grid();
+  const Words plots = plotted_columns(options.plots, grid, figures);
+  const SweepFolder folder(options.out, grid);
+  note_no_effect(options.given, {"--jobs"}, "with --merge, which runs nothing");
   for (const std::string& part : parts) folder.merge(SweepFolder(part));
 
   const Table table(folder, figures);
-  write_results(folder, table, figures, options.plots);
+  write_results(folder, table, figures, plots);
   if (!table.missing_points.empty()) {
     throw std::runtime_error(fmt::format("{} of {} points are missing; the first is {}",
                                          table.missing_points.size(), folder.grid().size(),
@@ -138,16 +170,27 @@ int execute(const SweepOptions& options) {
 
   const Shard shard = blame("--shard", [&] { return Shard::parse(options.shard.value_or("0/1")); });
   const unsigned width = parse_jobs(options.jobs);
-  const SweepFolder folder(options.out, Grid::plan(options));
-  const int status = run_points(folder, shard, width);
+  const Grid grid = Grid::plan(options);
+  const Words plots = plotted_columns(options.plots, grid, figures);
+  const SweepFolder folder(options.out, grid);
+  if (options.shard) {
+    note_no_effect(options.given, {"--figure", "--plot"}, "on one part; give it to --merge");
+  }
+  int status = 0;
+  try {
+    status = run_points(folder, shard, width);
+  } catch (const Interrupted&) {
+    if (!options.shard) write_results(folder, Table(folder, figures), figures, plots);
+    fmt::print(stderr, "hblsim: points are missing; the same command again runs the rest\n");
+    throw;
+  }
   if (options.shard) {
     fmt::print(stderr,
                "hblsim: when all parts have ended: hblsim sweep --out {} --merge [PART...]\n",
                options.out);
     return status;
   }
-  const Table table(folder, figures);
-  write_results(folder, table, figures, options.plots);
+  write_results(folder, Table(folder, figures), figures, plots);
   return status;
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/figure.h"
+#include "cli/pattern.h"
 #include "cli/sweep/folder.h"
 
 namespace hblsim::cli {
@@ -19,6 +19,11 @@ struct Figure {
   Pattern pattern;
 };
 
+// The columns that do not come from the reports. Throws std::invalid_argument if two share a name.
+Words own_columns(const Grid& grid, const std::vector<Figure>& figures);
+// That of a report's field. An axis may well be called "wqes".
+std::string report_column(const std::string& field, const Words& own_columns);
+
 struct Table {
   using Row = std::map<std::string, std::string>;
 
@@ -28,6 +33,7 @@ struct Table {
   Words columns;
   std::vector<Row> rows;
   std::vector<std::size_t> missing_points;
+  Words notes;  // about output that could not be read, or not for sure
 };
 
 }  // namespace hblsim::cli

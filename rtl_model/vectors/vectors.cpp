@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <cerrno>
+#include <fstream>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "rtl_model/instance.h"
 #include "sim/probes/output_file.h"
@@ -15,15 +18,42 @@ namespace fs = std::filesystem;
 
 constexpr int kVersion = 1;
 
-fs::path made(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (!error) return folder;
-  throw std::runtime_error(
-      fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
-}
-
 unsigned digits(const hblsim_rtl_port& port) { return (port.width + 3) / 4; }
+
+// It is open only while it is written to: a server has more of these than a process may have
+// descriptors. Lines come from inside the model, so a failure waits for close().
+class VectorFile {
+ public:
+  explicit VectorFile(fs::path path) : path_(std::move(path)) {}
+
+  void write(const std::string& line) {
+    constexpr std::size_t kBufferBytes = 16 << 10;
+    buffer_ += line;
+    if (buffer_.size() >= kBufferBytes) flush();
+  }
+
+  void close() {
+    flush();
+    if (error_) throw std::system_error(error_, "cannot write " + path_.string());
+  }
+
+ private:
+  void flush() {
+    if (!error_) fs::create_directories(path_.parent_path(), error_);
+    if (!error_) {
+      std::ofstream file(path_, std::exchange(mode_, std::ios::app));
+      file << buffer_;
+      file.close();
+      if (!file) error_.assign(errno, std::generic_category());
+    }
+    buffer_.clear();
+  }
+
+  fs::path path_;
+  std::ios::openmode mode_ = std::ios::trunc;
+  std::string buffer_;
+  std::error_code error_;
+};
 
 class Sampler : public Watcher {
  public:
@@ -41,8 +71,8 @@ class Sampler : public Watcher {
 // Each port starts on a hexadecimal digit, with an underscore before it, so a line can be read.
 class Vectors::Files {
  public:
-  Files(const fs::path& folder, std::string_view block, const Instance& instance)
-      : folder_(made(folder)),
+  Files(fs::path folder, std::string_view block, const Instance& instance)
+      : folder_(std::move(folder)),
         block_(block),
         instance_(instance),
         ports_(instance.ports().begin(), instance.ports().end()) {
@@ -67,7 +97,7 @@ class Vectors::Files {
   }
 
   void close() {
-    for (OutputFile* file : {&stimulus_, &expected_, &care_}) file->close();
+    for (VectorFile* file : {&stimulus_, &expected_, &care_}) file->close();
     std::string text = fmt::format(
         "// hblsim vectors, version {}: the ports of {}, and their places in a line of each file.\n"
         "`define BLOCK {}\nlocalparam int Cycles = {};\n",
@@ -130,14 +160,16 @@ class Vectors::Files {
   std::vector<hblsim_rtl_port> ports_;
   std::vector<Column> inputs_;
   std::vector<Column> outputs_;
-  OutputFile stimulus_{folder_ / "stimulus.hex"};
-  OutputFile expected_{folder_ / "expected.hex"};
-  OutputFile care_{folder_ / "care.hex"};
+  VectorFile stimulus_{folder_ / "stimulus.hex"};
+  VectorFile expected_{folder_ / "expected.hex"};
+  VectorFile care_{folder_ / "care.hex"};
   std::uint64_t cycles_ = 0;
 };
 
 Vectors::Vectors(fs::path folder, Harness& harness) : folder_(std::move(folder)) {
-  made(folder_);
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  if (error) throw std::system_error(error, "cannot make the folder " + folder_.string());
   harness.watches.emplace_back([this](PortId where, std::string_view block, Instance& instance) {
     const fs::path own = folder_ / fmt::format("{}.card{}.port{}", block, where.card, where.port);
     Files* const files = files_.emplace_back(std::make_unique<Files>(own, block, instance)).get();

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cmath>
 #include <cstdlib>
+#include <optional>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "sim/config/text.h"
@@ -21,22 +22,33 @@ struct Suffix {
   long double scale;
 };
 
-// The first of each unit is the unit itself. Rates are spelt out, since "gb/s" in any letter case
-// could mean bits or bytes.
+// The first of each unit is the unit itself. Letter case does not matter in these.
 constexpr auto kSuffixes = std::to_array<Suffix>({
-    {Unit::kCycles, "cycles", 1},       {Unit::kNanoseconds, "ns", 1},
-    {Unit::kNanoseconds, "ps", 1e-3L},  {Unit::kNanoseconds, "us", 1e3L},
-    {Unit::kNanoseconds, "µs", 1e3L},   {Unit::kNanoseconds, "ms", 1e6L},
-    {Unit::kNanoseconds, "s", 1e9L},    {Unit::kNanoseconds, "min", 60e9L},
-    {Unit::kNanoseconds, "h", 3600e9L}, {Unit::kBytes, "B", 1},
-    {Unit::kBytes, "KiB", 0x1p10L},     {Unit::kBytes, "MiB", 0x1p20L},
-    {Unit::kBytes, "GiB", 0x1p30L},     {Unit::kBytes, "K", 0x1p10L},
-    {Unit::kBytes, "M", 0x1p20L},       {Unit::kBytes, "G", 0x1p30L},
-    {Unit::kBytes, "kB", 1e3L},         {Unit::kBytes, "MB", 1e6L},
-    {Unit::kBytes, "GB", 1e9L},         {Unit::kGbps, "Gbps", 1},
-    {Unit::kGbps, "Mbps", 1e-3L},       {Unit::kGbps, "Tbps", 1e3L},
-    {Unit::kGbps, "Gbit/s", 1},         {Unit::kGbps, "Gbyte/s", 8},
-    {Unit::kMegahertz, "MHz", 1},       {Unit::kMegahertz, "GHz", 1e3L},
+    {Unit::kCycles, "cycles", 1},
+    {Unit::kNanoseconds, "ns", 1},
+    {Unit::kNanoseconds, "ps", 1e-3L},
+    {Unit::kNanoseconds, "us", 1e3L},
+    {Unit::kNanoseconds, "ms", 1e6L},
+    {Unit::kNanoseconds, "s", 1e9L},
+    {Unit::kNanoseconds, "min", 60e9L},
+    {Unit::kNanoseconds, "h", 3600e9L},
+    {Unit::kBytes, "B", 1},
+    {Unit::kBytes, "KiB", 0x1p10L},
+    {Unit::kBytes, "MiB", 0x1p20L},
+    {Unit::kBytes, "GiB", 0x1p30L},
+    {Unit::kBytes, "K", 0x1p10L},
+    {Unit::kBytes, "M", 0x1p20L},
+    {Unit::kBytes, "G", 0x1p30L},
+    {Unit::kBytes, "kB", 1e3L},
+    {Unit::kBytes, "MB", 1e6L},
+    {Unit::kBytes, "GB", 1e9L},
+    {Unit::kGbps, "Gbps", 1},
+    {Unit::kGbps, "Mbps", 1e-3L},
+    {Unit::kGbps, "Tbps", 1e3L},
+    {Unit::kGbps, "Gbit/s", 1},
+    {Unit::kGbps, "Gbyte/s", 8},
+    {Unit::kMegahertz, "MHz", 1},
+    {Unit::kMegahertz, "GHz", 1e3L},
 });
 
 std::string accepted(Unit unit) {
@@ -45,7 +57,58 @@ std::string accepted(Unit unit) {
     if (suffix.unit == unit) names.push_back(suffix.name);
   }
   if (names.empty()) return "a number, not negative";
+  if (unit == Unit::kGbps) names.insert(names.end(), {"Gb/s", "GB/s", "MiB/s"});
   return fmt::format("a number of zero or more, with one of the units {}", fmt::join(names, ", "));
+}
+
+// Of a rate whose letter case tells bits from bytes, as in "Gb/s", "MiB/sec" and "GBps". It does
+// not in "gb/s" or "GBPS".
+std::optional<long double> rate_scale(std::string_view written) {
+  constexpr std::pair<std::string_view, long double> kPrefixes[] = {
+      {"K", 1e-6L}, {"k", 1e-6L},           {"M", 1e-3L},           {"G", 1},
+      {"T", 1e3L},  {"Ki", 0x1p10L / 1e9L}, {"Mi", 0x1p20L / 1e9L}, {"Gi", 0x1p30L / 1e9L}};
+  const std::size_t letter = written.find_first_of("bB");
+  if (letter == std::string_view::npos) return std::nullopt;
+  const std::string_view per = written.substr(letter + 1);
+  if (per != "ps" && per != "/s" && per != "/sec") return std::nullopt;
+  const bool bytes = written[letter] == 'B';
+  for (const auto& [prefix, scale] : kPrefixes) {
+    const std::string_view given = written.substr(0, letter);
+    if (given == prefix || (bytes && given == lower_case(prefix))) return scale * (bytes ? 8 : 1);
+  }
+  return std::nullopt;
+}
+
+std::optional<long double> scale_of(std::string_view written, Unit unit) {
+  if (unit == Unit::kGbps) {
+    if (const auto scale = rate_scale(written)) return scale;
+  }
+  std::string name = lower_case(written);
+  // The micro sign, and the Greek letter that looks the same.
+  if (name.starts_with("\u00B5") || name.starts_with("\u03BC")) name.replace(0, 2, "u");
+  if (name.ends_with("sec")) name.resize(name.size() - 2);  // as in perftest's "usec"
+  for (const Suffix& suffix : kSuffixes) {
+    if (suffix.unit == unit && lower_case(suffix.name) == name) return suffix.scale;
+  }
+  return std::nullopt;
+}
+
+struct Quantity {
+  long double value;
+  bool has_unit;
+};
+
+Quantity read_quantity(std::string_view text, Unit unit) {
+  std::string digits(trim(text));
+  std::erase(digits, '_');
+  char* end = nullptr;
+  const long double number = std::strtold(digits.c_str(), &end);
+  const std::string_view written = trim(std::string_view(digits).substr(end - digits.c_str()));
+  const auto scale = written.empty() ? 1 : scale_of(written, unit);
+  if (end != digits.c_str() && number >= 0 && scale && std::isfinite(number * *scale)) {
+    return {std::abs(number) * *scale, !written.empty()};
+  }
+  throw std::invalid_argument(fmt::format("'{}' is not {}", text, accepted(unit)));
 }
 
 }  // namespace
@@ -65,24 +128,7 @@ std::string_view unit_name(Unit unit) {
 }
 
 long double parse_quantity(std::string_view text, Unit unit) {
-  std::string digits(trim(text));
-  std::erase(digits, '_');
-  char* end = nullptr;
-  const long double number = std::strtold(digits.c_str(), &end);
-  if (end != digits.c_str() && std::isfinite(number) && number >= 0) {
-    const std::string_view written = trim(end);
-    if (written.empty()) return number;
-    if (unit == Unit::kGbps && written == "Gb/s") return number;
-    if (unit == Unit::kGbps && written == "GB/s") return number * 8;
-    // As perftest writes it.
-    if (unit == Unit::kNanoseconds && lower_case(written) == "usec") return number * 1e3L;
-    for (const Suffix& suffix : kSuffixes) {
-      if (suffix.unit == unit && lower_case(suffix.name) == lower_case(written)) {
-        return number * suffix.scale;
-      }
-    }
-  }
-  throw std::invalid_argument(fmt::format("'{}' is not {}", text, accepted(unit)));
+  return read_quantity(text, unit).value;
 }
 
 std::uint64_t parse_whole(std::string_view text, Unit unit) {
@@ -137,8 +183,8 @@ bool parse_bool(std::string_view text) {
 
 Time parse_duration(std::string_view text) {
   constexpr long double kMaxNs = 1000 * 3600e9L;
-  const long double ns = parse_quantity(text, Unit::kNanoseconds);
-  if (ns != 0 && std::isalpha(static_cast<unsigned char>(trim(text).back())) == 0) {
+  const auto [ns, has_unit] = read_quantity(text, Unit::kNanoseconds);
+  if (ns != 0 && !has_unit) {
     throw std::invalid_argument(
         fmt::format("'{0}' needs a unit, as in {0}us, {0}ms or {0}s", trim(text)));
   }

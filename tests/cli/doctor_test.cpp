@@ -22,7 +22,7 @@ class Doctor : public Shell {
     for (const Case& c : cases) {
       const Outcome outcome = sh(c.command);
       EXPECT_EQ(outcome.status, status) << c.command << '\n' << outcome.out << outcome.err;
-      EXPECT_THAT(outcome.out, ContainsRegex(c.row + "[^\n]*\n +to mend it: [^\n]*" + c.remedy))
+      EXPECT_THAT(outcome.out, ContainsRegex(c.row + "[^\n]*\n +to fix it: [^\n]*" + c.remedy))
           << c.command;
       EXPECT_THAT(outcome.out, HasSubstr(status == 0 ? "can run here" : "cannot run here"));
     }
@@ -32,11 +32,11 @@ class Doctor : public Shell {
 };
 
 TEST_F(Doctor, PassesHereAndNamesWhatLoads) {
-  const std::string chart = ok("hblsim doctor");
-  EXPECT_THAT(chart, Not(HasSubstr("FAILED")));
+  const std::string checklist = ok("hblsim doctor");
+  EXPECT_THAT(checklist, Not(HasSubstr("FAILED")));
   for (const char* row : {"ok +temporary folder", "ok +shared memory", "ok +shim +/",
                           "ok +libibverbs +/[^\n]*/libibverbs.so.1", "ok +transfer"}) {
-    EXPECT_THAT(chart, ContainsRegex(row));
+    EXPECT_THAT(checklist, ContainsRegex(row));
   }
   ok("mkdir -p 'mine/lib' && cp " + build + "/lib/libhbl.so.1 mine/lib");
   EXPECT_THAT(ok("hblsim doctor --provider mine"),

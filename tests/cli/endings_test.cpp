@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <map>
 
+#include "cli/messages.h"
 #include "tests/cli/shell.h"
 
 namespace hblsim::test {
@@ -49,6 +51,109 @@ TEST_F(Cleanup, AFolderThatWasNeverFilledGoesOnceItIsOld) {
   ok("mkdir -p tmp/hblsim-run-{aaaaaa,bbbbbb,cccccc/theirs}; "
      "touch -d yesterday tmp/hblsim-run-{aaaaaa,cccccc}");
   EXPECT_EQ(ok("TMPDIR=tmp hblsim run -- true; ls tmp"), "hblsim-run-bbbbbb\nhblsim-run-cccccc\n");
+}
+
+class Ending : public Shell {
+ protected:
+  Ending() {
+    scratch.write("t", "hblsim-traffic 1\nqp a\nwrite a size=8KiB count=40\n");
+    scratch.write("long", "hblsim-traffic 1\nqp a\nwrite a size=1KiB count=1000\n");
+  }
+};
+
+TEST_F(Ending, ASignalLeavesEveryFileWhole) {
+  ok("hblsim run --traffic long --record long.rec; mkfifo pipe");
+  // The capture's reader holds the run in its middle until the signal has been sent.
+  constexpr std::string_view kScript = R"(
+    set -m; hblsim {} --report r.json --html r.html --record r.rec --timeline t.json \
+      --wqes w.csv --waves w.vcd --pcap pipe &
+    exec 9< pipe; head -c 300000 <&9 > /dev/null; kill -{} $!; cat <&9 > /dev/null; wait $!)";
+  const std::vector<std::pair<const char*, int>> cases{{"run --traffic long", SIGINT},
+                                                       {"run --traffic long", SIGHUP},
+                                                       {"replay long.rec", SIGTERM},
+                                                       {"stress long", SIGTERM}};
+  for (const auto& [command, signal] : cases) {
+    SCOPED_TRACE(fmt::format("{}, signal {}", command, signal));
+    const Outcome outcome = sh(fmt::format(kScript, command, signal));
+    EXPECT_EQ(outcome.status, 128 + signal) << outcome.err;
+    EXPECT_CONTAINS(outcome.err, "hblsim: interrupted\n");
+    EXPECT_EQ(ok("jq -c '[.exit_status, .reproducible, .cqes > 100 and .cqes < 1000]' r.json"),
+              fmt::format("[{},false,true]\n", 128 + signal));
+    ok("tail -1 r.html | grep -q '</script>' && jq -e '.traceEvents[100]' t.json && "
+       "[ $(wc -l < w.csv) -gt 100 ] && grep -q enddefinitions w.vcd");
+    EXPECT_CONTAINS(ok("hblsim replay r.rec 2>&1"),
+                    "has the recorded trace_hash, " + ok("jq -r .trace_hash r.json"));
+  }
+}
+
+TEST_F(Ending, ALaterSignalEndsARunThatCannotWrite) {
+  EXPECT_EQ(sh("mkfifo pipe; hblsim run --traffic long --pcap pipe & exec 9< pipe; head -c 1 <&9;"
+               "while kill $! 2> /dev/null; do sleep 0.2; done; wait $!")
+                .status,
+            128 + SIGTERM);
+}
+
+TEST_F(Ending, TheReportsTellOfAnOutputThatFailed) {
+  ok("hblsim run --traffic t --record t.rec");
+  const std::vector<std::string> outputs{"pcap", "record", "wqes", "timeline", "html", "report"};
+  for (const std::string command : {"run --traffic t", "replay t.rec", "stress t"}) {
+    for (const std::string& full : outputs) {
+      std::string words = command;
+      for (const auto& name : outputs)
+        words += " --" + name + (name == full ? " /dev/full" : ' ' + name);
+      expect_refusal("hblsim " + words, "cannot write /dev/full: No space left");
+      for (const std::string name : {"html", "report"}) {
+        if (name != full) ok("grep -q '\"exit_status\": 125' " + name);
+      }
+      if (full != "timeline") ok("tail -1 timeline | grep -q ']}$'");
+      if (full != "record") ok("hblsim replay record");
+    }
+  }
+  expect_refusal("hblsim run --report r.json --pcap /dev/full -- true", "No space left");
+  EXPECT_EQ(ok("jq .exit_status r.json"), "125\n");
+  EXPECT_EQ(sh("hblsim run --traffic t --report r.json 2> /dev/full").status, 125);
+  EXPECT_EQ(ok("jq .exit_status r.json"), "125\n");
+}
+
+TEST_F(Ending, VectorsNeedNoDescriptorForEachFile) {
+  std::string traffic = "hblsim-traffic 1\n";
+  for (int port = 0; port < 8; ++port) {
+    traffic += fmt::format("qp q{0} port={0}\nwrite q{0} size=64\n", port);
+  }
+  scratch.write("wide", traffic);
+  ok("ulimit -n 32; hblsim run --rtl all --vectors v --traffic wide");
+  EXPECT_GT(std::stoi(ok("find v -name '*.hex' -size +0 | wc -l")), 8 * 4 * 3);
+}
+
+TEST(Messages, NeverHoldALibrarysText) {
+  const auto message = [](const auto& action) {
+    try {
+      action();
+    } catch (...) {
+      return cli::explain(std::current_exception());
+    }
+    return std::string();
+  };
+  EXPECT_THAT(message([] { return std::map<int, int>().at(1); }),
+              testing::StartsWith("an internal check failed; this is a bug in hblsim"));
+  EXPECT_THAT(message([] { return std::optional<int>().value(); }),
+              testing::StartsWith("an internal"));
+  EXPECT_THAT(message([] { throw std::bad_alloc(); }), testing::StartsWith("out of memory"));
+  EXPECT_THAT(message([] { std::string().resize(-1); }), testing::StartsWith("out of memory"));
+  EXPECT_EQ(message([] { return std::filesystem::file_size("/absent"); }),
+            "cannot use /absent: No such file or directory");
+}
+
+TEST_F(Ending, ARunThatIsOutOfMemorySaysSo) {
+  if (HBLSIM_SANITIZE) GTEST_SKIP() << "the sanitizer needs more address space than the limit";
+  // The first buffer is filled before the run, and the second as the model writes to it.
+  for (const char* lines :
+       {"write a size=1GiB", "buffer b size=1MiB\nwrite a from=b size=1MiB step=1MiB count=1000"}) {
+    scratch.write("large", fmt::format("hblsim-traffic 1\nqp a\n{}\n", lines));
+    expect_refusal("ulimit -v 300000; hblsim run --traffic large --report r.json",
+                   "hblsim: out of memory");
+    EXPECT_EQ(ok("jq .exit_status r.json"), "125\n");
+  }
 }
 
 class Privacy : public Shell {

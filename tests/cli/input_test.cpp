@@ -1,6 +1,7 @@
 // Input as people write it, through every command that reads it.
 #include <fmt/core.h>
 
+#include "cli/calibrate/measurement.h"
 #include "tests/cli/shell.h"
 
 namespace hblsim::test {
@@ -58,6 +59,10 @@ TEST_F(Input, WhatIsAmbiguousOrWrongGivesFileLineAndCause) {
        "in:3: the values have both ',' and '.'"},
       {"command,value,unit\n\nib_write_lat,\"2,500\",ns", "calibrate in",
        "in:3: '2,500 ns' is not"},
+      {"command,value,unit\nib_write_bw,900,MB/sec", "calibrate in",
+       "in:2: '900 MB/sec' is ambiguous"},
+      {"command,value,unit,notes\nib_write_lat,2,us,\"a\nb\"\nib_write_lat,3,us,\"c",
+       "calibrate in", "in:4: a field opens a quote"},
       {"\r\npcie.rate = '16 gb/s'", "params --config in", "in:2: pcie.rate_gbps: '16 gb/s' is not"},
       {"[pcie]\nlatency = 400\nlatency_ns = 3", "params --config in",
        "in:3: pcie.latency_ns is set twice"},
@@ -71,6 +76,48 @@ TEST_F(Input, WhatIsAmbiguousOrWrongGivesFileLineAndCause) {
     scratch.write("in", text);
     expect_refusal("hblsim " + words, cause);
   }
+}
+
+TEST_F(Input, MeasurementsHaveTheValuesThatWereMeant) {
+  const std::string header = "command,value,unit,notes\n";
+  const std::vector<std::pair<std::string, double>> cases{
+      {header + "ib_write_bw,16,GBps", 128},
+      {header + "ib_write_bw,16,Gbps", 16},
+      {header + "ib_write_bw,1000,MiB/sec", 8.388608},
+      {header + "ib_write_lat,2.5,\u03BCs", 2.5},
+      {header + "ib_write_lat,\"2,510.5\",ns", 2.5105},
+      {"command;value;unit\nib_write_lat;2.510,5;ns", 2.5105},
+      {header + "ib_write_lat,1,us,19\" rack\nib_write_lat,2,us,\"two\nlines\"", 2},
+      {"command,value,unit,iters\nib_write_lat,1,us,9\ncommand,iters,unit,value\nib_write_lat,9,us,"
+       "3",
+       3}};
+  for (const auto& [text, value] : cases) {
+    EXPECT_DOUBLE_EQ(cli::read_measurements(scratch.write("in", text)).back().value, value) << text;
+  }
+  scratch.write("in", "command;value;unit\nib_write_lat;2.510;ns");
+  expect_refusal("hblsim calibrate --noise 0 in", "the point in '2.510' is read as a decimal mark");
+}
+
+// A reader whose time grew with the square of these would take hours.
+TEST_F(Input, LargeJsonIsRefusedOrReadInOnePass) {
+  std::string events;
+  std::string keys;
+  std::string loads;
+  for (int i = 0; i < 300'000; ++i) {
+    events += "{},";
+    keys += fmt::format(R"("{}":0,)", i);
+    loads += i < 20'000 ? fmt::format(R"({{"resource":"{}","utilisation":1}},)", i) : "";
+  }
+  const std::string head = R"({"schema":1,"trace_hash":"",)";
+  scratch.write("timeline", R"({"traceEvents":[)" + events + "{}]}");
+  scratch.write("keys", head + keys + R"("":0})");
+  scratch.write("loads",
+                head + R"("utilisation":{"resources":[)" + loads + R"({"resource":""}]}})");
+  scratch.write("cut", "{\n\"schema\": 1,\n oops}");
+  expect_refusal("hblsim compare timeline timeline", "it is a timeline");
+  expect_refusal("hblsim compare keys keys", "more keys than 1000");
+  expect_refusal("hblsim compare cut cut", "line 3 is not JSON");
+  EXPECT_CONTAINS(ok("hblsim compare loads loads"), "The reports agree.");
 }
 
 TEST_F(Input, EveryCommandSuggestsTheNearestWord) {

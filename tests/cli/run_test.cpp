@@ -88,6 +88,23 @@ TEST_F(Cli, TopologiesGiveTheirCards) {
   EXPECT_EQ(cards("--topology t.toml"), "3\n");
 }
 
+TEST_F(Cli, WiringNamesBothEndsByTheirVerbsNumbers) {
+  scratch.write("t.toml", "cards = 2\ncables = ['0:0 = 1:4', '0:2 = 0:2']");
+  const std::string text = ok("hblsim wiring --topology t.toml | tr -s ' '");
+  for (const char* line :
+       {"\nhbl_0 port 1 internal hbl_1 port 5\n", "\nhbl_1 port 5 internal hbl_0 port 1\n",
+        "\nhbl_0 port 2 internal nothing\n", "\nhbl_0 port 3 internal itself\n",
+        "\nhbl_1 port 9 external the switch\n"}) {
+    EXPECT_CONTAINS(text, line);
+  }
+  // Three links between every two cards of a server.
+  for (const std::string chip : {"gaudi2", "gaudi3"}) {
+    EXPECT_EQ(ok("hblsim wiring --topology server --chip " + chip +
+                 " | awk '$4 == \"internal\" {print $1, $5}' | sort | uniq -c | grep -c '^ *3 '"),
+              "56\n");
+  }
+}
+
 TEST_F(Cli, TakesAProviderFromAnyFolder) {
   ok("mkdir -p mine/lib && cp " + (build_dir() / "lib/libhbl.so.1").string() + " mine/lib");
   const std::string loaded =

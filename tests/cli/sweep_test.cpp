@@ -38,17 +38,60 @@ TEST_F(Sweep, ShardsUnderGnuParallelMergeIntoTheSameResult) {
 }
 
 TEST_F(Sweep, ResumesAfterFailuresAndInterruptions) {
-  // Point 2 fails, and point 3 hangs, until the file "mended" is there.
+  // Point 2 fails, and point 3 hangs, until the file "fixed" is there.
   const std::string sweep =
-      "hblsim sweep -j 1 --vary n=1..4 -- sh -c 'echo {n} >> ran; [ -e mended ] || "
+      "hblsim sweep -j 1 --vary n=1..4 -- sh -c 'echo {n} >> ran; [ -e fixed ] || "
       "case {n} in 2) echo broken >&2; exit 9;; 3) touch up; exec tail -f /dev/null;; esac'";
   const Outcome cut = sh(sweep + " & until [ -e up ]; do sleep 0.05; done; kill $!; wait $!");
   EXPECT_EQ(cut.status, 143);
   EXPECT_CONTAINS(cut.err,
                   "point 1 (n=2) ended with status 9; see sweep/points/00001.err\n  broken");
-  ok("touch mended; " + sweep);
+  ok("touch fixed; " + sweep);
   ok(sweep);
   EXPECT_EQ(read_file(scratch / "ran"), "1\n2\n3\n2\n3\n4\n");
+}
+
+TEST_F(Sweep, RerunsAPointWhoseOutputFailed) {
+  const std::string sweep = "hblsim sweep --seeds 1 --pcap p -- sh -c 'echo >> ran'";
+  EXPECT_EQ(sh("ln -s /dev/full p; " + sweep).status, 125);
+  EXPECT_EQ(ok("jq .exit_status sweep/points/00000.json"), "125\n");
+  ok("rm p; " + sweep + " && " + sweep);
+  EXPECT_EQ(ok("wc -l < ran"), "2\n");
+}
+
+TEST_F(Sweep, RerunsAPointThatAnsweredASignalWithSuccess) {
+  scratch.write("app", R"(echo $1 >> ran; [ $1 = 1 -o -e fixed ] && exit 0
+    trap 'exit 0' TERM INT; touch up; while :; do sleep 1; done)");
+  const std::string sweep = "hblsim sweep -j 1 --vary n=1,2 -- sh app {n}";
+  // To the sweep, to its group as from a terminal, and to the point's run alone.
+  for (const std::string target : {"-TERM $!", "-INT -- -$!", "-TERM $(pgrep -P $!)"}) {
+    const Outcome cut = sh("rm -rf sweep ran up fixed; set -m; " + sweep +
+                           " & until [ -e up ]; do sleep 0.02; done; kill " + target + "; wait $!");
+    EXPECT_GT(cut.status, 128) << target << '\n' << cut.err;
+    EXPECT_EQ(ok("grep -c '^[01],[12],,,0,' sweep/results.csv"), "1\n") << target;
+    ok("touch fixed; " + sweep);
+    EXPECT_EQ(read_file(scratch / "ran"), "1\n2\n2\n") << target;
+  }
+}
+
+TEST_F(Sweep, ReadsTheNumberThatWasPrintedOrSaysWhyNot) {
+  const std::array<std::string, 5> outputs{"1.5e-05 us\n", "1,234.5 us\r\n", "9 us\r2 ms\r",
+                                           "7 us\n1,234 us\n", "-4 ns"};
+  for (std::size_t i = 0; i < outputs.size(); ++i) scratch.write(std::to_string(i), outputs[i]);
+  const Outcome outcome = sh("hblsim sweep --vary n=0..4 --figure 'f=absent (.)' -- cat {n}");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(ok("cut -d, -f4,5 sweep/results.csv"),
+            "headline,headline_unit\n1.5e-05,us\n1234.5,us\n2,ms\n,\n-4,ns\n");
+  EXPECT_CONTAINS(outcome.err, "headline of point 3 is refused: '1,234 us'");
+  EXPECT_CONTAINS(outcome.err, "--figure f matches no line");
+  // The plot has one unit.
+  EXPECT_CONTAINS(read_file(scratch / "sweep/headline.gp"),
+                  "\n1 1234.5 1234.5 1234.5\n2 2000 2000 2000\n4 -0.004 -0.004 -0.004\n");
+}
+
+TEST_F(Sweep, VariesAParameterThatOnlyOneChipHas) {
+  ok("hblsim sweep --chip next --vary next.key_hit=1,2 -- true");
+  expect_refusal("hblsim sweep -o b --vary next.key_hit=1,2 -- true", "unknown parameter");
 }
 
 TEST_F(Sweep, APointThatIsRefusedHasItsRow) {
@@ -85,6 +128,11 @@ TEST_F(Sweep, RefusesWhatWouldWasteOrMixRuns) {
       {"--seeds 1 --report r.json", "takes no --report"},
       {"--seeds 1 --shard 5/4", "0 to 4"},
       {"--seeds 1 --figure x=y", "in a group"},
+      {"--seeds 1 --plot goodput", "did you mean 'goodput_gbps'?"},
+      {"--seeds 1 --plot wall_time_s", "unknown column to plot"},
+      {"--vary pcie.latency=1 --figure 'seed=(.)' --seeds 1", "two columns would be called 'seed'"},
+      {"--seeds 1 --figure 'f=(a)' --figure 'f=(b)'", "two columns would be called 'f'"},
+      {"--seeds 1 --figure 'exit_status=(.)'", "another name"},
       {"--seeds 1 --out /dev/null/x", "cannot write in"}};
   for (const auto& c : cases) expect_refusal("hblsim sweep " + c[0] + " -- true", c[1]);
   ok("[ ! -e sweep ]");
@@ -95,6 +143,8 @@ TEST_F(Sweep, RefusesWhatWouldWasteOrMixRuns) {
   expect_refusal("hblsim sweep --seeds 1 --config c.toml -- true", "c.toml has changed");
   expect_refusal("hblsim sweep --merge b", "sweep holds another sweep");
   expect_refusal("echo [ > b/sweep.json; hblsim sweep --merge b", "is damaged");
+  expect_refusal("echo '{\"schema\": 1}' > b/sweep.json; hblsim sweep --merge b",
+                 "a field is missing");
 }
 
 }  // namespace

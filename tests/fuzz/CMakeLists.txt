@@ -12,7 +12,7 @@ add_executable(channel_guest channel_guest.cpp)
 target_link_libraries(channel_guest PRIVATE channel_sender hblsim_raw_client)
 
 add_library(hblsim_fuzz STATIC channel.cpp child.cpp gaudi_end.cpp guest.cpp next_end.cpp
-            packets.cpp programs.cpp recordings.cpp session.cpp world.cpp)
+            packets.cpp programs.cpp recordings.cpp session.cpp text_files.cpp world.cpp)
 # The emulator alone: the target stands in for the rest of the shim.
 set(preload ${PROJECT_SOURCE_DIR}/driver_shim/preload)
 target_sources(hblsim_fuzz PRIVATE instructions.cpp ${preload}/emulate.cpp ${preload}/decode.cpp)
@@ -28,7 +28,7 @@ target_compile_definitions(fuzz_test PRIVATE TEST_SOURCE_DIR="${CMAKE_CURRENT_SO
 
 if(HBLSIM_SANITIZE)
   target_compile_options(hblsim_fuzz PRIVATE -O1)
-  foreach(target ioctls channel instructions work packets recordings)
+  foreach(target ioctls channel instructions work packets recordings config topology traffic)
     add_executable(fuzz_${target} EXCLUDE_FROM_ALL fuzzer.cpp)
     target_compile_definitions(fuzz_${target} PRIVATE HBLSIM_FUZZ_TARGET=${target})
     target_link_libraries(fuzz_${target} PRIVATE hblsim_fuzz)

@@ -52,4 +52,14 @@ bool in_child(const std::function<bool()>& body) {
   return WEXITSTATUS(status) == kTrue;
 }
 
+bool is_taken(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const std::invalid_argument& refusal) {
+    fmt::print(stderr, "refused: {}\n", refusal.what());
+    return false;
+  }
+  return true;
+}
+
 }  // namespace hblsim::fuzz

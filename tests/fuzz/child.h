@@ -8,4 +8,7 @@ namespace hblsim::fuzz {
 // too much time or memory. What it covers counts for the fuzzer as if it had run here.
 bool in_child(const std::function<bool()>& body);
 
+// False if `action` throws a refusal. Any other exception passes.
+bool is_taken(const std::function<void()>& action);
+
 }  // namespace hblsim::fuzz

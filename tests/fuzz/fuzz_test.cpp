@@ -33,7 +33,8 @@ class Fuzz : public testing::TestWithParam<Target> {};
 TEST_P(Fuzz, takes_or_refuses_any_input) {
   const Target& target = GetParam();
   Tally total;
-  for (unsigned seed = 0; seed < target.inputs; ++seed) {
+  const unsigned first = GTEST_FLAG_GET(random_seed) * target.inputs;
+  for (unsigned seed = first; seed < first + target.inputs; ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     std::mt19937 random(seed);
     std::vector<std::uint8_t> input(random() % target.most_bytes);
@@ -52,7 +53,9 @@ TEST(FuzzCases, of_the_channel) { replay("channel", channel); }
 constexpr std::array kTargets{
     Target{"ioctls", ioctls, 300, 600},   Target{"channel", channel, 40, 100},
     Target{"work", work, 300, 600},       Target{"instructions", instructions, 1000, 4000},
-    Target{"packets", packets, 300, 600}, Target{"recordings", recordings, 60, 40}};
+    Target{"packets", packets, 300, 600}, Target{"recordings", recordings, 60, 40},
+    Target{"config", config, 150, 60},    Target{"topology", topology, 200, 40},
+    Target{"traffic", traffic, 100, 40}};
 
 INSTANTIATE_TEST_SUITE_P(Seeded, Fuzz, testing::ValuesIn(kTargets),
                          [](const auto& test) { return test.param.name; });

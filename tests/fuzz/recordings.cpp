@@ -185,16 +185,6 @@ void edit_record(std::vector<Record>& records, const Recording& original, Choice
   }
 }
 
-bool is_taken(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const std::invalid_argument& refusal) {
-    fmt::print(stderr, "refused: {}\n", refusal.what());
-    return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 Tally recordings(Input input) {
@@ -234,7 +224,7 @@ Tally recordings(Input input) {
                           const cli::Settings settings({header.chip, {}, header.settings});
                         }) &&
                         in_child([&] { return is_taken([&] { cli::execute(options); }); });
-  return {replayed ? 1U : 0U, replayed ? 0U : 1U};
+  return tally(replayed);
 }
 
 }  // namespace hblsim::fuzz

@@ -12,12 +12,17 @@ struct Tally {
   std::uint64_t refused = 0;
 };
 
+inline Tally tally(bool accepted) { return {accepted ? 1U : 0U, accepted ? 0U : 1U}; }
+
 Tally ioctls(Input input);
 Tally channel(Input input);
 Tally instructions(Input input);
 Tally work(Input input);
 Tally packets(Input input);
-// It cannot share a process with the others, since it needs SystemC unelaborated.
+// These cannot share a process with those above, since they need SystemC unelaborated.
 Tally recordings(Input input);
+Tally config(Input input);
+Tally topology(Input input);
+Tally traffic(Input input);
 
 }  // namespace hblsim::fuzz

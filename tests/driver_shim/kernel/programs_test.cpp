@@ -62,7 +62,7 @@ TEST(RawProgram, MeetsTheChosenErrno) {
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("RTR failed: Input/output error"));
   EXPECT_THAT(run("hblsim run --fault mmap,nth=999 -- raw_program").err,
-              HasSubstr("never struck: there were 12 such calls"));
+              HasSubstr("was never injected: there were 12 such calls"));
 }
 
 TEST(Failpoints, FindsTheCrashesAndLeaksOfACarelessProgram) {

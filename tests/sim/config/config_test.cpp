@@ -33,23 +33,19 @@ class Params : public testing::Test {
 
 TEST_F(Params, TakeValuesAsPeopleWriteThem) {
   const std::vector<std::array<const char*, 3>> cases{
-      {"pcie.latency_ns", "260", "260"},
-      {"pcie.latency_ns", "0.1", "0.1"},
-      {"PCIE.Latency", " 1.5 US ", "1500"},
-      {"pcie.latency-ns", "2µs", "2000"},
-      {"pcie.latency", "1e-3s", "1000000"},
-      {"pcie.gbps", "31.5GB/s", "252"},
-      {"pcie.gbps", "100 Gb/s", "100"},
-      {"pcie.gbps", "1.6tbps", "1600"},
-      {"tx.buffer", "1.5MiB", "1572864"},
-      {"tx.buffer", "4k", "4096"},
-      {"tx.buffer", "4kB", "4000"},
-      {"tx.buffer", "1_000", "1000"},
-      {"tx.buffer", "9007199254740993", "9007199254740993"},
-      {"mmu.tlb_entries", "0x40", "64"},
-      {"mmu.tlb_entries", "016", "16"},
-      {"rx.pause", "ON", "true"},
-      {"rx.pause", "False", "false"}};
+      {"pcie.latency_ns", "260", "260"},    {"pcie.latency_ns", "0.1", "0.1"},
+      {"PCIE.Latency", " 1.5 US ", "1500"}, {"pcie.latency-ns", "2µs", "2000"},
+      {"pcie.latency", "2\u03BCs", "2000"}, {"pcie.latency", "2 \u03BCsec", "2000"},
+      {"pcie.latency", "1e-3s", "1000000"}, {"pcie.gbps", "31.5GB/s", "252"},
+      {"pcie.gbps", "100 Gb/s", "100"},     {"pcie.gbps", "16GBps", "128"},
+      {"pcie.gbps", "16Gbps", "16"},        {"pcie.gbps", "16 GBPS", "16"},
+      {"pcie.gbps", "500MBps", "4"},        {"pcie.gbps", "2500 Mb/sec", "2.5"},
+      {"pcie.gbps", "0.125 TB/s", "1000"},  {"pcie.gbps", "1GiB/s", "8.589934592"},
+      {"pcie.gbps", "1.6tbps", "1600"},     {"tx.buffer", "1.5MiB", "1572864"},
+      {"tx.buffer", "4k", "4096"},          {"tx.buffer", "4kB", "4000"},
+      {"tx.buffer", "1_000", "1000"},       {"tx.buffer", "9007199254740993", "9007199254740993"},
+      {"mmu.tlb_entries", "0x40", "64"},    {"mmu.tlb_entries", "016", "16"},
+      {"rx.pause", "ON", "true"},           {"rx.pause", "False", "false"}};
   for (const auto& c : cases) {
     table.set(c[0], c[1]);
     EXPECT_EQ(table.find(c[0]).text(), c[2]) << c[0] << " = " << c[1];
@@ -81,6 +77,7 @@ TEST(Quantities, ADurationNeedsItsUnit) {
   EXPECT_EQ(parse_duration("2.5ms"), 2500us);
   EXPECT_EQ(parse_duration("0"), 0ns);
   EXPECT_CONTAINS(refusal([] { parse_duration("10"); }), "needs a unit");
+  EXPECT_CONTAINS(refusal([] { parse_duration("0x1f"); }), "needs a unit");
   EXPECT_CONTAINS(refusal([] { parse_duration("1e9h"); }), "over the limit");
   EXPECT_EQ(format_duration(1500ns), "1.5 us");
   EXPECT_EQ(format_duration(5s), "5 s");

@@ -1,4 +1,4 @@
-// The parameters that a calibration may turn.
+// The parameters that a calibration may change.
 #pragma once
 
 #include <string>
@@ -9,12 +9,12 @@
 namespace hblsim::cli {
 
 // Its position is the logarithm of its value over its starting value.
-class Knob {
+class FreeParam {
  public:
-  explicit Knob(const Param& param) : param_(&param) {}
+  explicit FreeParam(const Param& param) : param_(&param) {}
 
   const Param& param() const { return *param_; }
-  // A turn that is large enough to show in a benchmark's printed digits.
+  // A change that is large enough to show in a benchmark's printed digits.
   double step() const;
   // As --set takes it, within the parameter's range.
   std::string value_at(double position) const;
@@ -27,6 +27,6 @@ class Knob {
 
 // Those named in `lists`; or else the NIC's assumed times and rates that the user has not set.
 // Throws std::invalid_argument.
-std::vector<Knob> choose_knobs(const Settings& settings, const Words& lists);
+std::vector<FreeParam> choose_free_params(const Settings& settings, const Words& lists);
 
 }  // namespace hblsim::cli

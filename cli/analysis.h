@@ -10,6 +10,7 @@
 #include "analysis/timeline.h"
 #include "analysis/wqe_csv.h"
 #include "analysis/wqe_tracker.h"
+#include "cli/ending.h"
 #include "cli/settings.h"
 #include "sim/probes/active_time.h"
 
@@ -26,7 +27,7 @@ class Analysis {
   void add_to(nlohmann::ordered_json& report) const;
   // For standard error: the bottleneck, and with --budget the tables. Empty if no WQE completed.
   std::string summary() const;
-  void close();
+  void close(Ending& ending);
   // With HBLSIM_CHECK_INVARIANTS set, as it is for all tests: prints those that are broken, and
   // returns false if there are any.
   bool check_invariants() const;

@@ -1,4 +1,4 @@
-#include "cli/analysis/html.h"
+#include "analysis/html.h"
 
 // The assembler copies each file in, with a terminator.
 #define HBLSIM_EMBED(name, path)                                                      \
@@ -9,7 +9,7 @@ HBLSIM_EMBED(hblsim_page_html, HBLSIM_PAGE_DIR "/page.html");
 HBLSIM_EMBED(hblsim_page_js, HBLSIM_PAGE_DIR "/page.js");
 HBLSIM_EMBED(hblsim_chart_js, HBLSIM_CHART_JS);
 
-namespace hblsim::cli {
+namespace hblsim {
 
 std::string html_page(std::string_view json_report) {
   std::string page = hblsim_page_html;
@@ -22,4 +22,4 @@ std::string html_page(std::string_view json_report) {
   return page + "</script>\n";
 }
 
-}  // namespace hblsim::cli
+}  // namespace hblsim

@@ -1,4 +1,4 @@
-#include "cli/calibrate/knobs.h"
+#include "cli/calibrate/free_params.h"
 
 #include <fmt/core.h>
 
@@ -12,7 +12,7 @@
 namespace hblsim::cli {
 namespace {
 
-bool turnable(const Param& param) {
+bool can_be_fitted(const Param& param) {
   return !std::holds_alternative<bool*>(param.value) && !param.power_of_two && param.number() > 0;
 }
 
@@ -29,42 +29,42 @@ bool usually_fitted(const Param& param) {
 
 }  // namespace
 
-bool Knob::whole() const {
+bool FreeParam::whole() const {
   return !std::holds_alternative<double*>(param_->value) &&
          !std::holds_alternative<Time*>(param_->value);
 }
 
-double Knob::step() const {
+double FreeParam::step() const {
   constexpr double kUsual = 0.15;
   return whole() ? std::max(kUsual, std::log1p(1 / param_->number())) : kUsual;
 }
 
-std::string Knob::value_at(double position) const {
+std::string FreeParam::value_at(double position) const {
   if (position == 0) return param_->text();
   double value = std::stod(fmt::format("{:.4g}", param_->number() * std::exp(position)));
   if (whole()) value = std::round(value);
   return fmt::format("{}", std::clamp(value, param_->min, param_->max));
 }
 
-std::vector<Knob> choose_knobs(const Settings& settings, const Words& lists) {
+std::vector<FreeParam> choose_free_params(const Settings& settings, const Words& lists) {
   std::vector<const Param*> named;
   for (const std::string& list : lists) {
     for (const std::string_view key : split(list, ',')) {
       named.push_back(&settings.table.find(key));
-      if (turnable(*named.back())) continue;
+      if (can_be_fitted(*named.back())) continue;
       throw std::invalid_argument(fmt::format(
           "{} cannot be fitted: it is zero, a switch or a power of two; try hblsim sweep",
           named.back()->key));
     }
   }
-  std::vector<Knob> knobs;
+  std::vector<FreeParam> free_params;
   for (const Param& param : settings.table.params()) {
-    const bool chosen = lists.empty()
-                            ? turnable(param) && usually_fitted(param) && !settings.given(param)
-                            : std::ranges::count(named, &param) != 0;
-    if (chosen) knobs.emplace_back(param);
+    const bool chosen =
+        lists.empty() ? can_be_fitted(param) && usually_fitted(param) && !settings.given(param)
+                      : std::ranges::count(named, &param) != 0;
+    if (chosen) free_params.emplace_back(param);
   }
-  return knobs;
+  return free_params;
 }
 
 }  // namespace hblsim::cli

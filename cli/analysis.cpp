@@ -1,4 +1,4 @@
-#include "cli/analysis/analysis.h"
+#include "cli/analysis.h"
 
 #include <fmt/core.h>
 
@@ -138,9 +138,9 @@ bool Analysis::check_invariants() const {
   return lines.empty();
 }
 
-void Analysis::close() {
-  if (csv_) csv_->close();
-  if (timeline_) timeline_->close();
+void Analysis::close(Ending& ending) {
+  if (csv_) ending.attempt([&] { csv_->close(); });
+  if (timeline_) ending.attempt([&] { timeline_->close(); });
 }
 
 }  // namespace hblsim::cli

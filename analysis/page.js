@@ -41,11 +41,11 @@ function showHeading() {
   byId('caveat').textContent = `Simulated: ${report.caveat}.`;
 
   const unfinished = report.latency_budget.unfinished_wqes;
-  byId('alarms').textContent = [
+  byId('warnings').textContent = [
     report.exit_status !== 0 && `The run failed with status ${report.exit_status}.`,
     !report.reproducible && `Not reproducible: ${report.irreproducible_because.join('; ')}.`,
     unfinished !== 0 && `${unfinished} WQEs never completed, and are left out.`,
-    ...report.faults.map((fault) => `Fault ${fault.spec}: ${fault.strikes} strikes.`),
+    ...report.faults.map((fault) => `Fault ${fault.spec}: injected ${fault.strikes} times.`),
   ].filter(Boolean).join(' ');
 
   for (const [name, value] of [
