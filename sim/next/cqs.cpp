@@ -12,6 +12,7 @@ void Cqs::configure(const hw::regs::CqSetup& setup) {
   rings.erase(cq);
   notifications_.erase(cq);
   make_room(cq);
+  if (queues_[cq].waiting.empty()) queues_.erase(cq);  // the number may not return for a long time
   if (setup.entries == 0) return;
   rings[cq] = {{{1, formats::regs::kKernelAsid, setup.address, setup.entries, setup.pi_address}}};
   notifications_[cq] = {setup.user};
