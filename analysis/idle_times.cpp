@@ -28,10 +28,6 @@ Time IdleTimes::build(const PacketHeader& packet) const {
   return card_.cycles(card_.tx.packet_cycles) + (packet.standard.opcode.first ? parsing : Time{0});
 }
 
-Time IdleTimes::datapath(std::uint32_t bytes) const {
-  return card_.cycles((bytes + card_.datapath_bytes - 1) / card_.datapath_bytes);
-}
-
 Time IdleTimes::write(std::uint64_t bytes, bool on_host) const {
   return on_host ? Pcie::link_time(card_, bytes)
                  : transfer_time(bytes, card_.hbm.gbps) + card_.hbm.latency;
@@ -49,7 +45,7 @@ Time IdleTimes::fetch(PathProbe::Entries entries) const {
 Time IdleTimes::payload_read(const PacketHeader& packet) const {
   const AccessTrace& trace = packet.journey.read;
   const bool reads = trace.translated != Time{0} && packet.payload_bytes != 0;
-  return datapath(packet.payload_bytes) +
+  return card_.datapath_time(packet.payload_bytes) +
          (reads ? read(packet.payload_bytes, trace.on_host) : Time{0});
 }
 
@@ -58,6 +54,7 @@ Time IdleTimes::serialisation(const PacketHeader& packet) const {
 }
 
 Time IdleTimes::flight(const PacketHeader& packet) const {
+  if (on_next() && packet.destination_mac == packet.source_mac) return 2 * mac();
   // Only external ports send frames that the switch may mark.
   if (!packet.ecn_capable) return 2 * mac() + fabric_.internal_latency;
   return 2 * mac() + 2 * fabric_.external_latency + fabric_.ethernet_switch.latency +
@@ -70,7 +67,7 @@ Time IdleTimes::remote_write(const PacketHeader& packet) const {
   const Time parsing = card_.cycles(card_.rx.packet_cycles) + context();
   const Time memory =
       translation(trace.lookups) + write(passes * packet.payload_bytes, trace.on_host);
-  if (!on_next()) return parsing + std::max(datapath(packet.payload_bytes), memory);
+  if (!on_next()) return parsing + std::max(card_.datapath_time(packet.payload_bytes), memory);
 
   const formats::roce::Opcode& opcode = packet.standard.opcode;
   if (opcode.is_atomic()) return parsing + key() + translation(1) + read(8, true);
@@ -84,6 +81,8 @@ Time IdleTimes::remote_write(const PacketHeader& packet) const {
 Time IdleTimes::ack(const PacketHeader& request) const {
   const bool atomic = request.kind == PacketKind::kFetchAdd || request.standard.opcode.is_atomic();
   const PacketHeader reply{.kind = atomic ? PacketKind::kAtomicAck : PacketKind::kAck,
+                           .destination_mac = request.source_mac,
+                           .source_mac = request.destination_mac,
                            .ecn_capable = request.ecn_capable,
                            .encap = request.encap};
   const Time result = atomic && on_next() ? key() + translation(1) + write(8, true) : Time{0};

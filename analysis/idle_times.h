@@ -34,7 +34,6 @@ class IdleTimes {
   bool on_next() const { return card_.chip->chip == Chip::kNext; }
   Time key() const { return card_.cycles(card_.next.key_hit_cycles); }
   Time translation(std::uint32_t lookups) const;
-  Time datapath(std::uint32_t bytes) const;
   Time read(std::uint64_t bytes, bool on_host) const;
   Time write(std::uint64_t bytes, bool on_host) const;
 

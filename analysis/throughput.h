@@ -9,19 +9,16 @@ namespace hblsim {
 
 // Payload delivered in each interval since the first doorbell. The interval doubles whenever the
 // run outgrows the bins.
-class Throughput : public Probe, public PathProbe {
+class Throughput : public PathProbe {
  public:
   static constexpr std::size_t kMostBins = 200;
 
-  explicit Throughput(Probes& probes) {
-    probes.add(*this);
-    probes.follow_paths(*this);
-  }
+  explicit Throughput(Probes& probes) { probes.follow_paths(*this); }
 
   Time interval() const { return interval_; }
   const std::vector<std::uint64_t>& bytes() const { return bytes_; }
 
-  void doorbell(PortId /*where*/, unsigned /*fifo*/, Raw /*message*/, Time at) override {
+  void posted(PortId /*where*/, Time at) override {
     if (start_ == kNever) start_ = at;
   }
 

@@ -43,7 +43,7 @@ void Utilisation::read_meters(PortId where) {
                port.counters->tlb_misses};
 }
 
-void Utilisation::doorbell(PortId /*where*/, unsigned /*fifo*/, Raw /*message*/, Time /*at*/) {
+void Utilisation::posted(PortId /*where*/, Time /*at*/) {
   if (std::exchange(began_, true)) return;
   for (unsigned card = 0; card < cards_.size(); ++card) {
     for (unsigned number = 0; number < kPorts; ++number) {

@@ -50,7 +50,7 @@ class Utilisation : public Probe, public PathProbe {
   std::optional<double> context_hit_rate() const;
   std::optional<double> tlb_hit_rate() const;
 
-  void doorbell(PortId where, unsigned fifo, Raw message, Time at) override;
+  void posted(PortId where, Time at) override;
   void fetched(PortId where, std::uint32_t qpn, Entries entries, Time asked, Time at) override;
   void wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) override;
   void sent(PortId where, const Packet& packet, Time at) override;

@@ -20,6 +20,10 @@ struct CardParams {
     return Time{static_cast<std::int64_t>(count) *
                 static_cast<std::int64_t>(1e6 / clock_mhz + 0.5)};
   }
+  // How long `bytes` of payload take through the datapath.
+  Time datapath_time(std::uint32_t bytes) const {
+    return cycles((bytes + datapath_bytes - 1) / datapath_bytes);
+  }
 
   const ChipFacts* chip;
   double clock_mhz;

@@ -27,5 +27,6 @@ struct PacketTrace {
   AccessTrace write;
   bool resent = false;
 };
+using Journey = PacketTrace;  // its name in release 0.1
 
 }  // namespace hblsim

@@ -45,7 +45,8 @@ void Completions::store(std::uint32_t slot_cq, unsigned offset,
   make_room(consumed->cq);
 }
 
-void Completions::on_taken(std::uint32_t /*cq*/, const Completion& /*completion*/, Time at) {
+void Completions::on_taken(std::uint32_t /*cq*/, const Completion& /*completion*/,
+                           std::uint32_t /*pi*/, Time at) {
   if (backlog_-- != port_.params.cq_writer.backlog_entries) return;
   for (const auto& resume : resumes_) resume(at);
 }

@@ -29,7 +29,7 @@ class Completions : public nic::CqBacklog<Rings> {
   void store(std::uint32_t slot_cq, unsigned offset, std::span<const std::uint8_t> data);
 
  private:
-  void on_taken(std::uint32_t cq, const Completion& completion, Time at) override;
+  void on_taken(std::uint32_t cq, const Completion& completion, std::uint32_t pi, Time at) override;
   void on_full(std::uint32_t cq, std::uint32_t pi, nic::PortServices& port, Time at) override;
 
   QpTable& qps_;

@@ -35,6 +35,7 @@ void DoorbellFifo::push(unsigned fifo) {
   State& state = fifos_[fifo];
   const std::uint32_t bytes = state.message_bytes();
   port_.tell(&Probe::doorbell, fifo, Probe::Raw(state.gathered).first(bytes), now());
+  port_.tell(&PathProbe::posted, now());
   ++port_.counters.doorbells;
   if (state.used_bytes + bytes > kCapacityBytes) {
     port_.warn("FIFO overrun",

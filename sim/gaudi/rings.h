@@ -10,6 +10,7 @@ struct Rings {
   using Queue = QueueFacts;
   using SendWork = hblsim::SendWork;
   using Completion = hblsim::Completion;
+  static constexpr bool kByBusAddress = false;
 
   std::uint64_t send_entry(std::uint32_t qpn, const Queue& queue, std::uint32_t index) const {
     return arrays.send_base + qpn * arrays.send_stride +

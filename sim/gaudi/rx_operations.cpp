@@ -10,7 +10,7 @@ namespace hblsim::gaudi {
 void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
   Packet& packet = *slice(number).packet;
   // The write goes out as the payload streams through, and cannot end before that has.
-  slice(number).done = datapath_.use(at, port_.datapath_time(packet.payload_bytes));
+  slice(number).done = datapath_.use(at, port_.params.datapath_time(packet.payload_bytes));
 
   AccessTrace* const trace = &packet.journey.write;
   const bool strided = packet.kind == PacketKind::kStrideWrite;

@@ -33,11 +33,6 @@ class Dma {
 
   void read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done,
             AccessTrace* trace = nullptr);
-  // As read(), but a ring that is given by bus address does not wait behind page walks.
-  void read_ring(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done) {
-    if (from.asid != formats::regs::kKernelAsid) return read(from, into, at, std::move(done));
-    bus_.read(from.address, into, at, std::move(done));
-  }
   void write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done,
              AccessTrace* trace = nullptr);
   // Writes at most 16 bytes, which it copies. Ordered only with others of the same ASID. Returns

@@ -73,6 +73,7 @@ void CardRegisters::store(std::uint64_t address, std::span<const std::uint8_t> d
   }
 
   if (port != nullptr) {
+    port->services.tell(&PathProbe::posted, now());
     nic::FifoEntry entry{.fifo = user, .arrived = now()};
     std::ranges::copy(data, entry.message.begin());
     return port->services.seams.doorbell_fifo.send(entry, now());

@@ -12,16 +12,16 @@ void Cqs::configure(const hw::regs::CqSetup& setup) {
   rings.erase(cq);
   notifications_.erase(cq);
   make_room(cq);
-  if (queues_[cq].waiting.empty()) queues_.erase(cq);  // the number may not return for a long time
+  if (queues_[cq].waiting.empty()) queues_.erase(cq);
   if (setup.entries == 0) return;
   rings[cq] = {{{1, formats::regs::kKernelAsid, setup.address, setup.entries, setup.pi_address}}};
-  notifications_[cq] = {setup.user};
+  notifications_[cq] = std::make_shared<CqNotification>(CqNotification{setup.user});
 }
 
 bool Cqs::doorbell(unsigned user, std::uint32_t number, Kind kind, std::uint32_t ci) {
   const auto found = notifications_.find(number);
-  if (found == notifications_.end() || found->second.user != user) return false;
-  Notification& state = found->second;
+  if (found == notifications_.end() || found->second->user != user) return false;
+  CqNotification& state = *found->second;
   // An index that is older than the last, or past the producer's, says nothing new.
   const std::uint32_t consumed = index_distance(static_cast<std::uint32_t>(state.ci), ci);
   if (consumed <= state.pi - state.ci) state.ci += consumed;
@@ -32,28 +32,35 @@ bool Cqs::doorbell(unsigned user, std::uint32_t number, Kind kind, std::uint32_t
   return true;
 }
 
-void Cqs::on_taken(std::uint32_t cq, const Completion& completion, Time at) {
-  if (const auto found = notifications_.find(cq); found != notifications_.end()) {
-    Notification& state = found->second;
+void Cqs::complete(nic::CqWriter<Rings>& writer, std::uint32_t cq, Completion completion, Time at) {
+  const auto found = notifications_.find(cq);
+  if (found == notifications_.end()) return;
+  completion.cq = found->second;
+  append(writer, cq, completion, at);
+}
+
+void Cqs::on_taken(std::uint32_t cq, const Completion& completion, std::uint32_t pi, Time at) {
+  if (const auto state = completion.cq.lock()) {
+    const std::uint64_t end = state->ci + (pi - static_cast<std::uint32_t>(state->ci));
     const bool urgent = completion.solicited || completion.cqe.status != hw::Status::kSuccess;
-    const bool written = !Rings::orphaned(completion);
-    if (written) ++state.pi;
-    if (written && urgent) state.solicited_pi = state.pi;
-    if (queues_[cq].waiting.empty()) state.overflowing = false;
-    notify(cq, state, at);
+    state->pi = std::max(state->pi, end);
+    if (urgent && !Rings::orphaned(completion))
+      state->solicited_pi = std::max(state->solicited_pi, end);
+    if (queues_[cq].waiting.empty()) state->overflowing = false;
+    notify(cq, *state, at);
   }
   run_actions(at);
 }
 
 void Cqs::on_full(std::uint32_t cq, std::uint32_t pi, nic::PortServices& port, Time at) {
-  if (!std::exchange(notifications_.at(cq).overflowing, true)) {
+  if (!std::exchange(notifications_.at(cq)->overflowing, true)) {
     ++port.counters.cq_stalls;
     events_port_.seams.event_queue.send({formats::eqe::Type::kCqError, cq, pi}, at);
   }
   run_actions(at);
 }
 
-void Cqs::notify(std::uint32_t cq, Notification& state, Time at) {
+void Cqs::notify(std::uint32_t cq, CqNotification& state, Time at) {
   const std::uint64_t newest = state.armed == Kind::kArm ? state.pi : state.solicited_pi;
   if (!state.armed || newest <= std::max(state.ci, state.announced_pi)) return;
   state.armed.reset();
@@ -70,7 +77,7 @@ void Cqs::after_writes(std::function<void(Time)> action) {
 void Cqs::run_actions(Time at) {
   const auto ahead = [this](const auto& each) {
     const Queue& queue = each.second;
-    return !queue.refused && !queue.waiting.empty() &&
+    return !queue.full_reported && !queue.waiting.empty() &&
            queue.waiting.front().number < actions_.front().first;
   };
   while (!actions_.empty() && std::ranges::none_of(queues_, ahead)) actions_.pop().second(at);

@@ -16,30 +16,20 @@ class Cqs : public nic::CqBacklog<Rings> {
   void configure(const hw::regs::CqSetup& setup);
   // False if `user` has no such CQ.
   bool doorbell(unsigned user, std::uint32_t number, hw::doorbell::Kind kind, std::uint32_t ci);
+  void complete(nic::CqWriter<Rings>& writer, std::uint32_t cq, Completion completion, Time at);
   // Runs `action` once each completion so far has been written, or has found its CQ full.
   void after_writes(std::function<void(Time)> action);
 
   nic::CqRings rings;
 
  private:
-  // These indices never wrap.
-  struct Notification {
-    std::uint64_t user;
-    std::uint64_t pi = 0;
-    std::uint64_t ci = 0;
-    std::uint64_t solicited_pi = 0;  // just past the last solicited entry
-    std::uint64_t announced_pi = 0;  // at the last event
-    std::optional<hw::doorbell::Kind> armed;
-    bool overflowing = false;  // since the last moment that no entry waited
-  };
-
-  void on_taken(std::uint32_t cq, const Completion& completion, Time at) override;
+  void on_taken(std::uint32_t cq, const Completion& completion, std::uint32_t pi, Time at) override;
   void on_full(std::uint32_t cq, std::uint32_t pi, nic::PortServices& port, Time at) override;
-  void notify(std::uint32_t cq, Notification& state, Time at);
+  void notify(std::uint32_t cq, CqNotification& state, Time at);
   void run_actions(Time at);
 
   nic::PortServices& events_port_;
-  std::unordered_map<std::uint32_t, Notification> notifications_;
+  std::unordered_map<std::uint32_t, std::shared_ptr<CqNotification>> notifications_;
   Fifo<std::pair<std::uint64_t, std::function<void(Time)>>> actions_;  // behind so many completions
 };
 

@@ -62,7 +62,7 @@ Port::Port(PortId id, const nic::CardServices& card, std::optional<CardTables>& 
   qps.enter_error = [this](Qp& qp, std::uint32_t qpn, Time at) { enter_error(qp, qpn, at); };
   if (id.port == 0) {
     qps.tables.receive_queues.complete = [this](std::uint32_t cq, const hw::Cqe& cqe) {
-      qps.tables.cqs.append(qps.cq_writer, cq, {cqe}, now());
+      qps.tables.cqs.complete(qps.cq_writer, cq, {cqe}, now());
     };
   }
   responder_.on_entry_read = [this] {
@@ -188,7 +188,7 @@ void Port::check_next(Time at) {
     } else if (!responder_.take_request(qp, packet, when)) {
       return;
     }
-    const Time streamed = datapath_.use(when, services.datapath_time(packet.payload_bytes));
+    const Time streamed = datapath_.use(when, services.params.datapath_time(packet.payload_bytes));
     uncommitted_.push(unchecked_.pop());
     qps.commits.then(streamed, [this] {
       mac.release(*uncommitted_.pop());

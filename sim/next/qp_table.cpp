@@ -45,7 +45,8 @@ void QpTable::complete(std::uint32_t qpn, std::uint32_t cq, hw::Cqe cqe, Time at
   Rings::Completion completion{cqe, lifetime(qpn), solicited, cqe.source == hw::Source::kSendRing};
   const ReceiveQueue* queue = tables.receive_queues.find(cqe.receive_queue);
   if (queue != nullptr && queue->setup.shared != 0) completion.lifetime.reset();
-  commits.then(at, [this, cq, completion] { tables.cqs.append(cq_writer, cq, completion, now()); });
+  commits.then(at,
+               [this, cq, completion] { tables.cqs.complete(cq_writer, cq, completion, now()); });
 }
 
 void QpTable::raise(formats::eqe::Type type, std::uint32_t qpn, std::uint32_t data, Time at) {

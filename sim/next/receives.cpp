@@ -44,7 +44,7 @@ Responder::Outcome Responder::take_entry(Request& request) {
         progress->receive = receive;
       } else if (progress != nullptr || shared) {
         receive.cqe.status = Status::kFlushed;
-        qps_.tables.cqs.append(qps_.cq_writer, receive.cq, {receive.cqe}, at);
+        qps_.tables.cqs.complete(qps_.cq_writer, receive.cq, {receive.cqe}, at);
       }
       on_entry_read();
     });

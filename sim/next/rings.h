@@ -8,8 +8,21 @@
 
 namespace hblsim::next {
 
-// Where the rings lie in memory, which is by bus address, and how their entries are coded.
+// A CQ's events. These indices never wrap.
+struct CqNotification {
+  std::uint64_t user;
+  std::uint64_t pi = 0;
+  std::uint64_t ci = 0;
+  std::uint64_t solicited_pi = 0;  // just past the last solicited entry
+  std::uint64_t announced_pi = 0;  // at the last event
+  std::optional<hw::doorbell::Kind> armed;
+  bool overflowing = false;  // since the last moment that no entry waited
+};
+
+// Where the rings lie in memory, and how their entries are coded.
 struct Rings {
+  static constexpr bool kByBusAddress = true;
+
   struct Queue {
     static constexpr std::uint32_t send_entry_bytes() { return sizeof(hw::SendWqe); }
 
@@ -29,6 +42,7 @@ struct Rings {
     bool requester = false;
     std::uint32_t qpn = cqe.qpn;
     std::uint32_t wqe_index = cqe.index;
+    std::weak_ptr<CqNotification> cq;  // expires when the CQ is destroyed
   };
 
   static std::uint64_t send_entry(std::uint32_t /*qpn*/, const Queue& queue, std::uint32_t index) {
@@ -45,7 +59,9 @@ struct Rings {
     cqe.timestamp_ns = static_cast<std::uint64_t>(at / std::chrono::nanoseconds(1));
     return std::bit_cast<formats::Bytes<sizeof cqe>>(cqe);
   }
-  static bool orphaned(const Completion& done) { return done.lifetime && done.lifetime->expired(); }
+  static bool orphaned(const Completion& done) {
+    return done.cq.expired() || (done.lifetime && done.lifetime->expired());
+  }
 };
 
 }  // namespace hblsim::next

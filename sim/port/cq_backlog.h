@@ -39,10 +39,10 @@ class CqBacklog {
   };
   struct Queue {
     Fifo<Waiting> waiting;
-    bool offered = false;    // the first entry is with the writer
-    bool full = false;       // it was refused, and nothing has been consumed since
-    bool refused = false;    // it was refused, and on_full() has been told
-    bool room_made = false;  // since it was offered
+    bool offered = false;        // the first entry is with the writer
+    bool full = false;           // it was refused, and nothing has been consumed since
+    bool full_reported = false;  // it was refused, and on_full() has been told
+    bool room_made = false;      // since it was offered
   };
 
   // The CQ's consumer index has moved, or it has been set up anew.
@@ -53,7 +53,9 @@ class CqBacklog {
     offer(cq, queue, now());
   }
 
-  virtual void on_taken(std::uint32_t cq, const Completion& completion, Time at) = 0;
+  // `pi` is the index just past it. Later completions may have been taken already.
+  virtual void on_taken(std::uint32_t cq, const Completion& completion, std::uint32_t pi,
+                        Time at) = 0;
   // Once for each completion that finds its ring full.
   virtual void on_full(std::uint32_t cq, std::uint32_t pi, PortServices& port, Time at) = 0;
 
@@ -77,9 +79,10 @@ class CqBacklog {
     const Waiting first = taken ? queue.waiting.pop() : queue.waiting.front();
     queue.offered = false;
     queue.full = !taken && !queue.room_made;
-    if (!std::exchange(queue.refused, !taken) && !taken) on_full(cq, pi, first.writer->port, at);
+    if (!std::exchange(queue.full_reported, !taken) && !taken)
+      on_full(cq, pi, first.writer->port, at);
     offer(cq, queue, at);
-    if (taken) on_taken(cq, first.completion, at);
+    if (taken) on_taken(cq, first.completion, pi, at);
   }
 };
 

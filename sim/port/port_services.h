@@ -55,10 +55,6 @@ struct PortServices {
 
   // A packet from QP `qpn`, with its addresses filled in.
   PacketPtr packet_for(const Route& route, std::uint32_t qpn) const;
-  // How long `bytes` of payload take through the datapath.
-  Time datapath_time(std::uint32_t bytes) const {
-    return params.cycles((bytes + params.datapath_bytes - 1) / params.datapath_bytes);
-  }
   bool on_host(VirtualAddress where) const {
     const bool bus_address = where.asid == formats::regs::kKernelAsid;
     return !card.bus.hbm().contains(where.address) &&

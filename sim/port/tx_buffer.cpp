@@ -62,7 +62,8 @@ void TxBuffer::settle(SliceId slice, Time at) {
     ++filled_;
     if (!full.unconverted.empty())
       down_convert(full.down_convert, full.packet->payload(), full.unconverted);
-    const Time ready = datapath_.use(full.ready, port_.datapath_time(full.packet->payload_bytes));
+    const Time ready =
+        datapath_.use(full.ready, port_.params.datapath_time(full.packet->payload_bytes));
     full.packet->journey.ready = ready;
     port_.tell(&PathProbe::buffered, *full.packet);
     mac_.send_data(std::move(full.packet), ready);

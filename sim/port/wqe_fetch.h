@@ -33,7 +33,8 @@ class WqeFetch : public Callee<BasicFetchRequest<Rings>> {
       arrival_.schedule_by(reads_.front().arrival);
     };
     Read& read = reads_.push({std::move(request), std::move(bytes), at, port_.on_host(first)});
-    port_.dma.read_ring(first, read.bytes, at, arrived);
+    if (Rings::kByBusAddress) return port_.card.bus.read(first.address, read.bytes, at, arrived);
+    port_.dma.read(first, read.bytes, at, arrived);
   }
 
  private:

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 
+#include "formats/next/rings.h"
 #include "sim/probes/probe.h"
 
 namespace hblsim {
 
-// The part of a run in which the NICs work: from the first doorbell to the last completion, or to
-// the last new payload sent or delivered, if work was left unfinished.
+// The part of a run in which the NICs work: from the first send doorbell to the last completion, or
+// to the last new payload sent or delivered, if work was left unfinished.
 class ActiveTime : public Probe, public PathProbe {
  public:
   explicit ActiveTime(Probes& probes) {
@@ -15,13 +17,15 @@ class ActiveTime : public Probe, public PathProbe {
     probes.follow_paths(*this);
   }
 
-  void doorbell(PortId /*where*/, unsigned /*fifo*/, Raw /*message*/, Time at) override {
-    first_ = std::min(first_, at);
-  }
+  void posted(PortId /*where*/, Time at) override { first_ = std::min(first_, at); }
   void retired(PortId /*where*/, std::uint32_t /*qpn*/, std::uint32_t /*index*/, Time at) override {
     last_ = std::max(last_, at);
   }
-  void cqe(PortId /*where*/, unsigned /*cq*/, Raw /*entry*/, Time at) override {
+  void cqe(PortId /*where*/, unsigned /*cq*/, Raw entry, Time at) override {
+    // Unused receive buffers are flushed whenever the program gets round to closing its QP.
+    using formats::next::Cqe;
+    const auto flushed = static_cast<std::uint8_t>(formats::next::Status::kFlushed);
+    if (entry.size() == sizeof(Cqe) && entry[offsetof(Cqe, status)] == flushed) return;
     last_ = std::max(last_, at);
   }
   void transmitted(PortId /*where*/, Time end) override { last_data_ = std::max(last_data_, end); }

@@ -25,7 +25,7 @@ enum class Topic : std::uint8_t {
   kDma,
   kCqe,
   kEvent,
-  kFault,  // each strike of an injected fault
+  kFault,  // each time a fault is injected
 };
 
 class Log {

@@ -18,6 +18,8 @@ class PathProbe {
 
   virtual ~PathProbe() = default;
 
+  // A doorbell has reached the card, and is not one that only gives it receive buffers.
+  virtual void posted(PortId /*where*/, Time /*at*/) {}
   // A doorbell that reached the card at `arrived` and left its FIFO at `dequeued` has set the PI.
   virtual void rung(PortId /*where*/, std::uint32_t /*qpn*/, std::uint32_t /*pi*/, Time /*arrived*/,
                     Time /*dequeued*/, Time /*at*/) {}

@@ -41,6 +41,12 @@ TEST_F(Figures, ARunThatIsCutShortIsNoFasterThanItsLink) {
   }
 }
 
+TEST_F(Figures, WaitingForAPeerIsNoActiveTime) {
+  // The server posts its receive buffers long before the client sends.
+  ok(on_next("", "ib_send_lat -s 64 -n 20"));
+  EXPECT_LT(figure(".active_time_ns"), 40 * figure(".latency_budget.total.max_ns"));
+}
+
 TEST_F(Figures, APortThatSendsToItselfLosesNothing) {
   for (const std::string service : {"UD", "RC"}) {
     ok(on_next("", "ib_send_bw -s 4096 -n 1000 -c " + service, "hbl_0"));

@@ -358,6 +358,24 @@ TEST(NextCard, a_read_counts_its_payload_once_whatever_is_lost) {
   EXPECT_EQ(rig.total(&Counters::data_packets), 50 * (1 + 8));
 }
 
+TEST(NextCard, a_cq_that_is_made_anew_gets_none_of_the_old_ones_entries) {
+  Rig rig(Chip::kNext, {.faults = {"stall.cq_writer=100%,for=1ms"}});
+  Node a(rig.a, 0);
+  Node b(rig.b, 1);
+  a.connect(2, b);
+  b.connect(2, a);
+  for (int n = 0; n < 3; ++n) a.send(2, {.remote_key = Node::kKey}, 0, 8);
+  simulate(100us);
+  EXPECT_EQ(rig.total(&Counters::wqes), 3);
+  rig.a.host().write(regs::kCqSetup,
+                     {1, kUser, rig.a.host().take_ram(4096), 16, rig.a.host().take_ram(4)});
+  simulate();
+  EXPECT_EQ(rig.total(&Counters::cqes), 0);
+  a.send(2, {.remote_key = Node::kKey}, 0, 8);
+  simulate();
+  EXPECT_EQ(rig.total(&Counters::cqes), 1);
+}
+
 TEST(NextCard, has_no_gaudi_rules) {
   EXPECT_THROW(ChipRules::of(Chip::kNext), std::invalid_argument);
 }

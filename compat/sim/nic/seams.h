@@ -1,6 +1,7 @@
 // A Gaudi's seams, by their names in release 0.1.
 #pragma once
 
+#include "sim/core/alarm.h"
 #include "sim/gaudi/seams.h"
 
 namespace hblsim::nic {

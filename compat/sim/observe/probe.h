@@ -2,7 +2,3 @@
 #pragma once
 
 #include "sim/probes/probe.h"
-
-namespace hblsim {
-using Journey = PacketTrace;
-}

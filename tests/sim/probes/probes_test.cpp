@@ -164,8 +164,8 @@ TEST(TraceHash, SeesTimesPlacesAndSizesButNoAddressPsnOrPayload) {
 TEST(ActiveTime, RunsFromTheFirstDoorbellToTheLastCompletion) {
   Probes probes;
   ActiveTime active(probes);
-  active.doorbell({}, 0, {}, 3us);
-  active.doorbell({}, 0, {}, 4us);
+  active.posted({}, 3us);
+  active.posted({}, 4us);
   EXPECT_EQ(active.length(), 0us);
   active.cqe({}, 2, {}, 9us);
   active.retired({}, 1, 0, 8us);
@@ -178,7 +178,7 @@ TEST(ActiveTime, TakesInPayloadThatNoCompletionCovers) {
   ActiveTime active(probes);
   const PacketPtr packet = make_packet();
   packet->payload_bytes = 1000;
-  active.doorbell({}, 0, {}, 1us);
+  active.posted({}, 1us);
   active.executed({}, *packet, 3us);
   EXPECT_EQ(active.length(), 0us);
   EXPECT_DOUBLE_EQ(active.goodput_gbps(), 4);
