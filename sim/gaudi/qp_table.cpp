@@ -30,12 +30,6 @@ std::optional<FetchRequest> QpTable::next_fetch(const Context& qp, std::uint32_t
                       under_way ? 1 : requester::entries_to_send(qp, queue.ring)};
 }
 
-void QpTable::wake(Context& qp, std::uint32_t qpn, Time at) {
-  if (qp.in_work || !can_send(qp, qpn)) return;
-  qp.in_work = true;
-  port.seams.scheduler.send({qpn, qp.scheduling_priority()}, at);
-}
-
 void QpTable::fail(Context& qp, std::uint32_t qpn, QpError error, Time at,
                    std::string_view detail) {
   if (qp.error) return;

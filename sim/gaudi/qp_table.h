@@ -7,6 +7,7 @@
 #include "sim/gaudi/requester.h"
 #include "sim/gaudi/seams.h"
 #include "sim/port/qp_context.h"
+#include "sim/port/scheduler.h"
 
 namespace hblsim::gaudi {
 
@@ -39,8 +40,7 @@ class QpTable : Callee<RequesterRequest> {
   }
   // What the QP's turn should read; nothing if it cannot send.
   std::optional<FetchRequest> next_fetch(const Context& qp, std::uint32_t qpn, Time at);
-  // Queues the QP for a turn if it can send and has none coming.
-  void wake(Context& qp, std::uint32_t qpn, Time at);
+  void wake(Context& qp, std::uint32_t qpn, Time at) { nic::wake(*this, qp, qpn, at); }
 
   // Stops a requester and reports why, unless it has failed already.
   void fail(Context& qp, std::uint32_t qpn, QpError error, Time at, std::string_view detail = {});

@@ -16,8 +16,7 @@ Rx::Rx(QpTable& qps, nic::Mac& mac, Sender& sender, Retire& retire, Completions&
       sender_(sender),
       retire_(retire),
       completions_(completions),
-      congestion_(congestion),
-      slice_done_([this] { end_slices(); }) {
+      congestion_(congestion) {
   port_.seams.rx.bind(*this, port_.params.rx.slices);
   port_.meter("rx_parser", parser_);
   port_.meter("rx_datapath", datapath_);
@@ -34,7 +33,7 @@ void Rx::accept(PacketPtr packet, Time at) {
   at = parser_.use(at, port_.params.cycles(port_.params.rx.packet_cycles));
   const std::uint32_t qpn = packet->destination_qpn;
   if (packet->is_request()) {
-    unadmitted_.push(open_slice(std::move(packet), qpn));
+    unadmitted_.push(slices_.open({std::move(packet), qpn}));
     return look_up_responders(at);
   }
   acks_.push(std::move(packet));
@@ -50,9 +49,9 @@ void Rx::accept(PacketPtr packet, Time at) {
 void Rx::look_up_responders(Time at) {
   while (!unadmitted_.empty() && !checking_rendezvous_) {
     const std::uint64_t number = unadmitted_.pop();
-    const bool rendezvous = is_rendezvous(slice(number).packet->kind);
+    const bool rendezvous = is_rendezvous(slices_[number].packet->kind);
     checking_rendezvous_ = rendezvous;
-    qps_.visit_responder(slice(number).qpn, at,
+    qps_.visit_responder(slices_[number].qpn, at,
                          [this, number, rendezvous](ResponderContext& qp, Time when) {
                            if (!admit(qp, number, when) && rendezvous) end_rendezvous_check(when);
                          });
@@ -82,25 +81,9 @@ void Rx::take_ack(RequesterContext& qp, const PacketHeader& ack, Time at) {
   qps_.wake(qp, qpn, at);
 }
 
-std::uint64_t Rx::open_slice(PacketPtr packet, std::uint32_t qpn) {
-  slices_.push({std::move(packet), qpn});
-  return slices_ended_ + slices_.size() - 1;
-}
-
-Done Rx::access_of(std::uint64_t number) {
-  ++slice(number).pending;
-  return [this, number](Time at) { settle(number, at); };
-}
-
-void Rx::settle(std::uint64_t number, Time at) {
-  Slice& settled = slice(number);
-  settled.done = std::max(settled.done, at);
-  if (--settled.pending == 0 && number == slices_ended_) slice_done_.schedule_by(settled.done);
-}
-
 bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
   using responder::Verdict;
-  Slice& current = slice(number);
+  Slice& current = slices_[number];
   const PacketHeader& packet = *current.packet;
   const responder::Admission admission = responder::admit(qp, packet);
   const auto reply = [&](std::uint32_t psn, std::uint8_t syndrome) {
@@ -118,13 +101,14 @@ bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
       } else if (packet.kind == PacketKind::kWrite || packet.kind == PacketKind::kStrideWrite) {
         write_payload(qp.asid, number, at);
       } else {
-        ++current.pending;
-        qps_.visit(qp.peer_qpn, at, [this, number](RequesterContext& fed, Time when) {
-          repeats_left_.erase(slice(number).qpn);
-          fill_entry(fed, number, when);
-          settle(number, when);
-          end_rendezvous_check(when);
-        });
+        qps_.visit(
+            qp.peer_qpn, at,
+            [this, number, filled = slices_.access(number)](RequesterContext& fed, Time when) {
+              repeats_left_.erase(slices_[number].qpn);
+              fill_entry(fed, number, when);
+              filled(when);
+              end_rendezvous_check(when);
+            });
       }
       break;
     case Verdict::kDuplicate:
@@ -154,18 +138,18 @@ bool Rx::admit(ResponderContext& qp, std::uint64_t number, Time at) {
       qps_.report(current.qpn, admission.error, at, fmt::format("key {:#x}", packet.key));
       break;
   }
-  settle(number, at);
+  slices_.close(number, at);
   return admission.verdict == Verdict::kExecute;
 }
 
 // It takes a slice, because it is also an acknowledgement of all that has arrived.
 void Rx::report_ci(std::uint32_t qpn, std::uint32_t count, Time at) {
-  const std::uint64_t number = open_slice(nullptr, qpn);
+  const std::uint64_t number = slices_.open({nullptr, qpn});
   qps_.visit_responder(qpn, at, [this, number, count](ResponderContext& qp, Time when) {
     if (qp.valid && qp.state != formats::responder::State::kError) {
-      slice(number).reply = {qp.route, psn::previous(qp.expected_psn), kAckSyndrome, 0, count};
+      slices_[number].reply = {qp.route, psn::previous(qp.expected_psn), kAckSyndrome, 0, count};
     }
-    settle(number, when);
+    slices_.close(number, when);
   });
 }
 
@@ -180,15 +164,10 @@ void Rx::repeat_report(std::uint32_t qpn) {
   });
 }
 
-void Rx::end_slices() {
-  while (!slices_.empty() && slices_.front().pending == 0) {
-    if (slices_.front().done > now()) return slice_done_.schedule_by(slices_.front().done);
-    const Slice ended = slices_.pop();
-    ++slices_ended_;
-    if (ended.executed) conclude(ended);
-    if (ended.reply) send_reply(ended.qpn, *ended.reply);
-    if (ended.packet) release(*ended.packet);
-  }
+void Rx::end_slice(const Slice& ended) {
+  if (ended.executed) conclude(ended);
+  if (ended.reply) send_reply(ended.qpn, *ended.reply);
+  if (ended.packet) release(*ended.packet);
 }
 
 void Rx::send_reply(std::uint32_t qpn, const Reply& reply) {

@@ -5,11 +5,12 @@
 #include <unordered_map>
 
 #include "sim/gaudi/sender.h"
+#include "sim/port/reorder_buffer.h"
 
 namespace hblsim::gaudi {
 
 // Takes frames from the receive buffer. Requests are executed in overlapping slices, which end in
-// order of arrival: a completion or an acknowledgement never passes the data that it speaks for.
+// order of arrival.
 class Rx : public Callee<PacketPtr> {
  public:
   Rx(QpTable& qps, nic::Mac& mac, Sender& sender, Retire& retire, Completions& completions,
@@ -31,8 +32,6 @@ class Rx : public Callee<PacketPtr> {
   struct Slice {
     PacketPtr packet;  // null for a report of CI
     std::uint32_t qpn;
-    Time done{0};
-    unsigned pending = 1;  // accesses outstanding, and one for the context
     bool executed = false;
     std::uint32_t cq = 0;
     std::uint32_t fed_qpn = 0;  // by a rendezvous
@@ -45,11 +44,6 @@ class Rx : public Callee<PacketPtr> {
 
   void take_ack(RequesterContext& qp, const PacketHeader& ack, Time at);
 
-  std::uint64_t open_slice(PacketPtr packet, std::uint32_t qpn);
-  Slice& slice(std::uint64_t number) { return slices_[number - slices_ended_]; }
-  Done access_of(std::uint64_t number);
-  void settle(std::uint64_t number, Time at);
-
   void look_up_responders(Time at);
   void end_rendezvous_check(Time at);
   // Returns whether the request is executed.
@@ -59,7 +53,7 @@ class Rx : public Callee<PacketPtr> {
   void fill_entry(RequesterContext& fed, std::uint64_t number, Time at);
 
   void repeat_report(std::uint32_t qpn);
-  void end_slices();
+  void end_slice(const Slice& ended);
   void conclude(const Slice& ended);
   void send_reply(std::uint32_t qpn, const Reply& reply);
   void release(const PacketHeader& packet);
@@ -75,11 +69,9 @@ class Rx : public Callee<PacketPtr> {
   Resource parser_;
   Resource datapath_;
   Fifo<PacketPtr> acks_;  // waiting for their contexts
-  Fifo<Slice> slices_;
-  std::uint64_t slices_ended_ = 0;
+  nic::ReorderBuffer<Slice> slices_{[this](const Slice& ended) { end_slice(ended); }};
   Fifo<std::uint64_t> unadmitted_;
   bool checking_rendezvous_ = false;
-  TimedEvent slice_done_;
   unsigned credits_held_ = 0;  // while too many CQEs wait
   // Each QP's last fetch-add, so that a duplicate gets the same answer and is not executed again.
   std::unordered_map<std::uint32_t, AtomicResult> atomic_results_;

@@ -8,9 +8,9 @@
 namespace hblsim::gaudi {
 
 void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
-  Packet& packet = *slice(number).packet;
+  Packet& packet = *slices_[number].packet;
   // The write goes out as the payload streams through, and cannot end before that has.
-  slice(number).done = datapath_.use(at, port_.params.datapath_time(packet.payload_bytes));
+  slices_.access(number)(datapath_.use(at, port_.params.datapath_time(packet.payload_bytes)));
 
   AccessTrace* const trace = &packet.journey.write;
   const bool strided = packet.kind == PacketKind::kStrideWrite;
@@ -18,13 +18,14 @@ void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
        packet.payload_bytes, [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
          const std::span<std::uint8_t> source = packet.payload().subspan(done, bytes);
          if (!packet.reduction)
-           return port_.dma.write({asid, address}, source, at, access_of(number), trace);
-         port_.dma.reduce({asid, address}, source, *packet.reduction, at, access_of(number), trace);
+           return port_.dma.write({asid, address}, source, at, slices_.access(number), trace);
+         port_.dma.reduce({asid, address}, source, *packet.reduction, at, slices_.access(number),
+                          trace);
        });
 }
 
 void Rx::fetch_add(std::uint32_t asid, std::uint64_t number, Time at) {
-  Packet& packet = *slice(number).packet;
+  Packet& packet = *slices_[number].packet;
   // From here the packet holds the result, which a fault leaves at zero.
   const std::uint32_t operand = std::exchange(packet.atomic_value, 0);
   const auto add = [&packet, operand](std::span<std::uint8_t> word) {
@@ -32,12 +33,12 @@ void Rx::fetch_add(std::uint32_t asid, std::uint64_t number, Time at) {
     packet.atomic_value = formats::get<std::uint32_t>(word, kWord);
     formats::set(word, kWord, responder::fetch_add(packet.atomic_value, operand));
   };
-  port_.dma.update({asid, packet.address}, 4, add, at, access_of(number));
+  port_.dma.update({asid, packet.address}, 4, add, at, slices_.access(number));
 }
 
 // A write rendezvous fills the second half of a send entry of `fed`, and a read all of it.
 void Rx::fill_entry(RequesterContext& fed, std::uint64_t number, Time at) {
-  Slice& current = slice(number);
+  Slice& current = slices_[number];
   Packet& packet = *current.packet;
   const QueueFacts queue = qps_.queue_of(fed);
   const QpError error =
@@ -57,7 +58,8 @@ void Rx::fill_entry(RequesterContext& fed, std::uint64_t number, Time at) {
       qps_.rings.send_entry(current.fed_qpn, queue, static_cast<std::uint32_t>(packet.address));
   const std::size_t bytes =
       std::min<std::size_t>(packet.payload_bytes, queue.send_entry_bytes() - offset);
-  port_.dma.write({fed.asid, entry + offset}, packet.payload().first(bytes), at, access_of(number));
+  port_.dma.write({fed.asid, entry + offset}, packet.payload().first(bytes), at,
+                  slices_.access(number));
 }
 
 // The request's data is in memory.

@@ -190,7 +190,7 @@ void Port::check_next(Time at) {
     }
     const Time streamed = datapath_.use(when, services.params.datapath_time(packet.payload_bytes));
     uncommitted_.push(unchecked_.pop());
-    qps.commits.then(streamed, [this] {
+    qps.commit(streamed, [this] {
       mac.release(*uncommitted_.pop());
       services.seams.rx.return_credit();
     });

@@ -34,23 +34,16 @@ std::string_view QpTable::waits_for(const Qp& qp, std::uint32_t qpn) const {
   return qp.state == QpState::kSqDrain ? "RTS" : "the transmitter";
 }
 
-void QpTable::wake(Qp& qp, std::uint32_t qpn, Time at) {
-  if (qp.in_work || !can_send(qp, qpn)) return;
-  qp.in_work = true;
-  port.seams.scheduler.send({qpn, Qp::scheduling_priority()}, at);
-}
-
 void QpTable::complete(std::uint32_t qpn, std::uint32_t cq, hw::Cqe cqe, Time at, bool solicited) {
   cqe.qpn = qpn;
   Rings::Completion completion{cqe, lifetime(qpn), solicited, cqe.source == hw::Source::kSendRing};
   const ReceiveQueue* queue = tables.receive_queues.find(cqe.receive_queue);
   if (queue != nullptr && queue->setup.shared != 0) completion.lifetime.reset();
-  commits.then(at,
-               [this, cq, completion] { tables.cqs.complete(cq_writer, cq, completion, now()); });
+  commit(at, [this, cq, completion] { tables.cqs.complete(cq_writer, cq, completion, now()); });
 }
 
 void QpTable::raise(formats::eqe::Type type, std::uint32_t qpn, std::uint32_t data, Time at) {
-  commits.then(at, [this, event = nic::Event{type, qpn, data}] {
+  commit(at, [this, event = nic::Event{type, qpn, data}] {
     tables.cqs.after_writes([this, event](Time when) { port.seams.event_queue.send(event, when); });
   });
 }
@@ -88,7 +81,7 @@ bool QpTable::scatter(const Buffers& buffers, std::uint32_t offset, std::span<st
   return each_piece(buffers, offset, static_cast<std::uint32_t>(data.size()),
                     hw::regs::access::kLocalWrite, at,
                     [&](VirtualAddress where, std::uint32_t done, std::uint32_t bytes) {
-                      port.dma.write(where, data.subspan(done, bytes), at, commits.track(), &trace);
+                      port.dma.write(where, data.subspan(done, bytes), at, track(), &trace);
                     });
 }
 

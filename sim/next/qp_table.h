@@ -4,10 +4,11 @@
 #include <functional>
 #include <map>
 
-#include "sim/next/commits.h"
 #include "sim/next/keys.h"
 #include "sim/next/receive_queues.h"
 #include "sim/port/qp_context.h"
+#include "sim/port/reorder_buffer.h"
+#include "sim/port/scheduler.h"
 
 namespace hblsim::next {
 
@@ -60,16 +61,23 @@ class QpTable {
   }
   // What the QP's turn should read; nothing if it cannot send.
   std::optional<nic::BasicFetchRequest<Rings>> next_fetch(const Qp& qp, std::uint32_t qpn, Time at);
-  // Queues the QP for a turn if it can send and has none coming.
-  void wake(Qp& qp, std::uint32_t qpn, Time at);
+  void wake(Qp& qp, std::uint32_t qpn, Time at) { nic::wake(*this, qp, qpn, at); }
 
+  // Runs `action` once all the memory accesses tracked so far have ended.
+  void commit(Time at, std::function<void()> action) {
+    commits_.close(commits_.open(std::move(action)), at);
+  }
+  // The callback for an access that later commits wait for.
+  Done track() {
+    return [this, id = commits_.open([] {})](Time at) { commits_.close(id, at); };
+  }
   // Writes a CQE once the data before it is in memory.
   void complete(std::uint32_t qpn, std::uint32_t cq, hw::Cqe cqe, Time at, bool solicited = false);
   // Raises an event once the completions before it are written.
   void raise(formats::eqe::Type type, std::uint32_t qpn, std::uint32_t data, Time at);
   // Calls a function of the probes once the data so far is in memory, adding the time.
   void tell_in_order(Time at, auto what, auto... args) {
-    commits.then(at, [this, what, args...] { port.tell(what, args..., now()); });
+    commit(at, [this, what, args...] { port.tell(what, args..., now()); });
   }
 
   // Checks the keys of bytes [offset, offset + bytes) of `buffers`, moving `at` on. If all are
@@ -86,7 +94,6 @@ class QpTable {
 
   nic::PortServices& port;
   CardTables& tables;
-  Commits commits;
   Rings rings;
   Seams seams;
   nic::CqWriter<Rings> cq_writer{port, seams.cq_writer, rings, tables.cqs.rings};
@@ -98,6 +105,7 @@ class QpTable {
   SparseMemory evicted_;
   nic::ContextCache<Qp> contexts_{port, "qp_context", evicted_, kTableAddress};
   std::map<std::uint32_t, std::shared_ptr<Progress>> progress_;
+  nic::ReorderBuffer<std::function<void()>> commits_{[](const auto& action) { action(); }};
 };
 
 }  // namespace hblsim::next

@@ -9,7 +9,7 @@ namespace hblsim::next {
 using roce::Operation;
 
 void Replies::send(std::uint32_t qpn, const Reply& reply, Time at) {
-  qps_.commits.then(at, [this, qp = qps_.lifetime(qpn), reply] { enqueue(qp, reply); });
+  qps_.commit(at, [this, qp = qps_.lifetime(qpn), reply] { enqueue(qp, reply); });
 }
 
 void Replies::enqueue(const Lifetime& qp, const Reply& reply) {

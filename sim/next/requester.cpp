@@ -1,6 +1,7 @@
 #include "sim/next/requester.h"
 
 #include "sim/core/psn.h"
+#include "sim/next/work.h"
 
 namespace hblsim::next {
 namespace {
@@ -11,22 +12,6 @@ using roce::Operation;
 constexpr std::uint8_t kEndlessRnrRetries = 7;
 
 bool awaits_ack(const Qp& qp) { return qp.next_psn != qp.oldest_unacked_psn; }
-
-hw::Completed completed(hw::Opcode opcode) {
-  switch (opcode) {
-    case hw::Opcode::kWrite:
-    case hw::Opcode::kWriteImmediate:
-      return hw::Completed::kWrite;
-    case hw::Opcode::kRead:
-      return hw::Completed::kRead;
-    case hw::Opcode::kCompareSwap:
-      return hw::Completed::kCompareSwap;
-    case hw::Opcode::kFetchAdd:
-      return hw::Completed::kFetchAdd;
-    default:
-      return hw::Completed::kSend;
-  }
-}
 
 }  // namespace
 
@@ -197,7 +182,7 @@ void Requester::complete(Qp& qp, std::uint32_t qpn, const SendRequest& request, 
   const bool failed = request.status != Status::kSuccess;
   const bool signalled =
       !own && (failed || qp.signal_all || (request.flags & hw::send_flag::kSignaled) != 0);
-  qps_.commits.then(at, [&port = qps_.port, qpn, index, failed, signalled] {
+  qps_.commit(at, [&port = qps_.port, qpn, index, failed, signalled] {
     if (failed) port.tell(&PathProbe::failed, qpn, index);
     if (!failed) port.tell(&PathProbe::retiring, qpn, PathProbe::Entries{}, signalled);
     port.tell(&Probe::retired, qpn, index, now());
@@ -205,7 +190,7 @@ void Requester::complete(Qp& qp, std::uint32_t qpn, const SendRequest& request, 
 
   hw::Cqe cqe{.wr_id = request.wr_id,
               .status = request.status,
-              .opcode = completed(request.opcode),
+              .opcode = meaning_of(request.opcode).completed,
               .source = hw::Source::kSendRing,
               .index = index,
               .bytes = request.bytes};

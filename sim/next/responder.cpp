@@ -157,8 +157,7 @@ Responder::Outcome Responder::write(Request& request) {
   if (request.opcode().immediate && !request.progress.receive) return take_entry(request);
 
   if (packet.payload_bytes != 0)
-    qps_.port.dma.write(*where, packet.payload(), request.at, qps_.commits.track(),
-                        &packet.journey.write);
+    qps_.port.dma.write(*where, packet.payload(), request.at, qps_.track(), &packet.journey.write);
   message.received_bytes += packet.payload_bytes;
   request.progress.message = message;
   if (request.opcode().immediate) {
@@ -208,7 +207,7 @@ Responder::Outcome Responder::atomic(Request& request) {
                                                             : *old;
     std::memcpy(word.data(), &result, 8);
   };
-  qps_.port.dma.update(*where, 8, change, request.at, qps_.commits.track());
+  qps_.port.dma.update(*where, 8, change, request.at, qps_.track());
 
   auto& saved = request.progress.atomic_answers;
   if (saved.size() == hw::kMaxReadsAndAtomics) saved.pop_front();

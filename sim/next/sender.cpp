@@ -101,7 +101,7 @@ void Sender::send_packet(Qp& qp, Turn& turn, SendRequest& request, Time built, T
   const nic::TxBuffer::SliceId slice = buffer.open(std::move(owner), at);
   for (const auto& [where, into] : reads) {
     // A datagram is complete once its buffer has been read.
-    buffer.read(slice, where, into, at, datagram ? qps_.commits.track() : Done{});
+    buffer.read(slice, where, into, at, datagram ? qps_.track() : Done{});
   }
   buffer.close(slice, at);
   if (!datagram) return;

@@ -13,25 +13,18 @@ using roce::Operation;
 
 constexpr std::uint32_t kOwnQkey = 1U << 31;
 
-Operation operation_of(Opcode opcode) {
-  switch (opcode) {
-    case Opcode::kWrite:
-    case Opcode::kWriteImmediate:
-      return Operation::kWrite;
-    case Opcode::kRead:
-      return Operation::kRead;
-    case Opcode::kCompareSwap:
-      return Operation::kCompareSwap;
-    case Opcode::kFetchAdd:
-      return Operation::kFetchAdd;
-    default:
-      return Operation::kSend;
-  }
-}
-
 bool is_inline(const hw::SendWqe& entry) { return (entry.flags & hw::send_flag::kInline) != 0; }
 
 }  // namespace
+
+OpcodeMeaning meaning_of(Opcode opcode) {
+  using hw::Completed;
+  if (opcode <= Opcode::kWriteImmediate) return {Operation::kWrite, Completed::kWrite};
+  if (opcode == Opcode::kRead) return {Operation::kRead, Completed::kRead};
+  if (opcode == Opcode::kCompareSwap) return {Operation::kCompareSwap, Completed::kCompareSwap};
+  if (opcode == Opcode::kFetchAdd) return {Operation::kFetchAdd, Completed::kFetchAdd};
+  return {Operation::kSend, Completed::kSend};
+}
 
 std::uint64_t capability_for(Operation operation) {
   namespace capability = hw::regs::capability;
@@ -56,7 +49,7 @@ SendRequest request_of(const Qp& qp, const hw::SendWqe& entry) {
 
 LocalError check(const Qp& qp, const hw::SendWqe& entry, const SendRequest& request,
                  std::uint64_t capabilities) {
-  const Operation operation = operation_of(entry.opcode);
+  const Operation operation = meaning_of(entry.opcode).operation;
   if (entry.opcode > Opcode::kFetchAdd) return {Status::kLocalQpOperation, "its opcode is unknown"};
   if (qp.type == QpType::kUd && operation != Operation::kSend) {
     return {Status::kLocalQpOperation, "a UD QP can only send"};
@@ -93,7 +86,7 @@ std::uint32_t describe_packet(PacketHeader& packet, const Qp& qp, const hw::Send
   packet.message_bytes = request.bytes - offset;
   packet.payload_bytes =
       request.wants_answer() ? 0 : std::min(request.bytes - offset, qp.mtu_bytes);
-  packet.standard = {.opcode = {qp.service(), operation_of(entry.opcode),
+  packet.standard = {.opcode = {qp.service(), meaning_of(entry.opcode).operation,
                                 request.wants_answer() || number == 0, last, last && immediate},
                      .solicited = last && (entry.flags & hw::send_flag::kSolicited) != 0,
                      .immediate = entry.immediate,

@@ -9,6 +9,12 @@
 
 namespace hblsim::next {
 
+struct OpcodeMeaning {
+  roce::Operation operation;
+  hw::Completed completed;
+};
+OpcodeMeaning meaning_of(hw::Opcode opcode);
+
 // One more than the limit, for an entry that is too long.
 std::uint32_t request_bytes(const hw::SendWqe& entry);
 // The entry, as one that is about to begin at the QP's next PSN.

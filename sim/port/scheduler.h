@@ -43,4 +43,11 @@ class Scheduler : public Callee<Runnable> {
   unsigned turns_ = 0;
 };
 
+// From a visit: queues the QP for a turn, if it can send and has none coming.
+void wake(auto& qps, auto& qp, std::uint32_t qpn, Time at) {
+  if (qp.in_work || !qps.can_send(qp, qpn)) return;
+  qp.in_work = true;
+  qps.port.seams.scheduler.send({qpn, qp.scheduling_priority()}, at);
+}
+
 }  // namespace hblsim::nic
