@@ -107,15 +107,11 @@ void configure_gdb(int argc, char** argv, char** environment) {
   sys(SYS_execve, path.data(), longer, environment);
 }
 
-// Such a program is bound to open a card. Joining at once puts all that it does first in lockstep.
-bool links_rdma_library() {
-  const auto matches = [](dl_phdr_info* library, std::size_t, void*) {
-    return std::strstr(library->dlpi_name, "/libibverbs.so") != nullptr ||
-                   std::strstr(library->dlpi_name, "/libmpi.so") != nullptr
-               ? 1
-               : 0;
+bool links(const char* name) {
+  const auto matches = [](dl_phdr_info* library, std::size_t, void* wanted) {
+    return std::strstr(library->dlpi_name, static_cast<const char*>(wanted)) != nullptr ? 1 : 0;
   };
-  return dl_iterate_phdr(matches, nullptr) != 0;
+  return dl_iterate_phdr(matches, const_cast<char*>(name)) != 0;
 }
 
 // It runs before any other constructor, even libc's, which sets `environ`.
@@ -146,7 +142,11 @@ bool links_rdma_library() {
                       ? "runs under valgrind, where rdtsc and system calls outside libc escape"
                       : "has no syscall user dispatch (Linux 5.11), so calls outside libc escape");
   }
-  if (links_rdma_library()) {
+  const bool mpi = links("/libmpi.so");
+  if (mpi) report_escape(kMpiRank);
+  // Such a program is bound to open a card. Joining at once puts all that it does first in
+  // lockstep.
+  if (mpi || links("/libibverbs.so")) {
     session.joined_at_load = true;
     join();
   }

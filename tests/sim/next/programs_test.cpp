@@ -267,6 +267,7 @@ TEST(LongNextMpi, FourRanksAllReduceOverUcx) {
           program + "'",
       1000);
   EXPECT_EQ(occurrences(result.out, "4 ranks, 0 wrong"), 4) << result.out << result.err;
+  EXPECT_THAT(result.report, HasSubstr("is an MPI rank"));
   // No algorithm moves less than 2 * (ranks - 1) vectors.
   EXPECT_GE(result.total("payload_bytes"), 6 * 8 * (1 << 15));
 }
