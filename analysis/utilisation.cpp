@@ -99,9 +99,17 @@ void Utilisation::cqe(PortId where, unsigned /*cq*/, Raw /*entry*/, Time /*at*/)
   read_meters(where);
 }
 
+void Utilisation::closed(PortId where, std::uint32_t qpn) {
+  PortState& port = state_of(where);
+  const auto turns = port.turns.extract(qpn);
+  if (turns.empty()) return;
+  port.closed_turns += turns.mapped().length;
+  port.busiest_closed_qp = std::max(port.busiest_closed_qp, turns.mapped().length);
+}
+
 std::vector<double> Utilisation::windows_full_ns(const PortState& port) const {
-  double busiest_qp_ns = 0;
-  double turns_ns = 0;
+  double busiest_qp_ns = to_ns(port.busiest_closed_qp);
+  double turns_ns = to_ns(port.closed_turns);
   for (const auto& qp : port.turns) {
     busiest_qp_ns = std::max(busiest_qp_ns, to_ns(qp.second.length));
     turns_ns += to_ns(qp.second.length);

@@ -57,6 +57,7 @@ class Utilisation : public Probe, public PathProbe {
   void executed(PortId where, const Packet& packet, Time at) override;
   void retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) override;
   void cqe(PortId where, unsigned cq, Raw entry, Time at) override;
+  void closed(PortId where, std::uint32_t qpn) override;
 
  private:
   struct Meter {
@@ -79,6 +80,7 @@ class Utilisation : public Probe, public PathProbe {
     // Sums of how long each user held a part of a window.
     double rx_slices_ns = 0, tx_slices_ns = 0, tx_buffer_byte_ns = 0;
     std::unordered_map<std::uint32_t, Turns> turns;  // by QP
+    Time closed_turns{0}, busiest_closed_qp{0};
     Fifo<Time> rx_slices_freed;
   };
   struct CardState {

@@ -87,9 +87,15 @@ WqeTracker::Queue& WqeTracker::queue_of(PortId where, std::uint32_t qpn) {
   return queues_[qp_key(where, qpn)];
 }
 
+// News of a QP can come after it has closed, and must not bring its queue back.
+WqeTracker::Queue& WqeTracker::existing_queue(PortId where, std::uint32_t qpn) {
+  const auto found = queues_.find(qp_key(where, qpn));
+  return found != queues_.end() ? found->second : closed_;
+}
+
 WqeTracker::Queue& WqeTracker::sending_queue(const Packet& packet) {
-  return queue_of(packet.journey.sender,
-                  packet.is_request() ? packet.source_qpn : packet.destination_qpn);
+  return existing_queue(packet.journey.sender,
+                        packet.is_request() ? packet.source_qpn : packet.destination_qpn);
 }
 
 WqeTracker::Wqe* WqeTracker::sender_of(const Packet& packet) {
@@ -194,7 +200,7 @@ void WqeTracker::executed(PortId where, const Packet& packet, Time at) {
 
 void WqeTracker::acknowledged(PortId where, std::uint32_t qpn, std::uint32_t first_unacked_psn,
                               Time at) {
-  Queue& queue = queue_of(where, qpn);
+  Queue& queue = existing_queue(where, qpn);
   for (std::size_t i = queue.acknowledged; i < queue.open.size(); ++i) {
     Wqe& next = queue.open[i];
     if (next.record.packets == 0) continue;  // a NOP, or not yet on the wire
@@ -211,14 +217,14 @@ void WqeTracker::retiring(PortId /*where*/, std::uint32_t /*qpn*/, Entries entri
 }
 
 void WqeTracker::failed(PortId where, std::uint32_t qpn, std::uint32_t index) {
-  Queue& queue = queue_of(where, qpn);
+  Queue& queue = existing_queue(where, qpn);
   queue.healthy_since = kNever;
   if (queue.open.empty()) return queue.reach(index);
   if (queue.open.front().record.index == index) queue.close_first();
 }
 
 void WqeTracker::retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) {
-  Queue& queue = queue_of(where, qpn);
+  Queue& queue = existing_queue(where, qpn);
   if (queue.open.empty() || queue.open.front().record.index != index) return;
   Wqe done = queue.close_first();
   done.advance(Stage::kCqe, at, retirement_service_);
@@ -228,7 +234,7 @@ void WqeTracker::retired(PortId where, std::uint32_t qpn, std::uint32_t index, T
 }
 
 void WqeTracker::completed(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) {
-  Fifo<Wqe>& awaiting = queue_of(where, qpn).awaiting_cqe;
+  Fifo<Wqe>& awaiting = existing_queue(where, qpn).awaiting_cqe;
   if (awaiting.empty() || awaiting.front().record.index != index) return;
   Wqe done = awaiting.pop();
   done.advance(Stage::kCqe, at + idle_.pcie(), idle_.cqe());

@@ -79,6 +79,7 @@ class WqeTracker : public Probe, public PathProbe {
   };
 
   Queue& queue_of(PortId where, std::uint32_t qpn);
+  Queue& existing_queue(PortId where, std::uint32_t qpn);
   Queue& sending_queue(const Packet& packet);
   Wqe* sender_of(const Packet& packet);
   void read_payload(Wqe& owner, const Packet& packet) const;
@@ -86,6 +87,7 @@ class WqeTracker : public Probe, public PathProbe {
 
   IdleTimes idle_;
   std::unordered_map<std::uint64_t, Queue> queues_;
+  Queue closed_;  // always empty
   std::vector<WqeSink*> sinks_;
   std::uint64_t unfinished_ = 0;
   std::uint64_t completed_bytes_ = 0;

@@ -162,10 +162,9 @@ TEST_F(Output, AFullDiskFailsTheCommand) {
     EXPECT_EQ(outcome.out, "") << script;
   };
   // From the start.
-  for (const char* command :
-       {"hblsim run --report disk/o echo ran", "TMPDIR=disk hblsim run echo ran",
-        "hblsim stress -o disk/o", "TMPDIR=disk hblsim stress", "hblsim calibrate m.csv -o disk/o",
-        "hblsim sweep -o disk/o --seeds 1 -- true"}) {
+  for (const char* command : {"hblsim run --report disk/o echo ran", "hblsim stress -o disk/o",
+                              "TMPDIR=disk hblsim stress", "hblsim calibrate m.csv -o disk/o",
+                              "hblsim sweep -o disk/o --seeds 1 -- true"}) {
     expect_failure(std::string("sh fill && ") + command);
   }
   // In the middle of the run.

@@ -51,21 +51,33 @@ static int free_port(void) {
 }
 
 // Prints, for every pair of addresses and options, whether a second socket can bind and listen.
-CASE(alike_port_clashes) {
+// What a second socket on the same port meets. Gives 0 if the port is not free afterwards.
+static char clash(int i) {
   const in_addr_t hosts[] = {INADDR_ANY, INADDR_LOOPBACK, kOtherLoopback};
   const int options[] = {0, SO_REUSEADDR, SO_REUSEPORT};
+  const int reuse = options[i / 9 % 3];
+  const bool listens_first = i / 27 % 2;
+  const int first = bound_to(hosts[i % 3], i / 54 ? 0 : free_port(), reuse);
+  if (first < 0) return 0;
+  CHECK(!listens_first || listen(first, 1) == 0);
+  const int port = port_of(first);
+  const int second = bound_to(hosts[i / 3 % 3], port, reuse);
+  CHECK(listen(first, 1) == 0);
+  char result = 'b';
+  if (second >= 0) result = listen(second, 1) != 0 ? 'l' : '.';
+  close(first);
+  close(second);
+  if (close(bound_to(INADDR_ANY, port, 0)) != 0) return 0;
+  return result;
+}
+
+CASE(alike_port_clashes) {
   for (int i = 0; i < 3 * 3 * 3 * 2 * 2; ++i) {
-    const int reuse = options[i / 9 % 3];
-    const bool listens_first = i / 27 % 2;
-    const int first = bound_to(hosts[i % 3], i / 54 ? 0 : free_port(), reuse);
-    CHECK(first >= 0 && (!listens_first || listen(first, 1) == 0));
-    const int port = port_of(first);
-    const int second = bound_to(hosts[i / 3 % 3], port, reuse);
-    CHECK(listen(first, 1) == 0);
-    putchar(second < 0 ? 'b' : listen(second, 1) != 0 ? 'l' : '.');
-    close(first);
-    close(second);
-    CHECK(close(bound_to(INADDR_ANY, port, 0)) == 0);
+    // Natively, another process may hold the same port on another address.
+    char result = 0;
+    for (int tries = 0; tries < 10 && result == 0; ++tries) result = clash(i);
+    CHECK(result != 0);
+    putchar(result);
   }
   putchar('\n');
 }
