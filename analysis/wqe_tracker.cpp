@@ -99,7 +99,9 @@ WqeTracker::Queue& WqeTracker::sending_queue(const Packet& packet) {
 }
 
 WqeTracker::Wqe* WqeTracker::sender_of(const Packet& packet) {
-  if (!packet.carries_data()) return nullptr;
+  // An empty rendezvous only asks for room, and belongs to no WQE.
+  const bool asks = packet.kind == PacketKind::kWriteRendezvous && packet.payload_bytes == 0;
+  if (asks || !packet.carries_data()) return nullptr;
   Wqe* const found = sending_queue(packet).find(packet.journey.wqe_index);
   // A late duplicate may belong to an earlier WQE of the same index.
   return found != nullptr && found->begun <= packet.journey.built ? found : nullptr;

@@ -38,8 +38,9 @@ std::string in_plain_letters(std::string text) {
 // A dash or a dot that follows a word, or another like it, is no part of the number.
 std::string_view without_leader(std::string_view numeral, std::string_view line) {
   if (numeral.data() == line.data() || numeral.find_first_of("-+.") != 0) return numeral;
-  const auto before = static_cast<unsigned char>(*(numeral.data() - 1));
-  return numeral.substr(std::isalpha(before) != 0 || before == numeral[0] ? 1 : 0);
+  const char before = *(numeral.data() - 1);
+  const bool in_word = std::isalpha(static_cast<unsigned char>(before)) != 0;
+  return numeral.substr(in_word || before == numeral[0] ? 1 : 0);
 }
 
 }  // namespace

@@ -183,27 +183,28 @@ void ModelSignals::tap_rings(QpTable& qps) {
   const unsigned cq_bits = on_next() ? 24 : 5;
   tap_contexts(qps);
   qps.seams.wqe_fetch.tap([this, id](auto& request, Time at) {
-    show(id, "wqe_fetch", "req", at,
-         {{"qpn", 24, request.qpn},
-          {"index", 22, request.index},
-          {"available", 23, request.available}});
+    this->show(id, "wqe_fetch", "req", at,
+               {{"qpn", 24, request.qpn},
+                {"index", 22, request.index},
+                {"available", 23, request.available}});
     follow(request.done, [this, id](const auto& entries, Time when) {
-      show(id, "wqe_fetch", "rsp", when, {{"entries", 9, entries.size()}});
+      this->show(id, "wqe_fetch", "rsp", when, {{"entries", 9, entries.size()}});
     });
   });
   qps.seams.tx.tap([this, id](const auto& turn, Time at) {
-    show(id, "tx", "turn", at, {{"qpn", 24, turn.qpn}, {"entries", 9, turn.entries.size()}});
+    this->show(id, "tx", "turn", at, {{"qpn", 24, turn.qpn}, {"entries", 9, turn.entries.size()}});
   });
   qps.seams.cq_writer.tap([this, id, cq_bits](auto& any, Time at) {
     if (const auto* consumed = std::get_if<CqConsumed>(&any)) {
-      show(id, "cq_writer", "consumed", at, {{"cq", 5, consumed->cq}, {"ci", 32, consumed->ci}});
+      this->show(id, "cq_writer", "consumed", at,
+                 {{"cq", 5, consumed->cq}, {"ci", 32, consumed->ci}});
     } else if (auto* append = std::get_if<nic::BasicCqAppend<typename QpTable::Rings>>(&any)) {
-      show(id, "cq_writer", "req", at,
-           {{"cq", cq_bits, append->cq},
-            {"qpn", 24, append->completion.qpn},
-            {"wqe_index", 32, append->completion.wqe_index}});
+      this->show(id, "cq_writer", "req", at,
+                 {{"cq", cq_bits, append->cq},
+                  {"qpn", 24, append->completion.qpn},
+                  {"wqe_index", 32, append->completion.wqe_index}});
       follow(append->done, [this, id](bool taken, std::uint32_t pi, Time when) {
-        show(id, "cq_writer", "rsp", when, {{"taken", 1, taken}, {"pi", 32, pi}});
+        this->show(id, "cq_writer", "rsp", when, {{"taken", 1, taken}, {"pi", 32, pi}});
       });
     }
   });

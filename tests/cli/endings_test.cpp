@@ -1,6 +1,7 @@
 // What a command leaves behind, and what it can reach of another's. tests/shim has a run's own
 // endings.
 #include <fmt/core.h>
+#include <gmock/gmock.h>
 #include <unistd.h>
 
 #include <csignal>

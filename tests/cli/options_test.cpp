@@ -1,5 +1,6 @@
 // No option is ignored in silence: each takes effect, draws a note or is refused.
 #include <fmt/core.h>
+#include <gmock/gmock.h>
 
 #include <map>
 #include <set>

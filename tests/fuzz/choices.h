@@ -52,7 +52,7 @@ class Choices {
   T number() {
     const unsigned kind = below(4);
     if (kind == 0) return static_cast<T>(below(32));
-    if (kind == 1) return static_cast<T>(~std::uint64_t{below(8)});
+    if (kind == 1) return static_cast<T>(~static_cast<T>(below(8)));
     if (kind == 2) return any<T>();
     const unsigned code = below(256);
     return static_cast<T>((std::uint64_t{1} << code % (8 * sizeof(T))) + code / 64 - 1);

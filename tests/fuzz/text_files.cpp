@@ -33,7 +33,7 @@ std::string choose_number(Choices& choices) {
   if (choices.rarely()) {
     return choices.pick({"nan", "inf", "-1", "-0", "1e999", "1e-999", "0.5", "0x", "1_", "1,5"});
   }
-  const std::string digits = std::to_string(choices.number());
+  std::string digits = std::to_string(choices.number());
   if (choices.below(4) != 3) return digits;
   return digits +
          choices.pick({"ps", "us", "s", "h", "KiB", "G", "GBps", "%", "e3", ".5", "\u03BCs"});

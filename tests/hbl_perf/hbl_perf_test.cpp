@@ -49,10 +49,10 @@ TEST(WriteBandwidth, NextTakesHostMemoryAndAnMtuOf4096) {
 TEST(WriteBandwidth, EachRankHasItsOwnKindOfMemory) {
   const std::string rank = "hbl_perf write-bw --iters 2 --check --ranks 2 --rank ";
   for (const auto& [from, to] : {std::pair{"host", "device"}, {"device", "host"}}) {
-    EXPECT_CONTAINS(
-        simulate_cleanly("-- " + rank + "0 --memory " + from + " : " + rank + "1 --memory " + to)
-            .out,
-        std::string(from) + " and " + to + " memory\ndata check passed");
+    const std::string first = "-- " + rank + "0 --memory " + from + " : ";
+    const std::string second = rank + "1 --memory " + to;
+    EXPECT_CONTAINS(simulate_cleanly(first + second).out,
+                    std::string(from) + " and " + to + " memory\ndata check passed");
   }
 }
 

@@ -86,7 +86,7 @@ void check_tree(const std::string& title, const fs::path& given) {
                         ", size " + std::to_string(status.st_size);
     if (S_ISLNK(status.st_mode)) facts += ", " + target(entry);
     if (S_ISREG(status.st_mode)) facts += ", " + contents(entry, name);
-    say(title + '/' + name, facts);
+    say((title + '/').append(name), facts);
   }
 }
 

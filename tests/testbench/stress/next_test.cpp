@@ -58,7 +58,7 @@ TEST(NextReference, GivesTheStatusesOfTheVerbs) {
     const char* lines;
     std::vector<int> sends;
     std::vector<int> receives;
-    std::vector<int> events;
+    std::vector<std::uint32_t> events;
   };
   const int flushed = IBV_WC_WR_FLUSH_ERR;
   const Case cases[] = {
