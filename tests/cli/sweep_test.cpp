@@ -64,9 +64,10 @@ TEST_F(Sweep, RerunsAPointThatAnsweredASignalWithSuccess) {
     trap 'exit 0' TERM INT; touch up; while :; do sleep 1; done)");
   const std::string sweep = "hblsim sweep -j 1 --vary n=1,2 -- sh app {n}";
   // To the sweep, to its group as from a terminal, and to the point's run alone.
-  for (const std::string target : {"-TERM $!", "-INT -- -$!", "-TERM $(pgrep -P $!)"}) {
-    const Outcome cut = sh("rm -rf sweep ran up fixed; set -m; " + sweep +
-                           " & until [ -e up ]; do sleep 0.02; done; kill " + target + "; wait $!");
+  const std::string start = "rm -rf sweep ran up fixed; set -m; " + sweep +
+                            " & until [ -e up ]; do sleep 0.02; done; kill ";
+  for (const char* target : {"-TERM $!", "-INT -- -$!", "-TERM $(pgrep -P $!)"}) {
+    const Outcome cut = sh(start + target + "; wait $!");
     EXPECT_GT(cut.status, 128) << target << '\n' << cut.err;
     EXPECT_EQ(ok("grep -c '^[01],[12],,,0,' sweep/results.csv"), "1\n") << target;
     ok("touch fixed; " + sweep);
