@@ -56,6 +56,12 @@ inline constexpr Field kAckRequestFrequency{808, 8};
 inline constexpr Field kPacingTime{832, 16};
 inline constexpr Field kPsnsDelivered{864, 24};
 
+// Gaudi3's patcher reads these. The driver sets the first two, and the patcher's messages the rest.
+inline constexpr Field kLagIndex{32, 6};
+inline constexpr Field kLastInLag{38, 1};
+inline constexpr Field kLastRank{39, 1};
+inline constexpr Field kRank{40, 16};
+
 // The model's own state, in bits for which no use is published. A driver leaves them zero.
 inline constexpr Field kFirstUnsentPsn{896, 24};   // NTS at its furthest, before any rollback
 inline constexpr Field kCompletingPsns{928, 24};   // the span of the entry at CI; 0 until read

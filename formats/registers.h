@@ -101,6 +101,13 @@ struct WqArrays {
   std::uint64_t receive_stride;
 };
 
+// The arrays of `count` collective QPs. A ring starts at base + (QPN - first_qpn) * stride.
+struct CollectiveWqArrays {
+  std::uint64_t first_qpn;
+  std::uint64_t count;
+  WqArrays arrays;
+};
+
 // Addresses are offsets from the register base, as in a WQE's sync-object field; 0 for none.
 struct BackPressure {
   std::uint64_t upper_entries;
@@ -131,6 +138,17 @@ struct Fifo {
   std::uint64_t user_asid;   // of the process that owns it; Gaudi3 checks it against the QP's
   std::uint64_t ci_asid;
   std::uint64_t ci_address;
+};
+
+// Gaudi3 only. Written after a FIFO's own block, it makes the FIFO take the messages of
+// formats/patcher.h, a word at a time, until that block is written again.
+struct PatcherFifo {
+  std::uint64_t bytes;
+  std::uint64_t macro_ports;  // bit 0: the macro's even port; bit 1: its odd one; 0: the FIFO's own
+  // With no sync objects, the consumer index goes to memory after each half of the FIFO. Otherwise
+  // they gain 1 in turn instead. The address is an offset from the register base.
+  std::uint64_t first_sync_object;
+  std::uint64_t sync_objects;
 };
 
 struct Encap {
@@ -206,6 +224,8 @@ inline constexpr Block<PortCounters> kPortCounters{0x0A00};
 inline constexpr Block<Ring> kCq{0x1000, kCqs};
 inline constexpr Block<Fifo> kFifo{0x2000, kFifos};  // by hardware number: the user's id - 1
 inline constexpr Block<Encap> kEncap{0x3000, kEncaps};
+inline constexpr Block<PatcherFifo> kPatcherFifo{0x6000, kFifos};
+inline constexpr Block<CollectiveWqArrays> kCollectiveWqArrays{0x6800, 2};  // scale-up, scale-out
 
 // The pages that a driver maps into programs. They take 4- and 8-byte stores and read as zero.
 // Each has four slots: two FIFOs, then the consumer indices of two CQs.
