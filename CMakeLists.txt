@@ -19,6 +19,11 @@ foreach(target hblsim_sim hblsim_analysis hblsim_testbench hblsim_kernel hblsim_
                hblsim_cli)
   hblsim_precompile(${target} fmt/format.h)
 endforeach()
+# So that the model can go into a shared library, which a simulator or a platform loads.
+foreach(target hblsim_sim hblsim_analysis hblsim_testbench hblsim_rtl_blocks hblsim_rtl)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+endforeach()
 
 # A project that holds this one, as through FetchContent, gets what find_package gives, and no more.
 if(NOT PROJECT_IS_TOP_LEVEL)
