@@ -52,9 +52,16 @@ void EventLoop::schedule(TimedEvent& event, Time at) {
   const Time present = now();
   event.due_ = at;
   slot.sequence = ++sequence_;
-  heap_.push_back({std::max(at, present), slot.sequence, &slot, at <= present});
-  std::ranges::push_heap(heap_, std::greater{});
-  if (!firing_ && heap_.front().slot == &slot) first_event_changed();
+  // The newest entry loses every tie. Unlike push_heap, this never reads back what it has just
+  // written, which would stall the CPU.
+  const Time due = std::max(at, present);
+  std::size_t place = heap_.size();
+  heap_.emplace_back();
+  for (; place > 0 && heap_[(place - 1) / 2].at > due; place = (place - 1) / 2) {
+    heap_[place] = heap_[(place - 1) / 2];
+  }
+  heap_[place] = {due, sequence_, &slot, at <= present};
+  if (!firing_ && place == 0) first_event_changed();
 }
 
 void EventLoop::cancel(TimedEvent& event) {

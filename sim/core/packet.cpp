@@ -56,7 +56,8 @@ PacketPtr make_packet() {
   if (spares.empty()) return PacketPtr(new Packet);
   PacketPtr packet(spares.back());
   spares.pop_back();
-  static_cast<PacketHeader&>(*packet) = {};
+  static constexpr PacketHeader kBlank;
+  static_cast<PacketHeader&>(*packet) = kBlank;
   return packet;
 }
 

@@ -77,7 +77,7 @@ class Seam {
   void pass(Request&& request, Time at) {
     // A request made from within the callee's answer waits too, so no callee is re-entered.
     if (calling_ || credits_ == 0) {
-      waiting_.push({std::move(request), at});
+      waiting_.emplace(std::move(request), at);
       return;
     }
     call(std::move(request), at);

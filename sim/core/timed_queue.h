@@ -17,7 +17,7 @@ class TimedQueue {
       : deliver_(std::move(deliver)), event_([this] { drain(); }) {}
 
   void push(T item, Time at) {
-    items_.push({at, std::move(item)});
+    items_.emplace(at, std::move(item));
     for (std::size_t i = items_.size() - 1; i > 0 && items_[i - 1].at > at; --i) {
       std::swap(items_[i - 1], items_[i]);
     }

@@ -49,12 +49,12 @@ void Rx::accept(PacketPtr packet, Time at) {
 void Rx::look_up_responders(Time at) {
   while (!unadmitted_.empty() && !checking_rendezvous_) {
     const std::uint64_t number = unadmitted_.pop();
-    const bool rendezvous = is_rendezvous(slices_[number].packet->kind);
-    checking_rendezvous_ = rendezvous;
-    qps_.visit_responder(slices_[number].qpn, at,
-                         [this, number, rendezvous](ResponderContext& qp, Time when) {
-                           if (!admit(qp, number, when) && rendezvous) end_rendezvous_check(when);
-                         });
+    checking_rendezvous_ = is_rendezvous(slices_[number].packet->kind);
+    // A third capture would cost every packet an allocation.
+    qps_.visit_responder(slices_[number].qpn, at, [this, number](ResponderContext& qp, Time when) {
+      const bool rendezvous = is_rendezvous(slices_[number].packet->kind);
+      if (!admit(qp, number, when) && rendezvous) end_rendezvous_check(when);
+    });
   }
 }
 

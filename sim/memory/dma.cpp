@@ -17,14 +17,14 @@ Dma::Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, ErrorHandler on
 
 void Dma::read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done,
                AccessTrace* trace) {
-  enqueue({Op::kRead, from, static_cast<std::uint32_t>(into.size()), at, into.data(),
-           std::move(done), trace});
+  enqueue(Op::kRead, from, static_cast<std::uint32_t>(into.size()), at, into.data(),
+          std::move(done), trace);
 }
 
 void Dma::write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done,
                 AccessTrace* trace) {
-  enqueue({Op::kWrite, to, static_cast<std::uint32_t>(from.size()), at, from.data(),
-           std::move(done), trace});
+  enqueue(Op::kWrite, to, static_cast<std::uint32_t>(from.size()), at, from.data(), std::move(done),
+          trace);
 }
 
 Time Dma::post(VirtualAddress to, std::span<const std::uint8_t> from, Time at) {
@@ -42,17 +42,12 @@ void Dma::reduce(VirtualAddress to, std::span<std::uint8_t> from, Reduction redu
   const auto change = [reduction, from](std::span<std::uint8_t> into) {
     hblsim::reduce(reduction, into, from);
   };
-  enqueue({Op::kReduce, to, widens(reduction.type) ? 2 * bytes : bytes, at, from.data(),
-           std::move(done), trace, change, bytes});
+  enqueue(Op::kReduce, to, widens(reduction.type) ? 2 * bytes : bytes, at, from.data(),
+          std::move(done), trace, change, bytes);
 }
 
 void Dma::update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done) {
-  enqueue({Op::kUpdate, where, bytes, at, nullptr, std::move(done), nullptr, std::move(change)});
-}
-
-void Dma::enqueue(Job&& job) {
-  jobs_.push(std::move(job));
-  pump();
+  enqueue(Op::kUpdate, where, bytes, at, nullptr, std::move(done), nullptr, std::move(change));
 }
 
 void Dma::pump() {

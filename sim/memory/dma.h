@@ -66,7 +66,11 @@ class Dma {
     std::uint64_t bus_address;
   };
 
-  void enqueue(Job&& job);
+  template <class... Members>
+  void enqueue(Members&&... members) {
+    jobs_.emplace(std::forward<Members>(members)...);
+    pump();
+  }
   void pump();
   void take(Translation translation, Time at);
   void finish(Job job);

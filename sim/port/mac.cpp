@@ -50,12 +50,12 @@ void Mac::set_link(bool up) {
 }
 
 void Mac::send_data(PacketPtr packet, Time ready) {
-  data_.push({std::move(packet), ready});
+  data_.emplace(std::move(packet), ready);
   plan();
 }
 
 void Mac::send_ack(PacketPtr packet, Time ready) {
-  acks_.push({std::move(packet), ready});
+  acks_.emplace(std::move(packet), ready);
   plan();
 }
 

@@ -20,7 +20,7 @@ class ReorderBuffer {
 
   // It ends no sooner than the time given to close().
   Id open(Item item) {
-    entries_.push({std::move(item)});
+    entries_.emplace(std::move(item));
     return ended_ + entries_.size() - 1;
   }
   Item& operator[](Id id) { return entries_[id - ended_].item; }

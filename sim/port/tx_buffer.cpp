@@ -19,7 +19,7 @@ TxBuffer::TxBuffer(PortServices& port, Mac& mac) : port_(port), mac_(mac) {
 TxBuffer::SliceId TxBuffer::open(PacketPtr packet, Time at) {
   ++slices_used_;
   bytes_used_ += packet->payload_bytes;
-  filling_.push({std::move(packet), at});
+  filling_.emplace(std::move(packet), at);
   return filled_ + filling_.size() - 1;
 }
 
