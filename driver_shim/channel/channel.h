@@ -54,6 +54,7 @@ struct alignas(64) Slot {
   cpu_set_t cores;      // on which the program believes that it may run
   std::uint32_t image;  // changes with fork and exec
   std::uint32_t rank;
+  std::uint32_t ordinal;  // among the run's threads as they join; the same in every run
   bool saw_real_clocks;
   Text<32> program;
 };

@@ -78,6 +78,7 @@ Thread& ThreadTable::add(Slot& slot) {
   }
   const std::shared_ptr<Process>& process = processes_[slot.image];
   const unsigned number = process->threads_so_far++;
+  slot.ordinal = threads_so_far_++;
   const std::string name =
       number == 0 ? process->name() : fmt::format("{} thread {}", process->name(), number);
   threads_.push_back(std::make_shared<Thread>(Thread{&slot, process, slot.pid, slot.tid, name}));

@@ -78,6 +78,7 @@ class ThreadTable {
   std::vector<std::shared_ptr<Thread>> threads_;
   std::map<std::uint32_t, std::shared_ptr<Process>> processes_;  // by image
   std::map<std::uint32_t, unsigned> images_of_rank_;
+  std::uint32_t threads_so_far_ = 0;
   std::uint64_t tickets_ = 0;
 };
 

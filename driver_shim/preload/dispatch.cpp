@@ -86,10 +86,7 @@ bool loads_mpi(const SystemCall& call) {
   SystemCall call{
       r[REG_RAX], {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]}, context};
   const WaitMask wait_mask(call);
-  if (!session.joined && loads_mpi(call)) {
-    report_escape(kMpiRank);
-    join();
-  }
+  if (!session.joined && loads_mpi(call)) join();
   for (const auto part : kParts) {
     if (const Served result = part(call)) return *result;
   }

@@ -1,4 +1,4 @@
-// A few libc functions are replaced by name: those that make no system call, and are hot.
+// A few functions are replaced by name, where a system call would not tell the shim enough.
 #pragma once
 
 #include <dlfcn.h>

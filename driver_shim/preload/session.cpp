@@ -142,11 +142,9 @@ bool links(const char* name) {
                       ? "runs under valgrind, where rdtsc and system calls outside libc escape"
                       : "has no syscall user dispatch (Linux 5.11), so calls outside libc escape");
   }
-  const bool mpi = links("/libmpi.so");
-  if (mpi) report_escape(kMpiRank);
   // Such a program is bound to open a card. Joining at once puts all that it does first in
   // lockstep.
-  if (mpi || links("/libibverbs.so")) {
+  if (links("/libmpi.so") || links("/libibverbs.so")) {
     session.joined_at_load = true;
     join();
   }

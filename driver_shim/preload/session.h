@@ -36,7 +36,6 @@ void start_child_process(const channel::Slot* parent);
 // Something has escaped lockstep, so the run is not reproducible. `what` follows the thread's name
 // in the report. For a process that has not joined, that waits until it does.
 void report_escape(const char* what);
-inline constexpr const char* kMpiRank = "is an MPI rank, and acts on real process and thread IDs";
 
 // Opens one of the simulator's descriptors anew. Gives a descriptor, or a negated errno.
 int open_simulator_fd(int fd, int flags);

@@ -254,20 +254,22 @@ int main(int argc, char** argv) {
 }
 )";
 
-TEST(LongNextMpi, FourRanksAllReduceOverUcx) {
+TEST(LongNextMpi, FourRanksAllReduceOverUcxAndRepeat) {
   const Scratch scratch;
   const std::string program = scratch / "all_reduce";
   const Outcome built = run("mpicc -o " + program + " " + scratch.write("main.c", kAllReduce));
   ASSERT_EQ(built.status, 0) << built.err;
-  const Simulation result = on_next(
+  const std::string arguments =
       "-- mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
       "--mca btl self --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -np 4 "
       "-x UCX_TLS=rc_verbs,ud_verbs,self "
       "sh -c 'UCX_NET_DEVICES=hbl_$((OMPI_COMM_WORLD_RANK % 2)):1 exec " +
-          program + "'",
-      1000);
+      program + "'";
+  const Simulation result = on_next(arguments, 1000);
   EXPECT_EQ(occurrences(result.out, "4 ranks, 0 wrong"), 4) << result.out << result.err;
-  EXPECT_THAT(result.report, HasSubstr("is an MPI rank"));
+  EXPECT_THAT(result.report, HasSubstr("\"reproducible\": true"));
+  const auto hash = [](const Simulation& run) { return after(run.report, "\"trace_hash\":"); };
+  for (int again = 0; again < 5; ++again) EXPECT_EQ(hash(on_next(arguments, 1000)), hash(result));
   // No algorithm moves less than 2 * (ranks - 1) vectors.
   EXPECT_GE(result.total("payload_bytes"), 6 * 8 * (1 << 15));
 }
