@@ -181,7 +181,8 @@ void WqeTracker::sent(PortId /*where*/, const Packet& packet, Time at) {
 }
 
 void WqeTracker::executed(PortId where, const Packet& packet, Time at) {
-  if (is_datagram(packet)) {
+  // Nothing more will be heard of a datagram, or of a frame from outside the model.
+  if (is_datagram(packet) || packet.journey.built == kNever) {
     completed_bytes_ += packet.payload_bytes;
     return;
   }

@@ -23,6 +23,11 @@ bool in_hbm_window(const ChipFacts& chip, std::uint64_t address, std::size_t byt
   return offset < chip.hbm.bytes && bytes <= chip.hbm.bytes - offset;
 }
 
+bool write_port_block(nic::Port& port, std::uint64_t offset, std::span<const std::uint8_t> from) {
+  return port.stand_in != nullptr ? port.stand_in->write_block(offset, from)
+                                  : port.write_block(offset, from);
+}
+
 }  // namespace
 
 CardParts::CardParts(unsigned index, const CardParams& params, Log& log, const Probes& probes,
@@ -92,10 +97,14 @@ bool CardParts::write(std::uint64_t address, std::span<const std::uint8_t> from,
     return true;
   }
 
-  if (!write_card_block(address, from)) {
+  if (write_card_block(address, from)) {
+    for (unsigned number = 0; number < regs::kPorts; ++number) {
+      if (nic::StandIn* const other = port(number).stand_in) other->write_card_block(address, from);
+    }
+  } else {
     // As on PCIe, the driver's write does not pass the doorbells posted before it.
     stores_.flush();
-    if (!(where ? port(where->port).write_block(where->offset, from)
+    if (!(where ? write_port_block(port(where->port), where->offset, from)
                 : chip_->write_block(address, from)))
       return false;
   }

@@ -79,6 +79,7 @@ void Port::write_context(const regs::ContextWrite& write) {
 void Port::store(std::uint64_t offset, std::span<const std::uint8_t> data) {
   using Kind = regs::UserSlot::Kind;
   const regs::UserSlot slot = regs::user_slot(offset);
+  if (stand_in != nullptr && slot.kind != Kind::kNothing) return stand_in->store(slot, data);
   if (slot.kind == Kind::kDoorbell) return fifos_.store(slot.number, slot.within, data);
   if (slot.kind == Kind::kCqIndex) return completions_.store(slot.number, slot.within, data);
   services.warn("store outside the registers",

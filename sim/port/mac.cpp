@@ -46,6 +46,7 @@ void Mac::set_link(bool up) {
   ++port_.counters.link_toggles;
   const auto timestamp = static_cast<std::uint32_t>(now() / port_.params.timer.tick);
   port_.seams.event_queue.send({formats::eqe::Type::kLinkChange, timestamp, up ? 1U : 0U}, now());
+  if (on_change) on_change();
   plan();
 }
 
@@ -95,15 +96,21 @@ void Mac::transmit() {
 }
 
 // Here, and not when it is built, so that no count runs ahead of the wire.
-void Mac::count_data(const PacketHeader& packet) {
+void Mac::count_data(const PacketHeader& packet, Time start) {
   ++(packet.journey.resent ? port_.counters.retransmitted_packets : port_.counters.data_packets);
   if (packet.journey.resent) return;
   port_.counters.payload_bytes += packet.payload_bytes;
-  port_.tell(&PathProbe::transmitted, now() + wire_time(packet));
+  port_.tell(&PathProbe::transmitted, start + wire_time(packet));
 }
 
-void Mac::put_on_wire(PacketPtr packet) {
-  const Time left = wire_.use(now(), wire_time(*packet)) + port_.params.mac.latency;
+void Mac::send_streamed(PacketPtr packet, Time began) {
+  if (packet->carries_data()) count_data(*packet, began);
+  put_on_wire(std::move(packet), began);
+}
+
+void Mac::put_on_wire(PacketPtr packet, Time start) {
+  const Time left =
+      std::max(wire_.use(start, wire_time(*packet)), now()) + port_.params.mac.latency;
   const bool loops = port_.setup.loopback != 0 || is_for_itself(*packet);
   FrameSink* const next = loops ? this : link_up_ ? cable_ : nullptr;
   if (port_.setup.open == 0 || next == nullptr) return;
@@ -128,6 +135,7 @@ void Mac::arrive(PacketPtr packet) {
   count(port_.counters.rx, *packet);
   if (packet->kind == PacketKind::kPause) {
     paused_ = packet->pause_on;
+    if (on_change) on_change();
     return plan();
   }
   if (setup.external != 0 && setup.loopback == 0 && packet->destination_mac != setup.mac &&

@@ -34,6 +34,12 @@ class Mac : public FrameSink {
   };
   std::function<void(const Sent&)> on_data_sent;
 
+  // For a stand-in, which streams each frame at the line rate and hands it over at its end. Pause
+  // frames still come from here.
+  Time wire_free_at() const { return wire_.free_at(); }
+  void send_streamed(PacketPtr packet, Time began);
+  std::function<void()> on_change;  // of the link, or of the peer's pause
+
   void receive(PacketPtr packet, Time at) override;
   // RX has finished with a frame.
   void release(const PacketHeader& packet);
@@ -53,8 +59,8 @@ class Mac : public FrameSink {
   bool may_send(const Fifo<Waiting>& queue) const;
   void plan();
   void transmit();
-  void count_data(const PacketHeader& packet);
-  void put_on_wire(PacketPtr packet);
+  void count_data(const PacketHeader& packet, Time start = now());
+  void put_on_wire(PacketPtr packet, Time start = now());
   void arrive(PacketPtr packet);
   void update_pause();
 

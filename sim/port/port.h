@@ -14,6 +14,18 @@
 
 namespace hblsim::nic {
 
+// Takes the place of all of a port's engines but the MAC, and gets what the host writes to them.
+class StandIn {
+ public:
+  virtual ~StandIn() = default;
+
+  // One of the card's own blocks has been written, such as the MMU's.
+  virtual void write_card_block(std::uint64_t address, std::span<const std::uint8_t> data) = 0;
+  // As Port::write_block().
+  virtual bool write_block(std::uint64_t offset, std::span<const std::uint8_t> data) = 0;
+  virtual void store(formats::regs::UserSlot slot, std::span<const std::uint8_t> data) = 0;
+};
+
 // The engines at a port's edges, which are the same on every chip. A subclass joins those between.
 class Port {
  public:
@@ -32,6 +44,7 @@ class Port {
   Mmu mmu;
   EventQueue events;
   Mac mac;
+  StandIn* stand_in = nullptr;
 
  protected:
   template <class Rings>

@@ -6,24 +6,13 @@
 #include <utility>
 
 #include "formats/roce.h"
+#include "sim/probes/frame_layout.h"
 
 namespace hblsim {
 namespace {
 
 namespace roce = formats::roce;
-
-constexpr std::uint16_t kIpv4EtherType = 0x0800;
-constexpr std::uint16_t kMacControlEtherType = 0x8808;
-constexpr std::uint8_t kUdpProtocol = 17;
-constexpr std::uint16_t kRocePort = 4791;
-
-constexpr unsigned kSolicitedFlag = 0x80;
-
-// In the BTH's acknowledge-request byte; all but the first are reserved in the standard.
-constexpr unsigned kAckRequestFlag = 0x80;
-constexpr unsigned kSignalFlag = 0x40;
-constexpr unsigned kConsumerIndexFlag = 0x20;
-constexpr unsigned kReductionFlag = 0x10;
+using namespace frame;
 
 class Encoder {
  public:
@@ -177,7 +166,8 @@ class Encoder {
       put(packet_.atomic_value, 8);
       if (packet_.is_request()) put(0, 8);  // the compare operand
     } else if (packet_.is_request()) {
-      put(packet_.payload_bytes, 4);
+      // The responder's CQE gives the size of the whole message.
+      put(packet_.signal ? packet_.message_bytes : packet_.payload_bytes, 4);
     }
     if (packet_.signal) {
       put(packet_.signal->word, 4);
@@ -190,10 +180,10 @@ class Encoder {
   std::uint64_t address_field() const {
     if (!packet_.reduction) return packet_.address;
     const Reduction& reduction = *packet_.reduction;
-    return formats::place({0, 50}, packet_.address) |
-           formats::place({50, 4}, static_cast<unsigned>(reduction.type)) |
-           formats::place({54, 3}, static_cast<unsigned>(reduction.operation)) |
-           formats::place({57, 2}, static_cast<unsigned>(reduction.rounding));
+    return formats::place(kReducedAddress, packet_.address) |
+           formats::place(kReductionType, static_cast<unsigned>(reduction.type)) |
+           formats::place(kReductionOperation, static_cast<unsigned>(reduction.operation)) |
+           formats::place(kReductionRounding, static_cast<unsigned>(reduction.rounding));
   }
 
   void stride() {

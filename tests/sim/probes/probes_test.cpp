@@ -5,6 +5,7 @@
 #include "sim/probes/active_time.h"
 #include "sim/probes/capture.h"
 #include "sim/probes/frame.h"
+#include "sim/probes/frame_decoder.h"
 #include "sim/probes/trace_hash.h"
 #include "sim/probes/trace_log.h"
 #include "tests/support/command.h"
@@ -66,6 +67,73 @@ TEST(Frame, IsAsLongAsTheModelChargesFor) {
             << static_cast<int>(kind) << " " << extras << " " << bytes;
       }
     }
+  }
+}
+
+TEST(Frame, DecodesToWhatEncodesTheSameBytes) {
+  const auto expect_round_trip = [](Packet& packet, Dialect dialect) {
+    packet.address = 0x1'2345'6789'ABCD;
+    packet.key = 0x11223344;
+    packet.message_bytes = 70'001;
+    packet.atomic_value = packet.standard.immediate = 0x55667788;
+    packet.standard.atomic_value = packet.standard.compare = 0x0102'0304'0506'0708;
+    packet.priority = 3;
+    const Bytes frame = encode_frame(packet);
+    ASSERT_TRUE(is_roce_or_pause(frame));
+    const PacketPtr decoded = decode_frame(frame, dialect);
+    EXPECT_EQ(decoded->kind, packet.kind);
+    EXPECT_EQ(encode_frame(*decoded), frame) << static_cast<int>(packet.kind);
+  };
+  for (const PacketKind kind :
+       {PacketKind::kWrite, PacketKind::kAck, PacketKind::kAtomicAck, PacketKind::kFetchAdd,
+        PacketKind::kStrideWrite, PacketKind::kWriteRendezvous, PacketKind::kReadRendezvous,
+        PacketKind::kPause}) {
+    for (unsigned extras = 0; extras < 32; ++extras) {
+      const PacketPtr packet = packet_of(kind, extras);
+      packet->stride = {{8, 64, 512, 4096}, {3, 2, 5, 7}, 4};
+      packet->stride_offset = 4 * 3 * 2 * 5 + 27;
+      packet->pause_on = extras % 2 == 0;
+      if ((extras & 1) != 0) packet->signal = {0xC000'0001, 77};
+      if ((extras & 2) != 0) packet->consumer_index = 9;
+      if ((extras & 4) != 0) packet->encap = {0, (extras & 8) != 0 ? 8224U : 0, 47, 12, {1, 2, 3}};
+      if ((extras & 16) != 0 && packet->is_request())
+        packet->reduction = {formats::reduction::Type::kBf16, formats::reduction::Operation::kMax};
+      expect_round_trip(*packet, Dialect::kGaudi);
+    }
+  }
+  namespace roce = formats::roce;
+  using enum roce::Operation;
+  for (const auto service : {roce::Service::kRc, roce::Service::kUd, roce::Service::kXrc}) {
+    for (const auto operation :
+         {kSend, kWrite, kRead, kReadResponse, kAck, kAtomicAck, kFetchAdd}) {
+      const bool splits = operation == kSend || operation == kWrite;
+      for (unsigned form = 0; form < (splits ? 6 : operation == kReadResponse ? 4 : 1); ++form) {
+        const PacketPtr packet = packet_of(PacketKind::kStandard, 5);
+        packet->standard.opcode = {service, operation, form % 2 == 0, (form & 2) == 0, form >= 4};
+        expect_round_trip(*packet, Dialect::kStandard);
+      }
+    }
+  }
+}
+
+TEST(Frame, ThatIsMalformedIsRefusedByItsFault) {
+  const Bytes good = encode_frame(*packet_of(PacketKind::kWrite, 100));
+  const auto refusal = [](const Bytes& frame) -> std::string {
+    try {
+      decode_frame(frame, Dialect::kGaudi);
+    } catch (const std::invalid_argument& error) {
+      return error.what();
+    }
+    return "accepted";
+  };
+  for (const auto& [offset, words] : std::initializer_list<std::pair<std::size_t, const char*>>{
+           {12, "not IPv4"}, {24, "checksum"}, {39, "UDP length"}, {42, "opcode"}, {90, "ICRC"}}) {
+    Bytes frame = good;
+    frame[offset] ^= 0x40;
+    EXPECT_NE(refusal(frame).find(words), std::string::npos) << refusal(frame);
+  }
+  for (auto end = good.begin(); end != good.end(); ++end) {
+    EXPECT_NE(refusal({good.begin(), end}), "accepted");
   }
 }
 
