@@ -8,9 +8,10 @@ set(manual share/doc/hblsim)
 
 # ---- Programs, and what they load.
 install(TARGETS hblsim hbl_perf_launcher DESTINATION bin)
-set_target_properties(hblsim_sim hblsim_testbench
+set(archives hblsim_sim hblsim_testbench hblsim_rtl hblsim_rtl_blocks hblsim_verilated)
+set_target_properties(${archives}
                       PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
-install(TARGETS hbl_perf hbl hblsim_preload hblsim_sim hblsim_testbench DESTINATION ${private})
+install(TARGETS hbl_perf hbl hblsim_preload ${archives} DESTINATION ${private})
 get_target_property(links hbl HBLSIM_PLUGIN_LINKS)
 install(FILES ${links} DESTINATION ${private})
 # Only if they have been built, which takes a while.
@@ -46,6 +47,7 @@ endfunction()
 
 hblsim_write_package(${PROJECT_BINARY_DIR} LIBRARIES lib CARD lib PROVIDER_HEADERS include
                      CARD_HEADERS layers/hblsim_sim layers/hblsim_testbench layers/hblsim_formats
+                                  layers/hblsim_rtl
                                   ${PROJECT_SOURCE_DIR}/compat
                      RTL_KIT ${PROJECT_SOURCE_DIR}/rtl_model/plugin RTL ${HBLSIM_RTL_PATH})
 hblsim_write_package(${PROJECT_BINARY_DIR}/to_install LIBRARIES ${private} CARD ${private}

@@ -114,11 +114,18 @@ Harness::Harness(const std::vector<std::string>& specs, const CardParams& params
 Harness::~Harness() = default;
 
 void Harness::install(Card& card) {
+  const std::size_t index = sockets_.size();
+  fit(card, sockets_.emplace_back());
+  reset_hooks_.push_back(card.on_reset({[this, index] { sockets_[index].clear(); },
+                                        [this, index, &card] { fit(card, sockets_[index]); }}));
+}
+
+void Harness::fit(Card& card, std::vector<std::unique_ptr<Socket>>& sockets) {
   for (std::size_t block = 0; block < kBlocks.size(); ++block) {
     if (plugins_[block] == nullptr) continue;
     for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
       gaudi::QpTable& qps = dynamic_cast<gaudi::Port&>(card.core(port)).qps;
-      sockets_.push_back(kTypes[block]->install({*this, qps, kBlocks[block], *plugins_[block]}));
+      sockets.push_back(kTypes[block]->install({*this, qps, kBlocks[block], *plugins_[block]}));
     }
   }
 }

@@ -69,7 +69,8 @@ class Harness {
   Harness(const Harness&) = delete;
   Harness& operator=(const Harness&) = delete;
 
-  // Before the card has done any work. A block is instantiated when its port first needs it.
+  // Before the card has done any work. A block is instantiated when its port first needs it, and
+  // anew after Card::reset().
   void install(Card& card);
 
   // Called at the first mismatch, after which all RTL stands still. By default it throws
@@ -92,8 +93,11 @@ class Harness {
  private:
   friend class Adapter;
 
+  void fit(Card& card, std::vector<std::unique_ptr<Socket>>& sockets);
+
   std::array<const hblsim_rtl_plugin*, kBlocks.size()> plugins_{};
-  std::vector<std::unique_ptr<Socket>> sockets_;
+  std::vector<std::vector<std::unique_ptr<Socket>>> sockets_;  // of each card
+  std::vector<std::shared_ptr<void>> reset_hooks_;
   std::optional<Mismatch> mismatch_;
   std::uint64_t cycles_ = 0;
 };

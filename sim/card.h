@@ -4,6 +4,7 @@
 #include <tlm_utils/simple_initiator_socket.h>
 #include <tlm_utils/simple_target_socket.h>
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <span>
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include "formats/registers.h"
+#include "sim/card_dma.h"
 #include "sim/config/card_params.h"
 #include "sim/core/packet.h"
 #include "sim/probes/log.h"
@@ -22,6 +24,7 @@
 namespace hblsim {
 
 class CardParts;
+class DmaInitiator;
 namespace nic {
 class Port;
 }
@@ -33,18 +36,28 @@ class Card : public sc_core::sc_module {
        Probes& probes);
   ~Card() override;
 
-  // formats/registers.h is the map. Blocking transport that never waits. A store to a user page or
-  // a sync object is posted: it acts after its annotated delay and the PCIe latency. Anything else
-  // acts at once.
+  // formats/registers.h is the map. Blocking transport that never waits, and debug transport. A
+  // store to a user page or a sync object is posted: it acts after its annotated delay and the PCIe
+  // latency. Anything else acts at once.
   tlm_utils::simple_target_socket<Card> registers{"registers"};
 
-  // Reads and writes of host memory by bus address, issued at the moment they reach the host. The
-  // target must not wait; a delay that it annotates on a read is added. An error response reads as
-  // zeros.
+  // Reads and writes of host memory by bus address, one at a time, issued at the moment they reach
+  // the host. The target may wait, annotate a delay or grant DMI. An error response is a bus fault.
   tlm_utils::simple_initiator_socket<Card> dma{"dma"};
 
   // Carries the vector. A handler may use the registers.
   tlm::tlm_analysis_port<unsigned> interrupt{"interrupt"};
+
+  // Returns the card to its state at power-on, HBM included, and forgets the DMA under way. Cables
+  // and injected faults stay. Throws std::logic_error from within one of the model's own events.
+  void reset();
+  // For whatever holds on to the engines: `release` runs before a reset, and `attach` after it.
+  // The card forgets the hook when its owner lets go of it.
+  struct ResetHook {
+    std::function<void()> release;
+    std::function<void()> attach;
+  };
+  [[nodiscard]] std::shared_ptr<void> on_reset(ResetHook hook);
 
   // Where frames enter a port.
   FrameSink& input(unsigned port);
@@ -65,6 +78,11 @@ class Card : public sc_core::sc_module {
   // Internal: a port's engines and seams, for RTL and for observers that look inside.
   nic::Port& core(unsigned port);
 
+  // Internal: DMA by plain calls, in place of the socket. Returns the server that it replaces. One
+  // that gives no result gives it to finish_dma() later, and gets no other access until then.
+  DmaServer serve_dma(DmaServer server, DmaWrites writes);
+  void finish_dma(const DmaResult& result);
+
   // Fault injection. `hold` is asked once for each request that crosses the seam into `engine`, and
   // that request and those behind it wait so long. Throws std::invalid_argument for a name that is
   // not in kStallableEngines.
@@ -76,11 +94,39 @@ class Card : public sc_core::sc_module {
   void fail_translations(unsigned port, std::function<bool()> fails);
 
  private:
-  void access_registers(tlm::tlm_generic_payload& access, sc_core::sc_time& delay);
-  Time access_host(bool write, std::uint64_t address, std::span<std::uint8_t> data);
+  struct Plug final : FrameSink {
+    void receive(PacketPtr packet, Time at) override { mac->receive(std::move(packet), at); }
 
-  tlm::tlm_generic_payload dma_access_;
+    FrameSink* mac = nullptr;
+    FrameSink* cable = nullptr;
+    bool up = false;
+  };
+
+  void power_on();
+  void inject(std::function<void()> fault);
+  void access_registers(tlm::tlm_generic_payload& access, sc_core::sc_time& delay);
+  unsigned debug_registers(tlm::tlm_generic_payload& access);
+  Time start_dma(const DmaAccess& access);
+  void conclude_dma(const DmaResult& result);
+  void invalidate_dmi(sc_dt::uint64 first, sc_dt::uint64 last);
+
+  unsigned index_;
+  const CardParams& params_;
+  Log& log_;
+  Probes& probes_;
+  std::array<Plug, formats::regs::kPorts> plugs_;
+  std::vector<std::function<void()>> faults_;
+  std::vector<std::weak_ptr<ResetHook>> reset_hooks_;
+
+  std::unique_ptr<DmaInitiator> initiator_;
+  DmaServer server_;  // if empty, `initiator_` serves
+  DmaWrites writes_ = DmaWrites::kAwaited;
+  DmaAccess access_{};
   std::unique_ptr<CardParts> parts_;
 };
+
+// A sink for a Log. It makes each line a SystemC report of the type "/hblsim/" and the line's
+// label: a warning for "warning" and "refusal", and otherwise information.
+void report_to_systemc(std::string_view line);
 
 }  // namespace hblsim

@@ -1,5 +1,6 @@
 #include "sim/card_adapter.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "sim/card.h"
@@ -8,12 +9,10 @@ namespace hblsim {
 
 class CardAdapter::Sockets : public sc_core::sc_module, public tlm::tlm_analysis_if<unsigned> {
  public:
-  Sockets(const sc_core::sc_module_name& name, Card& card, DmaHandler on_dma,
-          InterruptHandler on_interrupt)
-      : sc_module(name), on_dma_(std::move(on_dma)), on_interrupt_(std::move(on_interrupt)) {
+  Sockets(const sc_core::sc_module_name& name, Card& card, InterruptHandler on_interrupt)
+      : sc_module(name), on_interrupt_(std::move(on_interrupt)) {
     registers_.bind(card.registers);
     card.dma.bind(dma_);
-    dma_.register_b_transport(this, &Sockets::serve_dma);
     card.interrupt.bind(*this);
   }
 
@@ -33,21 +32,23 @@ class CardAdapter::Sockets : public sc_core::sc_module, public tlm::tlm_analysis
  private:
   void write(const unsigned& vector) override { on_interrupt_(vector); }
 
-  void serve_dma(tlm::tlm_generic_payload& payload, sc_core::sc_time& /*delay*/) {
-    const bool found = on_dma_(payload.is_write(), payload.get_address(),
-                               {payload.get_data_ptr(), payload.get_data_length()});
-    payload.set_response_status(found ? tlm::TLM_OK_RESPONSE : tlm::TLM_ADDRESS_ERROR_RESPONSE);
-  }
-
-  DmaHandler on_dma_;
   InterruptHandler on_interrupt_;
   tlm_utils::simple_initiator_socket<Sockets> registers_{"registers"};
-  tlm_utils::simple_target_socket<Sockets> dma_{"dma"};
+  tlm_utils::simple_target_socket<Sockets> dma_{"dma"};  // unused, but a socket must be bound
 };
 
 CardAdapter::CardAdapter(Card& card, DmaHandler on_dma, InterruptHandler on_interrupt)
     : sockets_(std::make_unique<Sockets>(sc_core::sc_gen_unique_name("card_adapter"), card,
-                                         std::move(on_dma), std::move(on_interrupt))) {}
+                                         std::move(on_interrupt))) {
+  card.serve_dma(
+      [on_dma = std::move(on_dma)](const DmaAccess& access) {
+        if (!on_dma(access.write, access.address, access.data) && !access.write) {
+          std::ranges::fill(access.data, 0);
+        }
+        return DmaResult{};
+      },
+      DmaWrites::kPosted);
+}
 
 CardAdapter::~CardAdapter() = default;
 

@@ -39,7 +39,9 @@ CardParts::CardParts(unsigned index, const CardParams& params, Log& log, const P
       sync_objects_(
           *params.chip,
           [this] { interrupts_.push(regs::kSyncObjectVector, now() + params_.pcie.latency); }),
-      interrupts_(std::move(interrupt)),
+      interrupts_([this, raise = std::move(interrupt)](unsigned vector) {
+        bus_.pcie().fence([&raise, vector](Time) { raise(vector); });
+      }),
       services_{params,
                 log,
                 probes,
@@ -84,10 +86,7 @@ bool CardParts::read(std::uint64_t address, std::span<std::uint8_t> into) {
 
 bool CardParts::write(std::uint64_t address, std::span<const std::uint8_t> from, Time at) {
   services_.probes.tell(&Probe::register_write, index_, address, from, at - now());
-  if (in_hbm_window(*params_.chip, address, from.size())) {
-    bus_.hbm().bytes().write(params_.chip->hbm.base + address - regs::kHbmWindow, from);
-    return true;
-  }
+  if (write_hbm(address, from)) return true;
   const auto where = port_address(address);
   if (chip_->takes_stores(address) || sync_objects_.contains(address - regs::kSyncWindow)) {
     if ((from.size() != 4 && from.size() != 8) || address % from.size() != 0) return false;
@@ -109,6 +108,12 @@ bool CardParts::write(std::uint64_t address, std::span<const std::uint8_t> from,
       return false;
   }
   last_written_.write(address, from);
+  return true;
+}
+
+bool CardParts::write_hbm(std::uint64_t address, std::span<const std::uint8_t> from) {
+  if (!in_hbm_window(*params_.chip, address, from.size())) return false;
+  bus_.hbm().bytes().write(params_.chip->hbm.base + address - regs::kHbmWindow, from);
   return true;
 }
 

@@ -23,6 +23,12 @@ class CardParts {
   nic::Port& port(unsigned number) { return chip_->port(number); }
   std::vector<std::string> waiting_qps() const;
 
+  Bus& bus() { return bus_; }
+  // False unless the bytes lie in the window onto HBM.
+  bool write_hbm(std::uint64_t address, std::span<const std::uint8_t> from);
+  // Latches the first fault, and raises its interrupt.
+  void record_fault(VirtualAddress where);
+
  private:
   struct PostedStore {
     std::uint64_t address;
@@ -33,7 +39,6 @@ class CardParts {
   bool write_card_block(std::uint64_t address, std::span<const std::uint8_t> from);
   void invalidate(const formats::regs::Invalidate& range);
   void deliver(const PostedStore& store);
-  void record_fault(VirtualAddress where);
 
   unsigned index_;
   const CardParams& params_;

@@ -28,6 +28,7 @@ function(_hblsim_install_headers)
 endfunction()
 
 _hblsim_install_headers(
+  rtl_model/harness.h
   sim/card.h
   sim/config/card_params.h
   sim/config/site.h

@@ -7,8 +7,9 @@ enable_testing()
 
 # The card, in a SystemC platform of ours.
 add_executable(platform platform.cpp)
-target_link_libraries(platform PRIVATE hblsim::card)
+target_link_libraries(platform PRIVATE hblsim::card hblsim::card_rtl)
 add_test(NAME platform COMMAND platform)
+add_test(NAME platform_with_rtl COMMAND platform all)
 
 # A verbs program, tested on simulated cards.
 add_executable(verbs_write verbs_write.c)

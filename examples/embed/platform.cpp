@@ -1,39 +1,21 @@
 // A SystemC platform of two nodes, each a CPU, a memory and an hblsim card. One CPU writes into the
 // other's memory, over a cable. The cards are reached through their sockets alone.
+// Its arguments name the blocks to run as RTL, as those of --rtl do.
 #include <algorithm>
 #include <iostream>
 #include <random>
 
-#include "formats/queues.h"
+#include "cpu.h"
+#include "rtl_model/harness.h"
 #include "sim/card.h"
-#include "sim/config/site.h"
 #include "sim/fabric/link.h"
-#include "sim/gaudi/contexts.h"
-#include "testbench/driver/work_request.h"
 
 namespace {
 
-namespace formats = hblsim::formats;
-namespace regs = hblsim::formats::regs;
+using namespace example;
 using sc_core::sc_time;
 
-constexpr const hblsim::ChipFacts& kChip = hblsim::kGaudi2;
-constexpr unsigned kPort = 0;
-constexpr unsigned kFifo = 0;
-constexpr unsigned kCq = 2;
-constexpr std::uint32_t kQpn = 1;
-constexpr std::uint32_t kEntries = 16;
 constexpr std::uint32_t kMessageBytes = 100'000;
-
-// Each node's memory, by bus address.
-constexpr std::uint64_t kSendRing = 0x1000;
-constexpr std::uint64_t kReceiveRing = 0x2000;
-constexpr std::uint64_t kCqRing = 0x3000;
-constexpr std::uint64_t kCqIndex = 0x4000;
-constexpr std::uint64_t kFifoIndex = 0x4040;
-constexpr std::uint64_t kSource = 0x1'0000;
-constexpr std::uint64_t kDestination = 0x8'0000;
-constexpr std::uint64_t kMemoryBytes = 1 << 20;
 
 class Memory : public sc_core::sc_module {
  public:
@@ -48,100 +30,26 @@ class Memory : public sc_core::sc_module {
   tlm_utils::simple_target_socket<Memory> socket{"socket"};
 
  private:
-  // It must not wait, but may annotate a delay.
+  // It may wait, as here, or add its time to `delay`.
   void transport(tlm::tlm_generic_payload& access, sc_time& delay) {
     const std::span data(access.get_data_ptr(), access.get_data_length());
     if (access.get_address() > kMemoryBytes || data.size() > kMemoryBytes - access.get_address()) {
       return access.set_response_status(tlm::TLM_ADDRESS_ERROR_RESPONSE);
     }
+    wait(delay + sc_time(80, sc_core::SC_NS));
+    delay = sc_core::SC_ZERO_TIME;
     const std::span cells = at(access.get_address(), data.size());
     std::ranges::copy(access.is_read() ? cells : data, (access.is_read() ? data : cells).begin());
-    delay += sc_time(80, sc_core::SC_NS);
     access.set_response_status(tlm::TLM_OK_RESPONSE);
   }
 
   std::vector<std::uint8_t> bytes_ = std::vector<std::uint8_t>(kMemoryBytes);
 };
 
-// The least of a driver. Under the kernel's ASID nothing is translated, so it needs no page tables.
-class Cpu : public sc_core::sc_module {
- public:
-  Cpu(const sc_core::sc_module_name& name, Memory& memory) : sc_module(name), memory_(memory) {}
-
-  // Opens the port, and connects one QP to the same QP at the cable's other end.
-  void set_up() {
-    const std::uint64_t contexts = kChip.hbm.base;
-    store(regs::kPortSetup.at(), regs::PortSetup{.open = 1,
-                                                 .requester_contexts = contexts,
-                                                 .responder_contexts = contexts + 0x1000,
-                                                 .qp_count = kQpn + 1});
-    store(regs::kWqArrays.at(),
-          regs::WqArrays{.send_base = kSendRing, .receive_base = kReceiveRing});
-    store(regs::kCq.at(kCq), regs::Ring{1, regs::kKernelAsid, kCqRing, kEntries, kCqIndex});
-    store(regs::kFifo.at(kFifo), regs::Fifo{.enabled = 1, .ci_address = kFifoIndex});
-
-    const hblsim::Route route{.mac = hblsim::kBroadcastMac, .qpn = kQpn};
-    const hblsim::RequesterContext requester{.route = route,
-                                             .cq = kCq,
-                                             .wq_type = formats::wq_type::kWrite,
-                                             .mtu = 3,  // 8 KiB
-                                             .timer_granularity = 13,
-                                             .ack_request_frequency = 8,
-                                             .last_index = kEntries - 1,
-                                             .burst = 16,
-                                             .valid = true};
-    const hblsim::ResponderContext responder{
-        .route = route, .cq = kCq, .peer_qpn = kQpn, .valid = true};
-    store_context(false, requester.encode());
-    store_context(true, responder.encode());
-  }
-
-  // Fills the first entry of the QP's rings, and rings the doorbell.
-  void post(const hblsim::bench::WorkRequest& request) {
-    const auto entries = hblsim::bench::encode(kChip.chip, request, 0);
-    std::ranges::copy(entries.send, memory_.at(kSendRing, entries.send.size()).begin());
-    std::ranges::copy(entries.receive, memory_.at(kReceiveRing, entries.receive.size()).begin());
-    store(regs::fifo_slot(kFifo), formats::place(formats::doorbell::kPi, 1) |
-                                      formats::place(formats::doorbell::kQpn, kQpn));
-  }
-
-  void await_cqe() {
-    while (!formats::get<bool>(memory_.at(kCqRing, formats::cqe::kBytes), formats::cqe::kValid)) {
-      wait(10, sc_core::SC_NS);
-    }
-  }
-
-  tlm_utils::simple_initiator_socket<Cpu> socket{"socket"};
-
- private:
-  void store_context(bool responder, std::span<const std::uint8_t> context) {
-    regs::ContextWrite block{.qpn = kQpn, .responder = responder};
-    std::ranges::copy(context, block.data.begin());
-    block.mask.fill(0xFF);
-    store(regs::kContextWrite.at(), block);
-  }
-
-  // A block of registers is written whole, in one burst.
-  template <class Block>
-  void store(std::uint64_t offset, Block block) {
-    tlm::tlm_generic_payload access;
-    access.set_write();
-    access.set_address(regs::port_window(kPort) + offset);
-    access.set_data_ptr(reinterpret_cast<unsigned char*>(&block));
-    access.set_data_length(sizeof block);
-    access.set_streaming_width(sizeof block);
-    sc_time delay;
-    socket->b_transport(access, delay);
-    if (access.is_response_error()) SC_REPORT_ERROR(name(), access.get_response_string().c_str());
-  }
-
-  Memory& memory_;
-};
-
 // What the cards share. It must outlive them.
 struct Surroundings {
   hblsim::CardParams params{kChip};
-  hblsim::Log log;
+  hblsim::Log log{hblsim::report_to_systemc};
   hblsim::Probes probes;
 };
 
@@ -153,14 +61,17 @@ struct Node : sc_core::sc_module {
   }
 
   Memory memory{"memory"};
-  Cpu cpu{"cpu", memory};
+  Cpu cpu{"cpu", memory.at(0, kMemoryBytes)};
   hblsim::Card card;
 };
 
 class Platform : public sc_core::sc_module {
  public:
   SC_HAS_PROCESS(Platform);
-  explicit Platform(const sc_core::sc_module_name& name) : sc_module(name) {
+  Platform(const sc_core::sc_module_name& name, const std::vector<std::string>& rtl_blocks)
+      : sc_module(name), rtl_(rtl_blocks, shared_.params, shared_.log) {
+    rtl_.install(a_.card);
+    rtl_.install(b_.card);
     cable_.a.attach(a_.card.connect(kPort, cable_.a));
     cable_.b.attach(b_.card.connect(kPort, cable_.b));
     SC_THREAD(run);
@@ -181,19 +92,20 @@ class Platform : public sc_core::sc_module {
     verified = std::ranges::equal(message, b_.memory.at(kDestination, kMessageBytes));
     std::cout << kMessageBytes << " bytes " << (verified ? "verified" : "DIFFER") << ", in "
               << a_.card.counters(kPort).data_packets << " packets, after "
-              << sc_core::sc_time_stamp() << "\n";
+              << sc_core::sc_time_stamp() << " and " << rtl_.cycles() << " cycles of RTL\n";
   }
 
   Surroundings shared_;
   hblsim::Link cable_{std::chrono::nanoseconds(10)};
   Node a_{"a", 0, shared_};
   Node b_{"b", 1, shared_};
+  hblsim::rtl::Harness rtl_;
 };
 
 }  // namespace
 
-int sc_main(int /*argc*/, char** /*argv*/) {
-  Platform platform("platform");
+int sc_main(int argc, char** argv) {
+  Platform platform("platform", {argv + 1, argv + argc});
   sc_core::sc_start(1, sc_core::SC_MS);
   return platform.verified ? 0 : 1;
 }

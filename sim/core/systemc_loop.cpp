@@ -1,5 +1,7 @@
 // The event loop under SystemC's kernel. One SC_METHOD fires all its events, because SystemC would
 // wake processes of their own in an order that depends on all else in its queue.
+#include "sim/core/systemc_loop.h"
+
 #include <optional>
 #include <systemc>
 #include <utility>
@@ -33,6 +35,8 @@ class SystemcLoop final : public EventLoop {
     sc_core::sc_pause();
   }
 
+  bool runs_ahead() const { return horizon_ != Time{0}; }
+
  private:
   Time kernel_time() const override {
     return Time{sc_core::sc_get_curr_simcontext()->time_stamp().value()};
@@ -62,6 +66,11 @@ class SystemcLoop final : public EventLoop {
 };
 
 }  // namespace
+
+bool in_step_with_systemc() {
+  const auto* loop = dynamic_cast<const SystemcLoop*>(&EventLoop::current());
+  return loop != nullptr && !loop->runs_ahead();
+}
 
 // Never destroyed: the kernel may be gone by the time statics are.
 EventLoop& EventLoop::systemc() {

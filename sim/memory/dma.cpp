@@ -138,10 +138,12 @@ void Dma::finish(Job job) {
     finish_split_reduction(job);
   } else {
     Time end = job.at;
+    bool to_host = false;
     for (const Piece& piece : pieces_) {
       end = std::max(end, bus_.write(piece.bus_address, part(piece), job.at));
+      to_host |= !bus_.hbm().contains(piece.bus_address);
     }
-    if (job.done) job.done(end);
+    if (job.done) to_host ? bus_.pcie().complete_writes(end, std::move(job.done)) : job.done(end);
   }
   pieces_.clear();
   translated_ = 0;

@@ -10,11 +10,11 @@ Pcie::Pcie(const CardParams& params, Host host)
       in_flight_([this](Request request) { arrive(std::move(request)); }) {}
 
 void Pcie::read(std::uint64_t address, std::span<std::uint8_t> into, Time at, Done done) {
-  send({.address = address, .into = into, .done = std::move(done)}, 0, at);
+  send({.kind = Kind::kRead, .address = address, .into = into, .done = std::move(done)}, 0, at);
 }
 
 Time Pcie::write(std::uint64_t address, std::span<const std::uint8_t> from, Time at) {
-  Request request{.address = address};
+  Request request{.kind = Kind::kWrite, .address = address};
   if (!spare_buffers_.empty()) {
     request.data = std::move(spare_buffers_.back());
     spare_buffers_.pop_back();
@@ -24,8 +24,14 @@ Time Pcie::write(std::uint64_t address, std::span<const std::uint8_t> from, Time
 }
 
 void Pcie::update(std::uint64_t address, std::uint32_t bytes, Update change, Time at, Done done) {
-  send({address, {}, std::vector<std::uint8_t>(bytes), std::move(change), std::move(done)}, bytes,
+  std::vector<std::uint8_t> data(bytes);
+  send({Kind::kUpdate, address, {}, std::move(data), std::move(change), std::move(done)}, bytes,
        at);
+}
+
+void Pcie::complete_writes(Time sent, Done done) {
+  if (posts_writes_) return done(sent);
+  in_flight_.push({.kind = Kind::kFence, .done = std::move(done)}, sent + params_.pcie.latency);
 }
 
 Time Pcie::link_time(const CardParams& params, std::size_t payload_bytes) {
@@ -41,20 +47,47 @@ Time Pcie::send(Request request, std::size_t payload_bytes, Time at) {
 }
 
 void Pcie::arrive(Request request) {
-  if (!request.data.empty() && !request.change) {
-    host_(true, request.address, request.data);
+  if (!at_host_.empty() || !serve(request)) at_host_.push(std::move(request));
+}
+
+bool Pcie::serve(Request& request) {
+  const bool reads = request.kind == Kind::kRead || request.kind == Kind::kUpdate;
+  const bool writes = request.kind == Kind::kWrite || request.kind == Kind::kUpdate;
+  const std::span<std::uint8_t> data = writes ? request.data : request.into;
+  if (reads && progress_ == Progress::kNone) {
+    progress_ = Progress::kRead;
+    read_delay_ = host_(false, request.address, data);
+    if (read_delay_ == kNever) return false;
+  }
+  if (writes && progress_ != Progress::kWritten) {
+    progress_ = Progress::kWritten;
+    if (reads) request.change(data);
+    if (const Time added = host_(true, request.address, data); added != Time{0}) {
+      if (added != kNever) resume(added);
+      return false;
+    }
+  }
+  progress_ = Progress::kNone;
+
+  if (request.kind == Kind::kWrite) {
     spare_buffers_.push_back(std::move(request.data));
-    return;
+    return true;
   }
-  const std::span<std::uint8_t> data = request.change ? request.data : request.into;
-  const Time answered = now() + host_(false, request.address, data);
-  if (request.change) {
-    request.change(data);
-    host_(true, request.address, data);
+  Time end = now();
+  if (reads) {
+    end = from_host_.use(end + read_delay_, link_time(params_, data.size())) + params_.pcie.latency;
   }
-  const Time back =
-      from_host_.use(answered, link_time(params_, data.size())) + params_.pcie.latency;
-  if (request.done) request.done(back);
+  if (request.done) request.done(end);
+  return true;
+}
+
+void Pcie::resume(Time added) {
+  if (progress_ == Progress::kRead) read_delay_ = std::exchange(added, Time{0});
+  resumed_.schedule_by(now() + added);
+}
+
+void Pcie::serve_waiting() {
+  while (!at_host_.empty() && serve(at_host_.front())) at_host_.pop();
 }
 
 }  // namespace hblsim

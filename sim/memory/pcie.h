@@ -20,7 +20,8 @@ using Update = std::function<void(std::span<std::uint8_t>)>;
 // and each touches memory only at the moment it arrives: a program can never see data early.
 class Pcie {
  public:
-  // Touches host memory now. Returns any time that the host adds.
+  // Touches host memory now. Returns any time that the host adds: to a read's answer, or before a
+  // write lets the next request in. After kNever, all requests wait for resume().
   using Host = std::function<Time(bool write, std::uint64_t address, std::span<std::uint8_t> data)>;
 
   Pcie(const CardParams& params, Host host);
@@ -32,6 +33,15 @@ class Pcie {
   // An atomic operation on `bytes` of host memory.
   void update(std::uint64_t address, std::uint32_t bytes, Update change, Time at, Done done);
 
+  // Calls `done` for the writes that have left the card by `sent`.
+  void complete_writes(Time sent, Done done);
+  // If not posted, a write is complete when the host has taken it, so a slow host slows the card.
+  void post_writes(bool posted) { posts_writes_ = posted; }
+  // Calls `done` once the host has finished with the requests that have reached it.
+  void fence(Done done) { arrive({.kind = Kind::kFence, .done = std::move(done)}); }
+  // The host has made the access that it put off.
+  void resume(Time added);
+
   // How long a transfer takes of one direction of the link, with its headers.
   static Time link_time(const CardParams& params, std::size_t payload_bytes);
 
@@ -39,7 +49,10 @@ class Pcie {
   const Resource& from_host() const { return from_host_; }
 
  private:
+  enum class Kind : std::uint8_t { kRead, kWrite, kUpdate, kFence };
+  enum class Progress : std::uint8_t { kNone, kRead, kWritten };
   struct Request {
+    Kind kind;
     std::uint64_t address;
     std::span<std::uint8_t> into;    // of a read
     std::vector<std::uint8_t> data;  // of a write or an update
@@ -49,6 +62,9 @@ class Pcie {
 
   Time send(Request request, std::size_t payload_bytes, Time at);
   void arrive(Request request);
+  // False if the host holds it up. It then goes on from where it stopped.
+  bool serve(Request& request);
+  void serve_waiting();
 
   const CardParams& params_;
   Host host_;
@@ -56,6 +72,13 @@ class Pcie {
   Resource from_host_;
   TimedQueue<Request> in_flight_;
   std::vector<std::vector<std::uint8_t>> spare_buffers_;
+  bool posts_writes_ = true;
+
+  Fifo<Request> at_host_;
+  TimedEvent resumed_{[this] { serve_waiting(); }};
+  // Of the request being served.
+  Progress progress_ = Progress::kNone;
+  Time read_delay_{0};
 };
 
 }  // namespace hblsim

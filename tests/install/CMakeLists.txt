@@ -10,4 +10,4 @@ target_compile_definitions(install_test PRIVATE HBLSIM_VERSION="${PROJECT_VERSIO
 # Never built here: it tells the linter how to read the example.
 set(example ${PROJECT_SOURCE_DIR}/examples/embed)
 add_library(embed_example OBJECT EXCLUDE_FROM_ALL ${example}/platform.cpp ${example}/verbs_write.c)
-target_link_libraries(embed_example PRIVATE hblsim_compat hbl)
+target_link_libraries(embed_example PRIVATE hblsim_compat hblsim_rtl hbl)

@@ -41,7 +41,7 @@ class Fetched : public Shell {
 };
 
 TEST_F(Fetched, AProjectGetsThePackagesTargetsAndNoneOfOurTests) {
-  EXPECT_CONTAINS(ok("ctest --test-dir b -N"), "Total Tests: 4\n");
+  EXPECT_CONTAINS(ok("ctest --test-dir b -N"), "Total Tests: 5\n");
   EXPECT_EQ(ok("cmake --install b --prefix prefix > /dev/null; ls -d prefix b/CPack*; true"), "");
   EXPECT_EQ(ok("grep -rl -e -Werror --include=flags.make b; true"), "");
   EXPECT_EQ(ok("grep -e -W b/embed/CMakeFiles/platform.dir/flags.make; true"), "");
@@ -51,7 +51,7 @@ using LongFetched = Fetched;
 
 TEST_F(LongFetched, AProjectBuildsAndPassesItsTests) {
   EXPECT_CONTAINS(ok("cmake --build b -j $(nproc) && ctest --test-dir b", 3500),
-                  "0 tests failed out of 4");
+                  "0 tests failed out of 5");
 }
 
 class ProviderAlone : public Shell {

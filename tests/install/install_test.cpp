@@ -140,7 +140,8 @@ TEST_F(Installed, AnotherProjectEmbedsTheCardAndRunsItsTests) {
   const std::string out = build_and_test("embed");
   EXPECT_CONTAINS(out, "100000 bytes verified, in 13 packets");  // of 8 KiB
   EXPECT_CONTAINS(out, "262144 bytes verified");
-  EXPECT_CONTAINS(out, "0 tests failed out of 3");
+  EXPECT_THAT(out, testing::ContainsRegex("bytes verified, .* and [1-9][0-9]* cycles of RTL"));
+  EXPECT_CONTAINS(out, "0 tests failed out of 4");
 }
 
 TEST_F(Installed, ARunTestPassesItsWordsAndItsFailureOn) {
@@ -198,7 +199,7 @@ TEST_F(LongInstalled, TheBuildTreeServesAsAPrefix) {
                       "-DCMAKE_PREFIX_PATH=" +
                       build_dir().string() +
                       " && ! grep /prefix/lib b/build.ninja && ninja -C b && ctest --test-dir b"),
-                  "0 tests failed out of 3");
+                  "0 tests failed out of 4");
 }
 
 TEST_F(LongInstalled, TheDebianPackageIsCleanAndRuns) {
