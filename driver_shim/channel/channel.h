@@ -39,6 +39,7 @@ struct alignas(64) Slot {
 
   Picoseconds clock;      // the thread's own
   Picoseconds model_now;  // frozen for the length of a time slice
+  Picoseconds busy;       // the part of this time slice that was work, and not polling
   Request request;
   Reply reply;
   RemoteCall remote_call;
@@ -94,6 +95,7 @@ struct Settings {
   Picoseconds quantum;
   Picoseconds poll_deadline_min;
   Picoseconds poll_deadline_max;
+  double cpu_scale;
   std::uint32_t tsc_mhz;
   bool trap_rdtsc;
   bool park_spinners;

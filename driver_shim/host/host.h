@@ -15,13 +15,14 @@
 
 namespace hblsim::host {
 
-// What a program's actions cost in simulated time. Its computation is free.
+// What a program's actions cost in simulated time. Its computation is free, unless it has a scale.
 struct Params {
   Time store = std::chrono::nanoseconds{50};
   Time load = std::chrono::nanoseconds{10};
   Time clock_read = std::chrono::nanoseconds{20};
   Time syscall = std::chrono::microseconds{1};
   Time socket_send = std::chrono::microseconds{5};
+  double cpu_scale = 0;
   Time quantum = std::chrono::microseconds{1};
   Time poll_deadline_min = std::chrono::microseconds{2};
   Time poll_deadline_max = std::chrono::milliseconds{1};
@@ -51,6 +52,15 @@ struct Cpu {
   static Cpu parse(std::string_view text);
 };
 
+// What a thread did in one time slice.
+struct CpuSlice {
+  std::uint32_t thread;  // counted as they join
+  std::uint32_t rank;
+  Time start;
+  Time end;
+  Time busy;  // with work, and not with polling
+};
+
 struct Launch {
   // Ranks count through the copies of each program in turn.
   std::vector<Program> programs;
@@ -66,6 +76,7 @@ struct Launch {
   std::filesystem::path temporary_folder;
   // Lines that say what holds each QP, for when nothing has moved for long. May be empty.
   std::function<std::vector<std::string>()> describe_model;
+  std::function<void(const CpuSlice&)> on_slice;  // may be empty
 };
 
 inline constexpr int kTimedOut = 124;

@@ -25,6 +25,8 @@ void Params::declare(ParamTable& table) {
       "further CPU time to connect or write to a socket");
 
   const char* const own = "a setting of the simulator";
+  add(own, "host.cpu_scale", &cpu_scale, 0, 1000,
+      "simulated time for each second that a program computes; if not 0, runs do not repeat");
   add(own, "host.quantum_ns", &quantum, 0, kSecondNs,
       "how far a thread's clock may run ahead of the model");
   add(own, "host.poll_deadline_min_ns", &poll_deadline_min, 1, kSecondNs,

@@ -26,9 +26,13 @@ bool needs_model_time(Op op) { return op != Op::kWait && op != Op::kWake; }
 }  // namespace
 
 Scheduler::Scheduler(kernel::System& system, const Params& params, Log& log,
-                     channel::Channel& channel, pid_t reaper, Cpu cpu,
+                     channel::Channel& channel, pid_t reaper, const Launch& launch,
                      const std::function<void()>& while_waiting)
-    : run_(system, params, log, channel, reaper, while_waiting), pin_(cpu, channel) {
+    : run_(system, params, log, channel, reaper, while_waiting),
+      on_slice_(launch.on_slice),
+      pin_(launch.cpu, channel) {
+  if (params.cpu_scale != 0)
+    run_.reproducibility.lose("programs were charged their measured CPU time");
   run_.system.on_memory_written = [this](std::uint64_t offset, std::uint64_t bytes) {
     ++run_.progress;
     run_.table.wake_watchers(Space::kDriverMemory, offset, bytes);
@@ -135,6 +139,7 @@ bool Scheduler::run_time_slice(Thread& thread) {
   thread.state = ThreadState::kRunning;
   slot.model_now = now().count();
   pin_.prepare_hand_off(slot);
+  const Time start = thread.clock();
   ThreadHandoff::Outcome outcome{};
   do {
     outcome = run_.handoff.run(thread);
@@ -146,6 +151,12 @@ bool Scheduler::run_time_slice(Thread& thread) {
     }
   } while (outcome == ThreadHandoff::Outcome::kReturned && requests_.handle_notice(thread));
   requests_.post_stores(thread);
+  if (const Time busy = std::min(Time{std::exchange(slot.busy, 0)}, thread.clock());
+      on_slice_ && busy > Time{0}) {
+    // A loop that turns out to have been computing did so before this slice.
+    const Time end = thread.clock();
+    on_slice_({slot.ordinal, slot.rank, std::min(start, end - busy), end, busy});
+  }
   const bool in_vain = outcome == ThreadHandoff::Outcome::kReturned &&
                        slot.request.op == Op::kWait && slot.request.wait.again;
   if (!in_vain) {

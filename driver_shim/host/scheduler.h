@@ -19,7 +19,7 @@ class Scheduler {
  public:
   // `while_waiting` is called every few milliseconds of any wait, and must not step the scheduler.
   Scheduler(kernel::System& system, const Params& params, Log& log, channel::Channel& channel,
-            pid_t reaper, Cpu cpu, const std::function<void()>& while_waiting);
+            pid_t reaper, const Launch& launch, const std::function<void()>& while_waiting);
   ~Scheduler();
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
@@ -80,6 +80,7 @@ class Scheduler {
   void run_model(Time limit);
 
   RunState run_;
+  const std::function<void(const CpuSlice&)>& on_slice_;
   CorePin pin_;
   FileReleases releases_{run_};
   Membership membership_{run_, releases_, pin_};

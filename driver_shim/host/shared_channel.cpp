@@ -28,14 +28,18 @@ SharedChannel::SharedChannel(const kernel::System& system, const Params& params)
   channel_->version = channel::kVersion;
   // It keeps a program that outlives its run from joining another with the same pid.
   checked(getrandom(&channel_->token, sizeof channel_->token, 0), "cannot name the run");
+  // A hand-off empties the processor's caches, and the program would pay for filling them.
+  const Time quantum =
+      std::max<Time>(params.quantum, std::chrono::microseconds(params.cpu_scale != 0 ? 20 : 0));
   channel_->settings = {params.store.count(),
                         params.load.count(),
                         params.clock_read.count(),
                         params.syscall.count(),
                         params.socket_send.count(),
-                        params.quantum.count(),
+                        quantum.count(),
                         params.poll_deadline_min.count(),
                         params.poll_deadline_max.count(),
+                        params.cpu_scale,
                         params.tsc_mhz,
                         params.trap_rdtsc,
                         params.park_spinners,

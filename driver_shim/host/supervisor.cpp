@@ -35,8 +35,7 @@ Supervisor::Supervisor(kernel::System& system, const Params& params, Log& log,
       commands_(std::move(commands)),
       signals_(channel.notifications),
       reaper_(commands_, launch.temporary_folder, channel.notifications),
-      scheduler_(system, params, log, channel, reaper_.pid(), launch.cpu,
-                 [this] { poll_events(); }),
+      scheduler_(system, params, log, channel, reaper_.pid(), launch, [this] { poll_events(); }),
       pids_(commands_.size()),
       ranks_left_(commands_.size()) {}
 

@@ -82,7 +82,7 @@ long write_without_blocking(int fd, const msghdr& message) {
 }
 
 long transmit(const Descriptor& descriptor, msghdr message, int flags) {
-  if (descriptor.is_socket()) charge(settings().socket_send);
+  if (descriptor.is_socket()) spend(settings().socket_send);
   const Operation operation{descriptor.is_socket() ? "a write to a socket" : "a write", SO_SNDTIMEO,
                             (flags & MSG_DONTWAIT) != 0};
   return transfer(descriptor, operation, message, true, [&](msghdr& part) {

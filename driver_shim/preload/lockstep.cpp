@@ -12,6 +12,7 @@
 
 #include "driver_shim/channel/hand_off.h"
 #include "driver_shim/preload/clocks.h"
+#include "driver_shim/preload/cpu_meter.h"
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/remaps.h"
 #include "driver_shim/preload/signals.h"
@@ -123,7 +124,7 @@ void register_thread() {
   slot.signalled = false;
   slot.remote_call = {};
   slot.yielding[channel::kThreadSide] = 0;
-  slot.clock = slot.traps = slot.store_count = slot.watch_count = 0;
+  slot.clock = slot.busy = slot.traps = slot.store_count = slot.watch_count = 0;
   slot.pid = static_cast<int>(sys(SYS_getpid));
   slot.tid = static_cast<int>(sys(SYS_gettid));
   slot.image = session.image;
@@ -141,6 +142,7 @@ void register_thread() {
   if (holds_signals()) slot.signalled = true;
   arrive(slot);
   trap_rdtsc(true);
+  reset_cpu_meter();
   start_spin_timers();
 }
 
@@ -158,22 +160,28 @@ channel::Reply submit(Slot& slot) {
 
 }  // namespace
 
-TimeSlice::TimeSlice() {
+TimeSlice::TimeSlice(CpuTime cpu_time) {
   const bool outermost = self.shim_depth++ == 0;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   if (!outermost) return;
+  starts_meter_ = self.slot == nullptr || stop_cpu_meter(Entry::kCall);
   SlotState held = SlotState::kInProgram;
   if (self.slot == nullptr) {
     register_thread();
   } else if (!self.slot->state.compare_exchange_strong(held, SlotState::kInShim)) {
     arrive(*self.slot);
   }
+  if (cpu_time == CpuTime::kKeep || settings().cpu_scale == 0) return;
+  const Picoseconds computed = take_cpu_time();
+  self.slot->clock += computed;
+  self.slot->busy += computed;
 }
 
 TimeSlice::~TimeSlice() {
   if (self.shim_depth == 1 && !self.outside) {
     self.slot->state.store(SlotState::kInProgram, std::memory_order_release);
   }
+  if (starts_meter_) start_cpu_meter();
   std::atomic_signal_fence(std::memory_order_seq_cst);
   const bool outermost = --self.shim_depth == 0;
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -220,6 +228,12 @@ void charge(Picoseconds cost, Picoseconds quantum) {
   ++self.activity;
   self.slot->clock += cost;
   if (self.slot->clock - self.slot->model_now > quantum) catch_up();
+}
+
+void spend(Picoseconds cost) {
+  const TimeSlice slice;
+  self.slot->busy += cost;
+  charge(cost);
 }
 
 void catch_up() {

@@ -37,10 +37,16 @@ inline bool in_lockstep() { return session.joined && self.shim_depth == 0 && !se
 // signal handlers are held back until the outermost TimeSlice ends. Nothing here changes errno.
 class TimeSlice {
  public:
-  TimeSlice();
+  // The CPU time of a thread that may be spinning is not charged until that is known.
+  enum class CpuTime : std::uint8_t { kCharge, kKeep };
+
+  explicit TimeSlice(CpuTime cpu_time = CpuTime::kCharge);
   ~TimeSlice();
   TimeSlice(const TimeSlice&) = delete;
   TimeSlice& operator=(const TimeSlice&) = delete;
+
+ private:
+  bool starts_meter_ = false;
 };
 
 template <std::size_t kBytes>
@@ -63,6 +69,8 @@ channel::Wait waiting_in(const char* what, Moment deadline = channel::kNoDeadlin
 Moment local_time();
 // Moves this thread's clock, and parks it if that puts it over `quantum` ahead of the model.
 void charge(Picoseconds cost, Picoseconds quantum = settings().quantum);
+// As charge(), for work that keeps the CPU from doing other work.
+void spend(Picoseconds cost);
 // Parks this thread until the model, and every other thread, has reached its clock.
 void catch_up();
 

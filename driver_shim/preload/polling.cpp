@@ -31,6 +31,7 @@ struct Poller {
   unsigned clock_reads = 0;
   unsigned free_clock_reads = 0;
   Picoseconds first_clock_read = 0;
+  Picoseconds last_clock_read = 0;
 };
 constinit thread_local Poller poller;
 
@@ -135,10 +136,13 @@ Moment read_clock() {
   if (poller.clock_reads < kCallsBeforeParking) ++poller.clock_reads;
   // A loop on the clock takes ever longer strides, each a small part of what it has waited so far.
   const Picoseconds waited = self.slot->clock - poller.first_clock_read;
-  const Picoseconds stride =
+  Picoseconds stride =
       poller.clock_reads < kCallsBeforeParking ? 0 : std::min(waited / 64, kMicrosecond);
+  // The time that the loop itself is charged is part of its stride.
+  if (settings().cpu_scale != 0) stride -= self.slot->clock - poller.last_clock_read;
   charge(std::max(settings().clock_read, stride),
          std::max(settings().quantum, std::min(waited / 16, 100 * kMicrosecond)));
+  poller.last_clock_read = self.slot->clock;
   return local_time();
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <utility>
 
+#include "driver_shim/preload/cpu_meter.h"
 #include "driver_shim/preload/dispatch.h"
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/libc_patch.h"
@@ -87,7 +88,9 @@ void run_handler(int signal, siginfo_t* info, void* context) {
     const SignalSet mask = signals.virtual_mask;
     ++signals.handled;
     ++self.activity;
+    const bool from_shim = start_cpu_meter();
     action.handler(signal, info, context);
+    if (from_shim) stop_cpu_meter(Entry::kCall);
     signals.restarts = (action.flags & SA_RESTART) != 0 && signal != kFirstRealTimeSignal;
     signals.virtual_mask = mask;
   } else if (!is_ignored(action)) {  // it was changed while the signal waited
@@ -134,15 +137,23 @@ bool serve(int signal, const siginfo_t& info, ucontext_t& context) {
     return true;
   }
   if (signal != SIGSEGV || info.si_code <= 0) return on_summons(info, context);
-  if (emulate(info, context)) return true;
+  if (on_calibration_fault(context) || emulate(info, context)) return true;
   fail_call_with_bad_address();
   return false;
 }
 
+Entry entry_by(const siginfo_t& info) {
+  if (info.si_signo == SIGTRAP) return Entry::kSingleStep;
+  if (info.si_signo != SIGSEGV || info.si_code <= 0) return Entry::kSignal;
+  return info.si_code == SI_KERNEL ? Entry::kProtectionFault : Entry::kPageFault;
+}
+
 void on_reserved_signal(int signal, siginfo_t* info, void* context) {
+  const bool metered = stop_cpu_meter(entry_by(*info));
   const int error = errno;
   const bool ours = serve(signal, *info, *static_cast<ucontext_t*>(context));
   errno = error;
+  if (metered) start_cpu_meter();
   if (!ours) chain(signal, info, static_cast<ucontext_t*>(context));
 }
 

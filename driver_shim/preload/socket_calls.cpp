@@ -52,7 +52,7 @@ long connect_outside_lockstep(int fd, const Endpoint& target) {
 long connect_tcp(const SystemCall& call, int fd, const Endpoint& target) {
   const std::uint64_t handled = signals_handled();
   if (in_lockstep()) {
-    charge(settings().socket_send);
+    spend(settings().socket_send);
     catch_up();
   }
   Served inside;
@@ -75,7 +75,7 @@ Served connect_socket(const SystemCall& call, int fd) {
   if (!in_lockstep()) return {};
   const long result = call.run();
   if (result != 0 || !may_have_peer(fd)) return result;
-  charge(settings().socket_send);
+  spend(settings().socket_send);
   return announce(result);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "driver_shim/preload/cpu_meter.h"
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/loop_trace.h"
@@ -62,12 +63,6 @@ void set_timer(int timer, long first_ns, long interval_ns) {
   sys(SYS_timer_settime, timer, 0, &setting, nullptr);
 }
 
-long cpu_time_ns() {
-  timespec time{};
-  sys(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
 long quiet_ns() { return spinner.quiet_ticks == 0 ? 0 : cpu_time_ns() - spinner.quiet_since_ns; }
 
 void park_idle() {
@@ -91,9 +86,20 @@ bool park_by_force(const char* what, bool on_dma) {
   return woken;
 }
 
+// A loop that reads a word and counts may be a wait or a computation. If the word has not changed
+// by the end of the loop's time, that was computation.
+void poll_for(Picoseconds computed) {
+  trace.watch_reads(*self.slot);
+  const channel::Wait wait = waiting_in("a loop that reads its memory", local_time() + computed);
+  if (park(wait) == WakeReason::kDeadline) self.slot->busy += computed;
+}
+
 void act_on(Verdict verdict) {
   const TimeSlice slice;
+  // Time that was spent spinning is waiting, and the model says how long that lasts.
+  const Picoseconds computed = take_cpu_time();
   if (verdict == Verdict::kIdle) return park_idle();
+  if (computed != 0) return verdict == Verdict::kPolling ? poll_for(computed) : spend(computed);
   if (verdict == Verdict::kPolling && (spinner.polled_lately || quiet_ns() >= kPollingLimitNs)) {
     trace.watch_reads(*self.slot);
     spinner.quick_looks = spinner.polled_lately ? kQuickLooks : 0;
@@ -180,7 +186,7 @@ bool on_spin_timer(const siginfo_t& info, ucontext_t& context) {
   }
   if (spinner.stepping && spinner.activity == self.activity) return true;
   if (!quick && !count_tick()) return true;
-  const TimeSlice slice;
+  const TimeSlice slice(TimeSlice::CpuTime::kKeep);
   if (spinner.activity != self.activity) spinner.quiet_ticks = 0;
   spinner.activity = self.activity;
   // A debugger would take the steps for its own, and valgrind has none.
@@ -200,7 +206,7 @@ bool on_single_step(ucontext_t& context) {
     spinner.stepping = false;
     return true;
   }
-  const TimeSlice slice;
+  const TimeSlice slice(TimeSlice::CpuTime::kKeep);
   take_step(context);
   return true;
 }

@@ -47,7 +47,7 @@ std::uint64_t read_word(const Page& page, std::size_t offset, std::size_t bytes)
 void post(std::uint64_t address, std::uint64_t value, std::size_t bytes) {
   channel::Slot& slot = *self.slot;
   if (slot.store_count == slot.stores.size()) park({.deadline = local_time()});
-  charge(settings().store);
+  spend(settings().store);
   slot.stores[slot.store_count++] = {slot.clock, address, value, static_cast<std::uint32_t>(bytes),
                                      self.trapped_code + 1};
   if (settings().prompt_stores) notify(Op::kStored);
@@ -99,7 +99,7 @@ bool allows(std::uintptr_t address, bool write) {
 }
 
 void load(std::uintptr_t address, void* into, std::size_t bytes, bool polls) {
-  if (is_trapped(address)) charge(settings().load);
+  if (is_trapped(address)) spend(settings().load);
   in_words(address, bytes, [&](std::size_t done, std::size_t piece) {
     const std::size_t offset = (address + done) % kPageBytes;
     // The page is looked up afresh after a wait, since another thread may have changed the table.
@@ -132,7 +132,7 @@ void store(std::uintptr_t address, const void* from, std::size_t bytes) {
       std::memcpy(reinterpret_cast<void*>(address + done), &value, piece);
     } else if (page->alias != nullptr) {
       std::memcpy(page->alias + offset, &value, piece);
-      charge(settings().load);
+      spend(settings().load);
     } else if (piece == 4 || piece == 8) {
       post(page->target + offset, value, piece);
     } else {

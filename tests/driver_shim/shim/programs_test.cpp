@@ -50,6 +50,17 @@ TEST_F(Programs, AProcessMayJoinLate) {
   pass_reproducibly("sim -- shim_guest free_thread_is_older_than_joining");
 }
 
+TEST_F(Programs, CpuTimeIsChargedForComputingButNotForSpinning) {
+  const Finished result = pass(R"(
+    for scale in 0.25 3; do
+      sim --cpu-time $scale -- shim_guest helper_is_charged_for_computing $scale || exit
+    done
+    sim --cpu-time 1 -- shim_guest helper_is_not_charged_for_spinning)");
+  EXPECT_EQ(field(result.report, "reproducible"), "false");
+  EXPECT_THAT(result.report, HasSubstr("measured CPU time"));
+  EXPECT_THAT(script("sim --cpu-time -1 -- true").err, HasSubstr("host.cpu_scale"));
+}
+
 TEST_F(Programs, AnAlarmOutlivesExec) {
   pass("shim_guest real_alarm_outlives_exec && sim -- shim_guest real_alarm_outlives_exec");
 }

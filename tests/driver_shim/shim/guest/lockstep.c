@@ -29,6 +29,39 @@ CASE(simulated_computation_is_free) {
   CHECK(now_ns() - start < 100 && finish_process(child) == 0);
 }
 
+static int64_t cpu_ns(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1000 * kMs + time.tv_nsec;
+}
+
+// The argument is the scale. The CPU's own clock also counts the shim's looks at the loop.
+CASE(helper_is_charged_for_computing) {
+  const int64_t start = now_ns();
+  const int64_t cpu_start = cpu_ns();
+  volatile double product = 1;
+  for (int i = 0; i < 30000000; ++i) product = product * 1.00000001;
+  const double expected = (double)(cpu_ns() - cpu_start) * atof(argument);
+  const double charged = (double)(now_ns() - start);
+  CHECK(charged > expected / 2 && charged < expected * 1.01);
+}
+
+static void* set_after_a_sleep(void* flag) {
+  usleep(300);
+  *(volatile bool*)flag = true;
+  return NULL;
+}
+
+// The shim takes 4 ms of CPU time or more to find a spin.
+CASE(helper_is_not_charged_for_spinning) {
+  static volatile bool flag;
+  const pthread_t thread = start_thread(set_after_a_sleep, (void*)&flag);
+  const int64_t start = now_ns();
+  while (!flag) continue;
+  CHECK(now_ns() - start < 3 * kMs);
+  finish_thread(thread);
+}
+
 CASE(simulated_rdtsc_runs_at_the_rate_in_cpuinfo) {
   FILE* info = fopen("/proc/cpuinfo", "r");
   double mhz = 0;
