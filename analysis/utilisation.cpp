@@ -12,9 +12,14 @@ namespace hblsim {
 
 using formats::regs::kPorts;
 
-std::string Load::place() const {
-  return port ? to_string(PortId{card, *port}) : fmt::format("hbl_{}", card);
+namespace {
+
+Load load_at(std::string_view resource, unsigned card, std::optional<unsigned> port) {
+  return {resource, port ? to_string(PortId{card, *port}) : fmt::format("hbl_{}", card), card,
+          port};
 }
+
+}  // namespace
 
 Utilisation::Utilisation(Cluster& cluster, const CardParams& params, Probes& probes)
     : params_(params), cards_(cluster.sites().size()) {
@@ -119,7 +124,7 @@ std::vector<double> Utilisation::windows_full_ns(const PortState& port) const {
           port.tx_slices_ns / params_.tx.slices, turns_ns / params_.scheduler.turns, busiest_qp_ns};
 }
 
-std::vector<Load> Utilisation::loads(Time active_time) const {
+std::vector<Load> Utilisation::loads(Time active_time, CpuTime& cpu_time) const {
   std::vector<Load> all;
   if (active_time == Time{0}) return all;
   const auto add = [&](Load load, double busy_ns) {
@@ -131,7 +136,8 @@ std::vector<Load> Utilisation::loads(Time active_time) const {
   const auto add_meters = [&](const std::vector<Meter>& meters, unsigned card,
                               std::optional<unsigned> port) {
     for (const Meter& meter : meters) {
-      add({meter.name, card, port}, to_ns(meter.last - meter.first));
+      if (meter.last != meter.first)
+        add(load_at(meter.name, card, port), to_ns(meter.last - meter.first));
     }
   };
   for (unsigned card = 0; card < cards_.size(); ++card) {
@@ -140,9 +146,12 @@ std::vector<Load> Utilisation::loads(Time active_time) const {
       add_meters(cards_[card].ports[port].meters, card, port);
       const auto full_ns = windows_full_ns(cards_[card].ports[port]);
       for (std::size_t i = 0; i < full_ns.size(); ++i) {
-        add({kWindows[i], card, port}, full_ns[i]);
+        if (full_ns[i] > 0) add(load_at(kWindows[i], card, port), full_ns[i]);
       }
     }
+  }
+  for (const auto& [number, thread] : cpu_time.threads()) {
+    add({"cpu", fmt::format("rank {}", thread.rank), thread.card}, to_ns(thread.settled));
   }
   std::ranges::stable_sort(all, std::greater<>(), &Load::utilisation);
   return all;

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "analysis/cpu_time.h"
 #include "sim/config/card_params.h"
 #include "sim/core/fifo.h"
 #include "sim/core/resource.h"
@@ -24,12 +25,11 @@ struct Load {
   // so it is full either because it is too small or because a server behind it is saturated.
   enum class Kind : std::uint8_t { kServer, kWindow };
 
-  // "hbl_0 port 1"
-  std::string place() const;
   std::string_view state() const { return kind == Kind::kServer ? "busy" : "full"; }
 
   std::string_view resource;
-  unsigned card;
+  std::string place;             // "hbl_0 port 1"
+  std::optional<unsigned> card;  // none for a trunk
   std::optional<unsigned> port;  // none for what a card's ports share
   double utilisation;            // 0 to 1
   Kind kind = Kind::kServer;
@@ -45,7 +45,7 @@ class Utilisation : public Probe, public PathProbe {
   Utilisation(Cluster& cluster, const CardParams& params, Probes& probes);
 
   // Of the resources that did anything, busiest first.
-  std::vector<Load> loads(Time active_time) const;
+  std::vector<Load> loads(Time active_time, CpuTime& cpu_time) const;
   // Nothing if there was no lookup.
   std::optional<double> context_hit_rate() const;
   std::optional<double> tlb_hit_rate() const;

@@ -7,6 +7,8 @@
 #include <set>
 
 #include "analysis/invariants.h"
+#include "cli/messages.h"
+#include "sim/fabric/cluster.h"
 
 namespace hblsim::cli {
 namespace {
@@ -51,7 +53,7 @@ std::string load_table(const std::vector<Load>& loads) {
   for (const Load& load : loads) {
     if (load.utilisation < kWorthALine || !shown.insert(load.resource).second) continue;
     text += fmt::format("  {:<18}{:>11.1f}% {}  {}\n", load.resource, 100 * load.utilisation,
-                        load.state(), load.place());
+                        load.state(), load.place);
   }
   return text;
 }
@@ -66,26 +68,43 @@ bool checks_invariants() { return std::getenv("HBLSIM_CHECK_INVARIANTS") != null
 
 bool Analysis::wanted(const RunOptions& options) {
   return options.html || options.wqes || options.timeline || options.budget || options.report ||
-         checks_invariants();
+         options.what_if || checks_invariants();
 }
 
 Analysis::Analysis(const RunOptions& options, const Settings& settings, Cluster& cluster,
                    const ActiveTime& active_time, Probes& probes)
     : cluster_(cluster),
-      params_(settings.card),
+      settings_(settings),
       active_time_(active_time),
       print_tables_(options.budget),
       tracker_(settings.card, settings.fabric, probes),
       utilisation_(cluster, settings.card, probes),
-      throughput_(probes) {
+      throughput_(probes),
+      waits_(cluster.sites().size(), probes),
+      cpu_time_(active_time, probes) {
+  tracker_.add(waits_);
   tracker_.add(budget_);
   if (options.wqes) tracker_.add(csv_.emplace(*options.wqes));
   if (options.timeline) tracker_.add(timeline_.emplace(*options.timeline));
 }
 
+void Analysis::conclude(bool paced) {
+  const Settings defaults({std::string(settings_.chip().name)});
+  loads_ = utilisation_.loads(active_time_.length(), cpu_time_);
+  suspects_ =
+      find_suspects({loads_, budget_, waits_, cluster_, settings_.card,
+                     Remedies(settings_.table, defaults.table), active_time_.length(), paced});
+}
+
+void Analysis::try_improvements(const RunOptions& options) {
+  if (active_time_.goodput_gbps() == 0)
+    return note("--what-if has nothing to compare: no data moved");
+  what_if_.emplace(options, suspects_, active_time_.goodput_gbps());
+  fmt::print(stderr, "{}", what_if_->summary());
+}
+
 void Analysis::add_to(Json& report) const {
-  const std::vector<Load> loads = utilisation_.loads(active_time_.length());
-  const Bottleneck bottleneck = find_bottleneck(loads, budget_);
+  const Suspect& bottleneck = suspects_.front();
   report["completed_bytes"] = tracker_.completed_bytes();
   report["in_flight_bytes"] = tracker_.in_flight_bytes();
   report["bottleneck"] = bottleneck.name;
@@ -106,34 +125,39 @@ void Analysis::add_to(Json& report) const {
   Json& utilisation = report["utilisation"];
   utilisation["verdict"] = bottleneck.reason;
   utilisation["resources"] = Json::array();
-  for (const Load& load : loads) {
+  for (const Load& load : loads_) {
     utilisation["resources"].push_back(
         {{"resource", load.resource},
          {"kind", load.kind == Load::Kind::kServer ? "server" : "window"},
-         {"card", load.card},
+         {"place", load.place},
+         {"card", or_null(load.card)},
          {"port", or_null(load.port)},
          {"utilisation", load.utilisation}});
   }
+  for (const Suspect& suspect : suspects_) {
+    report["suspects"].push_back(
+        {{"name", suspect.name}, {"share", suspect.share}, {"reason", suspect.reason}});
+  }
+  if (what_if_) what_if_->add_to(report);
   report["throughput"] = {{"interval_ns", to_ns(throughput_.interval())},
                           {"payload_bytes", throughput_.bytes()}};
 }
 
 std::string Analysis::summary() const {
   if (budget_.total.count() == 0) return "";
-  const std::vector<Load> loads = utilisation_.loads(active_time_.length());
   std::string text;
   if (print_tables_) {
     text = fmt::format("hblsim: the latency budget of {} WQEs\n{}\n{}{}{}", budget_.total.count(),
-                       budget_table(budget_), load_table(loads),
+                       budget_table(budget_), load_table(loads_),
                        hit_row("QP caches", utilisation_.context_hit_rate()),
                        hit_row("TLBs", utilisation_.tlb_hit_rate()));
   }
-  return text + fmt::format("hblsim: bottleneck: {}\n", find_bottleneck(loads, budget_).reason);
+  return text + fmt::format("hblsim: bottleneck: {}\n", suspects_.front().reason);
 }
 
 bool Analysis::check_invariants() const {
   if (!checks_invariants()) return true;
-  const auto lines = broken_invariants(cluster_, params_, active_time_, tracker_);
+  const auto lines = broken_invariants(cluster_, settings_.card, active_time_, tracker_);
   for (const std::string& line : lines) fmt::print(stderr, "hblsim: broken invariant: {}\n", line);
   return lines.empty();
 }

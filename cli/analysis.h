@@ -12,6 +12,7 @@
 #include "analysis/wqe_tracker.h"
 #include "cli/ending.h"
 #include "cli/settings.h"
+#include "cli/what_if.h"
 #include "sim/probes/active_time.h"
 
 namespace hblsim::cli {
@@ -24,6 +25,12 @@ class Analysis {
   Analysis(const RunOptions& options, const Settings& settings, Cluster& cluster,
            const ActiveTime& active_time, Probes& probes);
 
+  CpuTime& cpu_time() { return cpu_time_; }
+  // Once the run has ended, and before those below. `paced` is as in Evidence.
+  void conclude(bool paced);
+  // After that, for --what-if.
+  void try_improvements(const RunOptions& options);
+
   void add_to(nlohmann::ordered_json& report) const;
   // For standard error: the bottleneck, and with --budget the tables. Empty if no WQE completed.
   std::string summary() const;
@@ -34,13 +41,18 @@ class Analysis {
 
  private:
   const Cluster& cluster_;
-  const CardParams& params_;
+  const Settings& settings_;
   const ActiveTime& active_time_;
   bool print_tables_;
   WqeTracker tracker_;
   Budget budget_;
   Utilisation utilisation_;
   Throughput throughput_;
+  Waits waits_;
+  CpuTime cpu_time_;
+  std::vector<Load> loads_;
+  std::vector<Suspect> suspects_;
+  std::optional<WhatIf> what_if_;
   std::optional<WqeCsv> csv_;
   std::optional<Timeline> timeline_;
 };

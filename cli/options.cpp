@@ -80,6 +80,18 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
   add(app, "--timeline", "FILE.json", o.timeline, "Write each WQE's path, for Perfetto");
   app.add_flag_callback(
       "--budget", [&o] { o.budget = true; }, "Print where the WQEs' time went, and the bottleneck");
+  app.add_flag_callback(
+      "--what-if", [&o] { o.what_if = true; },
+      "Rerun with each leading suspect improved, and rank the gains");
+  add(app, "--improve", "SUSPECT", o.improvements,
+      "Run with one improved, such as pcie_latency; repeatable");
+  add(app, "--rerun", "FILE.json", o.rerun, "")->group("");
+  app.add_option_function<std::string>(
+         "--cpu-time",
+         [&o](const std::string& scale) { o.model.sets.push_back("host.cpu_scale=" + scale); },
+         "Charge programs their measured CPU time, times SCALE; the run will not repeat")
+      ->type_name("SCALE")
+      ->take_last();
   add(app, "--pcap", "FILE", o.pcap, "Write the frames, for Wireshark");
   add_rtl_options(app, o.rtl);
   app.add_flag("--log")
@@ -102,7 +114,7 @@ CLI::App& add_without_programs(CLI::App& parent, RunOptions& o, const char* name
                                const char* help) {
   CLI::App& app = *add_run(parent, o, name, help);
   app.prefix_command(false);
-  for (const char* option : {"-n", "--provider", "--cpu", "--traffic"}) {
+  for (const char* option : {"-n", "--provider", "--cpu", "--cpu-time", "--traffic"}) {
     app.remove_option(app.get_option(option));
   }
   return app;
@@ -111,6 +123,8 @@ CLI::App& add_without_programs(CLI::App& parent, RunOptions& o, const char* name
 CLI::App* add_stress(CLI::App& parent, StressOptions& o) {
   CLI::App& app = add_without_programs(parent, o.run, "stress",
                                        "Check random or directed traffic against a reference");
+  for (const char* option : {"--what-if", "--improve", "--rerun"})
+    app.remove_option(app.get_option(option));
   app.footer("Any other WORD is a traffic file. One such file, with no --out, runs alone.");
   const auto flag = [&app](const char* name, bool& target, bool value, const char* help) {
     app.add_flag_callback(
@@ -316,11 +330,13 @@ Options parse_command_line(const Words& arguments) {
     throw std::invalid_argument(fmt::format("did you mean '{}'?", lower_case(stray.front())));
   }
   if (*run_app) {
+    run.arguments = arguments;
     run.given = given_options(*run_app);
     run.command = programs(*run_app, after_dashes);
     return run;
   }
   if (*replay_app) {
+    replay.run.arguments = arguments;
     replay.run.given = given_options(*replay_app);
     replay.files = operands(*replay_app, after_dashes);
     return replay;

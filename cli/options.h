@@ -29,7 +29,8 @@ struct RtlOptions {
 };
 
 struct RunOptions {
-  Words given;  // the name of each option, as often as it was typed
+  Words arguments;  // the whole command line
+  Words given;      // the name of each option, as often as it was typed
   ModelOptions model;
   RtlOptions rtl;
   std::optional<std::string> topology;
@@ -43,6 +44,9 @@ struct RunOptions {
   std::optional<std::string> wqes;
   std::optional<std::string> timeline;
   bool budget = false;
+  bool what_if = false;
+  Words improvements;
+  std::optional<std::string> rerun;  // the report of a run that --what-if has started
   std::optional<std::string> pcap;
   Words log_filters;
   bool strict = false;

@@ -103,6 +103,10 @@ Json switch_counters(const SwitchCounters& counters) {
           {"longest_queue_bytes", counters.longest_queue_bytes}};
 }
 
+std::string_view caveat(const Settings& settings) {
+  return settings.host.cpu_scale != 0 ? kCaveatWithCpuTime : kCaveat;
+}
+
 Json parameters(const Settings& settings) {
   Json all = Json::object();
   for (const Param& param : settings.table.params()) {
@@ -117,7 +121,7 @@ std::string json_report(const FinishedRun& run) {
   Json report;
   report["schema"] = 1;
   report["hblsim_version"] = kVersion;
-  report["caveat"] = kCaveat;
+  report["caveat"] = caveat(run.settings);
   report["chip"] = run.settings.chip().name;
   report["cards"] = run.cluster.sites().size();
   report["seed"] = run.seed;
@@ -179,7 +183,7 @@ std::string summary(const FinishedRun& run) {
   text += run.figures.summary;
   text += missing_receive_buffers(run.cluster);
   if (run.observers.analysis) text += run.observers.analysis->summary();
-  return text + fmt::format("hblsim: {}\n", kCaveat);
+  return text + fmt::format("hblsim: {}\n", caveat(run.settings));
 }
 
 }  // namespace hblsim::cli

@@ -128,7 +128,7 @@ Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
 }
 
 host::Launch check(const RunOptions& options) {
-  chosen_topology(options, Settings(options.model).chip());
+  chosen_topology(options, Settings(improved(options).model).chip());
   parse_faults(options.faults);
   return options.traffic ? host::Launch{} : plan_launch(options);
 }
@@ -144,10 +144,11 @@ int execute(const RunOptions& options) {
   }
 }
 
-int run(const RunOptions& options, Workload& workload) {
+int run(const RunOptions& given, Workload& workload) {
+  const RunOptions options = improved(given);
   const auto started = std::chrono::steady_clock::now();
   const Settings settings(options.model);
-  const host::Launch launch = workload.plan(settings);
+  host::Launch launch = workload.plan(settings);
   const std::uint64_t seed = blame("--seed", [&] { return parse_whole(options.seed); });
   Log log;
   for (const std::string& filter : options.log_filters) log.enable(filter);
@@ -167,6 +168,11 @@ int run(const RunOptions& options, Workload& workload) {
 
   Ending ending;
   Observers observers(options, settings, cluster, log, probes);
+  if (observers.analysis) {
+    launch.on_slice = [&cpu = observers.analysis->cpu_time()](const host::CpuSlice& slice) {
+      cpu.add(slice.thread, slice.rank, slice.start, slice.end, slice.busy);
+    };
+  }
   host::Result result{.status = host::kSimulatorFailed};
   ending.attempt([&] {
     rtl.open_waves(probes);
@@ -186,6 +192,7 @@ int run(const RunOptions& options, Workload& workload) {
     fmt::print(stderr, "hblsim: --strict fails the run: warnings: {}\n", log.warnings());
     result.status = host::kSimulatorFailed;
   }
+  if (observers.analysis) observers.analysis->conclude(workload.paced());
   if (observers.analysis && !observers.analysis->check_invariants())
     result.status = host::kSimulatorFailed;
 
@@ -201,6 +208,11 @@ int run(const RunOptions& options, Workload& workload) {
   aids.close(ending);
   if (!options.quiet)
     ending.attempt([&] { fmt::print(stderr, "{}", coverage_summary(options.rtl)); });
+  if (options.what_if && ending.status(result.status) == 0) {
+    ending.attempt([&] { observers.analysis->try_improvements(options); });
+  } else if (options.what_if) {
+    note("--what-if is left out, since the run failed");
+  }
   observers.write_reports(ending, [&] {
     result.status = ending.status(result.status);
     return json_report(run);

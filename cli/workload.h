@@ -39,6 +39,8 @@ class Workload {
   virtual host::Launch plan(const Settings& settings) = 0;
   // Whether it draws random numbers of its own. Asked after plan().
   virtual bool uses_seed() const { return false; }
+  // Whether its work arrives at set times, whatever became of earlier work.
+  virtual bool paced() const { return false; }
   // If it brings its own.
   virtual std::optional<Topology> topology() const { return std::nullopt; }
   virtual host::Result drive(const Model& model, const host::Launch& launch) = 0;

@@ -81,6 +81,13 @@ class TrafficWorkload : public Workload {
            });
   }
 
+  bool paced() const override {
+    return std::ranges::any_of(traffic_.phases, [](const stress::Phase& phase) {
+      return std::ranges::any_of(
+          phase.work, [](const stress::Work& work) { return work.at + work.every != Time{0}; });
+    });
+  }
+
   const std::string& text_;
   const std::string& name_;
   Budget::Line latency_;

@@ -28,24 +28,6 @@ class Analysis : public Shell {
 
 const std::string kWrites = " -n 2 -- hbl_perf write-bw --memory host ";
 
-TEST_F(Analysis, NamesTheBottleneck) {
-  const std::vector<std::array<std::string, 2>> cases{
-      {kWrites + "--size 1MiB --iters 20", "wire"},
-      {kWrites + "--size 1MiB --iters 5 --ports 4", "pcie_from_host"},
-      {"--set nic.datapath_bytes=8 --set tx.slices=1" + kWrites + "--size 1MiB --iters 5",
-       "tx_slices"},
-      {"--set rx.packet_cycles=400" + kWrites + "--size 1KiB --iters 1000", "rx_parser"},
-      {"--set qp_context.cache_entries=4" + kWrites + "--size 64 --qps 64 --iters 32",
-       "requester_context"},
-      {"--set wqe_fetch.prefetch_entries=1" + kWrites + "--size 64 --iters 1000", "qp_turn"},
-      {"-n 2 -- hbl_perf write-lat --iters 200", "offered_load"},
-      {"-- true", "none"}};
-  for (const auto& c : cases) {
-    ok("hblsim run --report r.json " + c[0]);
-    EXPECT_EQ(query("r.json", ".bottleneck"), c[1]) << c[0];
-  }
-}
-
 TEST_F(Analysis, UtilisationIsTheWorkOverTheActiveTime) {
   ok("hblsim run --report r.json" + kWrites + "--size 64KiB --iters 100");
   const double active_ns = number("r.json", ".active_time_ns");

@@ -1,0 +1,109 @@
+#include "cli/what_if.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <functional>
+#include <nlohmann/json.hpp>
+
+#include "cli/jobs.h"
+#include "cli/settings.h"
+#include "cli/temp_dir.h"
+#include "driver_shim/kernel/faults.h"
+#include "sim/config/text.h"
+#include "sim/fabric/fault.h"
+
+namespace hblsim::cli {
+namespace {
+
+constexpr std::size_t kMostReruns = 5;
+
+bool on_link(const std::string& spec) {
+  return !kernel::CallFault::recognises(spec) && Fault::parse(spec).on_link();
+}
+
+// Gives the change in words; empty if there is none to make.
+std::string improve(RunOptions& options, std::string_view suspect) {
+  if (suspect == kLoss) return std::erase_if(options.faults, on_link) != 0 ? "no link faults" : "";
+  const Settings settings(options.model);
+  const Settings defaults({std::string(settings.chip().name)});
+  const Words sets = Remedies(settings.table, defaults.table).settings(suspect);
+  options.model.sets.insert(options.model.sets.end(), sets.begin(), sets.end());
+  return fmt::to_string(fmt::join(sets, " "));
+}
+
+}  // namespace
+
+RunOptions improved(RunOptions options) {
+  const std::vector<std::string_view> names = Remedies::names();
+  for (const std::string& name : options.improvements) {
+    if (improve(options, names[choose("suspect to improve", name, names)]).empty()) {
+      throw std::invalid_argument(fmt::format("--improve {}: there is nothing to improve", name));
+    }
+  }
+  if (!options.rerun) return options;
+  for (auto* output : {&options.html, &options.wqes, &options.timeline, &options.pcap,
+                       &options.record, &options.vectors}) {
+    output->reset();
+  }
+  options.rtl = {.specs = options.rtl.specs};
+  options.dumps = options.log_filters = {};
+  options.report = options.rerun;
+  options.what_if = false;
+  options.cpu = "auto";
+  return options;
+}
+
+WhatIf::WhatIf(const RunOptions& options, std::span<const Suspect> suspects, double goodput_gbps) {
+  for (const Suspect& suspect : suspects) {
+    RunOptions changed = options;
+    const std::string change = improve(changed, suspect.name);
+    if (change.empty() || std::ranges::count(reruns_, change, &Rerun::change) != 0) continue;
+    if (reruns_.size() < kMostReruns) reruns_.push_back({suspect.name, change});
+  }
+  const TempDir folder;
+  const auto stem = [&](std::size_t i) -> std::string { return folder.path() / std::to_string(i); };
+  const auto job = [&](std::size_t i) {
+    Words arguments = options.arguments;
+    arguments.insert(arguments.begin() + 1,
+                     {"--improve", std::string(reruns_[i].suspect), "--rerun", stem(i) + ".json"});
+    return Job{arguments, stem(i)};
+  };
+  // One at a time, since the programs may use the same files.
+  run_jobs(reruns_.size(), 1, job, [&](std::size_t i, int status) {
+    if (status != 0) {
+      reruns_[i].outcome = fmt::format("failed with status {}{}", status, last_errors(stem(i)));
+      return;
+    }
+    const auto report = nlohmann::json::parse(read_text_file(stem(i) + ".json"));
+    reruns_[i].gain = report["goodput_gbps"].get<double>() / goodput_gbps - 1;
+    reruns_[i].outcome = report["bottleneck"];
+  });
+  std::ranges::stable_sort(reruns_, std::greater<>(), &Rerun::gain);
+}
+
+void WhatIf::add_to(nlohmann::ordered_json& report) const {
+  auto& list = report["what_if"] = nlohmann::ordered_json::array();
+  for (const Rerun& rerun : reruns_) {
+    auto& entry = list.emplace_back();
+    entry = {{"suspect", rerun.suspect}, {"change", rerun.change}, {"gain", nullptr}};
+    if (rerun.gain) entry["gain"] = *rerun.gain;
+    entry[rerun.gain ? "bottleneck" : "failure"] = rerun.outcome;
+  }
+}
+
+std::string WhatIf::summary() const {
+  if (reruns_.empty()) return "hblsim: --what-if has no suspect that a parameter can improve\n";
+  constexpr const char* kRow = "  {:<18}{:>9}  {:<18}{}\n";
+  std::string text = "hblsim: what if each suspect were better?\n" +
+                     fmt::format(kRow, "suspect", "goodput", "next bottleneck", "change");
+  for (const Rerun& rerun : reruns_) {
+    text += rerun.gain
+                ? fmt::format(kRow, rerun.suspect, fmt::format("{:+.1f}%", 100 * *rerun.gain),
+                              rerun.outcome, rerun.change)
+                : fmt::format("  {:<18}{}\n", rerun.suspect, rerun.outcome);
+  }
+  return text;
+}
+
+}  // namespace hblsim::cli
