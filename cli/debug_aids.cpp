@@ -25,6 +25,7 @@ void DebugAids::open() {
                         {},
                         options_.rtl.specs,
                         model_.cluster.topology()};
+  if (!options_.rtl.specs.empty()) header.back_pressure = model_.harness.back_pressure();
   for (const Param& param : model_.settings.table.params())
     header.settings.push_back(param.key + '=' + param.text());
   // Those of system calls have had their effect on what the host did.

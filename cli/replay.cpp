@@ -39,6 +39,7 @@ class Replay : public Workload {
     return {.timeout = time_limit(given_)};
   }
   std::optional<Topology> topology() const override { return reader_.header().topology; }
+  double back_pressure() const override { return reader_.header().back_pressure; }
 
   host::Result drive(const Model& model, const host::Launch& launch) override {
     const record::Replayed replayed =

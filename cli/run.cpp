@@ -161,6 +161,8 @@ int run(const RunOptions& given, Workload& workload) {
   ModelEvents::seal();
   check_files(options, launch);
   RtlRun rtl(options.rtl, settings.card, log, cluster);
+  rtl.harness().seed = seed;
+  rtl.harness().set_back_pressure(workload.back_pressure());
   const Model model{settings, cluster, log, probes, rtl.harness(), seed, calls};
   DebugAids aids(options, model);
   // Whatever can be refused has been by now.

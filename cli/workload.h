@@ -41,6 +41,8 @@ class Workload {
   virtual bool uses_seed() const { return false; }
   // Whether its work arrives at set times, whatever became of earlier work.
   virtual bool paced() const { return false; }
+  // The share of cycles in which the RTL's channels are held up. Asked after plan().
+  virtual double back_pressure() const { return 0; }
   // If it brings its own.
   virtual std::optional<Topology> topology() const { return std::nullopt; }
   virtual host::Result drive(const Model& model, const host::Launch& launch) = 0;

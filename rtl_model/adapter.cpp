@@ -1,12 +1,25 @@
 #include "rtl_model/adapter.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace hblsim::rtl {
 namespace {
 
 constexpr unsigned kResetCycles = 2;
 constexpr unsigned kPatienceCycles = 100'000;
+constexpr std::size_t kNoiseBytes = 4096;
+constexpr std::size_t kWidestPortBytes = 128;
+
+// Copying from a random place in this costs less than drawing each bit.
+const std::vector<std::uint8_t>& noise() {
+  static const std::vector<std::uint8_t> bytes = [] {
+    std::vector<std::uint8_t> fresh(kNoiseBytes + kWidestPortBytes);
+    Random(1).fill(fresh);
+    return fresh;
+  }();
+  return bytes;
+}
 
 }  // namespace
 
@@ -20,18 +33,30 @@ void Adapter::Feed::schedule(Time at) {
 Adapter::Adapter(const Placement& placement)
     : qps_(placement.qps),
       period_(port_.params.cycles(1)),
+      alone_(placement.alone),
       harness_(placement.harness),
       block_(placement.block),
-      instance_(placement.plugin),
+      stall_(alone_ != nullptr ? alone_->stall : harness_.stall),
+      own_device_(alone_ != nullptr ? nullptr
+                                    : harness_.make_device(port_.id, block_, placement.plugin)),
+      device_(alone_ != nullptr ? alone_->device : *own_device_),
       pins_(instance_),
       clock_([this] { tick(); }) {
-  for (const Harness::Watch& watch : harness_.watches) {
-    if (auto watcher = watch(port_.id, block_, instance_)) watchers_.push_back(std::move(watcher));
+  pins_.rst_n = 0;
+}
+
+std::vector<Pin*> Adapter::data_of(const std::string& channel) {
+  std::vector<Pin*> data;
+  for (Pin& pin : instance_.pins()) {
+    if (!pin.name.starts_with(channel + '_')) continue;
+    const std::string_view rest = std::string_view(pin.name).substr(channel.size() + 1);
+    if (!rest.starts_with("valid_") && !rest.starts_with("ready_")) data.push_back(&pin);
   }
+  return data;
 }
 
 void Adapter::drain(OutChannel& channel, std::function<void()> take) {
-  sinks_.push_back({channel, std::move(take)});
+  sinks_.push_back({channel, std::move(take), data_of(channel.name)});
 }
 
 Resource& Adapter::meter(std::string_view name) {
@@ -48,63 +73,149 @@ void Adapter::tick() {
     configure();
     if (pins_.rst_n == 0) reset();
     if (gated_) show_gated(now() - period_);
-    const Time next = next_edge(cycle());
+    Time next = next_edge(cycle());
     if (++cycles_without_progress_ > kPatienceCycles) {
-      throw Difference{"progress", "an answer, or busy_o low",
-                       fmt::format("neither, for {} cycles", kPatienceCycles)};
+      hang({"progress", "an answer, or busy_o low",
+            fmt::format("neither, for {} cycles", kPatienceCycles)});
     }
+    // On a chip the clock may never stop.
+    if (stall_ && random().one_in(2)) next = now() + period_;
     gated_ = next != now() + period_;
     if (gated_) show_gated(now() + period_ / 2);
     if (next != kNever) return clock_.schedule_by(next);
     const bool refuses = std::ranges::any_of(feeds_, &Feed::offered_);
     if (reads_in_flight_ == 0 && (refuses || owes_answer())) {
-      throw Difference{"progress", refuses ? "ready for what is offered" : "an answer",
-                       "the block is idle, with busy_o low"};
+      hang({"progress", refuses ? "ready for what is offered" : "an answer",
+            "the block is idle, with busy_o low"});
     }
   } catch (const Difference& difference) {
     report(difference);
   }
 }
 
-// It takes no simulated time: the block is taken to have been reset long ago.
+// The run is over, so the block can be tried: does a valid rise only once its ready is high?
+void Adapter::hang(Difference otherwise) {
+  constexpr unsigned kTrialCycles = 16;
+  for (Feed* feed : feeds_) feed->channel_.valid.set(feed->offered_ ? 1 : 0);
+  for (unsigned half = 0; half < 4 * kTrialCycles && stall_; ++half) {
+    const bool ready = half >= 2 * kTrialCycles;
+    for (Sink& sink : sinks_) sink.channel.ready.set(ready ? 1 : 0);
+    pins_.clk.set(half % 2);
+    instance_.eval(now());
+    for (const Sink& sink : sinks_) {
+      if (!*sink.channel.valid) continue;
+      if (!ready) throw otherwise;
+      throw Difference{sink.channel.name + "_valid_o", "1, without waiting for a ready",
+                       "0 until a ready is high"};
+    }
+  }
+  throw otherwise;
+}
+
+// It takes no simulated time: the block is taken to have been reset long ago. What its assertions
+// say of the state before that does not count.
 void Adapter::reset() {
+  const Time at = now() - period_;
+  for (Feed* feed : feeds_) {
+    feed->channel_.valid.set(0);
+    scramble(feed->data_);
+  }
+  // An asynchronous reset needs its falling edge.
+  pins_.clk.set(0);
+  pins_.rst_n = 1;
+  instance_.eval(at);
+  pins_.rst_n = 0;
   for (unsigned half = 0; half < 2 * kResetCycles; ++half) {
     pins_.clk.set(half % 2);
-    instance_.eval(now() - period_);
+    instance_.eval(at);
+  }
+  if (alone_ != nullptr) {
+    for (const auto& watcher : device_.watchers)
+      watcher->settled(at - period_ / 2, Watcher::Phase::kGated);
   }
   pins_.rst_n = 1;
+}
+
+void Adapter::scramble(const std::vector<Pin*>& inputs) {
+  if (!harness_.randomise) return;
+  const std::uint8_t* const bytes = noise().data();
+  std::size_t at = random().below(kNoiseBytes);
+  for (const Pin* pin : inputs) {
+    std::memcpy(pin->bytes.data(), bytes + at, pin->bytes.size());
+    pin->bytes.back() &= static_cast<std::uint8_t>(0xFF >> (8 * pin->bytes.size() - pin->width));
+    at = (at + pin->bytes.size()) % kNoiseBytes;
+  }
+}
+
+// Now and then a stall is long, so that the block's queues fill.
+bool Adapter::holds_up(unsigned& pause_cycles) {
+  if (!stall_) return false;
+  if (pause_cycles != 0) return pause_cycles-- != 0;
+  if (!stall_()) return false;
+  if (random().one_in(32)) pause_cycles = static_cast<unsigned>(random().any_length(8));
+  return true;
+}
+
+void Adapter::drive_channels() {
+  for (Feed* feed : feeds_) {
+    if (!feed->offered_) {
+      // An offer sets only the ports that count for its kind of request.
+      scramble(feed->data_);
+      const bool due = !feed->edges_.empty() && feed->edges_.front() <= now();
+      const bool may_be_late = stall_ && (feed->pause_cycles_ != 0 || random().one_in(4));
+      feed->offered_ = due && !(may_be_late && holds_up(feed->pause_cycles_));
+      if (feed->offered_) feed->drive_first();
+    }
+    feed->channel_.valid.set(feed->offered_ ? 1 : 0);
+  }
+  for (Sink& sink : sinks_) {
+    const bool waits = stall_ && sink.ready_waits_for_valid && !sink.held;
+    sink.channel.ready.set(waits || holds_up(sink.pause_cycles) ? 0 : 1);
+  }
+}
+
+void Adapter::check_held(Sink& sink) {
+  if (!*sink.channel.valid) throw Difference{sink.channel.name + "_valid_o", "1, until taken", "0"};
+  std::span<const std::uint8_t> offer = sink.offer;
+  for (const Pin* pin : sink.data) {
+    try {
+      expect_bytes(pin->name, offer.first(pin->bytes.size()), pin->bytes);
+    } catch (Difference& difference) {
+      difference.expected += ", as offered, until taken";
+      throw;
+    }
+    offer = offer.subspan(pin->bytes.size());
+  }
 }
 
 bool Adapter::cycle() {
   const Time edge = now();
   ++harness_.cycles_;
-  for (Feed* feed : feeds_) {
-    if (!feed->offered_ && !feed->edges_.empty() && feed->edges_.front() <= edge) {
-      feed->offered_ = true;
-      feed->drive_first();
-    }
-    feed->channel_.valid.set(feed->offered_ ? 1 : 0);
-  }
-  for (Sink& sink : sinks_) sink.channel.ready.set(harness_.stall && harness_.stall() ? 0 : 1);
+  drive_channels();
   pins_.clk.set(0);
   settle(edge - period_ / 2, Watcher::Phase::kBeforeEdge);
 
   bool moved = false;
   for (Feed* feed : feeds_) {
-    if (!feed->offered_ || !*feed->channel_.ready) continue;
+    if (!*feed->channel_.ready || !feed->offered_) continue;
     moved = true;
     feed->offered_ = false;
     feed->edges_.pop();
     feed->pop_first();
   }
   for (Sink& sink : sinks_) {
-    const bool valid = *sink.channel.valid;
-    if (sink.held && !valid)
-      throw Difference{sink.channel.name + "_valid_o", "1, until taken", "0"};
-    sink.held = valid && sink.channel.ready.get() == 0;
-    if (!valid || sink.held) continue;
-    moved = true;
-    sink.take();
+    if (sink.held) check_held(sink);
+    if (!*sink.channel.valid) continue;
+    if (sink.channel.ready.get() != 0) {
+      moved = true;
+      sink.held = false;
+      sink.ready_waits_for_valid = stall_ && random().one_in(4);
+      sink.take();
+    } else if (!std::exchange(sink.held, true)) {
+      sink.offer.clear();
+      for (const Pin* pin : sink.data)
+        sink.offer.insert(sink.offer.end(), pin->bytes.begin(), pin->bytes.end());
+    }
   }
   pins_.clk.set(1);
   settle(edge, Watcher::Phase::kAfterEdge);
@@ -113,7 +224,7 @@ bool Adapter::cycle() {
 
 void Adapter::settle(Time at, Watcher::Phase phase) {
   const char* const complaint = instance_.eval(at);
-  for (const auto& watcher : watchers_) watcher->settled(at, phase);
+  for (const auto& watcher : device_.watchers) watcher->settled(at, phase);
   if (complaint != nullptr) throw Difference{"assertion", "no failure", complaint};
 }
 
@@ -134,7 +245,7 @@ Time Adapter::next_edge(bool moved) const {
 
 // Only for the sake of the waves, in which the clock and spent offers would stay high.
 void Adapter::show_gated(Time at) {
-  if (watchers_.empty()) return;
+  if (device_.watchers.empty()) return;
   for (Feed* feed : feeds_) feed->channel_.valid.set(feed->offered_ ? 1 : 0);
   pins_.clk.set(0);
   settle(at, Watcher::Phase::kGated);

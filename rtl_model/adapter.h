@@ -1,5 +1,5 @@
-// Runs one instance of a block inside the model: clocks it while it has work, and turns timed
-// requests into handshakes and back.
+// Runs one instance of a block inside the model: clocks it while it has work, turns timed requests
+// into handshakes and back, and holds each channel to the port contract.
 #pragma once
 
 #include <forward_list>
@@ -26,7 +26,8 @@ class Adapter {
     virtual ~Feed() = default;
 
    protected:
-    Feed(Adapter& adapter, InChannel& channel) : adapter_(adapter), channel_(channel) {
+    Feed(Adapter& adapter, InChannel& channel)
+        : adapter_(adapter), channel_(channel), data_(adapter.data_of(channel.name)) {
       adapter.feeds_.push_back(this);
     }
     void schedule(Time at);
@@ -38,7 +39,9 @@ class Adapter {
 
     Adapter& adapter_;
     InChannel& channel_;
+    std::vector<Pin*> data_;
     Fifo<Time> edges_;
+    unsigned pause_cycles_ = 0;
     bool offered_ = false;
   };
 
@@ -70,6 +73,7 @@ class Adapter {
   explicit Adapter(const Placement& placement);
 
   Instance& instance() { return instance_; }
+  Random& random() { return device_.random; }
   // `take` runs at each handshake, with the ports as the clock edge sees them. It may throw a
   // Difference.
   void drain(OutChannel& channel, std::function<void()> take);
@@ -81,6 +85,7 @@ class Adapter {
   gaudi::QpTable& qps_;
   nic::PortServices& port_ = qps_.port;
   const Time period_;
+  const Alone* const alone_;
   // Memory reads whose data is not yet in a Source. While there are any, silence is no hang.
   unsigned reads_in_flight_ = 0;
 
@@ -88,7 +93,11 @@ class Adapter {
   struct Sink {
     OutChannel& channel;
     std::function<void()> take;
-    bool held = false;  // offered and not taken
+    std::vector<Pin*> data;
+    bool held = false;                   // offered and not taken
+    std::vector<std::uint8_t> offer;     // the data, while it is held
+    bool ready_waits_for_valid = false;  // until the next transfer
+    unsigned pause_cycles = 0;
   };
 
   // Sets the configuration ports, before each cycle.
@@ -97,8 +106,14 @@ class Adapter {
   virtual std::string transaction() const = 0;
   virtual bool owes_answer() const = 0;
 
+  std::vector<Pin*> data_of(const std::string& channel);
   void tick();
   void reset();
+  void scramble(const std::vector<Pin*>& inputs);
+  bool holds_up(unsigned& pause_cycles);
+  void drive_channels();
+  static void check_held(Sink& sink);
+  [[noreturn]] void hang(Difference otherwise);
   // Returns whether anything crossed a channel.
   bool cycle();
   void settle(Time at, Watcher::Phase phase);
@@ -108,9 +123,11 @@ class Adapter {
 
   Harness& harness_;
   std::string_view block_;
-  Instance instance_;
+  const std::function<bool()>& stall_;
+  std::shared_ptr<Device> own_device_;
+  Device& device_;
+  Instance& instance_ = device_.instance;
   CommonPins pins_;
-  std::vector<std::unique_ptr<Watcher>> watchers_;
   std::vector<Feed*> feeds_;
   std::vector<Sink> sinks_;
   unsigned cycles_without_progress_ = 0;

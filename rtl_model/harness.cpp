@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "rtl_model/blocks/blocks.h"
+#include "rtl_model/exercise/exercise.h"
 #include "sim/card.h"
 #include "sim/config/text.h"
 #include "sim/gaudi/port.h"
@@ -38,9 +39,9 @@ const hblsim_rtl_plugin* load(const std::string& path, std::size_t block) {
         fmt::format("{} is not an RTL plug-in; build one with hblsim_add_rtl_plugin()", path));
   }
   const hblsim_rtl_plugin* plugin = entry();
-  if (plugin->abi_version != HBLSIM_RTL_ABI_VERSION) {
+  if (plugin->abi_version < 1 || plugin->abi_version > HBLSIM_RTL_ABI_VERSION) {
     throw std::invalid_argument(
-        fmt::format("{} has plug-in version {}, and this hblsim takes {}; rebuild it", path,
+        fmt::format("{} has plug-in version {}, and this hblsim takes 1 to {}; rebuild it", path,
                     plugin->abi_version, HBLSIM_RTL_ABI_VERSION));
   }
   Instance trial(*plugin);
@@ -75,9 +76,10 @@ void note_ignored_parameters(const Harness& harness, const CardParams& given, Lo
 
 std::string Mismatch::text() const {
   return fmt::format(
-      "RTL mismatch at {:.3f} ns in {} of {}\n"
+      "RTL mismatch at {:.3f} ns in {}{}\n"
       "  transaction  {}\n  field        {}\n  expected     {}\n  actual       {}",
-      to_ns(at), block, to_string(where), transaction, field, expected, actual);
+      to_ns(at), block, where == kAlone ? ", exercised alone" : " of " + to_string(where),
+      transaction, field, expected, actual);
 }
 
 Harness::Harness(const std::vector<std::string>& specs, const CardParams& params, Log& log,
@@ -128,6 +130,38 @@ void Harness::fit(Card& card, std::vector<std::unique_ptr<Socket>>& sockets) {
       sockets.push_back(kTypes[block]->install({*this, qps, kBlocks[block], *plugins_[block]}));
     }
   }
+}
+
+std::shared_ptr<Device> Harness::make_device(PortId where, std::string_view block,
+                                             const hblsim_rtl_plugin& plugin) {
+  // It depends on no other instance, so that a case keeps its failure while it is shrunk.
+  std::uint64_t own_seed = seed;
+  for (const std::uint64_t part : {where.card, where.port}) own_seed = own_seed * 1'000'003 + part;
+  for (const char letter : block) own_seed = own_seed * 131 + letter;
+  auto device = std::make_shared<Device>(plugin, own_seed, randomise);
+  if (!watches.empty()) watched_.push_back(device);
+  for (const Watch& watch : watches) {
+    if (auto watcher = watch(where, block, device->instance))
+      device->watchers.push_back(std::move(watcher));
+  }
+  return device;
+}
+
+Hits Harness::exercise(std::string_view block, std::uint64_t requests, const CardParams& params) {
+  const std::size_t number = block_number(block);
+  if (plugins_[number] == nullptr) return {};
+  const auto device = make_device(kAlone, kBlocks[number], *plugins_[number]);
+  return Exercise(*this, kBlocks[number], *kTypes[number], *plugins_[number], *device, params)
+      .run(requests);
+}
+
+void Harness::set_back_pressure(double share) {
+  back_pressure_ = share;
+  stall = {};
+  if (share == 0) return;
+  stall = [limit = static_cast<std::uint64_t>(share * 0x1p32), random = Random(seed)]() mutable {
+    return random.bits(32) < limit;
+  };
 }
 
 bool Harness::replaces(std::string_view block) const {

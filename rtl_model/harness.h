@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -25,11 +26,18 @@ class Card;
 
 namespace hblsim::rtl {
 
+struct Device;
 class Instance;
 class Socket;
 
 inline constexpr std::array<std::string_view, 4> kBlocks{"qp_context", "wqe_fetch", "mmu",
                                                          "cq_writer"};
+
+// Where a block is while it is exercised alone.
+inline constexpr PortId kAlone{0, ~0U};
+
+// By the name of a point of coverage.
+using Hits = std::map<std::string, std::uint64_t, std::less<>>;
 
 // The first transaction in which a block differed from the model's rules.
 struct Mismatch {
@@ -78,9 +86,21 @@ class Harness {
   std::function<void(const Mismatch&)> on_mismatch;
   const std::optional<Mismatch>& mismatch() const { return mismatch_; }
 
-  // Back-pressure: if set, it is asked each cycle for each channel out of a block, and true holds
-  // that channel's ready low.
+  // Resets one more instance of `block` and makes `requests` random requests of it, with every
+  // field across its whole width. It runs the simulation, which must have nothing else left to do.
+  // Returns each of the block's points, or nothing if the harness does not replace the block.
+  Hits exercise(std::string_view block, std::uint64_t requests, const CardParams& params);
+
+  // Back-pressure: if set, it is asked each cycle for each channel, and true holds that channel up.
+  // Setting it also makes some readies wait for their valid, and clocks idle blocks now and then.
   std::function<bool()> stall;
+  // Sets `stall` to say true in this share of cycles, as `seed` decides.
+  void set_back_pressure(double share);
+  double back_pressure() const { return back_pressure_; }
+
+  // Whether a block starts in a random state, and gets random bits on inputs that mean nothing.
+  bool randomise = true;
+  std::uint64_t seed = 0;
 
   // Each is asked for a watcher for each new instance, and may return null.
   using Watch = std::function<std::unique_ptr<Watcher>(PortId, std::string_view block, Instance&)>;
@@ -94,8 +114,12 @@ class Harness {
   friend class Adapter;
 
   void fit(Card& card, std::vector<std::unique_ptr<Socket>>& sockets);
+  std::shared_ptr<Device> make_device(PortId where, std::string_view block,
+                                      const hblsim_rtl_plugin& plugin);
 
   std::array<const hblsim_rtl_plugin*, kBlocks.size()> plugins_{};
+  double back_pressure_ = 0;
+  std::vector<std::shared_ptr<Device>> watched_;  // a watch may still refer to their instances
   std::vector<std::vector<std::unique_ptr<Socket>>> sockets_;  // of each card
   std::vector<std::shared_ptr<void>> reset_hooks_;
   std::optional<Mismatch> mismatch_;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace hblsim::rtl {
@@ -12,7 +13,31 @@ std::string declaration(const std::string& name, unsigned width, bool input) {
                      width == 1 ? "" : fmt::format("[{}:0] ", width - 1), name);
 }
 
+void* create(const hblsim_rtl_plugin& plugin, std::uint32_t seed) {
+  const bool random = seed != 0 && plugin.abi_version >= 2 && plugin.create_random != nullptr;
+  return random ? plugin.create_random(seed) : plugin.create();
+}
+
 }  // namespace
+
+Instance::Instance(const hblsim_rtl_plugin& plugin, std::uint32_t seed)
+    : plugin_(plugin), self_(create(plugin, seed)) {
+  for (std::uint32_t port = 0; port < plugin.port_count; ++port) {
+    if (plugin.ports[port].is_input == 0) continue;
+    std::memset(plugin.storage(self_, port), 0, value(port).size());
+  }
+}
+
+Pin& Instance::pin(const std::string& name, unsigned width, bool input) {
+  auto* const bytes = static_cast<std::uint8_t*>(storage(name, width, input));
+  const auto known = std::ranges::find(pins_, name, &Pin::name);
+  if (known != pins_.end()) return *known;
+  return pins_.emplace_back(Pin{name, width, input, {bytes, (width + 7) / 8}});
+}
+
+bool Instance::has(std::string_view port) const {
+  return std::ranges::any_of(ports(), [port](const auto& each) { return each.name == port; });
+}
 
 void* Instance::storage(const std::string& name, unsigned width, bool input) {
   for (std::uint32_t number = 0; number < plugin_.port_count; ++number) {

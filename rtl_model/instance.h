@@ -4,18 +4,44 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <deque>
 #include <span>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 #include "rtl_model/plugin/abi.h"
 #include "sim/core/time.h"
 
 namespace hblsim::rtl {
 
+// A port of the contract.
+struct Pin {
+  void count_toggles() { seen_high = seen_low = std::vector<std::uint8_t>(bytes.size()); }
+  // The present value means something, so it counts for coverage.
+  void sample() {
+    for (std::size_t i = 0; i < seen_high.size(); ++i) {
+      seen_high[i] |= bytes[i];
+      seen_low[i] |= static_cast<std::uint8_t>(~bytes[i]);
+    }
+  }
+  bool toggled(unsigned bit) const {
+    return ((seen_high[bit / 8] & seen_low[bit / 8]) >> bit % 8 & 1) != 0;
+  }
+
+  std::string name;
+  unsigned width;
+  bool input;
+  std::span<std::uint8_t> bytes;
+  std::vector<std::uint8_t> seen_high;
+  std::vector<std::uint8_t> seen_low;
+};
+
 class Instance {
  public:
-  explicit Instance(const hblsim_rtl_plugin& plugin) : plugin_(plugin), self_(plugin.create()) {}
+  // With a seed other than 0, its state starts at random, if the plug-in can do that. Its inputs
+  // start at 0.
+  explicit Instance(const hblsim_rtl_plugin& plugin, std::uint32_t seed = 0);
   ~Instance() { plugin_.destroy(self_); }
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
@@ -28,6 +54,10 @@ class Instance {
   }
   // Throws std::invalid_argument unless there is just such a port.
   void* storage(const std::string& name, unsigned width, bool input);
+  // Likewise, and it joins pins().
+  Pin& pin(const std::string& name, unsigned width, bool input);
+  std::deque<Pin>& pins() { return pins_; }
+  bool has(std::string_view port) const;
 
   // Returns null, or what an assertion had to say.
   const char* eval(Time at) { return plugin_.eval(self_, at.count()); }
@@ -39,6 +69,7 @@ class Instance {
  private:
   const hblsim_rtl_plugin& plugin_;
   void* self_;
+  std::deque<Pin> pins_;
 };
 
 template <unsigned kWidth>
@@ -51,27 +82,31 @@ using Word = std::conditional_t<
 template <unsigned kWidth>
 class In {
  public:
-  In(Instance& rtl, const std::string& name) : storage_(rtl.storage(name + "_i", kWidth, true)) {}
+  In(Instance& rtl, const std::string& name) : pin_(&rtl.pin(name + "_i", kWidth, true)) {}
 
   void set(std::uint64_t value) requires(kWidth <= 64) {
     *static_cast<Word<kWidth>*>(storage_) =
         static_cast<Word<kWidth>>(value & ~std::uint64_t{0} >> (64 - kWidth));
+    pin_->sample();
   }
   std::uint64_t get() const requires(kWidth <= 64) { return *static_cast<Word<kWidth>*>(storage_); }
   void set(std::span<const std::uint8_t, kWidth / 8> bytes) requires(kWidth > 64) {
     std::memcpy(storage_, bytes.data(), bytes.size());
+    pin_->sample();
   }
 
  private:
-  void* storage_;
+  Pin* pin_;
+  void* storage_ = pin_->bytes.data();
 };
 
 template <unsigned kWidth>
 class Out {
  public:
-  Out(Instance& rtl, const std::string& name) : storage_(rtl.storage(name + "_o", kWidth, false)) {}
+  Out(Instance& rtl, const std::string& name) : pin_(&rtl.pin(name + "_o", kWidth, false)) {}
 
   auto operator*() const {
+    pin_->sample();
     if constexpr (kWidth == 1) {
       return *static_cast<const std::uint8_t*>(storage_) != 0;
     } else if constexpr (kWidth <= 64) {
@@ -84,14 +119,16 @@ class Out {
   }
 
  private:
-  const void* storage_;
+  Pin* pin_;
+  const void* storage_ = pin_->bytes.data();
 };
 
 // The handshakes of a channel into the block, and of one out of it.
 struct InChannel {
-  InChannel(Instance& rtl, const std::string& name)
-      : valid(rtl, name + "_valid"), ready(rtl, name + "_ready") {}
+  InChannel(Instance& rtl, const std::string& channel)
+      : name(channel), valid(rtl, name + "_valid"), ready(rtl, name + "_ready") {}
 
+  std::string name;
   In<1> valid;
   Out<1> ready;
 };

@@ -19,6 +19,8 @@ std::string_view take_word(std::string_view& text) {
 }  // namespace
 
 void RtlSignals::settled(Time at, Phase /*phase*/) {
+  // An exercise rings no doorbell, and is activity all the same.
+  if (where_ == kAlone) waves_.note_doorbell(at);
   if (!waves_.covers(at)) return;
   const std::string changes = instance_.changes();
   std::string_view text = changes;
@@ -33,7 +35,8 @@ void RtlSignals::settled(Time at, Phase /*phase*/) {
 
 void RtlSignals::declare(std::string_view& text) {
   WaveFile& file = waves_.file();
-  waves_.enter_block(where_.card, where_.port, block_);
+  const auto port = where_ == kAlone ? std::nullopt : std::optional(where_.port);
+  waves_.enter_block(where_.card, port, block_);
   // The outermost scope is the simulator's, and only repeats the top module's ports. Newer
   // Verilators put the module after it rather than within, so it is never left.
   int depth = 0;
@@ -52,7 +55,7 @@ void RtlSignals::declare(std::string_view& text) {
       variable = {file.declare(std::string(take_word(text)), width, variable.signal), width};
     }
   }
-  waves_.leave_block(where_.port);
+  waves_.leave_block(port);
 }
 
 void RtlSignals::copy_changes(std::string_view text, Time at) {

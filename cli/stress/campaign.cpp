@@ -61,6 +61,16 @@ CaseResult check_in_child(RunOptions options, const std::string& text, const std
   return result;
 }
 
+// A few are long enough to overflow a count of 16 bits.
+std::string exercises(unsigned seed) {
+  std::string text;
+  for (const std::string_view block : rtl::kBlocks) {
+    const bool long_one = block == "cq_writer" && seed % 25 == 0;
+    text += fmt::format("exercise {} count={}\n", block, long_one ? 80'000 : 2000);
+  }
+  return text;
+}
+
 unsigned cpu_limit_s(const StressOptions& options) {
   return parse_index("--cpu-limit", options.cpu_limit, 1'000'000);
 }
@@ -104,6 +114,7 @@ std::string Campaign::text(std::size_t number) const {
     const ChipFacts* chip = seed % 2 == 1 ? &kGaudi2 : &kGaudi3;
     if (chosen) chip = Settings(run.model).card.chip;
     text = stress::generate(*chip, chosen_topology(run, *chip), seed);
+    if (!run.rtl.specs.empty()) text += exercises(seed);
   }
   const auto add = [&](const char* verb, std::string value) {
     std::erase(value, ' ');

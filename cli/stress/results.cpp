@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <stdexcept>
 
 #include "cli/csv.h"
+#include "rtl_model/exercise/points.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 #include "sim/probes/output_file.h"
@@ -65,16 +67,31 @@ struct Tally {
   std::uint64_t cases = 0;
 };
 
+// A case that exercises a block names all that block's points, hit or not.
+std::vector<stress::PlanPoint> plan_of(const Results& results, const ChipFacts& chip) {
+  std::set<std::string_view> named;
+  for (const auto& each : results.cases) {
+    if (each.second.chip != chip.name) continue;
+    for (const auto& point : each.second.coverage) {
+      if (point.first.starts_with(rtl::kPointPrefix)) named.insert(point.first);
+    }
+  }
+  std::vector<stress::PlanPoint> plan = stress::test_plan(chip.chip);
+  for (const std::string_view name : named)
+    plan.push_back({std::string(name), rtl::meaning_of_point(name)});
+  return plan;
+}
+
 std::vector<Tally> tally(const Results& results) {
   std::vector<Tally> rows;
   for (const ChipFacts* chip : {&kGaudi2, &kGaudi3, &kNext}) {
     const auto ran = [chip](const auto& each) { return each.second.chip == chip->name; };
     if (std::ranges::none_of(results.cases, ran)) continue;
-    for (const stress::PlanPoint& point : stress::test_plan(chip->chip)) {
+    for (const stress::PlanPoint& point : plan_of(results, *chip)) {
       Tally& row = rows.emplace_back(Tally{chip->name, point});
       for (const auto& each : results.cases) {
         const auto found = each.second.coverage.find(point.name);
-        if (!ran(each) || found == each.second.coverage.end()) continue;
+        if (!ran(each) || found == each.second.coverage.end() || found->second == 0) continue;
         row.hits += found->second;
         ++row.cases;
       }

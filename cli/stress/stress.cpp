@@ -81,7 +81,7 @@ int check_alone(const StressOptions& options) {
   const CheckedRun outcome = check_traffic(run, read_text_file(*run.traffic), *run.traffic, judge);
   const auto& failure = outcome.checked.failure;
   // The RTL's scoreboard has spoken for itself.
-  if (failure && failure->check != "scoreboard") {
+  if (failure && failure->check != "scoreboard" && failure->check != "exercise") {
     fmt::print(stderr, "hblsim: {} fails the {} check: {}\n", *run.traffic, failure->check,
                failure->message);
   } else if (outcome.status == 0) {

@@ -42,6 +42,8 @@ class TrafficWorkload : public Workload {
     return {.timeout = time_limit(options_)};
   }
 
+  double back_pressure() const override { return traffic_.back_pressure; }
+
   Figures figures() const override {
     if (latency_.count() == 0) return {};
     const auto print = [](double ns) { return format_duration(Time{std::llround(ns * 1000)}); };
@@ -59,15 +61,17 @@ class TrafficWorkload : public Workload {
   }
 
  protected:
-  void attach(stress::Player& player, const Model& model) {
+  void attach(stress::Player& player) {
     player.messages().on_success = [this](Time slot_wait, Time total) {
       latency_.add({total - slot_wait, slot_wait});
     };
-    if (traffic_.back_pressure == 0) return;
-    model.harness.stall = [share = traffic_.back_pressure,
-                           random = stress::Random(model.seed)]() mutable {
-      return random.fraction() < share;
-    };
+  }
+
+  stress::Coverage exercise_blocks(const Model& model) const {
+    stress::Coverage coverage;
+    for (const stress::Exercise& each : traffic_.exercises)
+      coverage.merge(model.harness.exercise(each.block, each.requests, model.settings.card));
+    return coverage;
   }
 
   const RunOptions& options_;
@@ -75,7 +79,7 @@ class TrafficWorkload : public Workload {
 
  private:
   bool uses_seed() const override {
-    return traffic_.back_pressure != 0 ||
+    return traffic_.back_pressure != 0 || !traffic_.exercises.empty() ||
            std::ranges::any_of(traffic_.phases, [](const stress::Phase& phase) {
              return std::ranges::any_of(phase.work, &stress::Work::poisson);
            });
@@ -99,7 +103,7 @@ class Unchecked : public TrafficWorkload {
 
   host::Result drive(const Model& model, const host::Launch& launch) override {
     stress::Player player(traffic_, model.cluster, model.probes, model.seed);
-    attach(player, model);
+    attach(player);
     if (const auto why = find_uncabled(traffic_, model.cluster.topology()))
       model.log.warn("uncabled", *why);
     const int status = play(player, launch.timeout);
@@ -110,6 +114,7 @@ class Unchecked : public TrafficWorkload {
                  failure->message);
       return {.status = host::kSimulatorFailed};
     }
+    if (status == 0) exercise_blocks(model);
     return {.status = status != 0 ? status : status_of(player)};
   }
 
@@ -160,11 +165,11 @@ class Checking : public TrafficWorkload {
 
   host::Result drive(const Model& model, const host::Launch& launch) override {
     stress::Player player(traffic_, model.cluster, model.probes, model.seed);
-    attach(player, model);
+    attach(player);
     const auto throws = model.harness.on_mismatch;
     model.harness.on_mismatch = [this, throws](const rtl::Mismatch& found) {
       outcome.checked.failure = {
-          "scoreboard",
+          found.where == rtl::kAlone ? "exercise" : "scoreboard",
           fmt::format("{} at {:.3f} ns, {}: {} is {}, not {}", found.block, to_ns(found.at),
                       found.transaction, found.field, found.actual, found.expected)};
       throws(found);
@@ -172,6 +177,7 @@ class Checking : public TrafficWorkload {
     outcome.checked =
         play_and_check(traffic_, player, model.cluster, model.settings.card, launch.timeout);
     if (outcome.checked.failure) return {.status = host::kSimulatorFailed};
+    outcome.checked.coverage.merge(exercise_blocks(model));
     return {.status = judge ? judge(outcome) : 0};
   }
 

@@ -7,6 +7,7 @@
 
 #include "rtl_model/harness.h"
 #include "rtl_model/instance.h"
+#include "rtl_model/random.h"
 #include "sim/gaudi/qp_table.h"
 
 namespace hblsim::rtl {
@@ -21,11 +22,30 @@ constexpr std::uint32_t set_mask(std::uint32_t entries, std::uint32_t max_sets) 
   return std::clamp(entries / kWays, 1U, max_sets) - 1;
 }
 
+// An instance of a block, with what looks at it.
+struct Device {
+  Device(const hblsim_rtl_plugin& plugin, std::uint64_t seed, bool random_state)
+      : random(seed),
+        instance(plugin, random_state ? static_cast<std::uint32_t>(random.bits(32) | 1) : 0) {}
+
+  Random random;
+  Instance instance;
+  std::vector<std::unique_ptr<Watcher>> watchers;
+};
+
+// What an exercise sets, for a block that is in no card.
+struct Alone {
+  Device& device;
+  std::function<bool()> stall;    // in place of the harness'
+  std::uint32_t first_index = 0;  // cq_writer's register
+};
+
 struct Placement {
   Harness& harness;
   gaudi::QpTable& qps;
   std::string_view block;
   const hblsim_rtl_plugin& plugin;
+  const Alone* alone = nullptr;
 };
 
 // Holds one engine's seams on one port.

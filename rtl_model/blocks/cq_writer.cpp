@@ -13,6 +13,9 @@ using gaudi::CqRequest;
 struct Pins : CommonPins {
   using CommonPins::CommonPins;
 
+  std::optional<In<32>> first_index =
+      rtl.has("first_index_i") ? std::optional(In<32>(rtl, "first_index")) : std::nullopt;
+
   InChannel req{rtl, "req"};
   In<2> kind{rtl, "req_kind"};
   In<5> cq{rtl, "req_cq"};
@@ -49,6 +52,11 @@ class CqWriter final : public Adapter {
   void accept(CqRequest request, Time at) { requests_.push(std::move(request), at); }
 
  private:
+  std::uint32_t first_index() const { return alone_ != nullptr ? alone_->first_index : 0; }
+  void configure() override {
+    if (pins_.first_index) pins_.first_index->set(first_index());
+  }
+
   void select(CqKind kind, std::uint32_t cq) {
     pins_.kind.set(static_cast<unsigned>(kind));
     pins_.cq.set(cq);
@@ -77,17 +85,20 @@ class CqWriter final : public Adapter {
     pins_.pi_address.set(setup.ring.pi_address);
   }
 
+  // Beats are gathered, so that a program which polls a CQE's valid bit never sees half of one.
   void write() {
-    const VirtualAddress to{*pins_.write_asid, *pins_.write_address};
-    const auto data = *pins_.write_data;
-    const CqScoreboard::Write owed = scoreboard_.check_write(to, *pins_.write_bytes, data);
-    const Time left = port_.dma.post(to, std::span(data).first(owed.bytes), now());
+    const auto whole = scoreboard_.check_write({*pins_.write_asid, *pins_.write_address},
+                                               *pins_.write_bytes, *pins_.write_data);
+    note_progress();
     occupancy_.use(now() - period_, period_);
-    if (owed.bytes == formats::cqe::kBytes) {
+    if (!whole) return;
+    const Time left = port_.dma.post(whole->to, std::span(whole->data).first(whole->bytes), now());
+    if (whole->bytes == formats::cqe::kBytes) {
       ++port_.counters.cqes;
-      port_.tell(&Probe::cqe, owed.cq, Probe::Raw(data), now());
-    } else if (owed.completion.requester) {
-      port_.tell(&PathProbe::completed, owed.completion.qpn, owed.completion.wqe_index, left);
+      port_.tell(&Probe::cqe, whole->cq, Probe::Raw(whole->data), now());
+    }
+    for (const Completion& done : whole->announced) {
+      if (done.requester) port_.tell(&PathProbe::completed, done.qpn, done.wqe_index, left);
     }
   }
 
@@ -107,7 +118,7 @@ class CqWriter final : public Adapter {
                               },
                               [this](CqRequest request) {
                                 note_progress();
-                                scoreboard_.taken(std::move(request));
+                                scoreboard_.taken(std::move(request), first_index());
                               }};
 };
 

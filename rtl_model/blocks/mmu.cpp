@@ -1,5 +1,7 @@
 #include "rtl_model/scoreboard/mmu.h"
 
+#include <deque>
+
 #include "rtl_model/adapter.h"
 
 extern "C" const hblsim_rtl_plugin* hblsim_rtl_mmu();
@@ -8,7 +10,7 @@ namespace hblsim::rtl {
 namespace {
 
 using formats::regs::Invalidate;
-using Line = MmuScoreboard::Line;
+using LineRead = MmuScoreboard::LineRead;
 
 struct Pins : CommonPins {
   using CommonPins::CommonPins;
@@ -53,6 +55,10 @@ class Mmu final : public Adapter {
     MmuScoreboard::Query query;
     Time asked{0};
   };
+  struct Read {
+    LineRead read;
+    Time arrival = kNever;
+  };
 
   void configure() override {
     pins_.host_64k.set(port_.card.spaces.host_tables == &formats::kHostTables64K ? 1 : 0);
@@ -85,44 +91,38 @@ class Mmu final : public Adapter {
 
   void begin(Item item) {
     note_progress();
+    if (const auto* range = std::get_if<Invalidate>(&item.request))
+      return scoreboard_.invalidation_taken(*range);
+    scoreboard_.translation_taken(item.query);
     item.asked = now() - period_;
     open_.push(std::move(item));
-    apply_invalidations();
-  }
-
-  // Each takes effect once the translations before it are answered.
-  void apply_invalidations() {
-    while (!open_.empty() && std::holds_alternative<Invalidate>(open_.front().request)) {
-      scoreboard_.invalidate(std::get<Invalidate>(open_.pop().request));
-    }
   }
 
   void read() {
-    expect_due("read_valid_o", !open_.empty() && !reading_);
-    hop_ = scoreboard_.check_read(open_.front().query, *pins_.read_address);
-    reading_ = true;
+    const std::uint64_t address = *pins_.read_address;
+    Read& fresh = reads_.emplace_back(Read{scoreboard_.check_read(address)});
     ++reads_in_flight_;
-    port_.card.bus.read(*pins_.read_address, line_, now(), [this](Time arrival) {
-      --reads_in_flight_;
-      lines_.push(&line_, arrival);
+    port_.card.bus.read(address, fresh.read.line, now(), [this, &fresh](Time arrival) {
+      fresh.arrival = arrival;
+      // Memories differ in speed, and the block gets its lines in the order that it asked.
+      while (!reads_.empty() && reads_.front().arrival != kNever) {
+        --reads_in_flight_;
+        lines_.push(reads_.front().read, reads_.front().arrival);
+        reads_.pop_front();
+      }
     });
   }
 
-  void line_taken() {
-    reading_ = false;
-    scoreboard_.line_arrived(open_.front().query, hop_, line_);
-  }
-
   void answer() {
-    expect_due("rsp_valid_o", !open_.empty() && !reading_);
+    expect_due("rsp_valid_o", !open_.empty());
     Translation result;
     if (!*pins_.fault) result = {*pins_.rsp_address, *pins_.rsp_bytes};
     if (!*pins_.fault && result.bytes == 0) throw Difference{"rsp_bytes_o", "at least 1", "0"};
-    scoreboard_.check_answer(open_.front().query, result);
+    scoreboard_.check_answer(result, *pins_.hit);
+    note_progress();
     ++(*pins_.hit ? port_.counters.tlb_hits : port_.counters.tlb_misses);
     const Item item = open_.pop();
     occupancy_.occupy(item.asked, now());
-    apply_invalidations();
     std::get<TranslateRequest>(item.request).done(result, now());
   }
 
@@ -137,17 +137,13 @@ class Mmu final : public Adapter {
   Pins pins_{instance()};
   Source<Item> requests_{*this, pins_.req, [this](Item& item) { drive(item); },
                          [this](Item item) { begin(std::move(item)); }};
-  Source<const Line*> lines_{*this, pins_.line,
-                             [this](const Line* line) { pins_.line_data.set(*line); },
-                             [this](const Line*) { line_taken(); }};
+  Source<LineRead> lines_{*this, pins_.line,
+                          [this](const LineRead& read) { pins_.line_data.set(read.line); },
+                          [this](const LineRead& read) { scoreboard_.line_taken(read); }};
   MmuScoreboard scoreboard_;
   Fifo<Item> open_;
+  std::deque<Read> reads_;
   Resource& occupancy_ = meter("mmu");
-
-  // The one read that may be outstanding.
-  bool reading_ = false;
-  unsigned hop_ = 0;
-  Line line_{};
 };
 
 class MmuSocket final : public LazySocket<Mmu>, Callee<MmuRequest> {

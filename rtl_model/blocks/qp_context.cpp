@@ -109,7 +109,7 @@ class QpContext final : public Adapter {
       pins_.req_qpn.set(std::min(access.qpn, kMaxQpn));
       if (!kRequester) return;
       owner_.pins_.doorbell.set(access.visit ? 0 : 1);
-      owner_.pins_.pi.set(access.doorbell.pi);
+      if (!access.visit) owner_.pins_.pi.set(access.doorbell.pi);
     }
 
     void begin(Access<Context> access) {
@@ -118,16 +118,39 @@ class QpContext final : public Adapter {
       open_.push(std::move(access));
     }
 
+    Access<Context>& reader_of(std::uint64_t address) {
+      std::optional<std::uint64_t> likeliest;
+      for (std::size_t i = 0; i < open_.size(); ++i) {
+        if (!open_[i].in_table) continue;
+        const std::uint64_t own = scoreboard_.address(open_[i].qpn);
+        if (own == address) return open_[i];
+        if (!likeliest && !open_[i].missed) likeliest = own;
+      }
+      expect_due("mem_valid_o", likeliest.has_value());
+      differ("mem_address_o", likeliest.value_or(0), address);
+    }
+
+    // In a card the bits that no engine knows stay 0. Alone, they are tried like all others.
+    Raw with_unused_bits(Raw raw, Raw before) {
+      static const Raw used = [] {
+        Raw ones;
+        ones.fill(0xFF);
+        return Context::decode(ones).encode();
+      }();
+      if (owner_.random().one_in(4)) owner_.random().fill(before);
+      for (std::size_t i = 0; i < raw.size(); ++i)
+        raw[i] |= static_cast<std::uint8_t>(before[i] & ~used[i]);
+      return raw;
+    }
+
     void access_memory() {
       const std::uint64_t address = *pins_.mem_address;
       const Time done = hbm().access(sizeof(Raw), now());
       if (*pins_.mem_write) {
-        scoreboard_.check_write(address, *pins_.mem_data);
+        scoreboard_.check_write(address, *pins_.mem_data, owner_.pins_.qp_count.get());
         return hbm().bytes().write(address, *pins_.mem_data);
       }
-      expect_due("mem_valid_o", !open_.empty() && open_.front().in_table);
-      scoreboard_.check_read(open_.front().qpn, address);
-      open_.front().missed = true;
+      reader_of(address).missed = true;
       Raw raw;
       hbm().bytes().read(address, raw);
       fills_.push(raw, done);
@@ -168,7 +191,7 @@ class QpContext final : public Adapter {
       } else if constexpr (kRequester) {
         access.doorbell.visit(qp, error, now());
       }
-      raw = qp.encode();
+      raw = owner_.alone_ != nullptr ? with_unused_bits(qp.encode(), raw) : qp.encode();
       if (access.in_table) scoreboard_.updated(access.qpn, raw);
       updates_.push(raw, now());
     }

@@ -1,5 +1,7 @@
 #include "rtl_model/scoreboard/wqe_fetch.h"
 
+#include <deque>
+
 #include "rtl_model/adapter.h"
 
 extern "C" const hblsim_rtl_plugin* hblsim_rtl_wqe_fetch();
@@ -106,16 +108,13 @@ class WqeFetch final : public Adapter {
     Time asked{0};
     std::uint64_t address = 0;
     std::uint32_t count = 0;
-    std::vector<std::uint8_t> bytes;
-    Time arrival = kNever;
+    std::uint32_t entries_read = 0;
     std::vector<SendWork> entries;
-
-    Entry entry(std::size_t number) const {
-      const std::size_t size = request.queue.send_entry_bytes();
-      Entry padded{};
-      std::copy_n(&bytes[number * size], size, padded.begin());
-      return padded;
-    }
+  };
+  struct Read {
+    std::vector<std::uint8_t> bytes;
+    std::size_t entry_bytes = 0;
+    Time arrival = kNever;
   };
 
   void configure() override {
@@ -151,32 +150,42 @@ class WqeFetch final : public Adapter {
     Run& next = run(issued_);
     blamed_ = issued_;
     expect("read_asid_o", next.request.asid, *pins_.read_asid);
-    expect("read_address_o", next.address, *pins_.read_address);
-    expect("read_bytes_o", next.count * next.request.queue.send_entry_bytes(), *pins_.read_bytes);
+    const std::uint32_t entry_bytes = next.request.queue.send_entry_bytes();
+    expect("read_address_o", next.address + std::uint64_t{next.entries_read} * entry_bytes,
+           *pins_.read_address);
+    const std::uint32_t bytes = *pins_.read_bytes;
+    const std::uint32_t left = (next.count - next.entries_read) * entry_bytes;
+    if (bytes == 0 || bytes > left || bytes % entry_bytes != 0) differ("read_bytes_o", left, bytes);
     blamed_ = 0;
+    next.entries_read += bytes / entry_bytes;
+    if (bytes == left) ++issued_;
 
-    next.bytes.resize(*pins_.read_bytes);
+    Read& fresh = reads_.emplace_back(Read{std::vector<std::uint8_t>(bytes), entry_bytes});
     ++reads_in_flight_;
-    port_.dma.read({*pins_.read_asid, *pins_.read_address}, next.bytes, now(),
-                   [this, number = issued_++](Time arrival) { arrived(number, arrival); });
+    port_.dma.read({*pins_.read_asid, *pins_.read_address}, fresh.bytes, now(),
+                   [this, &fresh](Time arrival) { arrived(fresh, arrival); });
   }
 
   // Memories differ in speed, and the block gets its entries in the order that it asked.
-  void arrived(std::uint64_t number, Time at) {
-    run(number).arrival = at;
-    for (; fed_ < issued_ && run(fed_).arrival != kNever; ++fed_) {
+  void arrived(Read& read, Time at) {
+    read.arrival = at;
+    for (; !reads_.empty() && reads_.front().arrival != kNever; reads_.pop_front()) {
       --reads_in_flight_;
-      const Run& whole = run(fed_);
-      for (std::uint32_t i = 0; i < whole.count; ++i) entries_.push(whole.entry(i), whole.arrival);
+      const Read& whole = reads_.front();
+      for (std::size_t offset = 0; offset < whole.bytes.size(); offset += whole.entry_bytes) {
+        Entry padded{};
+        std::copy_n(&whole.bytes[offset], whole.entry_bytes, padded.begin());
+        entries_.push(padded, whole.arrival);
+      }
     }
   }
 
   void take_work() {
-    expect_due("work_valid_o", answered_ < fed_);
+    expect_due("work_valid_o", !undecoded_.empty());
     Run& first = runs_.front();
     const auto number = static_cast<std::uint32_t>(first.entries.size());
-    const SendWork expected = qps_.rules.decode_send(first.entry(number), first.request.queue,
-                                                     first.request.index + number);
+    const SendWork expected =
+        qps_.rules.decode_send(undecoded_.pop(), first.request.queue, first.request.index + number);
     SendWork work = work_on(pins_);
     expect_work(expected, work, *pins_.syndrome);
     expect("work_last_o", number + 1 == first.count ? 1 : 0, *pins_.last ? 1 : 0);
@@ -190,8 +199,11 @@ class WqeFetch final : public Adapter {
     Run done = runs_.pop();
     ++answered_;
     const bool on_host = port_.on_host({done.request.asid, done.address});
-    port_.tell(&PathProbe::fetched, done.request.qpn,
-               PathProbe::Entries{done.count, done.bytes.size(), on_host}, done.asked, now());
+    port_.tell(
+        &PathProbe::fetched, done.request.qpn,
+        PathProbe::Entries{
+            done.count, std::size_t{done.count} * done.request.queue.send_entry_bytes(), on_host},
+        done.asked, now());
     done.request.done(std::move(done.entries), now());
   }
 
@@ -208,12 +220,14 @@ class WqeFetch final : public Adapter {
   Source<Run> requests_{*this, pins_.req, [this](const Run& fresh) { drive(fresh.request); },
                         [this](Run fresh) { begin(std::move(fresh)); }};
   Source<Entry> entries_{*this, pins_.entry,
-                         [this](const Entry& entry) { pins_.entry_data.set(entry); }};
+                         [this](const Entry& entry) { pins_.entry_data.set(entry); },
+                         [this](const Entry& entry) { undecoded_.push(entry); }};
+  std::deque<Read> reads_;
+  Fifo<Entry> undecoded_;
 
   // Runs are numbered from the first ever. Each count is of those that have passed that point.
   Fifo<Run> runs_;
   std::uint64_t issued_ = 0;
-  std::uint64_t fed_ = 0;
   std::uint64_t answered_ = 0;
   std::uint64_t blamed_ = 0;
 };

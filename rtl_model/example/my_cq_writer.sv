@@ -4,6 +4,7 @@
 module my_cq_writer (
     input  logic clk_i, rst_ni,
     output logic busy_o,
+    input  logic [31:0] first_index_i,
 
     input  logic        req_valid_i,
     output logic        req_ready_o,
@@ -75,7 +76,7 @@ module my_cq_writer (
         case (req_kind_i)
           hbl::CqSetup:
             rings[req_cq_i] <= '{req_enabled_i && req_entries_i != 0, req_asid_i, req_address_i,
-                                 req_pi_address_i, req_entries_i, 0, 0};
+                                 req_pi_address_i, req_entries_i, first_index_i, first_index_i};
           hbl::CqConsumed: rings[req_cq_i].ci <= req_ci_i;
           default: begin
             cq <= req_cq_i;

@@ -58,7 +58,7 @@ function(_hblsim_verilate target entry)
   add_custom_command(
     OUTPUT ${folder}.cpp
     COMMAND ${CMAKE_COMMAND} -E rm -rf ${folder}
-    COMMAND ${HBLSIM_VERILATOR} --cc --assert --trace --no-trace-params --no-timing
+    COMMAND ${HBLSIM_VERILATOR} --cc --assert --trace --no-trace-params --no-timing --x-assign unique
             --timescale 1ps/1ps --top-module ${arg_TOP} --prefix V${arg_TOP} --Mdir ${folder} ${arguments}
     COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DMODEL=V${arg_TOP} -DENTRY=${entry}
             -DOUTPUT=${folder}.cpp -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/verilate.cmake

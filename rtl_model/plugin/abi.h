@@ -5,7 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define HBLSIM_RTL_ABI_VERSION 1
+// Tables of every earlier version load too.
+#define HBLSIM_RTL_ABI_VERSION 2
 // The exported symbol: `const struct hblsim_rtl_plugin* hblsim_rtl_entry(void)`, with C linkage.
 #define HBLSIM_RTL_ENTRY_NAME "hblsim_rtl_entry"
 
@@ -35,4 +36,8 @@ struct hblsim_rtl_plugin {
   void (*trace)(void* instance, hblsim_rtl_text_sink sink, void* context);
   // Writes a Verilator coverage file. May be null.
   void (*write_coverage)(void* instance, const char* path);
+
+  // Since version 2. As create(), with every register and memory at a random value that depends
+  // only on `seed`, which is not 0. May be null.
+  void* (*create_random)(uint32_t seed);
 };

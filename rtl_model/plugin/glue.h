@@ -23,7 +23,7 @@ class Glue : private VerilatedVcdFile {
   template <uint32_t kCount>
   static constexpr hblsim_rtl_plugin plugin(const hblsim_rtl_port (&ports)[kCount]) {
     return {
-      HBLSIM_RTL_ABI_VERSION, kCount, ports, []() -> void* { return new Glue; },
+      HBLSIM_RTL_ABI_VERSION, kCount, ports, []() -> void* { return new Glue(0); },
           [](void* self) { delete &enter(self); },
           [](void* self, uint32_t port) { return enter(self).storage_[port]; },
           [](void* self, uint64_t time_ps) { return enter(self).eval(time_ps); },
@@ -31,15 +31,21 @@ class Glue : private VerilatedVcdFile {
             enter(self).trace(sink, context);
           },
 #if VM_COVERAGE
-          [](void* self, const char* path) { enter(self).context_.coveragep()->write(path); }
+          [](void* self, const char* path) { enter(self).context_.coveragep()->write(path); },
 #else
-          nullptr
+          nullptr,
 #endif
+          [](uint32_t seed) -> void* { return new Glue(seed); }
     };
   }
 
  private:
-  Glue() {
+  explicit Glue(uint32_t seed) {
+    Verilated::threadContextp(&context_);
+    if (seed != 0) {
+      context_.randReset(2);
+      context_.randSeed(static_cast<int>(seed >> 1 | 1));
+    }
     context_.threads(1);
     context_.traceEverOn(true);
     model_ = std::make_unique<Model>(&context_, "");

@@ -2,11 +2,15 @@
 `include "hbl.svh"
 
 // Keeps each CQ's indices, and writes a CQE and then the producer index. It never overwrites.
-// docs/internals/cq-writer.md is the contract of its ports.
+// docs/internals/cq-writer.md is the contract of its ports. HBL_FIRST_INDEX adds the optional one.
 module cq_writer (
     input  logic clk_i,
     input  logic rst_ni,
     output logic busy_o,
+
+`ifdef HBL_FIRST_INDEX
+    input logic [31:0] first_index_i,
+`endif
 
     input  logic        req_valid_i,
     output logic        req_ready_o,
@@ -39,6 +43,11 @@ module cq_writer (
     output logic [  4:0] write_bytes_o,
     output logic [127:0] write_data_o
 );
+`ifndef HBL_FIRST_INDEX
+  logic [31:0] first_index_i;
+  assign first_index_i = '0;
+`endif
+
   logic [hbl::Cqs-1:0] set_up_q, enabled_q;
   logic [9:0] asids_q[hbl::Cqs];
   logic [63:0] addresses_q[hbl::Cqs], pi_addresses_q[hbl::Cqs];
@@ -80,8 +89,8 @@ module cq_writer (
       addresses_q[req_cq_i] <= req_address_i;
       pi_addresses_q[req_cq_i] <= req_pi_address_i;
       sizes_q[req_cq_i] <= req_entries_i;
-      pis_q[req_cq_i] <= '0;
-      cis_q[req_cq_i] <= '0;
+      pis_q[req_cq_i] <= first_index_i;
+      cis_q[req_cq_i] <= first_index_i;
     end
     if (!rst_ni) begin
       set_up_q  <= '0;

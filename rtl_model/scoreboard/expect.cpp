@@ -19,7 +19,9 @@ void expect_bytes(std::string_view port, std::span<const std::uint8_t> expected,
            formats::get(expected, bits), formats::get(actual, bits));
   };
   for (const NamedField& field : fields) check(field.bits, fmt::format(" ({})", field.name));
-  for (unsigned lsb = 0; lsb < 8 * expected.size(); lsb += 32) check({lsb, 32}, "");
+  const auto bits = static_cast<unsigned>(8 * expected.size());
+  if (bits <= 64) expect(port, formats::get(expected, {0, bits}), formats::get(actual, {0, bits}));
+  for (unsigned lsb = 0; lsb < bits; lsb += 32) check({lsb, std::min(32U, bits - lsb)}, "");
 }
 
 }  // namespace hblsim::rtl

@@ -31,7 +31,8 @@ struct NamedField {
   formats::Field bits;
 };
 
-// Blames the first of `fields` that differs, or else the lowest 32-bit word that does.
+// Blames the first of `fields` that differs, or else the whole of up to 64 bits, or else the lowest
+// 32-bit word that differs.
 void expect_bytes(std::string_view port, std::span<const std::uint8_t> expected,
                   std::span<const std::uint8_t> actual,
                   std::initializer_list<NamedField> fields = {});

@@ -78,7 +78,7 @@ class Vectors::Files {
         ports_(instance.ports().begin(), instance.ports().end()) {
     for (std::uint32_t i = 0; i < ports_.size(); ++i) {
       const std::string_view name = ports_[i].name;
-      if (name != "clk_i" && name != "rst_ni")
+      if (name != "clk_i" && name != "rst_ni" && name != "first_index_i")
         (ports_[i].is_input != 0 ? inputs_ : outputs_).push_back({i, valid_of(name)});
     }
   }
@@ -104,6 +104,7 @@ class Vectors::Files {
         kVersion, block_, block_, cycles_);
     text += declare(inputs_, "StimulusBits", "stimulus");
     text += declare(outputs_, "ResponseBits", "response");
+    if (block_ == "cq_writer") text += "\nwire [31:0] first_index_i = '0;\n";
     replace_file(folder_ / "vectors.svh", text);
   }
 
@@ -170,8 +171,12 @@ Vectors::Vectors(fs::path folder, Harness& harness) : folder_(std::move(folder))
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) throw std::system_error(error, "cannot make the folder " + folder_.string());
+  // Another simulator could not start from the same random state.
+  harness.randomise = false;
   harness.watches.emplace_back([this](PortId where, std::string_view block, Instance& instance) {
-    const fs::path own = folder_ / fmt::format("{}.card{}.port{}", block, where.card, where.port);
+    const std::string place =
+        where == kAlone ? "alone" : fmt::format("card{}.port{}", where.card, where.port);
+    const fs::path own = folder_ / fmt::format("{}.{}", block, place);
     Files* const files = files_.emplace_back(std::make_unique<Files>(own, block, instance)).get();
     return std::make_unique<Sampler>([files] { files->sample(); });
   });

@@ -44,6 +44,8 @@ std::string print(const Header& header) {
   add("set", header.settings);
   add("fault", header.faults);
   add("rtl", header.rtl);
+  if (header.back_pressure != 0)
+    text += fmt::format("back-pressure {:.12f}\n", header.back_pressure);
   for (const Site& site : header.topology.sites) {
     text += fmt::format("card {} {}\n", site.module_id, site.external_ports);
   }
@@ -84,6 +86,8 @@ Header parse(std::string_view text) {
       header.chip = value;
     } else if (key == "seed") {
       header.seed = value;
+    } else if (key == "back-pressure") {
+      header.back_pressure = parse_share(value);
     } else if (key == "set" || key == "fault" || key == "rtl") {
       (key == "set" ? header.settings : (key == "rtl" ? header.rtl : header.faults))
           .push_back(value);

@@ -24,6 +24,7 @@ struct Header {
   std::vector<std::string> faults;
   std::vector<std::string> rtl;
   Topology topology;
+  double back_pressure = 0;  // on the RTL
 };
 
 enum class Kind : std::uint8_t { kRegisterWrite = 1, kDmaRead = 2, kDmaWrite = 3, kEnd = 4 };

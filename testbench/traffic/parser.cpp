@@ -98,13 +98,20 @@ void Parser::take(Statement& line) {
   } else if (verb == "back-pressure") {
     traffic_.back_pressure = parse_share(line.subject("a share, such as 20%"));
     require(traffic_.back_pressure <= 0.9, "back-pressure takes at most 90%");
+  } else if (verb == "exercise") {
+    const Statement::Names blocks{"qp_context", "wqe_fetch", "mmu", "cq_writer"};
+    Exercise exercise{std::string(blocks[choose("block", line.subject("a block"), blocks)])};
+    require(std::ranges::count(traffic_.exercises, exercise.block, &Exercise::block) == 0,
+            "{} has an exercise already", exercise.block);
+    line.read("count", exercise.requests, 1, 1'000'000'000);
+    traffic_.exercises.push_back(exercise);
   } else if (verb == "host-pages") {
     require(traffic_.buffers.empty(), "'host-pages' must come before any buffer or work");
     traffic_.pages_64k = choose("page size", line.subject("a size"), {"4kib", "64kib"}) == 1;
   } else {
-    Statement::Names all{"buffer",     "port",          "qp",        "cq",
-                         "map",        "doorbell",      "wait",      "invalidate",
-                         "host-pages", "back-pressure", "deregister"};
+    Statement::Names all{"buffer",     "port",          "qp",         "cq",
+                         "map",        "doorbell",      "wait",       "invalidate",
+                         "host-pages", "back-pressure", "deregister", "exercise"};
     all.insert(all.end(), kWorkVerbs.begin(), kWorkVerbs.end());
     all.insert(all.end(), kPreambleVerbs.begin(), kPreambleVerbs.end());
     choose("statement", verb, all);  // throws

@@ -172,6 +172,12 @@ struct Preamble {
   std::vector<std::string> faults;
 };
 
+// Random requests for an RTL block alone, after all other work.
+struct Exercise {
+  std::string block;
+  std::uint64_t requests = 2000;
+};
+
 struct Traffic {
   // Throws as Preamble::parse() does.
   static Traffic parse(std::string_view text, std::string_view name, const ChipFacts& chip);
@@ -183,6 +189,7 @@ struct Traffic {
   const ChipFacts* chip = nullptr;
   bool pages_64k = false;
   double back_pressure = 0;  // the share of cycles in which an RTL block's outputs are held up
+  std::vector<Exercise> exercises;
   std::vector<Buffer> buffers;
   std::vector<PortPlan> ports;
   std::vector<End> ends;

@@ -19,3 +19,11 @@ hblsim_add_test(rtl_command_test SOURCES command_test.cpp LIBRARIES fmt::fmt
                 NEEDS hblsim hbl_perf first_write crash_after_doorbell my_cq_writer
                       my_buggy_cq_writer)
 target_compile_definitions(rtl_command_test PRIVATE HBLSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+hblsim_add_rtl_plugin(lazy_cq_writer TOP lazy_cq_writer SOURCES designs/lazy_cq_writer.sv)
+add_library(queued_block MODULE designs/queued_block.cpp)
+set_target_properties(queued_block PROPERTIES PREFIX "")
+target_include_directories(queued_block PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(queued_block PRIVATE hblsim_rtl_blocks)
+hblsim_add_test(rtl_contract_test SOURCES contract_test.cpp LIBRARIES fmt::fmt
+                NEEDS hblsim hbl_perf lazy_cq_writer queued_block)
