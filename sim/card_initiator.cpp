@@ -27,10 +27,10 @@ std::optional<DmaResult> DmaInitiator::start(const DmaAccess& access) {
                           access.data.size());
     std::ranges::copy(access.write ? access.data : cells,
                       (access.write ? cells : access.data).begin());
-    // The standard gives these for each byte.
+    // For the whole access: targets give the same figure here as they annotate on a transaction.
     const sc_core::sc_time latency =
         access.write ? region->get_write_latency() : region->get_read_latency();
-    return DmaResult{Time{latency.value() * cells.size()}};
+    return DmaResult{Time{latency.value()}};
   }
   // A thread would not run until the events had gone far ahead.
   if (!in_step_with_systemc()) return transport(access);

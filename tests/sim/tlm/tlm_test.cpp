@@ -55,7 +55,7 @@ struct Memory : sc_core::sc_module {
     region.set_dmi_ptr(bytes.data());
     region.set_end_address(bytes.size() - 1);
     region.set_granted_access(dmi);
-    region.set_write_latency(to_sc(dmi_time_a_byte));
+    region.set_write_latency(to_sc(dmi_time));
     return true;
   }
 
@@ -68,7 +68,7 @@ struct Memory : sc_core::sc_module {
   bool waits = false;
   Time read_time{0};
   Time write_time{0};
-  Time dmi_time_a_byte{0};
+  Time dmi_time{0};
   tlm::tlm_dmi::dmi_access_e dmi = tlm::tlm_dmi::DMI_ACCESS_NONE;
   std::optional<std::uint64_t> broken;
   unsigned transports = 0;
@@ -232,10 +232,10 @@ TEST_F(Tlm, dma_uses_dmi_as_far_and_as_long_as_it_is_granted) {
   EXPECT_EQ(std::exchange(b.memory.transports, 0), 1);
 
   const Time at_once = time_of_write(64);
-  b.memory.dmi_time_a_byte = 10ns;
+  b.memory.dmi_time = 700ns;
   b.memory.socket->invalidate_direct_mem_ptr(kDestination, kDestination);
   time_of_write(64);
-  EXPECT_EQ(time_of_write(64), at_once + 64 * 10ns);
+  EXPECT_EQ(time_of_write(64), at_once + 700ns);
   EXPECT_EQ(b.memory.transports, 1);
 }
 
