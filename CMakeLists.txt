@@ -12,7 +12,8 @@ if(HBLSIM_SANITIZE)
 endif()
 
 foreach(part formats sim driver_shim/channel driver_shim/file_tree driver_shim/preload
-             driver_shim/kernel driver_shim/host analysis testbench rtl_model waves provider hbl_perf cli compat)
+             driver_shim/kernel driver_shim/host analysis testbench rtl_model waves provider hbl_perf cli compat
+             api python)
   add_subdirectory(${part})
 endforeach()
 foreach(target hblsim_sim hblsim_analysis hblsim_testbench hblsim_kernel hblsim_host hblsim_rtl
@@ -31,6 +32,7 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   add_executable(hblsim::hbl_perf ALIAS hbl_perf)
   add_library(hblsim::card ALIAS hblsim_compat)
   add_library(hblsim::card_rtl ALIAS hblsim_rtl)
+  add_library(hblsim::api ALIAS hblsim_api)
   add_library(hblsim::provider ALIAS hbl)
   include(cmake/package/run_test.cmake)
   return()

@@ -3,22 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <iterator>
 #include <map>
 #include <stdexcept>
 
+#include "sim/config/chip_named.h"
 #include "sim/config/text.h"
 
 namespace hblsim::cli {
 namespace {
-
-const ChipFacts* chip_named(std::string_view name) {
-  constexpr std::array kChips{&kGaudi2, &kGaudi3, &kNext};
-  std::vector<std::string_view> names;
-  std::ranges::transform(kChips, std::back_inserter(names), &ChipFacts::name);
-  return kChips[choose("chip", name, names)];
-}
 
 std::vector<Setting> read_files(const Words& paths) {
   std::vector<Setting> settings;
@@ -30,15 +23,15 @@ std::vector<Setting> read_files(const Words& paths) {
 
 // A file that names its chip holds values for that chip alone.
 const ChipFacts& chosen_chip(const ModelOptions& options, const std::vector<Setting>& from_files) {
-  const ChipFacts* chip = options.chip ? chip_named(*options.chip) : nullptr;
+  const ChipFacts* chip = options.chip ? &chip_named(*options.chip) : nullptr;
   for (const Setting& setting : from_files) {
     if (setting.key != "chip") continue;
     setting.with_value([&](const std::string& name) {
-      if (chip != nullptr && chip != chip_named(name)) {
+      if (chip != nullptr && chip != &chip_named(name)) {
         throw std::invalid_argument(
             fmt::format("this file is for {}, but the chip is {}", name, chip->name));
       }
-      chip = chip_named(name);
+      chip = &chip_named(name);
     });
   }
   return chip != nullptr ? *chip : kGaudi2;

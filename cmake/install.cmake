@@ -11,7 +11,9 @@ install(TARGETS hblsim hbl_perf_launcher DESTINATION bin)
 set(archives hblsim_sim hblsim_testbench hblsim_rtl hblsim_rtl_blocks hblsim_verilated)
 set_target_properties(${archives}
                       PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
-install(TARGETS hbl_perf hbl hblsim_preload ${archives} DESTINATION ${private})
+install(TARGETS hbl_perf hbl hblsim_preload hblsim_api hblsim_bridge ${archives}
+        DESTINATION ${private})
+install(DIRECTORY python/hblsim DESTINATION ${private}/python PATTERN __pycache__ EXCLUDE)
 get_target_property(links hbl HBLSIM_PLUGIN_LINKS)
 install(FILES ${links} DESTINATION ${private})
 # Only if they have been built, which takes a while.
@@ -23,6 +25,7 @@ endforeach()
 # ---- For other projects.
 install(DIRECTORY formats compat/ provider/include/ DESTINATION ${headers}
         FILES_MATCHING PATTERN *.h)
+install(DIRECTORY api/include/ DESTINATION ${headers})
 install(SCRIPT cmake/package/public_headers.cmake)
 install(DIRECTORY rtl_model/plugin rtl_model/rtl DESTINATION ${data})
 install(FILES ${PROJECT_BINARY_DIR}/include/rtl/hbl.svh rtl_model/vectors/vector_bench.sv
@@ -41,8 +44,9 @@ function(hblsim_write_package root)
                                    COMPATIBILITY AnyNewerVersion)
   configure_file(cmake/package/HblsimRtlConfig.cmake ${lib}/cmake/HblsimRtl/HblsimRtlConfig.cmake
                  COPYONLY)
-  configure_file(cmake/package/hblsim-provider.pc.in ${root}/share/pkgconfig/hblsim-provider.pc
-                 @ONLY)
+  foreach(module hblsim hblsim-provider)
+    configure_file(cmake/package/${module}.pc.in ${root}/share/pkgconfig/${module}.pc @ONLY)
+  endforeach()
 endfunction()
 
 hblsim_write_package(${PROJECT_BINARY_DIR} LIBRARIES lib CARD lib PROVIDER_HEADERS include
@@ -76,3 +80,4 @@ install(DIRECTORY rtl_model/example/ DESTINATION ${manual}/examples/rtl)
 
 # All that `cmake --install` needs.
 add_custom_target(product ALL DEPENDS ${man}/man1/hblsim.1.gz)
+add_dependencies(product hblsim_api hblsim_bridge)

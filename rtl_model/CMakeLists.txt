@@ -28,3 +28,9 @@ add_library(hblsim_rtl STATIC ${sources})
 hblsim_publish_headers(hblsim_rtl)
 target_link_libraries(hblsim_rtl PUBLIC hblsim_sim
                       PRIVATE hblsim_rtl_blocks ${CMAKE_DL_LIBS})
+
+# `python3 -m hblsim.bridge` makes a copy of this plug-in for each design.
+add_library(hblsim_bridge MODULE bridge/bridge.cpp)
+target_link_libraries(hblsim_bridge PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(hblsim_bridge PRIVATE plugin)
+set_target_properties(hblsim_bridge PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)

@@ -3,7 +3,8 @@
 #   hblsim_add_rtl_plugin(NAME TOP module SOURCES file...
 #                         [INCLUDE_DIRS folder...] [VERILATOR_ARGS argument...] [COVERAGE])
 #
-# makes NAME.so. Includes, and modules in files of their own name, are looked for in INCLUDE_DIRS,
+# makes NAME.so. SOURCES may include C and C++ files, for the design's DPI imports.
+# Includes, and modules in files of their own name, are looked for in INCLUDE_DIRS,
 # then among hblsim's: hbl.svh, assertions.svh and the built-in blocks with their parts.
 include_guard(GLOBAL)
 
@@ -27,6 +28,11 @@ file(CONFIGURE OUTPUT ${unity} CONTENT [[
 ]])
 add_library(hblsim_verilated STATIC EXCLUDE_FROM_ALL ${unity} ${CMAKE_CURRENT_LIST_DIR}/runtime.cpp)
 set_source_files_properties(${unity} PROPERTIES COMPILE_OPTIONS "-O1;-w")
+# On its own, so that only a plug-in with DPI holds it.
+set(dpi ${HBLSIM_VERILATOR_INCLUDE}/verilated_dpi.cpp)
+target_sources(hblsim_verilated PRIVATE ${dpi})
+set_source_files_properties(${dpi} PROPERTIES COMPILE_OPTIONS "-O1;-w"
+                            INCLUDE_DIRECTORIES ${HBLSIM_VERILATOR_INCLUDE}/vltstd)
 target_include_directories(hblsim_verilated PUBLIC ${CMAKE_CURRENT_LIST_DIR})
 target_include_directories(hblsim_verilated SYSTEM PUBLIC ${HBLSIM_VERILATOR_INCLUDE})
 target_compile_features(hblsim_verilated PUBLIC cxx_std_17)
@@ -46,15 +52,23 @@ function(_hblsim_verilate target entry)
     cmake_path(ABSOLUTE_PATH folder)
     list(APPEND arguments -y ${folder})
   endforeach()
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${target}.${arg_TOP})
   foreach(source IN LISTS arg_SOURCES)
     cmake_path(ABSOLUTE_PATH source)
-    list(APPEND arguments ${source})
+    if(source MATCHES "\\.c$" AND NOT CMAKE_C_COMPILER_LOADED)
+      message(FATAL_ERROR "${target}: ${source} needs C among the project's languages")
+    elseif(source MATCHES "\\.(c|cc|cpp|cxx)$")
+      # It may include the header of DPI prototypes that Verilator writes.
+      target_sources(${target} PRIVATE ${source})
+      target_include_directories(${target} SYSTEM PRIVATE ${folder})
+    else()
+      list(APPEND arguments ${source})
+    endif()
   endforeach()
   if(arg_COVERAGE)
     list(APPEND arguments --coverage-line --coverage-toggle)
   endif()
 
-  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${target}.${arg_TOP})
   add_custom_command(
     OUTPUT ${folder}.cpp
     COMMAND ${CMAKE_COMMAND} -E rm -rf ${folder}
@@ -76,6 +90,7 @@ endfunction()
 function(hblsim_add_rtl_plugin name)
   add_library(${name} MODULE)
   _hblsim_verilate(${name} hblsim_rtl_entry ${ARGN})
+  target_include_directories(${name} SYSTEM PRIVATE ${HBLSIM_VERILATOR_INCLUDE}/vltstd)
   set_target_properties(${name} PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
   target_link_options(${name} PRIVATE LINKER:-z,defs LINKER:-Bsymbolic)
 endfunction()

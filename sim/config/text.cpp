@@ -13,6 +13,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "sim/config/plain_text.h"
+
 namespace hblsim {
 namespace {
 
@@ -109,7 +111,10 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t max_by
   if (text.find('\0') != std::string::npos) {
     throw refusal("it is binary or UTF-16; save it as UTF-8 text");
   }
+  return plain_text(std::move(text));
+}
 
+std::string plain_text(std::string text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   std::string plain;
   plain.reserve(text.size());

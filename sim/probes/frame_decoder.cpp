@@ -276,6 +276,19 @@ PacketPtr decode_frame(std::span<const std::uint8_t> frame, Dialect dialect) {
   return Decoder(frame).decode(dialect);
 }
 
+PacketPtr decode_frame(std::span<const std::uint8_t> frame, const ChipFacts& chip) {
+  PacketPtr packet =
+      decode_frame(frame, chip.chip == Chip::kNext ? Dialect::kStandard : Dialect::kGaudi);
+  if (!packet->reduction) return packet;
+  constexpr unsigned kBits = kReducedAddress.width;
+  constexpr std::uint64_t kHostTop = 0xFFF0'0000'0000'0000;
+  const std::uint64_t on_device = chip.device_virtual.base >> kBits << kBits | packet->address;
+  const bool exists = chip.device_virtual.contains(on_device) || chip.sram.contains(on_device) ||
+                      chip.hbm.contains(on_device);
+  packet->address = exists ? on_device : kHostTop | packet->address;
+  return packet;
+}
+
 bool is_roce_or_pause(std::span<const std::uint8_t> frame) {
   return word_at(frame, 12) == kMacControlEtherType || find_udp(frame).has_value();
 }

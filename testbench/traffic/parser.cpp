@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "sim/config/chip_named.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 #include "sim/fabric/fault.h"
@@ -53,7 +54,7 @@ Preamble Preamble::parse(std::string_view text, std::string_view name) {
     if (!among(kPreambleVerbs, line.verb())) return line.skip_rest();
     const std::string value(line.subject("a value"));
     if (line.verb() == "chip") {
-      choose("chip", value, {kGaudi2.name, kGaudi3.name, kNext.name});
+      chip_named(value);
       preamble.chip = value;
     } else if (line.verb() == "seed") {
       parse_whole(value);

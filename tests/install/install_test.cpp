@@ -144,6 +144,24 @@ TEST_F(Installed, AnotherProjectEmbedsTheCardAndRunsItsTests) {
   EXPECT_CONTAINS(out, "0 tests failed out of 4");
 }
 
+TEST_F(Installed, TheGoldenModelServesCAndPython) {
+  scratch.write("bench.c", R"(#include <hblsim.h>
+    int main(void) { return hblsim_create("next", "", "") == 0; })");
+  const std::string found = "export PKG_CONFIG_PATH=$PWD/prefix/share/pkgconfig; ";
+  use(found + "cc -std=c99 -Wpedantic -Werror bench.c $(pkg-config --cflags --libs hblsim) && " +
+      "./a.out && test -f $(pkg-config --variable dpi_package hblsim)");
+  EXPECT_CONTAINS(use(found + "PYTHONPATH=$(pkg-config --variable pythondir hblsim) python3 " +
+                      "prefix/share/doc/hblsim/examples/golden/lossy_cable.py"),
+                  "CASE_PASSED");
+  ASSERT_EQ(configure("C", R"(
+    find_package(hblsim REQUIRED)
+    add_executable(bench bench.c)
+    target_link_libraries(bench PRIVATE hblsim::api))")
+                .status,
+            0);
+  use("ninja -C b && b/bench");
+}
+
 TEST_F(Installed, ARunTestPassesItsWordsAndItsFailureOn) {
   const Outcome configured = configure("NONE", R"(
     find_package(hblsim REQUIRED)

@@ -27,3 +27,9 @@ target_include_directories(queued_block PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(queued_block PRIVATE hblsim_rtl_blocks)
 hblsim_add_test(rtl_contract_test SOURCES contract_test.cpp LIBRARIES fmt::fmt
                 NEEDS hblsim hbl_perf lazy_cq_writer queued_block)
+
+hblsim_add_rtl_plugin(dpi_cq_writer TOP my_cq_writer
+                      SOURCES ${example} designs/dpi_cq_writer.sv designs/dpi_cq_writer.c)
+hblsim_add_test(rtl_bridge_test SOURCES bridge_test.cpp
+                NEEDS hblsim hbl_perf first_write hblsim_bridge dpi_cq_writer)
+target_compile_definitions(rtl_bridge_test PRIVATE HBLSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
