@@ -115,7 +115,7 @@ Instance::~Instance() = default;
 
 void Instance::start_case(const std::string& text, std::uint64_t seed) {
   Cluster& cluster = cluster_.value();
-  traffic_ = stress::Traffic::parse(text, kCaseName, *params_.chip);
+  traffic_ = stress::Traffic::parse(text, kCaseName, *params_.chip, params_.legacy_checks);
   if (const auto why = find_uncabled(traffic_, cluster.topology())) refuse("{}", *why);
   stress::require_predictable(traffic_, params_);
   probes_.add(*this);

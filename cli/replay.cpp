@@ -1,6 +1,7 @@
 // hblsim replay
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "cli/about.h"
@@ -13,6 +14,16 @@
 
 namespace hblsim::cli {
 namespace {
+
+// A recording that is older than these parameters was made by a model with these values.
+Words implied_settings(const record::Header& header) {
+  const auto names_checks = [](const std::string& setting) {
+    return setting.starts_with("nic.legacy_checks=");
+  };
+  if (header.chip == kNext.name || std::ranges::any_of(header.settings, names_checks)) return {};
+  if (header.chip == kGaudi2.name) return {"nic.legacy_checks=true"};
+  return {"nic.legacy_checks=true", "rx.credit_cells=1", "rx.shared_cells=0"};
+}
 
 class Replay : public Workload {
  public:
@@ -30,6 +41,8 @@ class Replay : public Workload {
     options.model.chip = header.chip;
     options.model.sets.insert(options.model.sets.begin(), header.settings.begin(),
                               header.settings.end());
+    const Words implied = implied_settings(header);
+    options.model.sets.insert(options.model.sets.begin(), implied.begin(), implied.end());
     options.faults.insert(options.faults.begin(), header.faults.begin(), header.faults.end());
     if (!given_.seed_given) options.seed = header.seed;
     return options;

@@ -108,6 +108,21 @@ void RtlRun::close(Ending& ending) {
   });
 }
 
+rtl::Abilities abilities_of(const RtlOptions& options) {
+  Log unused;
+  return blame("--rtl", [&] {
+    return rtl::Harness(options.specs, CardParams(kGaudi2), unused).abilities();
+  });
+}
+
+void follow_rtl(const RtlOptions& options, CardParams& params) {
+  const std::optional<bool> legacy = abilities_of(options).legacy_checks;
+  if (!legacy || *legacy == params.legacy_checks || params.chip->chip == Chip::kNext) return;
+  params.legacy_checks = *legacy;
+  note(*legacy ? "wqe_fetch has no port driver_checks_o, so the checks are those of hblsim 0.1"
+               : "wqe_fetch has the driver's checks built in, so nic.legacy_checks is off");
+}
+
 std::string coverage_summary(const RtlOptions& options) {
   rtl::Coverage all;
   if (options.coverage) all.add(*options.coverage);

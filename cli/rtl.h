@@ -41,6 +41,11 @@ class RtlRun {
   rtl::Coverage coverage_;
 };
 
+// What the blocks of --rtl can be asked to do. Throws std::invalid_argument.
+rtl::Abilities abilities_of(const RtlOptions& options);
+// An RTL wqe_fetch has its checks built in, so the rest of the model takes the same ones.
+void follow_rtl(const RtlOptions& options, CardParams& params);
+
 // Lines for standard error about the file of --rtl-coverage; none without it.
 std::string coverage_summary(const RtlOptions& options);
 

@@ -147,7 +147,8 @@ int execute(const RunOptions& options) {
 int run(const RunOptions& given, Workload& workload) {
   const RunOptions options = improved(given);
   const auto started = std::chrono::steady_clock::now();
-  const Settings settings(options.model);
+  Settings settings(options.model);
+  follow_rtl(options.rtl, settings.card);
   host::Launch launch = workload.plan(settings);
   const std::uint64_t seed = blame("--seed", [&] { return parse_whole(options.seed); });
   Log log;

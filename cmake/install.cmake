@@ -24,10 +24,10 @@ endforeach()
 
 # ---- For other projects.
 install(DIRECTORY formats compat/ provider/include/ DESTINATION ${headers}
-        FILES_MATCHING PATTERN *.h)
+        FILES_MATCHING PATTERN *.h PATTERN rtl EXCLUDE)
 install(DIRECTORY api/include/ DESTINATION ${headers})
 install(SCRIPT cmake/package/public_headers.cmake)
-install(DIRECTORY rtl_model/plugin rtl_model/rtl DESTINATION ${data})
+install(DIRECTORY rtl_model/plugin rtl_model/rtl compat/rtl DESTINATION ${data})
 install(FILES ${PROJECT_BINARY_DIR}/include/rtl/hbl.svh rtl_model/vectors/vector_bench.sv
         DESTINATION ${data}/rtl)
 

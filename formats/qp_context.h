@@ -62,6 +62,10 @@ inline constexpr Field kLastInLag{38, 1};
 inline constexpr Field kLastRank{39, 1};
 inline constexpr Field kRank{40, 16};
 
+// Gaudi3's driver sets these, in places that are not published.
+inline constexpr Field kLoopback{955, 1};  // the QP's frames come straight back to its port
+inline constexpr Field kPlain{956, 1};     // only linear writes, with no conversion
+
 // The model's own state, in bits for which no use is published. A driver leaves them zero.
 inline constexpr Field kFirstUnsentPsn{896, 24};   // NTS at its furthest, before any rollback
 inline constexpr Field kCompletingPsns{928, 24};   // the span of the entry at CI; 0 until read
@@ -101,10 +105,12 @@ inline constexpr Field kPeerQpn{160, 24};  // the requester that a rendezvous fe
 inline constexpr Field kSchedulerQueue{184, 8};
 inline constexpr Field kExpectedPsn{192, 24};
 inline constexpr Field kTrust{216, 2};
+inline constexpr Field kPlain{218, 1};  // Gaudi3: it serves no fetch-add
 inline constexpr Field kEncapId{220, 3};
 inline constexpr Field kEncapEnable{223, 1};
 inline constexpr Field kCq{248, 5};
 inline constexpr Field kPeerWideEntries{253, 1};
+inline constexpr Field kLoopback{254, 1};  // Gaudi3
 inline constexpr Field kValid{255, 1};
 }  // namespace responder
 

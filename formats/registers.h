@@ -4,6 +4,8 @@
 // effect at once. Reading a block gives what was last written, unless its comment says otherwise.
 #pragma once
 
+#include <optional>
+
 #include "formats/field.h"
 #include "formats/qp_context.h"
 
@@ -115,6 +117,13 @@ struct BackPressure {
   std::array<std::uint64_t, 16> addresses;
 };
 
+// Gaudi3's thresholds count back from each QP's own ring size. Unless they are zero, they take the
+// place of the two above.
+struct BackPressureMargins {
+  std::uint64_t raise_at_free_entries;
+  std::uint64_t lower_at_free_entries;
+};
+
 // Where Gaudi3 writes a fetch-add's result for result slots 1 and 3; offsets as above.
 struct FetchAddResults {
   std::array<std::uint64_t, 2> addresses;
@@ -138,6 +147,11 @@ struct Fifo {
   std::uint64_t user_asid;   // of the process that owns it; Gaudi3 checks it against the QP's
   std::uint64_t ci_asid;
   std::uint64_t ci_address;
+};
+
+// A FIFO holds 512 bytes until this is written.
+struct FifoSize {
+  std::uint64_t bytes = 512;
 };
 
 // Gaudi3 only. Written after a FIFO's own block, it makes the FIFO take the messages of
@@ -216,6 +230,7 @@ inline constexpr Block<PortSetup> kPortSetup{0x0000};
 inline constexpr Block<WqArrays> kWqArrays{0x0100};
 inline constexpr Block<BackPressure> kBackPressure{0x0200};
 inline constexpr Block<FetchAddResults> kFetchAddResults{0x0300};
+inline constexpr Block<BackPressureMargins> kBackPressureMargins{0x0380};
 inline constexpr Block<Ring> kEventQueue{0x0400};       // overwrites; read it on each interrupt
 inline constexpr Block<Ring> kCongestionQueue{0x0500};  // overwrites
 inline constexpr Block<ContextWrite> kContextWrite{0x0600};
@@ -223,6 +238,7 @@ inline constexpr Block<PortStatus> kPortStatus{0x0800};
 inline constexpr Block<PortCounters> kPortCounters{0x0A00};
 inline constexpr Block<Ring> kCq{0x1000, kCqs};
 inline constexpr Block<Fifo> kFifo{0x2000, kFifos};  // by hardware number: the user's id - 1
+inline constexpr Block<FifoSize> kFifoSize{0x2800, kFifos};
 inline constexpr Block<Encap> kEncap{0x3000, kEncaps};
 inline constexpr Block<PatcherFifo> kPatcherFifo{0x6000, kFifos};
 inline constexpr Block<CollectiveWqArrays> kCollectiveWqArrays{0x6800, 2};  // scale-up, scale-out
@@ -257,6 +273,42 @@ constexpr UserSlot user_slot(std::uint64_t offset) {
           static_cast<unsigned>(offset % kUserSlotBytes)};
 }
 static_assert(user_slot(fifo_slot(5)).number == 5 && user_slot(cq_slot(5) + 4).number == 5);
+
+// ---- The same slots again, each at the start of a page of its own, as Gaudi3's driver maps them.
+// These are addresses in the card's window.
+
+inline constexpr std::uint64_t kOwnPages = 0x200'0000;
+inline constexpr unsigned kOwnPagesOfPort = 2 * kCqs;
+
+constexpr std::uint64_t fifo_page(unsigned port, unsigned hardware_fifo) {
+  return kOwnPages + (port * kOwnPagesOfPort + hardware_fifo) * kUserPageBytes;
+}
+constexpr std::uint64_t cq_page(unsigned port, unsigned cq) { return fifo_page(port, kCqs + cq); }
+
+// What an address in the card's window names, if it lies in either kind of user page.
+struct UserRegister {
+  unsigned port;
+  UserSlot slot;
+};
+constexpr std::optional<UserRegister> user_register(std::uint64_t address) {
+  using enum UserSlot::Kind;
+  if (const std::uint64_t page = (address - kOwnPages) / kUserPageBytes;
+      page < std::uint64_t{kPorts} * kOwnPagesOfPort) {
+    const auto port = static_cast<unsigned>(page / kOwnPagesOfPort);
+    const auto number = static_cast<unsigned>(page % kOwnPagesOfPort);
+    const auto within = static_cast<unsigned>(address % kUserPageBytes);
+    if (within >= kUserSlotBytes || (number >= kFifos && number < kCqs)) {
+      return UserRegister{port, {kNothing, 0, 0}};
+    }
+    return UserRegister{port, {number < kCqs ? kDoorbell : kCqIndex, number % kCqs, within}};
+  }
+  const std::uint64_t port = (address - port_window(0)) / kPortWindowBytes;
+  const std::uint64_t offset = address % kPortWindowBytes;
+  if (port >= kPorts || offset - kUserPages >= kUserPageCount * kUserPageBytes) return std::nullopt;
+  return UserRegister{static_cast<unsigned>(port), user_slot(offset)};
+}
+static_assert(user_register(cq_page(3, 9) + 4)->slot.number == 9 &&
+              user_register(fifo_page(23, 22))->port == 23);
 
 // ---- The sync managers, by offset from the chip's register base. Any size may be read.
 inline constexpr std::uint64_t kSyncWindow = std::uint64_t{1} << 32;

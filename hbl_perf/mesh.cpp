@@ -71,34 +71,57 @@ void Mesh::connect_through_switch(const std::vector<unsigned>& ports) {
   }
 }
 
+std::uint32_t Mesh::qp_offset(unsigned port) const {
+  return port % 2 == 0 ? card_.features().second_port_qp_offset : 0;
+}
+
 // The cabling differs from server to server, so nobody knows yet whom a port leads to. But a fresh
-// card gives out the same QP numbers on every port and the same first address, so a write to one's
-// own reaches any peer's.
+// card gives out the same first address, and the same QP numbers on every port but for its offset.
+// So a write to one's own reaches any peer's, once the offset of the far port is known.
 void Mesh::connect_cables(const std::vector<unsigned>& ports) {
   const bool spare_cards =
       ranks_.count() != kCardsInServer && ranks_.count() < transport::count_cards();
+  const bool offsets = card_.features().second_port_qp_offset != 0;
+  const unsigned probes = offsets ? 2 * kProbesOnAPort : spare_cards ? kProbesOnAPort : 0;
   mailbox_ = card_.make_buffer(Memory::kDevice, sizeof(std::uint64_t));
   std::vector<std::uint32_t> numbers;
   for (const unsigned number : ports) {
-    ports_.push_back(card_.make_port(number, {1 + (spare_cards ? kProbesOnAPort : 0)}));
+    ports_.push_back(card_.make_port(number, {1 + probes}));
     QueuePair& qp = *qps_.emplace_back(ports_.back()->make_qp());
-    qp.connect(qp.endpoint(), options_.path);
-    numbers.push_back(qp.endpoint().qpn);
+    if (!offsets) qp.connect(qp.endpoint(), options_.path);
+    numbers.push_back(qp.endpoint().qpn - qp_offset(number));
   }
   require_equal(numbers, "their first QP number");
   require_equal(ranks_.gather(numbers.front()), "their first QP number");
   require_equal(ranks_.gather(mailbox_->address()), "their first device address");
-  if (spare_cards) drop_ports_without_a_rank();
+  if (probes == 0) return greet();
+
+  const std::map<unsigned, unsigned> far_ports = probe_cables();
+  qps_.remove_if([&](const auto& qp) { return !far_ports.contains(qp->port().number()); });
+  if (offsets) {
+    for (const auto& qp : qps_) {
+      qp->connect({numbers.front() + qp_offset(far_ports.at(qp->port().number()))}, options_.path);
+    }
+    ranks_.barrier();
+  }
   greet();
 }
 
 // A card that runs no rank never answers. So it gets only probes, from QPs that never resend.
-void Mesh::drop_ports_without_a_rank() {
+// Where ports have offsets, each probe has two QPs: the first for a far port with none, and the
+// second for one with. The right guess meets the far QP that guesses this port, and the wrong one
+// meets no QP.
+std::map<unsigned, unsigned> Mesh::probe_cables() {
+  const unsigned guesses = card_.features().second_port_qp_offset != 0 ? 2 : 1;
   Links probes;
   for (const auto& port : ports_) {
-    for (unsigned i = 0; i < kProbesOnAPort; ++i) {
+    const std::uint32_t own_offset = qp_offset(port->number());
+    for (unsigned i = 0; i < guesses * kProbesOnAPort; ++i) {
       QueuePair& probe = *probes.emplace_back(port->make_qp());
-      probe.connect(probe.endpoint(), {.mtu = options_.path.mtu, .timeout = 0});
+      const unsigned guess = i % guesses;
+      const std::uint32_t first_of_pair = probe.endpoint().qpn - own_offset - guess;
+      probe.connect({qp_offset(1 + guess) + first_of_pair + (own_offset != 0 ? 1 : 0)},
+                    {.mtu = options_.path.mtu, .timeout = 0});
     }
   }
   const auto own_tag = [&](const QueuePair& qp) {
@@ -126,9 +149,15 @@ void Mesh::drop_ports_without_a_rank() {
   ranks_.barrier();
   listen();
 
-  std::set<std::uint32_t> ends;
-  for (const auto& cable : ranks_.gather_lists(cables)) ends.insert(cable.begin(), cable.end());
-  qps_.remove_if([&](const auto& qp) { return !ends.contains(own_tag(*qp)); });
+  std::map<unsigned, unsigned> far_ports;
+  for (const auto& cable : ranks_.gather_lists(cables)) {
+    for (unsigned end = 0; end < cable.size(); ++end) {
+      const Sender near = Sender::of(cable[end]);
+      if (cable[end] != 0 && near.rank == ranks_.self())
+        far_ports[near.port] = Sender::of(cable[1 - end]).port;
+    }
+  }
+  return far_ports;
 }
 
 void Mesh::greet() {

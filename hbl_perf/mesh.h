@@ -3,6 +3,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 
 #include "hbl_perf/options.h"
 
@@ -22,7 +23,9 @@ class Mesh {
  private:
   void connect_through_switch(const std::vector<unsigned>& ports);
   void connect_cables(const std::vector<unsigned>& ports);
-  void drop_ports_without_a_rank();
+  // By port number, the port at the other end of each cable that leads to a rank.
+  std::map<unsigned, unsigned> probe_cables();
+  std::uint32_t qp_offset(unsigned port) const;
   void greet();
 
   void send_tag(transport::QueuePair& qp, std::uint32_t tag, bool local_cqe);

@@ -1,6 +1,7 @@
 set(generated ${PROJECT_BINARY_DIR}/include/rtl)
 file(MAKE_DIRECTORY ${generated})
-set(HBLSIM_RTL_PATH ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/rtl CACHE INTERNAL "")
+set(HBLSIM_RTL_PATH ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/rtl ${PROJECT_SOURCE_DIR}/compat/rtl
+    CACHE INTERNAL "")
 include(plugin/HblsimRtl.cmake)
 
 # It takes the one source that it needs, so that Verilator need not wait for the whole model.

@@ -84,6 +84,7 @@ class Adapter {
 
   gaudi::QpTable& qps_;
   nic::PortServices& port_ = qps_.port;
+  const bool on_gaudi3_ = port_.params.chip->chip == Chip::kGaudi3;
   const Time period_;
   const Alone* const alone_;
   // Memory reads whose data is not yet in a Source. While there are any, silence is no hang.

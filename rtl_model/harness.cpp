@@ -85,9 +85,9 @@ std::string Mismatch::text() const {
 Harness::Harness(const std::vector<std::string>& specs, const CardParams& params, Log& log,
                  const std::string& coverage_folder)
     : on_mismatch([](const Mismatch& mismatch) { throw std::runtime_error(mismatch.text()); }) {
-  if (!specs.empty() && params.chip->chip != Chip::kGaudi2) {
+  if (!specs.empty() && params.chip->chip == Chip::kNext) {
     throw std::invalid_argument(
-        fmt::format("the RTL covers only gaudi2, and the chip is {}", params.chip->name));
+        fmt::format("the RTL covers gaudi2 and gaudi3, and the chip is {}", params.chip->name));
   }
   const auto built_in = [&](std::size_t block) {
     if (coverage_folder.empty()) return kTypes[block]->built_in();
@@ -109,6 +109,10 @@ Harness::Harness(const std::vector<std::string>& specs, const CardParams& params
                             ? built_in(block)
                             : load(std::string(item.substr(equals + 1)), block);
     }
+  }
+  if (const auto block = only_for_gaudi2(); block && params.chip->chip == Chip::kGaudi3) {
+    throw std::invalid_argument(fmt::format(
+        "the plug-in for {} covers only gaudi2: it lacks `input {}`", *block, kGaudi3Port));
   }
   note_ignored_parameters(*this, params, log);
 }
@@ -162,6 +166,26 @@ void Harness::set_back_pressure(double share) {
   stall = [limit = static_cast<std::uint64_t>(share * 0x1p32), random = Random(seed)]() mutable {
     return random.bits(32) < limit;
   };
+}
+
+// The CQ writer is the same on both chips.
+std::optional<std::string_view> Harness::only_for_gaudi2() const {
+  for (std::size_t block = 0; block < kBlocks.size(); ++block) {
+    if (plugins_[block] == nullptr || kTypes[block] == &kCqWriter) continue;
+    if (!has_port(*plugins_[block], kGaudi3Port)) return kBlocks[block];
+  }
+  return std::nullopt;
+}
+
+Abilities Harness::abilities() const {
+  const auto differs = [](const hblsim_rtl_plugin* plugin) {
+    return plugin != nullptr && has_port(*plugin, kGaudi3Port);
+  };
+  Abilities found{!only_for_gaudi2() && std::ranges::any_of(plugins_, differs)};
+  if (const hblsim_rtl_plugin* fetch = plugins_[block_number("wqe_fetch")]) {
+    found.legacy_checks = !has_port(*fetch, kDriverChecksPort);
+  }
+  return found;
 }
 
 bool Harness::replaces(std::string_view block) const {

@@ -65,6 +65,12 @@ class Watcher {
   virtual void settled(Time /*at*/, Phase /*phase*/) {}
 };
 
+// What the chosen blocks' ports say of them.
+struct Abilities {
+  bool has_gaudi3_logic = false;      // all can serve Gaudi3, and some differ for it
+  std::optional<bool> legacy_checks;  // whether those in wqe_fetch are hblsim 0.1's, if it is RTL
+};
+
 class Harness {
  public:
   // Each of `specs` is a list between commas of "all", BLOCK and BLOCK=FILE.so; a later item wins.
@@ -107,6 +113,7 @@ class Harness {
   std::vector<Watch> watches;
 
   bool replaces(std::string_view block) const;
+  Abilities abilities() const;
   // Clock cycles simulated so far, over all instances.
   std::uint64_t cycles() const { return cycles_; }
 
@@ -116,6 +123,8 @@ class Harness {
   void fit(Card& card, std::vector<std::unique_ptr<Socket>>& sockets);
   std::shared_ptr<Device> make_device(PortId where, std::string_view block,
                                       const hblsim_rtl_plugin& plugin);
+  // The first block that lacks the ports for Gaudi3.
+  std::optional<std::string_view> only_for_gaudi2() const;
 
   std::array<const hblsim_rtl_plugin*, kBlocks.size()> plugins_{};
   double back_pressure_ = 0;

@@ -35,8 +35,9 @@ Pin& Instance::pin(const std::string& name, unsigned width, bool input) {
   return pins_.emplace_back(Pin{name, width, input, {bytes, (width + 7) / 8}});
 }
 
-bool Instance::has(std::string_view port) const {
-  return std::ranges::any_of(ports(), [port](const auto& each) { return each.name == port; });
+bool has_port(const hblsim_rtl_plugin& plugin, std::string_view name) {
+  return std::ranges::any_of(std::span(plugin.ports, plugin.port_count),
+                             [name](const hblsim_rtl_port& port) { return port.name == name; });
 }
 
 void* Instance::storage(const std::string& name, unsigned width, bool input) {

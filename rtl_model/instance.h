@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <cstring>
 #include <deque>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -14,6 +16,8 @@
 #include "sim/core/time.h"
 
 namespace hblsim::rtl {
+
+bool has_port(const hblsim_rtl_plugin& plugin, std::string_view name);
 
 // A port of the contract.
 struct Pin {
@@ -47,6 +51,7 @@ class Instance {
   Instance& operator=(const Instance&) = delete;
 
   std::span<const hblsim_rtl_port> ports() const { return {plugin_.ports, plugin_.port_count}; }
+  bool has(std::string_view port) const { return has_port(plugin_, port); }
   // Little-endian.
   std::span<const std::uint8_t> value(std::uint32_t port) const {
     return {static_cast<const std::uint8_t*>(plugin_.storage(self_, port)),
@@ -57,7 +62,6 @@ class Instance {
   // Likewise, and it joins pins().
   Pin& pin(const std::string& name, unsigned width, bool input);
   std::deque<Pin>& pins() { return pins_; }
-  bool has(std::string_view port) const;
 
   // Returns null, or what an assertion had to say.
   const char* eval(Time at) { return plugin_.eval(self_, at.count()); }
@@ -150,5 +154,15 @@ struct CommonPins {
   std::uint8_t& rst_n = *static_cast<std::uint8_t*>(rtl.storage("rst_ni", 1, true));
   Out<1> busy{rtl, "busy"};
 };
+
+// A block that also serves Gaudi3 has this input, and with it the other ports of its Gaudi3Pins.
+inline constexpr std::string_view kGaudi3Port = "gaudi3_i";
+template <class Gaudi3Pins>
+std::optional<Gaudi3Pins> if_gaudi3(Instance& rtl) {
+  return rtl.has(kGaudi3Port) ? std::optional(Gaudi3Pins{rtl}) : std::nullopt;
+}
+
+// A wqe_fetch without this output was written for the checks of hblsim 0.1.
+inline constexpr std::string_view kDriverChecksPort = "driver_checks_o";
 
 }  // namespace hblsim::rtl

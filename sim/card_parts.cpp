@@ -75,7 +75,7 @@ bool CardParts::read(std::uint64_t address, std::span<std::uint8_t> into) {
         decode_read(regs::kPortCounters, target.services.counters, where->offset, into)) {
       return true;
     }
-  } else if (address >= regs::port_window(0)) {
+  } else if (address >= regs::port_window(0) && !chip_->takes_stores(address)) {
     return false;
   }
   if (!decode_read(regs::kFault, fault_, address, into) && !chip_->read(address, into)) {

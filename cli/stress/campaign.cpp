@@ -14,6 +14,7 @@
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/progress.h"
+#include "cli/rtl.h"
 #include "cli/settings.h"
 #include "cli/stress/traffic_run.h"
 #include "cli/workload.h"
@@ -84,10 +85,12 @@ void limit_cpu_time(const StressOptions& options) {
 }
 
 Campaign::Campaign(const StressOptions& options)
-    : options_(options), cpu_limit_s_(cpu_limit_s(options)) {
+    : options_(options),
+      cpu_limit_s_(cpu_limit_s(options)),
+      abilities_(abilities_of(options.run.rtl)) {
   const Settings checked(options.run.model);
   for (const std::string& spec : options.run.faults) Fault::parse(spec);
-  for (const std::string& file : options.files) file_texts_.push_back(read_text_file(file));
+  for (const std::string& file : options.files) file_texts_.push_back(read_case(options.run, file));
   const bool one_seed = options.run.seed_given && options.files.empty();
   if (options.seeds || options.files.empty()) {
     const std::string list = options.seeds.value_or(one_seed ? options.run.seed : "1-100");
@@ -108,12 +111,16 @@ std::string Campaign::text(std::size_t number) const {
   if (number < file_texts_.size()) {
     text = file_texts_[number] + '\n';
   } else {
-    // A config file may name the chip, and the RTL is Gaudi2's.
+    // A config file may name the chip.
     const unsigned seed = seeds_[number - file_texts_.size()];
-    const bool chosen = run.model.chip || !run.model.configs.empty() || !run.rtl.specs.empty();
+    const bool chosen = run.model.chip || !run.model.configs.empty() ||
+                        (!run.rtl.specs.empty() && !abilities_.has_gaudi3_logic);
     const ChipFacts* chip = seed % 2 == 1 ? &kGaudi2 : &kGaudi3;
     if (chosen) chip = Settings(run.model).card.chip;
-    text = stress::generate(*chip, chosen_topology(run, *chip), seed);
+    const bool legacy_checks =
+        chip->chip != Chip::kNext &&
+        abilities_.legacy_checks.value_or(Settings(run.model).card.legacy_checks);
+    text = stress::generate(*chip, chosen_topology(run, *chip), seed, legacy_checks);
     if (!run.rtl.specs.empty()) text += exercises(seed);
   }
   const auto add = [&](const char* verb, std::string value) {

@@ -8,6 +8,7 @@
 #include "cli/jobs.h"
 #include "cli/stress/results.h"
 #include "cli/temp_dir.h"
+#include "rtl_model/harness.h"
 
 namespace hblsim::cli {
 
@@ -45,6 +46,7 @@ class Campaign {
   std::vector<unsigned> seeds_;
   std::vector<std::string> file_texts_;
   unsigned cpu_limit_s_;
+  rtl::Abilities abilities_;
   TempDir scratch_;
 };
 

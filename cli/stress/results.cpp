@@ -70,13 +70,19 @@ struct Tally {
 // A case that exercises a block names all that block's points, hit or not.
 std::vector<stress::PlanPoint> plan_of(const Results& results, const ChipFacts& chip) {
   std::set<std::string_view> named;
+  bool legacy_checks = false;
   for (const auto& each : results.cases) {
     if (each.second.chip != chip.name) continue;
+    const bool marked = each.second.coverage.contains(stress::kDriverChecksPoint);
     for (const auto& point : each.second.coverage) {
-      if (point.first.starts_with(rtl::kPointPrefix)) named.insert(point.first);
+      if (point.first.starts_with(rtl::kPointPrefix)) {
+        named.insert(point.first);
+      } else if (!marked) {
+        legacy_checks = true;
+      }
     }
   }
-  std::vector<stress::PlanPoint> plan = stress::test_plan(chip.chip);
+  std::vector<stress::PlanPoint> plan = stress::test_plan(chip.chip, legacy_checks);
   for (const std::string_view name : named)
     plan.push_back({std::string(name), rtl::meaning_of_point(name)});
   return plan;

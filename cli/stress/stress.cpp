@@ -78,7 +78,7 @@ int check_alone(const StressOptions& options) {
     const Results one{.cases = {{0, {.chip = passed.chip, .coverage = passed.checked.coverage}}}};
     return options.full_coverage && report_coverage(options, one) ? host::kSimulatorFailed : 0;
   };
-  const CheckedRun outcome = check_traffic(run, read_text_file(*run.traffic), *run.traffic, judge);
+  const CheckedRun outcome = check_traffic(run, read_case(run, *run.traffic), *run.traffic, judge);
   const auto& failure = outcome.checked.failure;
   // The RTL's scoreboard has spoken for itself.
   if (failure && failure->check != "scoreboard" && failure->check != "exercise") {

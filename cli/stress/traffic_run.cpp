@@ -8,6 +8,7 @@
 
 #include "analysis/budget.h"
 #include "cli/launch.h"
+#include "cli/messages.h"
 #include "cli/workload.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
@@ -38,7 +39,7 @@ class TrafficWorkload : public Workload {
       : options_(options), text_(text), name_(name) {}
 
   host::Launch plan(const Settings& settings) override {
-    traffic_ = stress::Traffic::parse(text_, name_, settings.chip());
+    traffic_ = stress::Traffic::parse(text_, name_, settings.chip(), settings.card.legacy_checks);
     return {.timeout = time_limit(options_)};
   }
 
@@ -193,6 +194,25 @@ int run_traffic(const RunOptions& options) {
   const std::string text = read_text_file(*options.traffic);
   Unchecked workload(options, text, *options.traffic);
   return run(with_preamble(options, text, *options.traffic), workload);
+}
+
+std::string read_case(const RunOptions& options, const std::string& path) {
+  std::string text = read_text_file(path);
+  // Only for a seed's case, which may hide wild entries behind an error that no chip raises.
+  const auto predictable = [&](bool legacy_checks) {
+    try {
+      const Settings settings(with_preamble(options, text, path).model);
+      if (settings.card.legacy_checks || !stress::Preamble::parse(text, path).seed) return true;
+      stress::require_predictable(
+          stress::Traffic::parse(text, path, settings.chip(), legacy_checks), settings.card);
+      return true;
+    } catch (const std::invalid_argument&) {
+      return false;
+    }
+  };
+  if (predictable(false) || !predictable(true)) return text;
+  note(path + " relies on a check that the chip has off, so it runs with nic.legacy_checks=true");
+  return text + "\nset nic.legacy_checks=true\n";
 }
 
 CheckedRun check_traffic(const RunOptions& options, const std::string& text,

@@ -12,6 +12,10 @@ namespace hblsim::cli {
 // hblsim run --traffic. Returns the exit status.
 int run_traffic(const RunOptions& options);
 
+// The text of a file to check. One that an earlier release saved may get a line that turns on its
+// checks.
+std::string read_case(const RunOptions& options, const std::string& path);
+
 struct CheckedRun {
   int status;
   stress::Checked checked;

@@ -22,6 +22,12 @@ constexpr std::optional<Generation> generation_of(std::uint32_t pci_device) {
   return std::nullopt;
 }
 
+// Two ports of a Gaudi3 share one set of QP numbers, and the second port's start this much higher.
+// `port` counts from 1, as verbs does.
+constexpr std::uint32_t qp_number_offset(Generation generation, unsigned port) {
+  return generation == Generation::kGaudi3 && port % 2 == 0 ? 8192 : 0;
+}
+
 // A linear write between two device virtual addresses. With size 0 it is posted as a NOP.
 struct Write {
   std::uint64_t local = 0;

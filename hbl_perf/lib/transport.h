@@ -53,6 +53,7 @@ struct Features {
   bool remote_cqes;
   bool internal_ports;
   std::uint32_t max_mtu;
+  std::uint32_t second_port_qp_offset = 0;  // how much higher the QP numbers of ports 2, 4, ... are
 };
 
 struct PortState {

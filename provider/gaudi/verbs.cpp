@@ -23,7 +23,10 @@ int query_device_ex(ibv_context* verbs_context, const ibv_query_device_ex_input*
 }
 
 int query_verbs_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attr) {
-  return guard("query_port", [&] { query_port(Context::of(context).kernel(), port, *attr); });
+  return guard("query_port", [&] {
+    query_port(Context::of(context).kernel(), port, *attr);
+    if (const StandardPath* path = Context::of(context).standard()) attr->lid = path->lid(port);
+  });
 }
 
 ibv_pd* alloc_pd(ibv_context* verbs_context) {

@@ -12,6 +12,11 @@ namespace {
 using formats::regs::Invalidate;
 using LineRead = MmuScoreboard::LineRead;
 
+struct Gaudi3Pins {
+  Instance& rtl;
+  In<1> chosen{rtl, "gaudi3"};
+};
+
 struct Pins : CommonPins {
   using CommonPins::CommonPins;
 
@@ -38,6 +43,8 @@ struct Pins : CommonPins {
 
   InChannel line{rtl, "line"};
   In<1024> line_data{rtl, "line_data"};
+
+  std::optional<Gaudi3Pins> gaudi3 = if_gaudi3<Gaudi3Pins>(rtl);
 };
 
 class Mmu final : public Adapter {
@@ -61,6 +68,7 @@ class Mmu final : public Adapter {
   };
 
   void configure() override {
+    if (pins_.gaudi3) pins_.gaudi3->chosen.set(on_gaudi3_ ? 1 : 0);
     pins_.host_64k.set(port_.card.spaces.host_tables == &formats::kHostTables64K ? 1 : 0);
     pins_.set_mask.set(set_mask(port_.params.mmu.tlb_entries, kTlbSets));
   }

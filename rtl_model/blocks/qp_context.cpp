@@ -35,6 +35,13 @@ struct CachePins {
   In<kBits> fill_data{rtl, side + "_fill_data"};
 };
 
+struct Gaudi3Pins {
+  Instance& rtl;
+  In<1> chosen{rtl, "gaudi3"};
+  In<10> asid{rtl, "requester_req_asid"};
+  Out<1> refused{rtl, "requester_rsp_refused"};
+};
+
 struct Pins : CommonPins {
   using CommonPins::CommonPins;
 
@@ -45,6 +52,8 @@ struct Pins : CommonPins {
   In<22> pi{rtl, "requester_req_pi"};
   Out<8> syndrome{rtl, "requester_rsp_syndrome"};
   CachePins<ResponderContext> responder{rtl, "responder"};
+
+  std::optional<Gaudi3Pins> gaudi3 = if_gaudi3<Gaudi3Pins>(rtl);
 };
 
 class QpContext final : public Adapter {
@@ -109,7 +118,9 @@ class QpContext final : public Adapter {
       pins_.req_qpn.set(std::min(access.qpn, kMaxQpn));
       if (!kRequester) return;
       owner_.pins_.doorbell.set(access.visit ? 0 : 1);
-      if (!access.visit) owner_.pins_.pi.set(access.doorbell.pi);
+      if (access.visit) return;
+      owner_.pins_.pi.set(access.doorbell.pi);
+      if (owner_.pins_.gaudi3) owner_.pins_.gaudi3->asid.set(access.doorbell.asid);
     }
 
     void begin(Access<Context> access) {
@@ -166,7 +177,11 @@ class QpContext final : public Adapter {
           error = owner_.qps_.rules.ring_doorbell(qp, access.doorbell.pi, access.doorbell.asid);
           formats::set(expected, formats::requester::kLocalPi, qp.local_pi);
         }
-        expect("rsp_syndrome_o", error == QpError::kNone ? 0 : syndrome(Chip::kGaudi2, error),
+        const bool refused = error != QpError::kNone;
+        if (const auto& gaudi3 = owner_.pins_.gaudi3) {
+          expect("rsp_refused_o", refused ? 1 : 0, *gaudi3->refused ? 1 : 0);
+        }
+        expect("rsp_syndrome_o", refused ? owner_.qps_.rules.checks().syndrome(error) : 0,
                *owner_.pins_.syndrome);
         expect_bytes("rsp_context_o", expected, actual, {{"PI", formats::requester::kLocalPi}});
       } else {
@@ -224,6 +239,7 @@ class QpContext final : public Adapter {
 
  private:
   void configure() override {
+    if (pins_.gaudi3) pins_.gaudi3->chosen.set(on_gaudi3_ ? 1 : 0);
     pins_.qp_count.set(std::min<std::uint64_t>(port_.setup.qp_count, kMaxQpn));
     pins_.set_mask.set(set_mask(port_.params.qp_context.cache_entries, kContextSets));
     pins_.requester.table.set(port_.setup.requester_contexts);

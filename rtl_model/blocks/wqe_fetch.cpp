@@ -13,6 +13,16 @@ using formats::get;
 using gaudi::FetchRequest;
 using Entry = formats::Bytes<formats::swqe::kWideBytes>;
 
+struct Gaudi3Pins {
+  Instance& rtl;
+  In<1> chosen{rtl, "gaudi3"};
+  In<1> plain{rtl, "req_plain"};
+  Out<1> fetch_add{rtl, "work_fetch_add"};
+  Out<1> convert{rtl, "work_convert"};
+  Out<2> down_convert{rtl, "work_down_convert"};
+  Out<22> peer_entry{rtl, "work_peer_entry"};
+};
+
 struct Pins : CommonPins {
   using CommonPins::CommonPins;
 
@@ -60,6 +70,8 @@ struct Pins : CommonPins {
   Out<1> signal{rtl, "work_signal"};
   Out<32> signal_word{rtl, "work_signal_word"};
   Out<32> signal_tag{rtl, "work_signal_tag"};
+
+  std::optional<Gaudi3Pins> gaudi3 = if_gaudi3<Gaudi3Pins>(rtl);
 };
 
 StrideShape shape_of(const formats::Bytes<28>& bits) {
@@ -93,6 +105,21 @@ SendWork work_on(const Pins& pins) {
   return work;
 }
 
+void add_gaudi3_fields(const Pins& pins, SendWork& work) {
+  namespace reduction = formats::reduction;
+  const Gaudi3Pins& own = *pins.gaudi3;
+  if (work.verb == Verb::kWrite && *own.fetch_add) {
+    work.verb = Verb::kFetchAdd;
+    work.operand = *pins.signal_tag;
+  }
+  if (work.reduction && *own.convert) {
+    work.reduction->operation =
+        static_cast<reduction::Operation>(4 | static_cast<unsigned>(work.reduction->operation));
+  }
+  work.down_convert = static_cast<reduction::DownConvert>(*own.down_convert);
+  if (is_rendezvous(work.verb)) work.peer_entry = *own.peer_entry;
+}
+
 class WqeFetch final : public Adapter {
  public:
   explicit WqeFetch(const Placement& placement) : Adapter(placement) {
@@ -118,6 +145,7 @@ class WqeFetch final : public Adapter {
   };
 
   void configure() override {
+    if (pins_.gaudi3) pins_.gaudi3->chosen.set(on_gaudi3_ ? 1 : 0);
     pins_.send_base.set(qps_.rings.arrays.send_base);
     pins_.send_stride.set(qps_.rings.arrays.send_stride);
     pins_.prefetch.set(port_.params.wqe_fetch.prefetch_entries);
@@ -133,6 +161,7 @@ class WqeFetch final : public Adapter {
     pins_.log_peer_ring.set(request.queue.log_peer_ring);
     pins_.wide.set(request.queue.wide_entries ? 1 : 0);
     pins_.check_index.set(request.queue.check_index ? 1 : 0);
+    if (pins_.gaudi3) pins_.gaudi3->plain.set(request.queue.plain ? 1 : 0);
   }
 
   void begin(Run fresh) {
@@ -185,12 +214,14 @@ class WqeFetch final : public Adapter {
     Run& first = runs_.front();
     const auto number = static_cast<std::uint32_t>(first.entries.size());
     const SendWork expected =
-        qps_.rules.decode_send(undecoded_.pop(), first.request.queue, first.request.index + number);
+        rules_.decode_send(undecoded_.pop(), first.request.queue, first.request.index + number);
     SendWork work = work_on(pins_);
-    expect_work(expected, work, *pins_.syndrome);
+    if (on_gaudi3_) add_gaudi3_fields(pins_, work);
+    expect_work(rules_.checks(), expected, work, *pins_.syndrome);
     expect("work_last_o", number + 1 == first.count ? 1 : 0, *pins_.last ? 1 : 0);
     // Some errors share a syndrome, and the log wants the words for the right one.
     work.error = expected.error;
+    work.undefined = expected.undefined;
     first.entries.push_back(work);
     note_progress();
     occupancy_.use(now() - period_, period_);
@@ -216,6 +247,8 @@ class WqeFetch final : public Adapter {
   }
 
   Pins pins_{instance()};
+  const ChipRules& rules_ =
+      ChipRules::of(port_.params.chip->chip, !instance().has(kDriverChecksPort));
   Resource& occupancy_ = meter("wqe_fetch");
   Source<Run> requests_{*this, pins_.req, [this](const Run& fresh) { drive(fresh.request); },
                         [this](Run fresh) { begin(std::move(fresh)); }};

@@ -8,6 +8,7 @@ module mmu (
     input  logic rst_ni,
     output logic busy_o,
 
+    input logic       gaudi3_i,
     input logic       host_64k_i,
     input logic [3:0] set_mask_i,
 
@@ -56,42 +57,49 @@ module mmu (
   logic take_request, on_device;
   assign req_ready_o = state_q == Idle;
   assign take_request = req_valid_i && req_ready_o;
-  assign on_device = req_address_i - hbl::DeviceVirtualBase < hbl::DeviceVirtualBytes;
+  assign on_device = gaudi3_i ? req_address_i - hbl::Gaudi3DeviceVirtualBase < hbl::Gaudi3DeviceVirtualBytes
+                              : req_address_i - hbl::DeviceVirtualBase < hbl::DeviceVirtualBytes;
 
   // ---- The layout of the tables, and where the address falls in it.
 
   logic [35:0] shifts;
   logic [2:0] last_hop;
-  logic [8:0] index_mask, index;
+  logic [9:0] index_mask, index;
   logic [5:0] shift, small_shift, huge_shift;
 
   always_comb begin
-    if (device_q) {shifts, last_hop, index_mask} = hbl::DeviceTables;
-    else if (host_64k_i) {shifts, last_hop, index_mask} = hbl::HostTables64K;
-    else {shifts, last_hop, index_mask} = hbl::HostTables4K;
+    index_mask = '0;
+    if (device_q && gaudi3_i) begin
+      {shifts, last_hop} = hbl::Gaudi3DeviceHops;
+      index_mask = hop_q == last_hop ? hbl::Gaudi3DeviceLastMask : hbl::Gaudi3DeviceMask;
+    end else if (device_q) {shifts, last_hop, index_mask[8:0]} = hbl::DeviceTables;
+    else if (host_64k_i) {shifts, last_hop, index_mask[8:0]} = hbl::HostTables64K;
+    else {shifts, last_hop, index_mask[8:0]} = hbl::HostTables4K;
   end
 
-  // HBM pages are 3 units of 256 MiB, and each takes a slot of 4 units in the tables.
+  // Gaudi2's HBM pages are 3 units of 256 MiB, and each takes a slot of 4 units in the tables.
   localparam logic [19:0] PageUnits = 20'(hbl::DevicePageBytes >> 28);
+  logic packed_pages;
   logic [19:0] device_page;
   logic [63:0] spread;
 
+  assign packed_pages = device_q && !gaudi3_i;
   assign device_page = address_q[47:28] / PageUnits;
-  assign spread = device_q ? address_q + {16'b0, device_page, 28'b0} : address_q;
+  assign spread = packed_pages ? address_q + {16'b0, device_page, 28'b0} : address_q;
   assign shift = shifts[hop_q*6+:6];
-  assign index = 9'(spread >> shift) & index_mask;
+  assign index = 10'(spread >> shift) & index_mask;
 
-  // A leaf sits at the last hop. In host tables, a huge page's sits at the one before.
+  // A leaf sits at the last hop. A huge page's sits at the one before, unless pages are packed.
   logic [2:0] huge_hop;
   logic [29:0] small_offset, huge_offset, small_bytes, huge_bytes;
 
-  assign huge_hop = device_q ? last_hop : last_hop - 3'd1;
+  assign huge_hop = packed_pages ? last_hop : last_hop - 3'd1;
   assign small_shift = shifts[last_hop*6+:6];
   assign huge_shift = shifts[huge_hop*6+:6];
   assign small_offset = spread[29:0] & ~({30{1'b1}} << small_shift);
   assign huge_offset = spread[29:0] & ~({30{1'b1}} << huge_shift);
-  assign small_bytes = device_q ? 30'(hbl::DevicePageBytes) : 30'd1 << small_shift;
-  assign huge_bytes = device_q ? 30'(hbl::DevicePageBytes) : 30'd1 << huge_shift;
+  assign small_bytes = packed_pages ? 30'(hbl::DevicePageBytes) : 30'd1 << small_shift;
+  assign huge_bytes = packed_pages ? 30'(hbl::DevicePageBytes) : 30'd1 << huge_shift;
 
   // ---- The walk.
 
@@ -106,7 +114,7 @@ module mmu (
   assign leaf = pte[`PTE_PRESENT] && pte[`PTE_LAST] && hop_q >= huge_hop;
   assign descend = pte[`PTE_PRESENT] && !pte[`PTE_LAST] && hop_q != last_hop;
   assign read_valid_o = state_q == Read;
-  assign read_address_o = table_q + {52'b0, index[8:4], 7'b0};
+  assign read_address_o = table_q + {51'b0, index[9:4], 7'b0};
   assign line_ready_o = state_q == Await;
 
   line_cache u_lines (

@@ -7,6 +7,7 @@ module qp_context (
     input  logic rst_ni,
     output logic busy_o,
 
+    input logic        gaudi3_i,
     input logic [23:0] qp_count_i,
     input logic [ 5:0] set_mask_i,
 
@@ -32,6 +33,8 @@ module qp_context (
     // These travel with requester_req and requester_rsp.
     input  logic        requester_req_doorbell_i,
     input  logic [21:0] requester_req_pi_i,
+    input  logic [ 9:0] requester_req_asid_i,
+    output logic        requester_rsp_refused_o,
     output logic [ 7:0] requester_rsp_syndrome_o,
 
     input  logic [  63:0] responder_table_i,
@@ -57,6 +60,8 @@ module qp_context (
   logic [hbl::RequesterBits-1:0] qp;
   logic doorbell_q;
   logic [21:0] pi_q;
+  logic [9:0] asid_q;
+  logic bad_index, refused;
   logic [7:0] refusal;
 
   assign busy_o = requesters_busy || responders_busy;
@@ -65,23 +70,37 @@ module qp_context (
     if (requester_req_valid_i && requester_req_ready_o) begin
       doorbell_q <= requester_req_doorbell_i;
       pi_q <= requester_req_pi_i;
+      asid_q <= requester_req_asid_i;
     end
   end
 
+  // Gaudi2's indices wrap at the ring's size. Gaudi3's run free, at most one ring ahead.
+  logic [21:0] ahead;
+  assign ahead = pi_q - qp[`REQUESTER_CI];
+  assign bad_index = gaudi3_i ? {1'b0, ahead} > {1'b0, qp[`REQUESTER_LAST_INDEX]} + 23'd1
+                              : pi_q > qp[`REQUESTER_LAST_INDEX];
+
   // The lowest syndrome wins.
   always_comb begin
-    if (!qp[`REQUESTER_VALID]) refusal = hbl::SyndromeDoorbellInvalidQp;
-    else if (qp[`REQUESTER_TRUST] != '0) refusal = hbl::SyndromeDoorbellTrust;
-    else if (pi_q > qp[`REQUESTER_LAST_INDEX]) refusal = hbl::SyndromeDoorbellIndex;
-    else if (qp[`REQUESTER_WQ_TYPE] == hbl::WqTypeRead) refusal = hbl::SyndromeDoorbellReadWq;
-    else refusal = '0;
+    refused = 1'b1;
+    if (!qp[`REQUESTER_VALID])
+      refusal = gaudi3_i ? hbl::Gaudi3SyndromeDoorbellInvalidQp : hbl::Gaudi2SyndromeDoorbellInvalidQp;
+    else if (gaudi3_i && qp[`REQUESTER_ASID] != asid_q) refusal = hbl::Gaudi3SyndromeDoorbellAsid;
+    else if (qp[`REQUESTER_TRUST] != '0)
+      refusal = gaudi3_i ? hbl::Gaudi3SyndromeDoorbellTrust : hbl::Gaudi2SyndromeDoorbellTrust;
+    else if (bad_index)
+      refusal = gaudi3_i ? hbl::Gaudi3SyndromeDoorbellIndex : hbl::Gaudi2SyndromeDoorbellIndex;
+    else if (qp[`REQUESTER_WQ_TYPE] == hbl::WqTypeRead)
+      refusal = gaudi3_i ? hbl::Gaudi3SyndromeDoorbellReadWq : hbl::Gaudi2SyndromeDoorbellReadWq;
+    else {refused, refusal} = '0;
   end
 
+  assign requester_rsp_refused_o  = doorbell_q && refused;
   assign requester_rsp_syndrome_o = doorbell_q ? refusal : '0;
 
   always_comb begin
     requester_rsp_context_o = qp;
-    if (doorbell_q && refusal == '0) requester_rsp_context_o[`REQUESTER_LOCAL_PI] = pi_q;
+    if (doorbell_q && !refused) requester_rsp_context_o[`REQUESTER_LOCAL_PI] = pi_q;
   end
 
   context_cache #(

@@ -31,14 +31,21 @@ void expect_shape(const std::string& port, const StrideShape& expected, const St
 
 }  // namespace
 
-void expect_work(const SendWork& expected, const SendWork& actual, std::uint32_t actual_syndrome) {
+void expect_work(Checks checks, const SendWork& expected, const SendWork& actual,
+                 std::uint32_t actual_syndrome) {
   const bool good = expected.error == QpError::kNone;
   expect("work_index_o", expected.index, actual.index);
   expect_bytes("work_entry_o", expected.raw, actual.raw);
-  expect("work_syndrome_o", good ? 0 : syndrome(Chip::kGaudi2, expected.error), actual_syndrome);
-  expect_value("work_verb_o", expected.verb, actual.verb);
+  expect("work_syndrome_o", good ? 0 : checks.syndrome(expected.error) % 256, actual_syndrome);
+  const auto on_port = [](Verb verb) { return verb == Verb::kFetchAdd ? Verb::kWrite : verb; };
+  expect_value("work_verb_o", on_port(expected.verb), on_port(actual.verb));
   if (!good || expected.verb == Verb::kNop) return;
 
+  expect_value("work_fetch_add_o", expected.verb == Verb::kFetchAdd,
+               actual.verb == Verb::kFetchAdd);
+  expect("work_signal_tag_o", expected.operand, actual.operand);
+  expect_value("work_down_convert_o", expected.down_convert, actual.down_convert);
+  expect("work_peer_entry_o", expected.peer_entry.value_or(0), actual.peer_entry.value_or(0));
   expect_value("work_ack_request_o", expected.ack_request, actual.ack_request);
   expect("work_bytes_o", expected.wire_bytes, actual.wire_bytes);
   expect("work_local_address_o", expected.local_address, actual.local_address);

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "formats/gaudi2.h"
+#include "formats/gaudi3.h"
 #include "formats/page_table.h"
 #include "formats/qp_context.h"
 #include "formats/queues.h"
@@ -43,18 +44,36 @@ void number(std::ostream& out, std::string_view name, std::uint64_t value) {
   out << "  localparam int " << name << " = " << value << ";\n";
 }
 
-// Six 6-bit shifts, hop 0 lowest; the last hop, in 3 bits; the mask of a table's index, in 9.
-void layout(std::ostream& out, std::string_view name, const PageTableLayout& tables) {
+// Six 6-bit shifts, hop 0 lowest, and below them the last hop, in 3 bits.
+std::uint64_t hops_of(const PageTableLayout& tables) {
   std::uint64_t shifts = 0;
   for (unsigned hop = 0; hop < tables.hops; ++hop)
     shifts |= std::uint64_t{tables.shifts[hop]} << 6 * hop;
-  constant(out, name, 48, shifts << 12 | (tables.hops - 1) << 9 | (tables.entries - 1));
+  return shifts << 3 | (tables.hops - 1);
+}
+
+// The hops, and below them the mask of a table's index, in 9 bits.
+void layout(std::ostream& out, std::string_view name, const PageTableLayout& tables) {
+  constant(out, name, 48, hops_of(tables) << 9 | (tables.entries - 1));
+}
+
+// The low byte of the syndrome on each chip that checks for the error. With no chip in its name, a
+// constant has the value that hblsim 0.1 gave it.
+void syndromes(std::ostream& out, const std::string& name, QpError error) {
+  if (const Checks legacy{Chip::kGaudi2, true}; legacy.on(error)) {
+    constant(out, "Syndrome" + name, 8, legacy.syndrome(error));
+  }
+  for (const Chip chip : {Chip::kGaudi2, Chip::kGaudi3}) {
+    if (!Checks{chip}.on(error)) continue;
+    constant(out, (chip == Chip::kGaudi2 ? "Gaudi2Syndrome" : "Gaudi3Syndrome") + name, 8,
+             syndrome(chip, error) % 256);
+  }
 }
 
 #define FIELD(prefix, space, name) field(out, #prefix, #name, space::name)
 #define CONSTANT(prefix, width, space, name) \
   constant(out, #prefix + std::string(#name).substr(1), width, static_cast<unsigned>(space::name))
-#define SYNDROME(name) constant(out, "Syndrome" #name, 8, syndrome(Chip::kGaudi2, QpError::k##name))
+#define SYNDROME(name) syndromes(out, #name, QpError::k##name)
 
 void write_fields(std::ostream& out) {
   FIELD(SWQE, swqe, kOpcode);
@@ -86,6 +105,19 @@ void write_fields(std::ostream& out) {
   FIELD(SWQE, gaudi2::swqe, kReductionRounding);
   FIELD(SWQE, gaudi2::swqe, kSolicited);
 
+  FIELD(GAUDI3_SWQE, gaudi3::swqe, kSyncControl);
+  FIELD(GAUDI3_SWQE, gaudi3::swqe, kReductionEnable);
+  FIELD(GAUDI3_SWQE, gaudi3::swqe, kReductionOperation);
+  FIELD(GAUDI3_SWQE, gaudi3::swqe, kReductionRounding);
+  FIELD(GAUDI3_SWQE, gaudi3::swqe, kReductionType);
+  FIELD(GAUDI3_SWQE, gaudi3::swqe, kDownConvert);
+  FIELD(GAUDI3_SWQE, gaudi3::swqe, kReadClear);
+  FIELD(GAUDI3_SWQE, gaudi3::swqe, kReadRemotePiLow);
+  FIELD(GAUDI3_SWQE, gaudi3::swqe, kReadRemotePiHigh);
+  FIELD(GAUDI3_SWQE, gaudi3::swqe, kWriteRemotePi);
+
+  FIELD(REQUESTER, requester, kAsid);
+  FIELD(REQUESTER, requester, kCi);
   FIELD(REQUESTER, requester, kLastIndex);
   FIELD(REQUESTER, requester, kLocalPi);
   FIELD(REQUESTER, requester, kWqType);
@@ -121,6 +153,14 @@ void write_constants(std::ostream& out) {
   constant(out, "DeviceVirtualBase", 64, kGaudi2.device_virtual.base);
   constant(out, "DeviceVirtualBytes", 64, kGaudi2.device_virtual.bytes);
 
+  const PageTableLayout& tables = kGaudi3.device_tables;
+  constant(out, "Gaudi3DeviceHops", 39, hops_of(tables));
+  constant(out, "Gaudi3DeviceMask", 10, tables.entries - 1);
+  constant(out, "Gaudi3DeviceLastMask", 10, tables.index(~std::uint64_t{0}, tables.hops - 1));
+  constant(out, "Gaudi3DeviceVirtualBase", 64, kGaudi3.device_virtual.base);
+  constant(out, "Gaudi3DeviceVirtualBytes", 64, kGaudi3.device_virtual.bytes);
+  constant(out, "Gaudi3SyncLong", 32, 1U << (gaudi3::swqe::kSyncLong.lsb - swqe::kSignalWord.lsb));
+
   CONSTANT(WqType, 2, wq_type, kWrite);
   CONSTANT(WqType, 2, wq_type, kRead);
   CONSTANT(WqType, 2, wq_type, kRendezvous);
@@ -131,7 +171,10 @@ void write_constants(std::ostream& out) {
   CONSTANT(Opcode, 5, opcode, kStride);
   CONSTANT(Opcode, 5, opcode, kWriteRendezvous);
   CONSTANT(Opcode, 5, opcode, kReadRendezvous);
+  CONSTANT(Opcode, 5, opcode, kFetchAdd);
   CONSTANT(Opcode, 5, opcode, kDualStride);
+
+  CONSTANT(Operation, 3, reduction::Operation, kConvert);
 
   CONSTANT(Type, 4, reduction::Type, kInt8);
   CONSTANT(Type, 4, reduction::Type, kInt16);
@@ -157,6 +200,7 @@ void write_constants(std::ostream& out) {
 
 void write_syndromes(std::ostream& out) {
   SYNDROME(DoorbellInvalidQp);
+  SYNDROME(DoorbellAsid);
   SYNDROME(DoorbellTrust);
   SYNDROME(DoorbellIndex);
   SYNDROME(DoorbellReadWq);
@@ -187,6 +231,11 @@ void write_syndromes(std::ostream& out) {
   SYNDROME(StrideSizeZero);
   SYNDROME(PartialElement);
   SYNDROME(Solicited);
+  SYNDROME(FetchAddSize);
+  SYNDROME(FetchAddMisaligned);
+  SYNDROME(UnsupportedFlag);
+  SYNDROME(PlainOpcode);
+  SYNDROME(PlainConversion);
 }
 
 }  // namespace

@@ -16,6 +16,13 @@ CardParams::CardParams(const ChipFacts& facts) : chip(&facts) {
   tx.buffer_bytes = gaudi2 ? 64 << 10 : 128 << 10;
   pcie.gbps = gaudi2 ? 252 : 504;
   hbm.gbps = gaudi2 ? 16707 : 25065;
+  if (facts.chip != Chip::kGaudi3) return;
+  // The driver counts credits of 512 bytes. It puts the drop threshold beyond the buffer's 512.
+  rx.credit_cells = 4;
+  rx.shared_cells = 410 * rx.credit_cells;
+  rx.xoff_cells = 411 * rx.credit_cells;
+  rx.xon_cells = 376 * rx.credit_cells;
+  rx.drop_cells = rx.small_drop_cells = 513 * rx.credit_cells;
 }
 
 void CardParams::declare(ParamTable& table) {
@@ -26,7 +33,7 @@ void CardParams::declare(ParamTable& table) {
                        double max, const char* meaning, bool power_of_two = false) {
     if (chip->chip == Chip::kNext) {
       basis = Basis::kAssumed;
-      source = "an imagined chip, which borrows Gaudi3's figures";
+      source = "an imagined chip, which borrows a Gaudi's figures";
     }
     table.declare({key, value, min, max, basis, std::move(source), meaning, power_of_two});
   };
@@ -34,13 +41,15 @@ void CardParams::declare(ParamTable& table) {
                            const char* meaning, bool power_of_two = false) {
     add(Basis::kAssumed, "no published figure", key, value, min, max, meaning, power_of_two);
   };
-  // Only Gaudi2's receive buffer is published; Gaudi3 borrows its figures.
   const auto cells = [&](const char* key, std::uint32_t& value, const char* meaning) {
-    add(chip->chip == Chip::kGaudi2 ? Basis::kPublished : Basis::kAssumed, driver + ", for Gaudi2",
-        key, &value, 1, 1 << 20, meaning);
+    add(Basis::kPublished, driver, key, &value, 1, 1 << 20, meaning);
   };
 
   add(Basis::kPublished, driver, "nic.clock_mhz", &clock_mhz, 1, 10000, "the engines' clock");
+  if (chip->chip != Chip::kNext) {
+    add(Basis::kPublished, driver, "nic.legacy_checks", &legacy_checks, 0, 1,
+        "whether work is checked as hblsim 0.1 did, and not as the driver sets the chip to");
+  }
   add(Basis::kPublished, driver, "port.rate_gbps", &port_gbps, 0.1, 10000, "each port's line rate");
   assumed("nic.datapath_bytes", &datapath_bytes, 1, 8192,
           "payload that a port moves each cycle, in each direction");
@@ -75,6 +84,12 @@ void CardParams::declare(ParamTable& table) {
   cells("rx.xon_cells", rx.xon_cells, "... at which it lets the peer go on");
   cells("rx.drop_cells", rx.drop_cells, "... above which it drops frames");
   cells("rx.small_drop_cells", rx.small_drop_cells, "... above which it drops one-cell frames");
+  if (chip->chip == Chip::kGaudi3) {
+    add(Basis::kPublished, driver, "rx.credit_cells", &rx.credit_cells, 1, 64,
+        "a frame takes a multiple of this many cells", true);
+    add(Basis::kPublished, driver, "rx.shared_cells", &rx.shared_cells, 0, 1 << 20,
+        "cells that a macro's two ports share, and that count towards the thresholds of both");
+  }
   add(Basis::kPublished, driver, "rx.pause", &rx.pause, 0, 1, "whether ports send pause frames");
 
   assumed("cq_writer.entry_cycles", &cq_writer.cycles, 1, 1e6, "to write a CQE and its index");
@@ -129,8 +144,10 @@ void CardParams::validate() const {
         "rx.xon_cells, rx.xoff_cells, rx.drop_cells and rx.small_drop_cells must not decrease in "
         "that order");
   }
-  if (rx.drop_cells < 66) {
-    throw std::invalid_argument("rx.drop_cells must be at least 66, to hold the largest frame");
+  const std::uint32_t largest = (66 + rx.credit_cells - 1) / rx.credit_cells * rx.credit_cells;
+  if (rx.drop_cells < largest) {
+    throw std::invalid_argument("rx.drop_cells must be at least " + std::to_string(largest) +
+                                ", to hold the largest frame");
   }
 }
 

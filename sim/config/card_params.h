@@ -62,6 +62,8 @@ struct CardParams {
     std::uint32_t drop_cells = 1374;
     std::uint32_t small_drop_cells = 1437;
     bool pause = true;
+    std::uint32_t credit_cells = 1;
+    std::uint32_t shared_cells = 0;
   } rx;
   struct {
     std::uint32_t cycles = 2;
@@ -101,6 +103,7 @@ struct CardParams {
     std::uint32_t key_cache_entries = 256;
     std::uint32_t key_hit_cycles = 2;
   } next;
+  bool legacy_checks = false;  // the checks on work are those of hblsim 0.1
 };
 
 }  // namespace hblsim

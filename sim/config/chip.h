@@ -1,6 +1,7 @@
 // Fixed facts about each chip, shared by the model and the driver.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -43,6 +44,7 @@ struct ChipFacts {
   formats::PageTableLayout device_tables;
   std::uint64_t register_base;
   SyncManagers sync_managers;
+  std::array<std::uint8_t, 4> dscp;  // by priority
 };
 
 inline constexpr ChipFacts kGaudi2{
@@ -55,6 +57,7 @@ inline constexpr ChipFacts kGaudi2{
     .device_tables = formats::kGaudi2DeviceTables,
     .register_base = 0x1000'007F'F800'0000,
     .sync_managers = {formats::gaudi2::sync_object_address(0, 0), 0x20'0000, 4},
+    .dscp = {0, 0, 16, 24},
 };
 
 inline constexpr ChipFacts kGaudi3{
@@ -67,6 +70,7 @@ inline constexpr ChipFacts kGaudi3{
     .device_tables = formats::kGaudi3DeviceTables,
     .register_base = 0x0300'007F'E000'0000,
     .sync_managers = {formats::gaudi3::sync_object_address(0, 0, 0), 0x40'0000, 8},
+    .dscp = {0, 8, 16, 24},
 };
 
 // An imagined successor, which no vendor makes. Its memory is Gaudi3's.
@@ -75,6 +79,7 @@ inline constexpr ChipFacts kNext = [] {
   facts.chip = Chip::kNext;
   facts.name = "next";
   facts.pci_device = formats::next::kPciDevice;
+  facts.dscp = kGaudi2.dscp;
   return facts;
 }();
 

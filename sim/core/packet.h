@@ -25,6 +25,7 @@ struct Route {
   std::uint8_t encap_id = 0;
   bool encap = false;
   std::uint8_t priority = 0;
+  bool loopback = false;
 };
 
 // The values are BTH opcodes, but for the last two.
@@ -83,6 +84,8 @@ struct PacketHeader {
   std::uint32_t destination_ip = 0;
   std::uint32_t source_ip = 0;
   std::uint8_t priority = 0;
+  std::uint8_t dscp = 0;
+  bool loopback = false;  // it goes straight back into the port that sends it
   bool ecn_capable = false;
   bool ecn_marked = false;
   bool corrupted = false;  // its FCS is wrong

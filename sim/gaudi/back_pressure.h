@@ -14,6 +14,7 @@ class BackPressure {
       : rules_(rules), completions_(completions) {}
 
   void configure(const formats::regs::BackPressure& setup) { setup_ = setup; }
+  void configure(const formats::regs::BackPressureMargins& margins) { margins_ = margins; }
 
   // After the QP's producer or consumer index has moved, or its context was rewritten.
   void update(const RequesterContext& qp, std::uint32_t qpn, Time at) {
@@ -21,9 +22,15 @@ class BackPressure {
     const bool was_on = !pressing_.empty();
     const bool watched = qp.valid && qp.back_pressure;
     const std::uint32_t entries = rules_.ring(qp).distance(qp.ci, qp.local_pi);
-    if (watched && entries >= setup_.upper_entries) {
+    const std::uint64_t free = qp.last_index + 1 - entries;
+    const bool by_margins = margins_.lower_at_free_entries != 0;
+    const bool high =
+        by_margins ? free <= margins_.raise_at_free_entries : entries >= setup_.upper_entries;
+    const bool low =
+        by_margins ? free >= margins_.lower_at_free_entries : entries < setup_.lower_entries;
+    if (watched && high) {
       pressing_.insert(qpn);
-    } else if (!watched || entries < setup_.lower_entries) {
+    } else if (!watched || low) {
       pressing_.erase(qpn);
     }
     if (was_on != pressing_.empty()) return;
@@ -40,6 +47,7 @@ class BackPressure {
   const ChipRules& rules_;
   Completions& completions_;
   formats::regs::BackPressure setup_{};
+  formats::regs::BackPressureMargins margins_{};
   std::set<std::uint32_t> pressing_;
 };
 

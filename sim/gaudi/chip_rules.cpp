@@ -64,39 +64,14 @@ void decode_inline(unsigned code, const QueueFacts& queue, SendWork& work, Error
     // The data takes the place of the remote address, the tag and the completion.
     work.remote_address = get(work.raw, swqe::kInlineRemoteAddress);
     work.signal.reset();
-    errors.fail_if(work.wire_bytes != queue.send_entry_bytes() - swqe::kInlineOffset, kInlineSize);
+    const std::size_t room = queue.send_entry_bytes() - swqe::kInlineOffset;
+    errors.fail_if(errors.checks().legacy ? work.wire_bytes != room : work.wire_bytes > room,
+                   kInlineSize);
   } else if (code != opcode::kWriteRendezvous) {
     errors.fail_if(true, code == opcode::kReadRendezvous ? kInlineReadRendezvous : kInlineOpcode);
+    // Where that is no error, the bit is ignored.
+    if (!errors.checks().on(kInlineOpcode)) work.inline_offset.reset();
   }
-}
-
-void check_size(const QueueFacts& queue, const SendWork& work, ErrorPicker& errors) {
-  const std::uint32_t size = work.wire_bytes;
-  if (work.verb == Verb::kWrite) {
-    errors.fail_if(size == 0, kWriteEmpty);
-    errors.fail_if(size > kMaxMessageBytes, kWriteTooLarge);
-  } else if (is_rendezvous(work.verb)) {
-    errors.fail_if(size == 0, kRendezvousEmpty);
-    errors.fail_if(queue.log_peer_ring < 2, kPeerRingTooSmall);
-    errors.fail_if(work.verb == Verb::kWriteRendezvous && size != kWriteRendezvousBytes,
-                   kWriteRendezvousSize);
-    errors.fail_if(work.verb == Verb::kReadRendezvous && size > kMaxMessageBytes,
-                   kReadRendezvousSize);
-  }
-}
-
-void check_reduction(unsigned code, const SendWork& work, ErrorPicker& errors) {
-  const std::uint32_t element = element_bytes(work.reduction->type);
-  errors.fail_if(element == 0, kReductionUndefined);
-  if (element == 0) return;
-  if (widens(work.reduction->type)) {
-    const bool source_aligned = work.inline_offset || work.local_address % 2 == 0;
-    errors.fail_if(!source_aligned || work.wire_bytes % 2 != 0 || work.remote_address % 4 != 0,
-                   kWideningMisaligned);
-    errors.fail_if(code != opcode::kWrite && code != opcode::kReadRendezvous, kWideningOpcode);
-  }
-  const std::uint32_t run = work.remote_stride ? work.remote_stride->run_bytes : 0;
-  errors.fail_if(work.wire_bytes % element != 0 || run % element != 0, kPartialElement);
 }
 
 // A rendezvous request carries a piece of its own SWQE, and the peer does the rest.
@@ -112,20 +87,69 @@ void make_request(const QueueFacts& queue, SendWork& work) {
 
 }  // namespace
 
-const ChipRules& ChipRules::of(Chip chip) {
-  if (chip == Chip::kNext) throw std::invalid_argument("next does not follow a Gaudi's rules");
-  return chip == Chip::kGaudi2 ? gaudi2() : gaudi3();
+ChipRules::ChipRules(Checks checks, const Limits& limits) : checks_(checks), limits_(limits) {
+  if (!checks.legacy) return;
+  constexpr std::uint16_t kWrites = opcodes({2, 3, 4, 8});
+  limits_ = {.write_wq_opcodes = static_cast<std::uint16_t>(limits.write_wq_opcodes | kWrites),
+             .read_wq_opcodes = kWrites,
+             .rendezvous_wq_opcodes = kWrites,
+             .widening_opcodes = opcodes({2, 6}),
+             .least_log_peer_ring = 2,
+             .wide_write_rendezvous_bytes = kWriteRendezvousBytes};
 }
 
+const ChipRules& ChipRules::of(Chip chip, bool legacy_checks) {
+  if (chip == Chip::kNext) throw std::invalid_argument("next does not follow a Gaudi's rules");
+  return chip == Chip::kGaudi2 ? gaudi2(legacy_checks) : gaudi3(legacy_checks);
+}
+
+std::uint32_t ChipRules::write_rendezvous_bytes(bool wide_entries) const {
+  return wide_entries ? limits_.wide_write_rendezvous_bytes : kWriteRendezvousBytes;
+}
+
+// The drivers' sets also have opcode 1, a raw Ethernet send, which is not modelled. They lack the
+// NOP, which is taken to be exempt.
 bool ChipRules::takes_opcode(unsigned type, unsigned code) const {
-  if (code == opcode::kNop || code == opcode::kWrite || is_stride(code)) return true;
-  return type == wq_type::kWrite &&
-         (is_rendezvous(verb_of(code)) || (code == opcode::kFetchAdd && has_fetch_add_));
+  const unsigned taken = type == wq_type::kWrite        ? limits_.write_wq_opcodes
+                         : type == wq_type::kRendezvous ? limits_.rendezvous_wq_opcodes
+                                                        : limits_.read_wq_opcodes;
+  return code == opcode::kNop || (taken >> code & 1) != 0;
+}
+
+void ChipRules::check_size(const QueueFacts& queue, const SendWork& work,
+                           ErrorPicker& errors) const {
+  const std::uint32_t size = work.wire_bytes;
+  if (work.verb == Verb::kWrite) {
+    errors.fail_if(size == 0, kWriteEmpty);
+    errors.fail_if(size > kMaxMessageBytes, kWriteTooLarge);
+  } else if (is_rendezvous(work.verb)) {
+    errors.fail_if(size == 0, kRendezvousEmpty);
+    errors.fail_if(queue.log_peer_ring < limits_.least_log_peer_ring, kPeerRingTooSmall);
+    errors.fail_if(
+        work.verb == Verb::kWriteRendezvous && size != write_rendezvous_bytes(queue.wide_entries),
+        kWriteRendezvousSize);
+    errors.fail_if(work.verb == Verb::kReadRendezvous && size > kMaxMessageBytes,
+                   kReadRendezvousSize);
+  }
+}
+
+void ChipRules::check_reduction(unsigned code, const SendWork& work, ErrorPicker& errors) const {
+  const std::uint32_t element = element_bytes(work.reduction->type);
+  errors.fail_if(element == 0, kReductionUndefined);
+  if (element == 0) return;
+  if (widens(work.reduction->type)) {
+    const bool source_aligned = work.inline_offset || work.local_address % 2 == 0;
+    errors.fail_if(!source_aligned || work.wire_bytes % 2 != 0 || work.remote_address % 4 != 0,
+                   kWideningMisaligned);
+    errors.fail_if((limits_.widening_opcodes >> code & 1) == 0, kWideningOpcode);
+  }
+  const std::uint32_t run = work.remote_stride ? work.remote_stride->run_bytes : 0;
+  errors.fail_if(work.wire_bytes % element != 0 || run % element != 0, kPartialElement);
 }
 
 QpError ChipRules::ring_doorbell(RequesterContext& qp, std::uint32_t pi, std::uint32_t asid) const {
   if (!qp.valid) return kDoorbellInvalidQp;
-  ErrorPicker errors(chip_);
+  ErrorPicker errors(checks_);
   errors.fail_if(qp.asid != asid, kDoorbellAsid);
   errors.fail_if(qp.trust != 0, kDoorbellTrust);
   errors.fail_if(!pi_in_range(qp, pi), kDoorbellIndex);
@@ -137,7 +161,7 @@ QpError ChipRules::ring_doorbell(RequesterContext& qp, std::uint32_t pi, std::ui
 SendWork ChipRules::decode_send(Raw entry, const QueueFacts& queue, std::uint32_t index) const {
   SendWork work{.raw = {}, .index = index};
   std::memcpy(work.raw.data(), entry.data(), queue.send_entry_bytes());
-  ErrorPicker errors(chip_);
+  ErrorPicker errors(checks_);
 
   auto code = get<unsigned>(work.raw, swqe::kOpcode);
   // A read endpoint runs its peer's request as the write that answers it.
@@ -181,6 +205,7 @@ SendWork ChipRules::decode_send(Raw entry, const QueueFacts& queue, std::uint32_
   if (is_rendezvous(work.verb)) make_request(queue, work);
 
   work.error = errors.error();
+  work.undefined = errors.undefined();
   return work;
 }
 
@@ -192,7 +217,7 @@ RetireWork ChipRules::decode_receive(Raw entry, const QueueFacts& queue,
   work.signal.tag = get<std::uint32_t>(entry, rwqe::kTag);
   decode_own_receive(entry, work);
 
-  ErrorPicker errors(chip_);
+  ErrorPicker errors(checks_);
   errors.fail_if(queue.check_index && get(entry, rwqe::kIndex) != queue.ring.slot(index) % 256,
                  kReceiveIndex);
   errors.fail_if(!takes_opcode(queue.wq_type, code), queue.wq_type == wq_type::kRendezvous

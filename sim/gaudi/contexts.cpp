@@ -14,6 +14,8 @@ void each_requester_field(Context& qp, Visit visit) {
   visit(kEncapId, qp.route.encap_id);
   visit(kEncapEnable, qp.route.encap);
   visit(kPriority, qp.route.priority);
+  visit(kLoopback, qp.route.loopback);
+  visit(kPlain, qp.plain);
   visit(kRemoteKey, qp.remote_key);
   visit(kAsid, qp.asid);
   visit(kCq, qp.cq);
@@ -69,6 +71,8 @@ void each_responder_field(Context& qp, Visit visit) {
   visit(kEncapId, qp.route.encap_id);
   visit(kEncapEnable, qp.route.encap);
   visit(kPriority, qp.route.priority);
+  visit(kLoopback, qp.route.loopback);
+  visit(kPlain, qp.plain);
   visit(kLocalKey, qp.local_key);
   visit(kAsid, qp.asid);
   visit(kCq, qp.cq);

@@ -30,6 +30,7 @@ struct RequesterContext {
   std::uint8_t ack_request_frequency = 0;
   bool wide_entries = false;
   bool back_pressure = false;
+  bool plain = false;
 
   std::uint32_t last_index = 0;
   std::uint32_t local_pi = 0;
@@ -87,6 +88,7 @@ struct ResponderContext {
   std::uint8_t ecn_count = 0;
   bool raw_transport = false;
   bool valid = false;
+  bool plain = false;
 };
 
 }  // namespace hblsim

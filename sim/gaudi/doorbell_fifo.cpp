@@ -37,11 +37,11 @@ void DoorbellFifo::push(unsigned fifo) {
   port_.tell(&Probe::doorbell, fifo, Probe::Raw(state.gathered).first(bytes), now());
   port_.tell(&PathProbe::posted, now());
   ++port_.counters.doorbells;
-  if (state.used_bytes + bytes > kCapacityBytes) {
+  if (state.used_bytes + bytes > sizes_[fifo].bytes) {
     port_.warn("FIFO overrun",
                "FIFO {} overran its {} bytes, and a message is lost; wait for its consumer index "
                "before each store",
-               fifo + 1, kCapacityBytes);
+               fifo + 1, sizes_[fifo].bytes);
     return port_.seams.event_queue.send({formats::eqe::Type::kFifoOverrun, fifo, 0}, now());
   }
   state.used_bytes += bytes;
@@ -70,12 +70,6 @@ void DoorbellFifo::ring(Time at) {
   const auto qpn = get<std::uint32_t>(current_.message, formats::doorbell::kQpn);
   const auto pi = get<std::uint32_t>(current_.message, formats::doorbell::kPi);
   const auto asid = static_cast<std::uint32_t>(fifos_[current_.fifo].setup.user_asid);
-  if (qps_.rules.doorbell_names_port() &&
-      get(current_.message, formats::doorbell::kPort) != port_.id.port) {
-    port_.card.log.note("doorbell port",
-                        "a doorbell's port byte is not its zero-based hardware port; hblsim "
-                        "ignores the byte, but a Gaudi3 may not");
-  }
   const auto visit = [this, qpn, pi](RequesterContext& qp, QpError error, Time when) {
     if (error != QpError::kNone) {
       qps_.fail(qp, qpn, error, when, fmt::format("producer index {}", pi));

@@ -14,11 +14,10 @@ namespace hblsim::gaudi {
 // that finds its FIFO full is lost.
 class DoorbellFifo : public Callee<nic::FifoEntry> {
  public:
-  static constexpr std::uint32_t kCapacityBytes = 512;
-
   DoorbellFifo(QpTable& qps, Congestion& congestion, BackPressure& back_pressure);
 
   void configure(unsigned fifo, const formats::regs::Fifo& setup);
+  void configure(unsigned fifo, formats::regs::FifoSize size) { sizes_[fifo] = size; }
   // A 4- or 8-byte store at `offset` in the FIFO's register slot arrives now.
   void store(unsigned fifo, unsigned offset, std::span<const std::uint8_t> data);
 
@@ -47,6 +46,7 @@ class DoorbellFifo : public Callee<nic::FifoEntry> {
   Congestion& congestion_;
   BackPressure& back_pressure_;
   std::array<State, formats::regs::kFifos> fifos_;
+  std::array<formats::regs::FifoSize, formats::regs::kFifos> sizes_;
 
   nic::FifoEntry current_{};
   unsigned queued_ = 0;

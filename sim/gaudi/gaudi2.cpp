@@ -19,7 +19,13 @@ SyncWrite sync_write(std::uint64_t address, std::uint64_t command, std::uint64_t
 
 class Gaudi2Rules final : public ChipRules {
  public:
-  Gaudi2Rules() : ChipRules(Chip::kGaudi2, /*has_fetch_add=*/false) {}
+  explicit Gaudi2Rules(bool legacy_checks)
+      : ChipRules({Chip::kGaudi2, legacy_checks}, {.write_wq_opcodes = opcodes({2, 3, 4, 5, 6}),
+                                                   .read_wq_opcodes = opcodes({2, 3, 4}),
+                                                   .rendezvous_wq_opcodes = opcodes({2, 3, 4}),
+                                                   .widening_opcodes = opcodes({2, 3, 4, 5, 6}),
+                                                   .least_log_peer_ring = 5,
+                                                   .wide_write_rendezvous_bytes = 48}) {}
 
   // Indices wrap at the ring size, so a full ring would look empty.
   RingShape ring(std::uint32_t entries) const override { return {entries, entries, entries - 1}; }
@@ -34,8 +40,6 @@ class Gaudi2Rules final : public ChipRules {
     if (end_offset != 8) return std::nullopt;
     return CqConsumed{word0, word1};
   }
-
-  bool doorbell_names_port() const override { return false; }
 
   std::uint32_t peer_entry(std::uint32_t filled, std::uint32_t peer_entries) const override {
     return filled % peer_entries;
@@ -83,9 +87,10 @@ class Gaudi2Rules final : public ChipRules {
 
 }  // namespace
 
-const ChipRules& ChipRules::gaudi2() {
-  static const Gaudi2Rules rules;
-  return rules;
+const ChipRules& ChipRules::gaudi2(bool legacy_checks) {
+  static const Gaudi2Rules rules(false);
+  static const Gaudi2Rules legacy_rules(true);
+  return legacy_checks ? legacy_rules : rules;
 }
 
 }  // namespace hblsim

@@ -60,9 +60,25 @@ void decode_arithmetic(SendWork& work, ErrorPicker& errors) {
   if (work.verb != Verb::kWriteRendezvous) work.wire_bytes /= 2;
 }
 
+void check_plain(const SendWork& work, ErrorPicker& errors) {
+  const auto code = get<unsigned>(work.raw, formats::swqe::kOpcode);
+  errors.fail_if(code != formats::opcode::kWrite && code != formats::opcode::kNop,
+                 QpError::kPlainOpcode);
+  const auto reduces = reduction_in(work.raw, swqe::kReductionFields);
+  errors.fail_if(get(work.raw, swqe::kDownConvert) != 0 || (reduces && widens(reduces->type)),
+                 QpError::kPlainConversion);
+}
+
 class Gaudi3Rules final : public ChipRules {
  public:
-  Gaudi3Rules() : ChipRules(Chip::kGaudi3, /*has_fetch_add=*/true) {}
+  explicit Gaudi3Rules(bool legacy_checks)
+      : ChipRules({Chip::kGaudi3, legacy_checks},
+                  {.write_wq_opcodes = opcodes({2, 3, 4, 5, 6, 7, 8}),
+                   .read_wq_opcodes = opcodes({2, 3, 4, 8}),
+                   .rendezvous_wq_opcodes = opcodes({2, 8}),
+                   .widening_opcodes = opcodes({2, 3, 4, 5, 6, 8}),
+                   .least_log_peer_ring = 4,
+                   .wide_write_rendezvous_bytes = 28}) {}
 
   RingShape ring(std::uint32_t entries) const override { return {entries, kIndexModulus, entries}; }
 
@@ -75,8 +91,6 @@ class Gaudi3Rules final : public ChipRules {
                                         unsigned /*end_offset*/) const override {
     return CqConsumed{slot_cq, word0};
   }
-
-  bool doorbell_names_port() const override { return true; }
 
   std::uint32_t peer_entry(std::uint32_t filled, std::uint32_t /*peer_entries*/) const override {
     return filled;
@@ -100,8 +114,9 @@ class Gaudi3Rules final : public ChipRules {
     return shape.distance(qp.ci, pi) <= shape.capacity;
   }
 
-  void decode_own_send(const QueueFacts& /*queue*/, SendWork& work,
+  void decode_own_send(const QueueFacts& queue, SendWork& work,
                        ErrorPicker& errors) const override {
+    if (queue.plain) check_plain(work, errors);
     // A read request keeps the peer's entry number in bits that otherwise hold flags.
     const bool read = get(work.raw, formats::swqe::kOpcode) == formats::opcode::kReadRendezvous;
     errors.fail_if(
@@ -140,9 +155,10 @@ class Gaudi3Rules final : public ChipRules {
 
 }  // namespace
 
-const ChipRules& ChipRules::gaudi3() {
-  static const Gaudi3Rules rules;
-  return rules;
+const ChipRules& ChipRules::gaudi3(bool legacy_checks) {
+  static const Gaudi3Rules rules(false);
+  static const Gaudi3Rules legacy_rules(true);
+  return legacy_checks ? legacy_rules : rules;
 }
 
 }  // namespace hblsim

@@ -36,9 +36,10 @@ bool Port::write_block(std::uint64_t offset, std::span<const std::uint8_t> data)
          is(regs::kWqArrays, into(qps.rings.arrays)) ||
          is(regs::kFetchAddResults, into(retire_.fetch_add_results)) ||
          is(regs::kBackPressure, configures(back_pressure_)) ||
+         is(regs::kBackPressureMargins, configures(back_pressure_)) ||
          is(regs::kCongestionQueue, configures(congestion_)) ||
          is(regs::kCq, configures_one(completions_)) ||  //
-         is(regs::kFifo, configures_one(fifos_)) ||
+         is(regs::kFifo, configures_one(fifos_)) || is(regs::kFifoSize, configures_one(fifos_)) ||
          is(regs::kEncap, [&](regs::Encap encap, unsigned index) {
            encap.header_bytes = std::min<std::uint64_t>(encap.header_bytes, encap.header.size());
            qps.encaps[index] = encap;
@@ -76,16 +77,11 @@ void Port::write_context(const regs::ContextWrite& write) {
   });
 }
 
-void Port::store(std::uint64_t offset, std::span<const std::uint8_t> data) {
-  using Kind = regs::UserSlot::Kind;
-  const regs::UserSlot slot = regs::user_slot(offset);
-  if (stand_in != nullptr && slot.kind != Kind::kNothing) return stand_in->store(slot, data);
-  if (slot.kind == Kind::kDoorbell) return fifos_.store(slot.number, slot.within, data);
-  if (slot.kind == Kind::kCqIndex) return completions_.store(slot.number, slot.within, data);
-  services.warn("store outside the registers",
-                "a store at offset {:#x} of a register page hits no register, and is dropped; "
-                "regs_offset counts bytes",
-                offset % regs::kUserPageBytes);
+void Port::store(regs::UserSlot slot, std::span<const std::uint8_t> data) {
+  if (stand_in != nullptr) return stand_in->store(slot, data);
+  if (slot.kind == regs::UserSlot::Kind::kDoorbell)
+    return fifos_.store(slot.number, slot.within, data);
+  completions_.store(slot.number, slot.within, data);
 }
 
 void Port::describe_waits(std::vector<std::string>& lines) const {
@@ -101,15 +97,23 @@ void Port::describe_waits(std::vector<std::string>& lines) const {
 CardRegisters::CardRegisters(unsigned index, const nic::CardServices& card) {
   for (unsigned port = 0; port < regs::kPorts; ++port)
     ports_.emplace_back(PortId{index, port}, card);
+  for (unsigned odd = 1; odd < regs::kPorts; odd += 2)
+    ports_[odd].mac.share_buffer_with(ports_[odd - 1].mac);
 }
 
 bool CardRegisters::takes_stores(std::uint64_t address) const {
-  const auto where = port_address(address);
-  return where && where->offset - regs::kUserPages < regs::kUserPageCount * regs::kUserPageBytes;
+  return regs::user_register(address).has_value();
 }
 
 void CardRegisters::store(std::uint64_t address, std::span<const std::uint8_t> data) {
-  if (const auto where = port_address(address)) ports_[where->port].store(where->offset, data);
+  const auto where = regs::user_register(address);
+  if (!where) return;
+  Port& port = ports_[where->port];
+  if (where->slot.kind != regs::UserSlot::Kind::kNothing) return port.store(where->slot, data);
+  port.services.warn("store outside the registers",
+                     "a store at offset {:#x} of a register page hits no register, and is dropped; "
+                     "regs_offset counts bytes",
+                     address % regs::kUserPageBytes);
 }
 
 }  // namespace hblsim::gaudi

@@ -22,8 +22,7 @@ class Port : public nic::Port {
     return nic::Port::stall(engine, hold, qps.seams, qps.seams.requester_context,
                             qps.seams.responder_context);
   }
-  // By offset in the port's window.
-  void store(std::uint64_t offset, std::span<const std::uint8_t> data);
+  void store(formats::regs::UserSlot slot, std::span<const std::uint8_t> data);
 
   QpTable qps{services};
 

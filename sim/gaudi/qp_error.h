@@ -15,6 +15,7 @@ enum class QpError : std::uint8_t {
   kRawMismatch,
   kAckUnsent,
   kKeyMismatch,
+  kFetchAddNotServed,
   kAckInvalidQp,
   kTimeoutRetries,
   kNakRetries,
@@ -69,30 +70,52 @@ enum class QpError : std::uint8_t {
   kFetchAddSize,
   kFetchAddMisaligned,
   kUnsupportedFlag,
+  kPlainOpcode,
+  kPlainConversion,
   kTunnelEmpty,
 };
 
-// A chip that does not check for the error gives kUnchecked.
+// The chip's number for the error, whether or not its driver turns that check on. A chip that has
+// no such check gives kUnchecked.
 inline constexpr std::uint32_t kUnchecked = 0xFFFF'FFFF;
 std::uint32_t syndrome(Chip chip, QpError error);
 
 std::string_view describe(QpError error);
 
+// The checks that are on: those that the chip's driver turns on, or those of hblsim 0.1.
+struct Checks {
+  // Whether the error stops the QP.
+  bool on(QpError error) const;
+  std::uint32_t syndrome(QpError error) const;
+  // Whether the check is off, and no source says what the chip then does.
+  bool lets_undefined_pass(QpError error) const;
+
+  Chip chip;
+  bool legacy = false;
+};
+
 // Of the errors found, keeps the one that the chip reports: that with the lowest syndrome.
 class ErrorPicker {
  public:
-  explicit ErrorPicker(Chip chip) : chip_(chip) {}
+  explicit ErrorPicker(Chip chip) : checks_{chip} {}
+  explicit ErrorPicker(Checks checks) : checks_(checks) {}
 
   void fail_if(bool wrong, QpError error) {
-    if (wrong && syndrome(chip_, error) < syndrome(chip_, error_)) [[unlikely]] {
-      error_ = error;
+    if (wrong) [[unlikely]] {
+      take(error);
     }
   }
+  Checks checks() const { return checks_; }
   QpError error() const { return error_; }
+  // A broken rule that the chip does not check, and whose outcome is unknown.
+  QpError undefined() const { return undefined_; }
 
  private:
-  Chip chip_;
+  void take(QpError error);
+
+  Checks checks_;
   QpError error_ = QpError::kNone;
+  QpError undefined_ = QpError::kNone;
 };
 
 }  // namespace hblsim

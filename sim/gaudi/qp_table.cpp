@@ -4,7 +4,7 @@ namespace hblsim::gaudi {
 
 QpTable::QpTable(nic::PortServices& its_port)
     : port(its_port),
-      rules(ChipRules::of(port.params.chip->chip)),
+      rules(ChipRules::of(port.params.chip->chip, port.params.legacy_checks)),
       requesters_(port, "requester_context", port.card.bus.hbm().bytes(),
                   port.setup.requester_contexts),
       responders_(port, "responder_context", port.card.bus.hbm().bytes(),
@@ -37,8 +37,14 @@ void QpTable::fail(Context& qp, std::uint32_t qpn, QpError error, Time at,
   report(qpn, error, at, detail);
 }
 
+void QpTable::warn_of(std::uint32_t qpn, QpError error, std::string_view outcome) {
+  port.card.log.warn(describe(error), [&] {
+    return fmt::format("{} qp {}: {}; {}", port.name(), qpn, describe(error), outcome);
+  });
+}
+
 void QpTable::report(std::uint32_t qpn, QpError error, Time at, std::string_view detail) {
-  const std::uint32_t code = syndrome(port.params.chip->chip, error);
+  const std::uint32_t code = rules.checks().syndrome(error);
   port.explain_error(qpn, fmt::format("syndrome {:#04x}: {}{}{}", code, detail,
                                       detail.empty() ? "" : ": ", describe(error)));
   port.seams.event_queue.send({formats::eqe::Type::kQpError, qpn, code}, at);

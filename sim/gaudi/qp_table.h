@@ -28,9 +28,16 @@ class QpTable : Callee<RequesterRequest> {
     seams.responder_context.send({qpn, std::move(use)}, at);
   }
 
+  // Warns of something wrong that the chip does not stop the QP for.
+  void warn_of(std::uint32_t qpn, QpError error, std::string_view outcome);
+
   QueueFacts queue_of(const Context& qp) const {
-    return {rules.ring(qp), qp.wq_type, qp.log_peer_ring, qp.wide_entries,
-            port.setup.skip_index_checks == 0};
+    return {rules.ring(qp),
+            qp.wq_type,
+            qp.log_peer_ring,
+            qp.wide_entries,
+            port.setup.skip_index_checks == 0,
+            qp.plain};
   }
   bool can_send(const Context& qp, std::uint32_t /*qpn*/) const {
     return requester::can_send(qp, rules.ring(qp));

@@ -14,6 +14,10 @@ Admission admit(ResponderContext& qp, const PacketHeader& request) {
     qp.state = State::kError;
     return {Verdict::kFail, QpError::kKeyMismatch};
   }
+  if (qp.plain && request.kind == PacketKind::kFetchAdd) {
+    qp.state = State::kError;
+    return {Verdict::kFail, QpError::kFetchAddNotServed};
+  }
   if (request.ecn_marked && qp.ecn_count < formats::responder::kEcnCount.mask()) ++qp.ecn_count;
 
   if (request.psn == qp.expected_psn) {

@@ -69,7 +69,10 @@ void Rx::take_ack(RequesterContext& qp, const PacketHeader& ack, Time at) {
       requester::take_ack(qp, ack, requester::RetryLimits::of(port_.setup));
   if (result.stale) ++port_.counters.stale_acks;
   if (result.error == QpError::kAckUnsent) ++port_.counters.unsent_psn_acks;
-  if (result.error != QpError::kNone) return qps_.fail(qp, qpn, result.error, at);
+  if (result.error != QpError::kNone) {
+    if (qps_.rules.checks().on(result.error)) return qps_.fail(qp, qpn, result.error, at);
+    return qps_.warn_of(qpn, result.error, "the chip drops it in silence");
+  }
 
   sender_.on_ack(qp, qpn, result.progress);
   if (ack.consumer_index) sender_.on_answer(qpn);

@@ -14,9 +14,14 @@ void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
 
   AccessTrace* const trace = &packet.journey.write;
   const bool strided = packet.kind == PacketKind::kStrideWrite;
-  walk(packet.address, strided ? &packet.stride : nullptr, packet.stride_offset,
-       packet.payload_bytes, [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
-         const std::span<std::uint8_t> source = packet.payload().subspan(done, bytes);
+  // A run that is widened takes twice its size here.
+  const std::uint32_t scale = strided && packet.reduction && widens(packet.reduction->type) ? 2 : 1;
+  StrideShape shape = packet.stride;
+  shape.run_bytes *= scale;
+  walk(packet.address, strided ? &shape : nullptr, packet.stride_offset * scale,
+       packet.payload_bytes * scale,
+       [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
+         const auto source = packet.payload().subspan(done / scale, bytes / scale);
          if (!packet.reduction)
            return port_.dma.write({asid, address}, source, at, slices_.access(number), trace);
          port_.dma.reduce({asid, address}, source, *packet.reduction, at, slices_.access(number),

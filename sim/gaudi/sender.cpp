@@ -49,10 +49,15 @@ void Sender::step(RequesterContext& qp, Turn& turn, Time at) {
     port_.tell(&Probe::wqe, qpn, work.index, raw, at);
   }
   const bool no_tunnel = qp.route.encap && qps_.encaps[qp.route.encap_id].header_bytes == 0;
-  if (work.error != QpError::kNone || no_tunnel) {
+  if (work.error != QpError::kNone ||
+      (no_tunnel && qps_.rules.checks().on(QpError::kTunnelEmpty))) {
     return qps_.fail(qp, qpn, work.error != QpError::kNone ? work.error : QpError::kTunnelEmpty, at,
                      fmt::format("entry {}, opcode {}", work.index,
                                  formats::get(work.raw, formats::swqe::kOpcode)));
+  }
+  if ((no_tunnel || work.undefined != QpError::kNone) && qp.next_psn == qp.sending_base_psn) {
+    qps_.warn_of(qpn, no_tunnel ? QpError::kTunnelEmpty : work.undefined,
+                 "the chip does not check this, and what it then does is not published");
   }
   const Step next = requester::step(qp, qps_.rules, work);
   if (next.kind == Step::Kind::kPassed) {
@@ -104,7 +109,10 @@ void Sender::read_payload(PacketPtr packet, std::uint32_t asid, const SendWork& 
   const nic::TxBuffer::SliceId slice = buffer.open(std::move(packet), at);
   const std::span<std::uint8_t> into = buffer.room_for(slice, work.down_convert);
   if (work.inline_offset) {
-    std::copy_n(work.raw.begin() + *work.inline_offset, into.size(), into.begin());
+    // What an entry has no room for is sent as zeros.
+    const auto held = std::span(work.raw).subspan(*work.inline_offset);
+    const std::size_t bytes = step.offset == 0 ? std::min(held.size(), into.size()) : 0;
+    std::fill(std::copy_n(held.begin(), bytes, into.begin()), into.end(), 0);
   } else {
     const std::uint32_t scale = work.down_converts() ? 2 : 1;
     const StrideShape* shape = work.local_stride ? &*work.local_stride : nullptr;

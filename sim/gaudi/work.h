@@ -20,6 +20,7 @@ struct QueueFacts {
   std::uint8_t log_peer_ring;
   bool wide_entries;
   bool check_index;
+  bool plain = false;
 
   std::uint32_t send_entry_bytes() const {
     return wide_entries ? formats::swqe::kWideBytes : formats::swqe::kBytes;
@@ -63,6 +64,7 @@ struct SendWork {
   std::optional<RemoteSignal> signal;
   std::optional<std::uint32_t> peer_entry;  // a rendezvous' target, where software numbers them
   std::uint32_t operand = 0;                // of a fetch-add
+  QpError undefined = QpError::kNone;       // a broken rule that the chip lets pass
 };
 
 // What one end does when a message is complete.

@@ -9,12 +9,6 @@
 namespace hblsim::nic {
 namespace {
 
-constexpr std::uint32_t kCellBytes = 128;
-
-std::uint32_t cells_of(const PacketHeader& packet) {
-  return (packet.frame_bytes() + kCellBytes - 1) / kCellBytes;
-}
-
 void count(formats::regs::MacCounters& counters, const PacketHeader& packet) {
   constexpr std::array<std::uint32_t, 6> kLargest{64, 127, 255, 511, 1023, 1518};
   const std::uint32_t bytes = packet.frame_bytes();
@@ -138,33 +132,28 @@ void Mac::arrive(PacketPtr packet) {
     if (on_change) on_change();
     return plan();
   }
-  if (setup.external != 0 && setup.loopback == 0 && packet->destination_mac != setup.mac &&
-      packet->destination_mac != kBroadcastMac) {
+  if (setup.external != 0 && setup.loopback == 0 && !packet->loopback &&
+      packet->destination_mac != setup.mac && packet->destination_mac != kBroadcastMac) {
     return;
   }
 
-  const std::uint32_t cells = cells_of(*packet);
-  if (cells_ + cells >
-      (cells == 1 ? port_.params.rx.small_drop_cells : port_.params.rx.drop_cells)) {
+  if (!buffer_.take(packet->frame_bytes())) {
     ++port_.counters.rx_buffer_drops;
     return;
   }
   if (packet->ecn_marked) ++port_.counters.ecn_marks;
   packet->journey.arrived = now();
-  cells_ += cells;
   update_pause();
   port_.seams.rx.send(std::move(packet), now());
 }
 
 void Mac::release(const PacketHeader& packet) {
-  cells_ -= cells_of(packet);
+  buffer_.release(packet.frame_bytes());
   update_pause();
 }
 
 void Mac::update_pause() {
-  const auto& limits = port_.params.rx;
-  const bool wanted =
-      limits.pause && (wants_pause_ ? cells_ > limits.xon_cells : cells_ >= limits.xoff_cells);
+  const bool wanted = buffer_.wants_pause(wants_pause_);
   if (wanted == wants_pause_) return;
   wants_pause_ = wanted;
   plan();

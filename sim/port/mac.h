@@ -5,6 +5,7 @@
 
 #include "sim/core/resource.h"
 #include "sim/port/port_services.h"
+#include "sim/port/receive_buffer.h"
 
 namespace hblsim::nic {
 
@@ -22,6 +23,8 @@ class Mac : public FrameSink {
 
   // From now on, a frame for the port's own address comes straight back.
   void loop_own_frames() { loops_own_frames_ = true; }
+
+  void share_buffer_with(const Mac& other) { buffer_.share_with(other.buffer_); }
 
   void send_data(PacketPtr packet, Time ready);
   void send_ack(PacketPtr packet, Time ready);
@@ -51,7 +54,7 @@ class Mac : public FrameSink {
   };
 
   bool is_for_itself(const PacketHeader& packet) const {
-    return loops_own_frames_ && packet.destination_mac == port_.setup.mac;
+    return packet.loopback || (loops_own_frames_ && packet.destination_mac == port_.setup.mac);
   }
   Time wire_time(const PacketHeader& packet) const {
     return transfer_time(packet.wire_bytes(), port_.params.port_gbps);
@@ -76,7 +79,7 @@ class Mac : public FrameSink {
   bool paused_ = false;
 
   TimedQueue<PacketPtr> arrivals_;
-  std::uint32_t cells_ = 0;
+  ReceiveBuffer buffer_{port_.params};
   bool wants_pause_ = false;
   bool peer_paused_ = false;  // as far as the last pause frame said
 };

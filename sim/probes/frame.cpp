@@ -87,10 +87,9 @@ class Encoder {
   }
 
   void ipv4(std::uint64_t protocol) {
-    constexpr std::array<unsigned, 4> kDscp{0, 0, 16, 24};
     const unsigned ecn = packet_.ecn_marked ? 3 : packet_.ecn_capable ? 2 : 0;
     put(0x45, 1);
-    put(kDscp[packet_.priority % kDscp.size()] << 2 | ecn, 1);
+    put(packet_.dscp << 2U | ecn, 1);
     put(0, 4);       // length, identification
     put(0x4000, 2);  // don't fragment
     put(64, 1);      // time to live

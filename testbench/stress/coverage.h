@@ -18,7 +18,10 @@ struct PlanPoint {
   std::string meaning;
 };
 
-std::vector<PlanPoint> test_plan(Chip chip);
+// Every case of a Gaudi hits this, unless it runs under the checks of hblsim 0.1.
+inline constexpr const char* kDriverChecksPoint = "checks.driver";
+
+std::vector<PlanPoint> test_plan(Chip chip, bool legacy_checks = false);
 std::string syndrome_point(std::uint32_t syndrome);
 
 }  // namespace hblsim::stress

@@ -5,8 +5,18 @@
 namespace hblsim::stress {
 namespace {
 
-enum class On : std::uint8_t { kBoth, kGaudi2, kGaudi3 };
+enum class On : std::uint8_t { kNeither, kBoth, kGaudi2, kGaudi3 };
 enum class Stage : std::uint8_t { kSend, kLater, kDoorbell };
+
+// Where the drivers' checks differ from those of hblsim 0.1.
+struct Change {
+  On legal = On::kNeither;    // the work runs
+  On not_run = On::kNeither;  // nothing stops it, but it is too large, or its outcome is unknown
+  bool added = false;         // 0.1 let it run
+};
+constexpr Change legal(On chips) { return {.legal = chips}; }
+constexpr Change not_run(On chips) { return {.not_run = chips}; }
+constexpr Change kAdded{.added = true};
 
 struct Defect {
   On chips;
@@ -14,6 +24,7 @@ struct Defect {
   const char* qp;    // options of the QP; the later of two values counts
   const char* verb;  // a '.' after it puts the work on the peer
   const char* work;  // {0} is a wrong index, {1} a size that is too large, {2} a barred opcode
+  Change change{};
 };
 
 using enum On;
@@ -29,53 +40,68 @@ constexpr Defect kDefects[] = {
   {kBoth, kSend, "peer-type=sender", "write.", "swqe[0:4]=6"},
   {kBoth, kSend, "peer-type=read-endpoint", "write.", "swqe[0:4]={2}"},
   {kBoth, kSend, "peer-type=read-endpoint", "write.", "swqe[0:4]=5"},
-  {kGaudi2, kSend, "", "write", "size=0"},
-  {kBoth, kSend, "", "write", "swqe[32:63]={1}"},
-  {kGaudi2, kSend, "wide", "write", "stride=both run=8 size=0"},
-  {kBoth, kSend, "wide", "write", "stride=dual run=8 swqe[32:63]={1}"},
+  {kGaudi2, kSend, "", "write", "size=0", legal(kBoth)},
+  {kBoth, kSend, "", "write", "swqe[32:63]={1}", not_run(kBoth)},
+  {kGaudi2, kSend, "wide", "write", "stride=both run=8 size=0", legal(kBoth)},
+  {kBoth, kSend, "wide", "write", "stride=dual run=8 swqe[32:63]={1}", not_run(kBoth)},
   {kBoth, kSend, "wide=no", "write", "stride=local run=8 counts=8 strides=8"},
-  {kBoth, kSend, "wide", "write", "stride=both run=64 size=63"},
-  {kBoth, kSend, "wide", "write", "stride=local run=0"},
+  {kBoth, kSend, "wide", "write", "stride=both run=64 size=63", legal(kBoth)},
+  {kBoth, kSend, "wide", "write", "stride=local run=0", not_run(kBoth)},
   {kGaudi2, kSend, "peer-type=read-endpoint", "read", "size=0"},
   {kGaudi2, kSend, "peer-type=sender", "rendezvous", "swqe[32:63]=0"},
   {kBoth, kSend, "peer-type=read-endpoint peer-entries=2", "read", ""},
   {kBoth, kSend, "peer-type=sender peer-entries=2", "rendezvous", ""},
   {kBoth, kSend, "peer-type=sender", "rendezvous", "swqe[32:63]=17"},
-  {kBoth, kSend, "peer-type=read-endpoint", "read", "swqe[32:63]={1}"},
+  {kBoth, kSend, "peer-type=read-endpoint", "read", "swqe[32:63]={1}", not_run(kBoth)},
   {kBoth, kSend, "peer-type=read-endpoint", "read", "swqe[30]=1"},
-  {kBoth, kSend, "wide", "write", "inline swqe[32:63]=16"},
-  {kBoth, kSend, "wide=no", "write", "inline swqe[32:63]=48"},
-  {kBoth, kSend, "", "nop", "swqe[30]=1"},
-  {kBoth, kSend, "wide", "write", "stride=local run=64 swqe[30]=1"},
+  {kBoth, kSend, "wide", "write", "inline swqe[32:63]=16", legal(kBoth)},
+  {kBoth, kSend, "wide=no", "write", "inline swqe[32:63]=48", not_run(kBoth)},
+  {kBoth, kSend, "", "nop", "swqe[30]=1", not_run(kGaudi3)},
+  {kBoth, kSend, "wide", "write", "stride=local run=64 swqe[30]=1", not_run(kGaudi3)},
   {kGaudi2, kSend, "", "write", "swqe[7]=1"},
   {kGaudi2, kSend, "", "write", "swqe[8:15]={0}"},
   {kGaudi2, kSend, "", "write", "swqe[8:15]={0}"},
   {kGaudi2, kSend, "", "write", "swqe[29]=1"},
-  {kGaudi2, kSend, "", "write", "swqe[17:28]={3}"},
-  {kBoth, kSend, "", "write", "reduce=add type=bf16-widened to=device+2"},
-  {kBoth, kSend, "", "write", "reduce=add type=fp16-widened to=device from=host+1"},
-  {kBoth, kSend, "", "write", "reduce=add type=fp16-widened to=device size=63"},
-  {kBoth, kSend, "wide", "write", "reduce=max type=bf16-widened to=device stride=local run=64"},
-  {kBoth, kSend, "", "write", "reduce=add type=int32 to=device size=62"},
-  {kBoth, kSend, "", "write", "reduce=min type=bf16 to=device size=61"},
-  {kBoth, kSend, "wide", "write", "reduce=add to=device stride=both run=6 counts=16 strides=8"},
+  {kGaudi2, kSend, "", "write", "swqe[17:28]={3}", legal(kBoth)},
+  {kBoth, kSend, "", "write", "reduce=add type=bf16-widened to=device+2", not_run(kGaudi3)},
+  {kBoth, kSend, "", "write", "reduce=add type=fp16-widened to=device from=host+1", not_run(kGaudi3)},
+  {kBoth, kSend, "", "write", "reduce=add type=fp16-widened to=device size=63", not_run(kGaudi3)},
+  {kBoth, kSend, "wide", "write", "reduce=max type=bf16-widened to=device stride=local run=64", legal(kBoth)},
+  {kBoth, kSend, "", "write", "reduce=add type=int32 to=device size=62", not_run(kBoth)},
+  {kBoth, kSend, "", "write", "reduce=min type=bf16 to=device size=61", not_run(kBoth)},
+  {kBoth, kSend, "wide", "write", "reduce=add to=device stride=both run=6 counts=16 strides=8", not_run(kBoth)},
   {kGaudi2, kSend, "", "write", "reduce=add swqe[17:20]={2}"},
   {kGaudi3, kSend, "", "write", "reduce=add swqe[22:25]={2}"},
   {kGaudi3, kSend, "", "write", "reduce=add swqe[17:19]=5"},
   {kGaudi3, kSend, "", "write", "swqe[26:27]=1"},
   {kGaudi3, kSend, "", "write", "swqe[28]=1"},
   {kGaudi3, kSend, "", "write", "swqe[7]=1"},
-  {kGaudi3, kSend, "", "write", "narrow=bf16 size=62"},
-  {kGaudi3, kSend, "", "write", "narrow=fp16 from=host+2"},
+  {kGaudi3, kSend, "", "write", "narrow=bf16 size=62", not_run(kBoth)},
+  {kGaudi3, kSend, "", "write", "narrow=fp16 from=host+2", not_run(kBoth)},
   {kGaudi3, kSend, "", "fetch-add", "swqe[32:63]=4"},
   {kGaudi3, kSend, "", "fetch-add", "to=host+2"},
-  {kBoth, kLater, "", "write", "rwqe[8:15]={0}"},
+  {kGaudi2, kSend, "wide", "write", "stride=dual run=64", kAdded},
+  {kGaudi3, kSend, "wide peer-type=sender", "write.", "stride=local run=64", kAdded},
+  {kGaudi3, kSend, "wide peer-type=sender", "write.", "stride=both run=64", kAdded},
+  {kGaudi3, kSend, "peer-type=read-endpoint", "read", "size=0", kAdded},
+  {kGaudi3, kSend, "peer-type=sender", "rendezvous", "swqe[32:63]=0", kAdded},
+  {kGaudi2, kSend, "peer-type=sender peer-entries=16", "rendezvous", "", kAdded},
+  {kGaudi3, kSend, "peer-type=read-endpoint peer-entries=8", "read", "", kAdded},
+  {kBoth, kSend, "wide peer-type=sender", "rendezvous", "swqe[32:63]=16", kAdded},
+  {kGaudi2, kSend, "", "nop", "swqe[16]=1 swqe[17:20]=12", kAdded},
+  {kGaudi3, kSend, "", "nop", "swqe[16]=1 swqe[22:25]=13", kAdded},
+  {kGaudi3, kSend, "plain", "fetch-add", "", kAdded},
+  {kGaudi3, kSend, "plain wide", "write", "stride=local run=64", kAdded},
+  {kGaudi3, kSend, "plain", "write", "narrow=bf16", kAdded},
+  {kGaudi3, kSend, "plain", "write", "reduce=add type=fp16-widened to=device", kAdded},
+  {kGaudi2, kLater, "", "write", "rwqe[0:4]=8", kAdded},
+  {kBoth, kLater, "", "write", "rwqe[8:15]={0}", legal(kGaudi3)},
   {kBoth, kLater, "", "write", "rwqe[0:4]={2}"},
   {kBoth, kLater, "peer-type=sender", "write.", "rwqe[0:4]=5"},
-  {kGaudi2, kLater, "", "write", "rwqe[64:95]=0"},
-  {kGaudi2, kLater, "wide", "write", "stride=local run=64 rwqe[64:95]=0"},
-  {kBoth, kLater, "", "write", "rwqe[64:95]={1}"},
-  {kBoth, kLater, "wide", "write", "stride=both run=64 rwqe[64:95]={1}"},
+  {kGaudi2, kLater, "", "write", "rwqe[64:95]=0", legal(kBoth)},
+  {kGaudi2, kLater, "wide", "write", "stride=local run=64 rwqe[64:95]=0", legal(kBoth)},
+  {kBoth, kLater, "", "write", "rwqe[64:95]={1}", not_run(kBoth)},
+  {kBoth, kLater, "wide", "write", "stride=both run=64 rwqe[64:95]={1}", not_run(kBoth)},
   {kBoth, kLater, "wrong-key", "write", ""},
   {kBoth, kLater, "", "read", ""},
   {kBoth, kLater, "peer-type=read-endpoint", "rendezvous", ""},
@@ -96,9 +122,14 @@ constexpr Defect kDefects[] = {
 
 void GaudiGenerator::write_victim() {
   const Defect* defect = nullptr;
+  const auto here = [&](On chips) {
+    return chips == kBoth || chips == (gaudi2() ? kGaudi2 : kGaudi3);
+  };
   do {
     defect = &random_.among(kDefects);
-  } while (defect->chips == (gaudi2() ? kGaudi3 : kGaudi2));
+  } while (!here(defect->chips) ||
+           (legacy_checks_ ? defect->change.added : here(defect->change.not_run)));
+  std::string verb = defect->verb;
 
   const PortChoice& port = random_.among(ports_);
   const std::string name = fmt::format("bad{}", victims_++);
@@ -107,10 +138,10 @@ void GaudiGenerator::write_victim() {
   words += take_number("peer-number");
   words += maybe(50, "wide");
   words += fmt::format(" cq={}", random_.among(port.cqs));
+  if (!legacy_checks_ && (verb == "read" || verb == "rendezvous")) words += " peer-entries=32";
   line("qp {} {} asid={} entries={} timeout=3{} {}", name, port.words(0), random_.among(asids_),
        entries, words, defect->qp);
 
-  std::string verb = defect->verb;
   const std::string qp = verb.ends_with('.') ? name + ".peer" : name;
   if (verb.ends_with('.')) verb.pop_back();
   const std::uint64_t before = random_.percent(60) ? random_.between(1, entries + 3) : 0;
@@ -138,7 +169,8 @@ void GaudiGenerator::write_victim() {
   }
   line("{} {} {}{}", verb, qp, work, defect->stage == kDoorbell ? "" : " no-doorbell");
 
-  const bool surely_fails = port.checks_indices || work.find("[8:15]") == std::string::npos;
+  const bool surely_fails = (legacy_checks_ || !here(defect->change.legal)) &&
+                            (port.checks_indices || work.find("[8:15]") == std::string::npos);
   if (defect->stage == kSend && surely_fails) write_wild_entries(qp);
   if (random_.percent(50)) line("write {} size=24 to=host+{} remote-cqe", qp, 256 * victims_ + 128);
 }

@@ -9,15 +9,17 @@ std::string GaudiGenerator::connection_options(const Connection& qp) {
   std::string words = maybe(20, fmt::format("window={}", random_.pick({1, 2, 7, 24})));
   words += maybe(50, fmt::format("key={:#x}", random_.next() >> 32));
   if (qp.serves == Serves::kNothing) return words;
+  const unsigned least_entries = legacy_checks_ ? 4 : (gaudi2() ? 32 : 16);
   return words + fmt::format(" peer-type={} peer-entries={}",
                              qp.serves == Serves::kReads ? "read-endpoint" : "sender",
-                             random_.pick({4, 8, 16, 64}));
+                             std::max(least_entries, random_.pick({4U, 8U, 16U, 64U})));
 }
 
 GaudiGenerator::Shape GaudiGenerator::strided(bool small) {
   const std::uint64_t run = 4 * random_.pick<std::uint64_t>({1, random_.between(1, 12),
                                                              random_.between(1, small ? 12 : 300)});
-  const char* const kind = random_.pick({"local", "both", "dual"});
+  const char* const kind = gaudi2() && !legacy_checks_ ? random_.pick({"local", "both"})
+                                                       : random_.pick({"local", "both", "dual"});
   const bool dual = kind[0] == 'd';
   std::array<std::uint64_t, 4> strides{};
   std::array<std::uint64_t, 4> counts{};
@@ -96,7 +98,8 @@ void GaudiGenerator::write_work(const Connection& qp) {
 
   const char* verb = "write";
   bool has_source = true;
-  const std::uint64_t size = choose_size(qp, burst);
+  const std::uint64_t size =
+      std::max<std::uint64_t>(choose_size(qp, burst), asks_peer && !legacy_checks_ ? 1 : 0);
   Shape shape{"", size, size};
   const std::uint64_t kind = random_.below(100);
   if (!asks_peer && kind < 7) return line("nop {}{}", name, words);

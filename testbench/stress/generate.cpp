@@ -28,15 +28,17 @@ std::vector<Generator::Link> links_of(const Topology& topology) {
 
 }  // namespace
 
-std::string generate(const ChipFacts& chip, const Topology& topology, std::uint64_t seed) {
+std::string generate(const ChipFacts& chip, const Topology& topology, std::uint64_t seed,
+                     bool legacy_checks) {
   Random random(Random(seed).next());
   const std::vector<Generator::Link> links = links_of(topology);
-  const Generator::Setting setting{chip, links, random};
+  const Generator::Setting setting{chip, links, random, legacy_checks};
   for (unsigned attempt = 1;; ++attempt) {
     std::string text = fmt::format("{}\nchip {}\nseed {}\n", kFirstLine, chip.name, seed);
+    if (legacy_checks) text += "set nic.legacy_checks=true\n";
     text += chip.chip == Chip::kNext ? next_generator(setting)->write()
                                      : GaudiGenerator(setting).write();
-    const Traffic traffic = Traffic::parse(text, fmt::format("seed {}", seed), chip);
+    const Traffic traffic = Traffic::parse(text, fmt::format("seed {}", seed), chip, legacy_checks);
     try {
       require_predictable(traffic, CardParams(chip));
       return text;

@@ -252,7 +252,7 @@ std::uint64_t Generator::choose_size(const Connection& qp, bool small) {
     size = random_.pick<std::uint64_t>(
         {whole + random_.below(3) - 1, random_.between(1, mtu), random_.between(1, 28'000)});
   }
-  if (!gaudi2() && random_.percent(4)) size = 0;
+  if (!(gaudi2() && legacy_checks_) && random_.percent(4)) size = 0;
   return size;
 }
 

@@ -22,10 +22,14 @@ class Generator {
     const ChipFacts& chip;
     const std::vector<Link>& links;
     Random& random;
+    bool legacy_checks;
   };
 
   explicit Generator(const Setting& setting)
-      : chip_(setting.chip), links_(setting.links), random_(setting.random) {}
+      : chip_(setting.chip),
+        links_(setting.links),
+        random_(setting.random),
+        legacy_checks_(setting.legacy_checks) {}
   virtual ~Generator() = default;
   std::string write();
 
@@ -93,6 +97,7 @@ class Generator {
   const ChipFacts& chip_;
   const std::vector<Link>& links_;
   Random& random_;
+  bool legacy_checks_;
   unsigned victims_ = 0;
   std::vector<std::uint32_t> asids_;
   std::vector<PortChoice> ports_;

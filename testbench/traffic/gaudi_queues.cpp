@@ -107,6 +107,7 @@ class GaudiQueues : public Queues {
     for (std::size_t i = 0; i < qps_.size(); ++i) {
       bench::Qp& qp = *qps_[i];
       qp.requester.trust = traffic_.ends[i].secured ? 1 : 0;
+      qp.requester.plain = traffic_.ends[i].plain;
       qp.connect(*qps_[peer_of(i)]);
       if (traffic_.ends[i].wrong_key) {
         qp.write_requester_field(formats::requester::kRemoteKey, ~qp.requester.remote_key);

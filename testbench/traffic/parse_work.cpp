@@ -5,6 +5,7 @@
 
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
+#include "sim/gaudi/chip_rules.h"
 #include "testbench/traffic/parser.h"
 
 namespace hblsim::stress {
@@ -255,9 +256,10 @@ void Parser::post(Statement& line) {
   sent.at = line.duration("sender-at").value_or(work.at);
   sent.request.remote = 0;
   sent.patches.clear();
+  const ChipRules& rules = ChipRules::of(traffic_.chip->chip, traffic_.legacy_checks);
   request = {.opcode = opcode::kWriteRendezvous,
              .remote = request.remote,
-             .size = 16,
+             .size = rules.write_rendezvous_bytes(end.options.wide_entries),
              .cqe = request.cqe,
              .local_tag = request.local_tag,
              .remote_cqe = request.remote_cqe,

@@ -26,7 +26,7 @@ const Statement::Names kOnlyGaudi{
     "peer-type", "secured",    "wrong-key",     "basic",  "no-index-checks",
     "cq asid",   "disabled",   "doorbell asid", "absent", "remote-cqe",
     "ack",       "sync",       "remote-sync",   "reduce", "narrow",
-    "stride",    "bits"};
+    "stride",    "bits",       "plain"};
 const Statement::Names kOnlyNext{"send",   "receive",     "compare-swap", "deregister",
                                  "rights", "peer-rights", "rnr-retry",    "rnr-timer",
                                  "reads",  "imm",         "fence",        "sges",
@@ -68,14 +68,18 @@ Preamble Preamble::parse(std::string_view text, std::string_view name) {
   return preamble;
 }
 
-Traffic Traffic::parse(std::string_view text, std::string_view name, const ChipFacts& chip) {
-  Parser parser(name, chip);
+Traffic Traffic::parse(std::string_view text, std::string_view name, const ChipFacts& chip,
+                       bool legacy_checks) {
+  Parser parser(name, chip, legacy_checks);
   Statement::for_each(text, name, [&](Statement& line) { parser.take(line); });
   return parser.finish();
 }
 
-Parser::Parser(std::string_view name, const ChipFacts& chip)
-    : traffic_{.name = std::string(name), .chip = &chip, .phases = {{}}} {}
+Parser::Parser(std::string_view name, const ChipFacts& chip, bool legacy_checks)
+    : traffic_{.name = std::string(name),
+               .chip = &chip,
+               .legacy_checks = legacy_checks,
+               .phases = {{}}} {}
 
 void Parser::take(Statement& line) {
   const std::string_view verb = line.verb();
@@ -294,6 +298,8 @@ void Parser::declare_qp(Statement& line) {
   }
   near.secured = line.flag("secured");
   near.wrong_key = line.flag("wrong-key");
+  near.plain = line.flag("plain");
+  require(!near.plain || traffic_.chip->chip == Chip::kGaudi3, "only gaudi3 has plain QPs");
 
   const std::size_t count = line.number("count", 1, regs::kQps - 1).value_or(1);
   const std::string name = near.name;

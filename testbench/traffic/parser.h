@@ -16,7 +16,7 @@ namespace hblsim::stress {
 // parse_next.cpp what only next has.
 class Parser {
  public:
-  Parser(std::string_view name, const ChipFacts& chip);
+  Parser(std::string_view name, const ChipFacts& chip, bool legacy_checks);
 
   void take(Statement& line);
   Traffic finish();

@@ -60,6 +60,7 @@ struct End {
   bench::QpOptions options;
   bool secured = false;
   bool wrong_key = false;
+  bool plain = false;    // as on a port of Gaudi3 that its driver has not set up as advanced
   bool planted = false;  // its entries are written as if its peer had sent them
   // Only on next.
   std::uint8_t rights = kAllRights;
@@ -180,13 +181,15 @@ struct Exercise {
 
 struct Traffic {
   // Throws as Preamble::parse() does.
-  static Traffic parse(std::string_view text, std::string_view name, const ChipFacts& chip);
+  static Traffic parse(std::string_view text, std::string_view name, const ChipFacts& chip,
+                       bool legacy_checks = false);
 
   const PortPlan& port_of(const End& end) const;
   bool on_next() const { return chip->chip == Chip::kNext; }
 
   std::string name;
   const ChipFacts* chip = nullptr;
+  bool legacy_checks = false;  // as the cards' parameter
   bool pages_64k = false;
   double back_pressure = 0;  // the share of cycles in which an RTL block's outputs are held up
   std::vector<Exercise> exercises;

@@ -125,8 +125,9 @@ TEST_P(LatencyBudget, a_lost_request_waits_on_the_wire_and_a_lost_ack_in_its_own
 TEST_P(LatencyBudget, every_wqe_has_one_record_whatever_it_does_and_whatever_is_lost) {
   Tracked rig(GetParam(), {.faults = {"link.drop=0.03"}});
   Qp& writer = rig.connect({.entries = 8, .mtu_bytes = 1024, .timeout = 3}).a;
-  Qp& reader =
-      rig.connect({.entries = 4, .timeout = 3}, {.wq_type = wq_type::kRead, .timeout = 3}).a;
+  Qp& reader = rig.connect({.entries = 4, .timeout = 3},
+                           {.entries = 32, .wq_type = wq_type::kRead, .timeout = 3})
+                   .a;
   const Buffer here(rig.a, Memory::kHost, 9000);
   const Buffer there(rig.b, Memory::kDevice, 9000);
   constexpr std::uint32_t kEach = 300;

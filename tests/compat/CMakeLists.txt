@@ -1,4 +1,4 @@
-# 0.1/ holds files that release 0.1 wrote or shipped. They never change.
+# 0.1/ and 0.2/ hold files that those releases wrote or shipped. They never change.
 hblsim_add_test(compat_test SOURCES stored_files_test.cpp NEEDS product)
 target_compile_definitions(compat_test PRIVATE HBLSIM_COMPAT_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 

@@ -40,6 +40,45 @@ TEST_F(StoredBy01, TrafficFilesRun) {
   EXPECT_CONTAINS(ok("hblsim stress directed.traffic 2>&1"), "directed.traffic passes");
 }
 
+// The fake kernel would give an odd port other numbers than these.
+TEST_F(StoredBy01, TrafficKeepsItsNumbersOnAnOddPortOfGaudi3) {
+  scratch.write("odd.traffic", R"(hblsim-traffic 1
+    chip gaudi3
+    cq port=1 number=31
+    qp a port=1 number=1 peer-number=20000 cq=31 entries=256
+    write a size=1000 count=200 step=1000 remote-cqe)");
+  EXPECT_CONTAINS(ok("hblsim stress odd.traffic --report r.json 2>&1"),
+                  "passes; of the bytes written, 200000 were checked");
+  EXPECT_EQ(ok("jq -c '[.payload_bytes, .cqes]' r.json"), "[200000,400]\n");
+}
+
+// Release 0.2 numbered and checked as 0.1 did.
+TEST_F(StoredBy01, RecordingsFromBeforeTheDriversNumbersAndChecksGiveTheSameWork) {
+  ok("cp " HBLSIM_COMPAT_TESTS "/0.2/* .");
+  for (const std::string name : {"odd_port", "small_rendezvous"}) {
+    ok("hblsim replay " + name + ".rec --log=cqe 2> replay.log");
+    EXPECT_THAT(file("replay.log"),
+                testing::ContainsRegex("has the recorded trace_hash|wrote the same data to the"));
+    EXPECT_NE(file(name + ".cqes"), "");
+    EXPECT_EQ(ok("sed -n 's/.* cqe: //p' replay.log"), file(name + ".cqes"));
+  }
+}
+
+TEST_F(StoredBy01, ASeedsCaseKeepsTheChecksThatItReliesOn) {
+  scratch.write("seed.traffic",
+                "hblsim-traffic 1\nchip gaudi2\nseed 1\nqp a\nwrite a swqe[32:63]=0x40000001\n");
+  const std::string said = ok("hblsim stress seed.traffic 2>&1");
+  EXPECT_CONTAINS(said, "runs with nic.legacy_checks=true");
+  EXPECT_CONTAINS(said, "syndrome 0x88");
+  EXPECT_CONTAINS(said, "seed.traffic passes");
+}
+
+TEST_F(StoredBy01, EveryNameOfHblSvhKeepsItsValue) {
+  EXPECT_EQ(ok("grep -cE '^ *(`define|localparam)' hbl.svh"), "115\n");
+  EXPECT_EQ(ok("comm -23 <(sort hbl.svh) <(sort " + build_dir().string() + "/include/rtl/hbl.svh)"),
+            "");
+}
+
 TEST_F(StoredBy01, MeasurementsGiveBackTheLatencyThatMadeThem) {
   ok("hblsim calibrate --fit pcie.latency_ns --out fit.toml measurements.txt");
   EXPECT_NEAR(std::stod(ok("sed -n 's/^pcie.latency_ns = //p' fit.toml")), 400, 4);

@@ -1,8 +1,9 @@
 # Left out: the tests that hold the model's engines to their parameters, which RTL does not follow,
-# and one whose bound on a saturated PCIe link leaves no room for another order of the ports' DMA.
+# one of checks that our RTL lacks, and one whose bound on a saturated PCIe link leaves no room for
+# another order of the ports' DMA.
 hblsim_add_test(rtl_card_test SOURCES rtl_engines.cpp LIBRARIES hblsim_card_tests hblsim_rtl
                 PREFIX Rtl EXCLUDE *every_parameter_moves* *sum_of_its_parameters* *tlb_has_its_knee*
-                *bound_by_pcie*)
+                *bound_by_pcie* *legacy_checks*)
 
 hblsim_add_test(rtl_blocks_test
                 SOURCES agreement_test.cpp random_test.cpp blocks_rig.cpp ../sim/rig.cpp
@@ -12,12 +13,13 @@ set(example ${PROJECT_SOURCE_DIR}/rtl_model/example/my_cq_writer.sv)
 hblsim_add_rtl_plugin(my_cq_writer TOP my_cq_writer SOURCES ${example})
 hblsim_add_rtl_plugin(my_buggy_cq_writer TOP my_cq_writer SOURCES ${example}
                       VERILATOR_ARGS -DFORGET_TO_WRAP)
+hblsim_add_rtl_plugin(old_wqe_fetch TOP wqe_fetch SOURCES ../compat/0.1/rtl/wqe_fetch.sv)
 add_executable(crash_after_doorbell crash_after_doorbell.cpp)
 target_link_libraries(crash_after_doorbell PRIVATE hbl_raw)
 
 hblsim_add_test(rtl_command_test SOURCES command_test.cpp LIBRARIES fmt::fmt
                 NEEDS hblsim hbl_perf first_write crash_after_doorbell my_cq_writer
-                      my_buggy_cq_writer)
+                      my_buggy_cq_writer old_wqe_fetch)
 target_compile_definitions(rtl_command_test PRIVATE HBLSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 hblsim_add_rtl_plugin(lazy_cq_writer TOP lazy_cq_writer SOURCES designs/lazy_cq_writer.sv)

@@ -9,8 +9,8 @@ std::vector<Chip> chips_under_test() { return {Chip::kGaudi2}; }
 std::shared_ptr<void> fit_engines(Card& /*card*/) { return nullptr; }
 
 BlockRig::BlockRig(const std::vector<std::string>& blocks, const RigOptions& options,
-                   Memory wq_memory)
-    : Rig(Chip::kGaudi2, options),
+                   Memory wq_memory, Chip chip)
+    : Rig(chip, options),
       harness(blocks, params, log),
       qps(dynamic_cast<gaudi::Port&>(bench.cluster().card(0).core(0)).qps),
       space(a.space()) {

@@ -13,7 +13,7 @@ struct BlockRig : Rig {
 
   // `blocks` is as for --rtl.
   BlockRig(const std::vector<std::string>& blocks, const RigOptions& options = {},
-           Memory wq_memory = Memory::kHost);
+           Memory wq_memory = Memory::kHost, Chip chip = Chip::kGaudi2);
 
   rtl::Harness harness;
   gaudi::QpTable& qps;

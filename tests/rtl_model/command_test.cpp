@@ -67,6 +67,23 @@ TEST_F(Rtl, a_thrashing_context_cache_gives_the_same_results) {
                   "data check passed");
 }
 
+TEST_F(Rtl, gaudi3_gives_the_same_results_on_both_ports_of_a_macro) {
+  EXPECT_CONTAINS(
+      expect_same_with_rtl(
+          "--chip gaudi3 -n 2 -- hbl_perf write-bw --size 3MiB --iters 2 --ports 2 --check"),
+      "data check passed");
+}
+
+TEST_F(Rtl, a_plug_in_written_for_0_1_is_judged_by_its_checks) {
+  const std::string old = " --rtl all,wqe_fetch=" + plug_in("old_wqe_fetch");
+  EXPECT_CONTAINS(ok("hblsim stress --seeds 1-8" + old + " 2>&1"), "8 passed, 0 failed");
+  scratch.write("t", "hblsim-traffic 1\nqp a\nwrite a size=0\n");
+  ok("hblsim run --traffic t --rtl all");
+  const std::string said = sh("hblsim run --traffic t" + old).err;
+  EXPECT_CONTAINS(said, "the checks are those of hblsim 0.1");
+  EXPECT_CONTAINS(said, "syndrome 0x84");
+}
+
 TEST_F(Rtl, each_block_can_be_replaced_alone) {
   for (const char* block : {"qp_context", "wqe_fetch", "mmu", "cq_writer"}) {
     EXPECT_CONTAINS(expect_same_with_rtl(kSmallWrite + " --check", block), "data check passed");
@@ -91,7 +108,9 @@ TEST_F(Rtl, bad_options_are_refused_by_name) {
   scratch.write("text.so", "text");
   const std::string not_rtl = (build_dir() / "lib/libhbl.so.1").string();
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"--rtl all --chip gaudi3", "covers only gaudi2, and the chip is gaudi3"},
+      {"--rtl all --chip next", "covers gaudi2 and gaudi3, and the chip is next"},
+      {"--chip gaudi3 --rtl wqe_fetch=" + plug_in("old_wqe_fetch"),
+       "covers only gaudi2: it lacks `input gaudi3_i`"},
       {"--rtl mmu,tx", "unknown block 'tx'"},
       {"--rtl mmu=absent.so", "absent.so"},
       {"--rtl mmu=text.so", "cannot load the plug-in"},

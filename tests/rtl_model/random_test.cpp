@@ -4,6 +4,7 @@
 #include <set>
 
 #include "formats/gaudi2.h"
+#include "formats/gaudi3.h"
 #include "tests/rtl_model/blocks_rig.h"
 
 namespace hblsim::test {
@@ -13,7 +14,7 @@ namespace swqe = formats::swqe;
 namespace pte = formats::pte;
 using formats::place;
 
-class RandomRtl : public testing::Test {
+class RandomRtl : public OnEachChip {
  protected:
   RandomRtl() {
     rig.harness.stall = [this] { return below(3) == 0; };
@@ -32,12 +33,20 @@ class RandomRtl : public testing::Test {
     const auto mostly = [&](formats::Field field, std::uint64_t value, unsigned one_in) {
       if (below(one_in) != 0) formats::set(entry, field, value);
     };
-    mostly(swqe::kOpcode, one_of({0, 2, 2, 3, 4, 5, 6, 8}), 8);
-    mostly(swqe::kSize, one_of({0, 2, 16, 16, 48, 4096, 4096, 4097, 1 << 30, (1 << 30) + 1}), 50);
+    mostly(swqe::kOpcode, one_of({0, 2, 2, 3, 4, 5, 6, 7, 8}), 8);
+    mostly(swqe::kSize, one_of({0, 0, 2, 16, 16, 28, 48, 4096, 4096, 4097, 1 << 30, (1 << 30) + 1}),
+           50);
     mostly(swqe::kStrideSize, one_of({0, 2, 3, 16, 4096}), 50);
     mostly(swqe::kInline, 0, 2);
     mostly({swqe::kLocalAddress.lsb, 2}, 0, 4);
     mostly({swqe::kRemoteAddress.lsb, 2}, 0, 4);
+    if (!gaudi2()) {
+      namespace g3 = formats::gaudi3::swqe;
+      mostly(g3::kSyncControl, 0, 10);
+      mostly(g3::kReadClear, 0, 10);
+      mostly(g3::kDownConvert, 0, 2);
+      return entry;
+    }
     mostly(own::kReserved, 0, 10);
     mostly(own::kSolicited, 0, 10);
     mostly(own::kIndex, index, 20);
@@ -46,10 +55,13 @@ class RandomRtl : public testing::Test {
   }
 
   std::mt19937_64 random{1};
-  BlockRig rig{{"all"}, {{"qp_context.cache_entries=8", "mmu.tlb_entries=8"}}};
+  BlockRig rig{
+      {"all"}, {{"qp_context.cache_entries=8", "mmu.tlb_entries=8"}}, Memory::kHost, GetParam()};
 };
+INSTANTIATE_TEST_SUITE_P(Blocks, RandomRtl, testing::Values(Chip::kGaudi2, Chip::kGaudi3),
+                         chip_name);
 
-TEST_F(RandomRtl, send_entries_meet_every_check) {
+TEST_P(RandomRtl, send_entries_meet_every_check) {
   std::set<QpError> errors;
   unsigned answers = 0;
   for (unsigned round = 0; round < 200; ++round) {
@@ -57,7 +69,10 @@ TEST_F(RandomRtl, send_entries_meet_every_check) {
     for (std::uint32_t qpn = 0; qpn < 12; ++qpn) {
       const QueueFacts queue{rig.qps.rules.ring(32),
                              static_cast<std::uint8_t>(one_of({0, 1, 1, 1, 2, 3})),
-                             static_cast<std::uint8_t>(below(8)), below(4) != 0, below(4) != 0};
+                             static_cast<std::uint8_t>(below(8)),
+                             below(4) != 0,
+                             below(4) != 0,
+                             !gaudi2() && below(6) == 0};
       const std::uint32_t first = below(32);
       for (std::uint32_t index = first; index < std::min(first + 16, 32U); ++index) {
         const auto entry = entry_at(index);
@@ -75,15 +90,18 @@ TEST_F(RandomRtl, send_entries_meet_every_check) {
   }
   EXPECT_EQ(answers, 200 * 12);
   for (auto error = static_cast<unsigned>(QpError::kRendezvousOnWrongWq);
-       error <= static_cast<unsigned>(QpError::kSolicited); ++error) {
+       error <= static_cast<unsigned>(QpError::kPlainConversion); ++error) {
     const auto each = static_cast<QpError>(error);
-    EXPECT_EQ(errors.contains(each), syndrome(Chip::kGaudi2, each) != kUnchecked) << describe(each);
+    // On Gaudi3 the syndrome of the barred opcode is lower.
+    const bool hidden = !gaudi2() && each == QpError::kRendezvousOnWrongWq;
+    EXPECT_EQ(errors.contains(each), rig.qps.rules.checks().on(each) && !hidden) << describe(each);
   }
 }
 
-TEST_F(RandomRtl, walks_of_random_tables_end_as_the_rules_say) {
+TEST_P(RandomRtl, walks_of_random_tables_end_as_the_rules_say) {
   // A tree for each ASID and layout, whose entries are a mix of tables, leaves and rubbish.
   constexpr unsigned kAsids = 3;
+  constexpr unsigned kTableBytes = 8192;
   bench::Host& host = rig.a.host();
   const auto grow = [&](const formats::PageTableLayout& layout, std::uint64_t table,
                         std::uint64_t address) {
@@ -94,7 +112,7 @@ TEST_F(RandomRtl, walks_of_random_tables_end_as_the_rules_say) {
       std::uint64_t entry = formats::get(old, {0, 64});
       if (entry == 0) {
         const bool leaf = hop + 1 == layout.hops ? below(8) != 0 : below(hop < 2 ? 200 : 12) == 0;
-        entry = host.take_hbm(4096) | place(pte::kPresent, below(hop < 2 ? 200 : 20) != 0) |
+        entry = host.take_hbm(kTableBytes) | place(pte::kPresent, below(hop < 2 ? 200 : 20) != 0) |
                 place(pte::kLast, leaf) | place(pte::kReadOnly, below(4) == 0);
         host.poke(slot, formats::bytes_of(entry));
       }
@@ -106,14 +124,15 @@ TEST_F(RandomRtl, walks_of_random_tables_end_as_the_rules_say) {
     host.write(formats::regs::kMmuSetup, {page_bytes});
     std::vector<VirtualAddress> places;
     for (std::uint32_t asid = 2; asid < 2 + kAsids; ++asid) {
-      const formats::regs::PageTableRoots roots{host.take_hbm(4096), host.take_hbm(4096)};
+      const formats::regs::PageTableRoots roots{host.take_hbm(kTableBytes),
+                                                host.take_hbm(kTableBytes)};
       host.write(formats::regs::kPageTableRoots, roots, 0, asid);
       rig.qps.port.seams.mmu.send(formats::regs::Invalidate{asid, 0, ~std::uint64_t{0}}, now());
       for (unsigned n = 0; n < 100; ++n) {
         const bool device = below(3) == 0;
         const std::uint64_t address =
-            device ? kGaudi2.device_virtual.base +
-                         random() % one_of({1ULL << 33, kGaudi2.device_virtual.bytes})
+            device ? rig.params.chip->device_virtual.base +
+                         random() % one_of({1ULL << 33, rig.params.chip->device_virtual.bytes})
                    : (random() & 0x0300'0300'C360'FFFF) + below(3) * page_bytes;
         grow(rig.qps.port.card.spaces.layout(address), device ? roots.device : roots.host, address);
         places.push_back({asid, address});
@@ -138,7 +157,7 @@ TEST_F(RandomRtl, walks_of_random_tables_end_as_the_rules_say) {
   }
 }
 
-TEST_F(RandomRtl, contexts_keep_every_update_through_evictions) {
+TEST_P(RandomRtl, contexts_keep_every_update_through_evictions) {
   std::map<std::uint32_t, std::uint32_t> visits;
   std::set<QpError> errors;
   for (unsigned n = 0; n < 5000; ++n) {
@@ -150,6 +169,8 @@ TEST_F(RandomRtl, contexts_keep_every_update_through_evictions) {
       qp.trust = below(8) == 0 ? 2 : 0;
       qp.wq_type = static_cast<std::uint8_t>(below(4));
       qp.last_index = 15;
+      qp.asid = below(8) == 0 ? 2 : 1;
+      qp.ci = static_cast<std::uint32_t>(one_of({0, 1, (1 << 22) - 1}));
     });
     const auto rung = [&](RequesterContext&, QpError error, Time) { errors.insert(error); };
     rig.qps.seams.requester_context.send(gaudi::DoorbellVisit{below(24), below(18), 1, rung},
@@ -157,11 +178,11 @@ TEST_F(RandomRtl, contexts_keep_every_update_through_evictions) {
     rig.qps.visit_responder(below(24), now(), [](ResponderContext& qp, Time) { ++qp.local_key; });
   }
   simulate();
-  EXPECT_EQ(errors.size(), 5);
+  EXPECT_EQ(errors.size(), gaudi2() ? 5 : 6);
   EXPECT_GT(rig.qps.port.counters.context_misses, 5000);
 }
 
-TEST_F(RandomRtl, an_idle_card_runs_no_clock) {
+TEST_P(RandomRtl, an_idle_card_runs_no_clock) {
   const std::uint64_t before = rig.harness.cycles();
   rig.a.space().invalidate(0, 4096);
   simulate(1s);

@@ -6,7 +6,7 @@
 
 namespace hblsim::test {
 
-std::vector<Chip> chips_under_test() { return {Chip::kGaudi2}; }
+std::vector<Chip> chips_under_test() { return {Chip::kGaudi2, Chip::kGaudi3}; }
 
 std::shared_ptr<void> fit_engines(Card& card) {
   const nic::CardServices& services = card.core(0).services.card;

@@ -65,10 +65,22 @@ struct Trial {
   std::function<void(PacketPtr)> inject;
 };
 
+// Under the driver's checks, and under those of hblsim 0.1.
+struct Syndrome {
+  // NOLINTNEXTLINE(google-explicit-constructor): most are the same under both
+  constexpr Syndrome(std::uint32_t both) : now(both), legacy(both) {}
+  constexpr Syndrome(std::uint32_t driver, std::uint32_t before) : now(driver), legacy(before) {}
+
+  std::uint32_t now;
+  std::uint32_t legacy;
+};
+constexpr Syndrome was(std::uint32_t syndrome) { return {kNo, syndrome}; }
+constexpr Syndrome added(std::uint32_t syndrome) { return {syndrome, kNo}; }
+
 struct Case {
   const char* what;
-  std::uint32_t gaudi2;
-  std::uint32_t gaudi3;
+  Syndrome gaudi2;
+  Syndrome gaudi3;
   std::function<void(Trial&)> cause;
   bench::QpOptions a = {};
   bench::QpOptions b = {};
@@ -76,24 +88,26 @@ struct Case {
 };
 
 const bench::QpOptions kWide{.wide_entries = true};
-const bench::QpOptions kSender{.wq_type = wq_type::kRendezvous};
+const bench::QpOptions kRoomy{.entries = 32};
+const bench::QpOptions kSender{.entries = 32, .wq_type = wq_type::kRendezvous};
+const bench::QpOptions kWideSender{.wq_type = wq_type::kRendezvous, .wide_entries = true};
 const bench::QpOptions kEndpoint{.wq_type = wq_type::kRead};
 
 // clang-format off
 const std::vector<Case>& cases() {
   using namespace formats::requester;
   static const std::vector<Case> all{
-  {"bad AETH syndrome", 0x04, 0x308, [](Trial& t) { t.forge_ack(0, 0x7F); }},
+  {"bad AETH syndrome", was(0x04), was(0x308), [](Trial& t) { t.forge_ack(0, 0x7F); }},
   {"raw QP", 0x0A, 0x210, [](Trial& t) { t.b.responder.raw_transport = true; t.b.write_contexts(); t.send(); }, {.timeout = 0}, {}, true},
-  {"one end reset", 0x0F, 0x315, [](Trial& t) { t.b.responder.expected_psn = 9; t.b.write_contexts(); t.send(); }},
+  {"one end reset", was(0x0F), was(0x315), [](Trial& t) { t.b.responder.expected_psn = 9; t.b.write_contexts(); t.send(); }},
   {"wrong key", 0x10, 0x217, [](Trial& t) { t.a.write_requester_field(kRemoteKey, 7); t.send(); }, {.timeout = 0}, {}, true},
-  {"RWQE index", 0x11, 0x319, [](Trial& t) { t.send_with(rwqe::kIndex, 1, true); }},
+  {"RWQE index", 0x11, was(0x319), [](Trial& t) { t.send_with(rwqe::kIndex, 1, true); }},
   {"RWQE opcode", 0x12, 0x31A, [](Trial& t) { t.send_with(rwqe::kOpcode, 1, true); }},
   {"RWQE opcode, sender", 0x13, 0x31B, [](Trial& t) { t.filled().send_with(rwqe::kOpcode, 5, true); }, kSender},
-  {"RWQE size 0", 0x15, kNo, [](Trial& t) { t.send_with(rwqe::kSize, 0, true); }},
-  {"stride RWQE size 0", 0x16, kNo, [](Trial& t) { t.stride().send_with(rwqe::kSize, 0, true); }, kWide},
-  {"RWQE too large", 0x17, 0x31F, [](Trial& t) { t.send_with(rwqe::kSize, kTooLarge, true); }},
-  {"stride RWQE too large", 0x18, 0x320, [](Trial& t) { t.stride().send_with(rwqe::kSize, kTooLarge, true); }, kWide},
+  {"RWQE size 0", was(0x15), kNo, [](Trial& t) { t.send_with(rwqe::kSize, 0, true); }},
+  {"stride RWQE size 0", was(0x16), kNo, [](Trial& t) { t.stride().send_with(rwqe::kSize, 0, true); }, kWide},
+  {"RWQE too large", was(0x17), was(0x31F), [](Trial& t) { t.send_with(rwqe::kSize, kTooLarge, true); }},
+  {"stride RWQE too large", was(0x18), was(0x320), [](Trial& t) { t.stride().send_with(rwqe::kSize, kTooLarge, true); }, kWide},
   {"no answer", 0x40, 0x342, [](Trial& t) { t.b.responder.valid = false; t.b.write_contexts(); t.send(); }},
   {"doorbell, invalid QP", 0x41, 0x000, [](Trial& t) { t.a.write_requester_field(kValid, 0); t.send(); }},
   {"doorbell, other ASID", kNo, 0x001, [](Trial& t) { t.a.write_requester_field(kAsid, 2); t.send(); }},
@@ -129,47 +143,57 @@ const std::vector<Case>& cases() {
      t.a.requester.log_peer_ring = 5;
      t.a.requester.remote_pi = t.a.requester.remote_ci = 16;
      t.a.write_contexts();
-     t.as(opcode::kWriteRendezvous, 16).send(); }, {.timeout = 0}, kSender, true},
+     t.as(opcode::kWriteRendezvous, 16).send(); }, {.timeout = 0}, {.wq_type = wq_type::kRendezvous}, true},
   {"raw send", 0x80, 0x280, [](Trial& t) { t.as(opcode::kSend, 64).send(); }},
   {"QoS update", 0x80, kNo, [](Trial& t) { t.as(opcode::kQosUpdate, 64).send(); }},
   {"opcode 9", 0x80, 0x280, [](Trial& t) { t.as(9, 4).send(); }},
   {"raw send, sender", 0x81, 0x281, [](Trial& t) { t.as(opcode::kSend, 64).filled().send(); }, kSender},
   {"raw send, endpoint", 0x82, 0x282, [](Trial& t) { t.as(opcode::kSend, 64).filled(); }, kEndpoint},
-  {"write size 0", 0x84, kNo, [](Trial& t) { t.as(opcode::kWrite, 0).send(); }},
-  {"stride size 0", 0x85, kNo, [](Trial& t) { t.stride().send_with(swqe::kSize, 0); }, kWide},
-  {"rendezvous size 0", 0x87, kNo, [](Trial& t) { t.as(opcode::kReadRendezvous, 0).send(); }},
-  {"write too large", 0x88, 0x288, [](Trial& t) { t.as(opcode::kWrite, kTooLarge).send(); }},
-  {"stride too large", 0x89, 0x289, [](Trial& t) { t.stride().send_with(swqe::kSize, kTooLarge); }, kWide},
+  {"write size 0", was(0x84), kNo, [](Trial& t) { t.as(opcode::kWrite, 0).send(); }},
+  {"stride size 0", was(0x85), kNo, [](Trial& t) { t.stride().send_with(swqe::kSize, 0); }, kWide},
+  {"rendezvous size 0", 0x87, added(0x287), [](Trial& t) { t.as(opcode::kReadRendezvous, 0).send(); }},
+  {"write too large", was(0x88), was(0x288), [](Trial& t) { t.as(opcode::kWrite, kTooLarge).send(); }},
+  {"stride too large", was(0x89), was(0x289), [](Trial& t) { t.stride().send_with(swqe::kSize, kTooLarge); }, kWide},
   {"peer ring too small", 0x8A, 0x28A, [](Trial& t) { t.as(opcode::kWriteRendezvous, 16).send(); }, {}, {.entries = 2}},
-  {"write rendezvous size", 0x8B, 0x28B, [](Trial& t) { t.as(opcode::kWriteRendezvous, 8).send(); }},
-  {"read size", 0x8C, 0x28C, [](Trial& t) { t.as(opcode::kReadRendezvous, kTooLarge).send(); }},
-  {"inline size", 0x8D, 0x28D, [](Trial& t) { t.as(opcode::kWrite, 16).send_with(swqe::kInline, 1); }, kWide},
+  {"write rendezvous size", 0x8B, 0x28B, [](Trial& t) { t.as(opcode::kWriteRendezvous, 8).send(); }, {}, kRoomy},
+  {"read size", was(0x8C), was(0x28C), [](Trial& t) { t.as(opcode::kReadRendezvous, kTooLarge).send(); }, {}, kRoomy},
+  {"inline size", was(0x8D), was(0x28D), [](Trial& t) { t.as(opcode::kWrite, 16).send_with(swqe::kInline, 1); }, kWide},
   {"stride, narrow WQ", 0x8F, 0x28E, [](Trial& t) { t.stride().send(); }},
   {"reserved bit", 0x90, kNo, [](Trial& t) { t.send_with(g2::kReserved, 1); }},
   {"SWQE index", 0x91, kNo, [](Trial& t) { t.send_with(g2::kIndex, 1); }},
-  {"size below stride size", 0x92, 0x290, [](Trial& t) { t.stride(65).send(); }, kWide},
-  {"widening misaligned", 0x93, 0x291, [](Trial& t) { t.work.reduction = kWiden; t.work.remote += 2; t.send(); }},
-  {"widening a stride", 0x94, 0x292, [](Trial& t) { t.work.reduction = kWiden; t.stride().send(); }, kWide},
-  {"opcode above 15", 0xB1, 0x2BB, [](Trial& t) { t.as(16, 64).send(); }},
-  {"reduction not enabled", 0xB4, kNo, [](Trial& t) { t.send_with(g2::kReductionType, 7); }},
-  {"inline read", 0xB5, 0x2B8, [](Trial& t) { t.as(opcode::kReadRendezvous, 16).send_with(swqe::kInline, 1); }},
-  {"inline stride", 0xBA, 0x283, [](Trial& t) { t.stride().send_with(swqe::kInline, 1); }, kWide},
-  {"undefined data type", 0xBA, 0x2BC, [](Trial& t) { t.work.reduction = {formats::reduction::Type{9}}; t.send(); }},
-  {"half an element", 0xBB, 0x2BD, [](Trial& t) { t.work.reduction = {formats::reduction::Type::kFp32}; t.as(opcode::kWrite, 6).send(); }},
-  {"stride size field 0", 0xBB, 0x2BD, [](Trial& t) { t.stride(0).send(); }, kWide},
-  {"solicited event", 0xBC, kNo, [](Trial& t) { t.send_with(g2::kSolicited, 1); }},
-  {"empty tunnel", 0xBE, 0x2BE, [](Trial& t) { t.a.write_requester_field(kEncapEnable, 1); t.send(); }},
-  {"conversion misaligned", kNo, 0x298, [](Trial& t) { t.work.down_convert = DownConvert::kToFp16; t.work.local += 2; t.send(); }},
+  {"size below stride size", was(0x92), was(0x290), [](Trial& t) { t.stride(65).send(); }, kWide},
+  {"widening misaligned", 0x93, was(0x291), [](Trial& t) { t.work.reduction = kWiden; t.work.remote += 2; t.send(); }},
+  {"widening a stride", was(0x94), was(0x292), [](Trial& t) { t.work.reduction = kWiden; t.stride().send(); }, kWide},
+  {"opcode above 15", {0xA1, 0xB1}, 0x2BB, [](Trial& t) { t.as(16, 64).send(); }},
+  {"reduction not enabled", was(0xB4), kNo, [](Trial& t) { t.send_with(g2::kReductionType, 7); }},
+  {"inline read", {0xA5, 0xB5}, 0x2B8, [](Trial& t) { t.as(opcode::kReadRendezvous, 16).send_with(swqe::kInline, 1); }, {}, kRoomy},
+  {"inline stride", {0xAB, 0xBA}, was(0x283), [](Trial& t) { t.stride().send_with(swqe::kInline, 1); }, kWide},
+  {"undefined data type", {0xAB, 0xBA}, 0x2BC, [](Trial& t) { t.work.reduction = {formats::reduction::Type{9}}; t.send(); }},
+  {"half an element", was(0xBB), was(0x2BD), [](Trial& t) { t.work.reduction = {formats::reduction::Type::kFp32}; t.as(opcode::kWrite, 6).send(); }},
+  {"stride size field 0", was(0xBB), was(0x2BD), [](Trial& t) { t.stride(0).send(); }, kWide},
+  {"solicited event", {0xAD, 0xBC}, kNo, [](Trial& t) { t.send_with(g2::kSolicited, 1); }},
+  {"empty tunnel", {0xAF, 0xBE}, was(0x2BE), [](Trial& t) { t.a.write_requester_field(kEncapEnable, 1); t.send(); }},
+  {"conversion misaligned", kNo, was(0x298), [](Trial& t) { t.work.down_convert = DownConvert::kToFp16; t.work.local += 2; t.send(); }},
   {"fetch-add size", kNo, 0x2B9, [](Trial& t) { t.as(opcode::kFetchAdd, 4).send(); }},
   {"fetch-add misaligned", kNo, 0x2BA, [](Trial& t) { t.work.remote += 1; t.as(opcode::kFetchAdd, 0).send(); }},
   {"read-clear", kNo, 0x2BC, [](Trial& t) { t.send_with(g3::kReadClear, 1); }},
+  {"dual stride", added(0x80), kNo, [](Trial& t) { t.stride().as(opcode::kDualStride, 64).send(); }, kWide},
+  {"stride from a sender", kNo, added(0x281), [](Trial& t) { t.stride().filled().send(); }, kWideSender},
+  {"peer ring of 16", added(0x8A), kNo, [](Trial& t) { t.as(opcode::kWriteRendezvous, 16).send(); }},
+  {"peer ring of 8", added(0x8A), added(0x28A), [](Trial& t) { t.as(opcode::kReadRendezvous, 8).send(); }, {}, {.entries = 8}},
+  {"wide write rendezvous size", added(0x8B), added(0x28B), [](Trial& t) { t.as(opcode::kWriteRendezvous, 16).send(); }, kWide, kRoomy},
+  {"widening a NOP", 0x94, 0x292, [](Trial& t) { t.work.reduction = kWiden; t.as(opcode::kNop, 0).send(); }},
+  {"plain, stride", kNo, 0x296, [](Trial& t) { t.a.write_requester_field(kPlain, 1); t.stride().send(); }, kWide},
+  {"plain, conversion", kNo, 0x297, [](Trial& t) { t.a.write_requester_field(kPlain, 1); t.work.down_convert = DownConvert::kToBf16; t.send(); }},
+  {"plain responder, fetch-add", kNo, 0x207, [](Trial& t) { t.b.responder.plain = true; t.b.write_contexts(); t.as(opcode::kFetchAdd, 0).send(); }, {.timeout = 0}, {}, true},
   };
   return all;
 }
 // clang-format on
 
-TEST_P(Errors, each_syndrome_gives_one_event_and_other_qps_carry_on) {
-  Rig rig(GetParam());
+// Returns how many different syndromes were raised.
+std::size_t raise_each(Chip chip, bool legacy) {
+  Rig rig(chip, {.settings = {legacy ? "nic.legacy_checks=true" : "nic.legacy_checks=false"}});
   for (bench::Driver* driver : {&rig.a, &rig.b}) driver->port(0, {.qps = 128});
   const Buffer source(rig.a, Memory::kHost, 4096);
   const Buffer target(rig.b, Memory::kDevice, 4096);
@@ -178,7 +202,8 @@ TEST_P(Errors, each_syndrome_gives_one_event_and_other_qps_carry_on) {
   std::set<std::uint32_t> raised;
 
   for (const Case& each : cases()) {
-    const std::uint32_t expected = gaudi2() ? each.gaudi2 : each.gaudi3;
+    const Syndrome syndrome = chip == Chip::kGaudi2 ? each.gaudi2 : each.gaudi3;
+    const std::uint32_t expected = legacy ? syndrome.legacy : syndrome.now;
     if (expected == kNo) continue;
     SCOPED_TRACE(each.what);
     const Connection ends = rig.connect(each.a, each.b);
@@ -189,8 +214,8 @@ TEST_P(Errors, each_syndrome_gives_one_event_and_other_qps_carry_on) {
     each.cause(trial);
     simulate();
 
-    ASSERT_EQ(ends.a.port.events.size() + ends.b.port.events.size(), before + 1) << rig.logged;
-    ASSERT_FALSE(failing.events.empty());
+    EXPECT_EQ(ends.a.port.events.size() + ends.b.port.events.size(), before + 1) << rig.logged;
+    if (failing.events.empty()) continue;
     EXPECT_EQ(failing.events.back().type, Type::kQpError);
     EXPECT_EQ(failing.events.back().subject, ends.a.qpn);
     EXPECT_EQ(failing.events.back().data, expected);
@@ -201,7 +226,15 @@ TEST_P(Errors, each_syndrome_gives_one_event_and_other_qps_carry_on) {
     run(bystander, good);
     EXPECT_EQ(bystander.requester_cqes.size(), 1U);
   }
-  EXPECT_EQ(raised.size(), gaudi2() ? 48U : 43U);
+  return raised.size();
+}
+
+TEST_P(Errors, each_syndrome_gives_one_event_and_other_qps_carry_on) {
+  EXPECT_EQ(raise_each(GetParam(), false), gaudi2() ? 33U : 32U);
+}
+
+TEST_P(Errors, legacy_checks_give_each_syndrome_of_release_0_1) {
+  EXPECT_EQ(raise_each(GetParam(), true), gaudi2() ? 48U : 43U + 3);
 }
 
 TEST_P(Errors, a_failed_qp_stops_and_reports_once) {

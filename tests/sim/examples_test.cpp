@@ -15,7 +15,10 @@ constexpr std::uint64_t kRemote = 0x0001'0016'0020'0000;
 
 struct Example {
   explicit Example(Chip chip, std::uint8_t type_of_a = formats::wq_type::kWrite)
-      : rig(chip), a(rig.a.add_qp(kPort, {.wq_type = type_of_a})), b(second_qp(rig.b)) {
+      : rig(chip),
+        a(rig.a.add_qp(kPort, {.entries = type_of_a == formats::wq_type::kWrite ? 16U : 32U,
+                               .wq_type = type_of_a})),
+        b(second_qp(rig.b)) {
     bench::connect(a, b);
     // Device memory behind both addresses, so that it can reduce.
     for (bench::Driver* driver : {&rig.a, &rig.b}) {
@@ -167,11 +170,11 @@ TEST_P(Gaudi3Example, E_compressed_fp32_add_with_sync_objects) {
   EXPECT_EQ(example.rig.a.host().read<std::uint32_t>(kManager1 + 4 * 8), 1U);
 }
 
-TEST_P(Gaudi2Example, F_event_for_an_empty_write) {
+TEST_P(Gaudi2Example, F_event_for_an_empty_read) {
   Example example(GetParam());
-  run(example.a, {.local = kLocal, .remote = kRemote, .size = 0});
+  run(example.a, {.opcode = formats::opcode::kReadRendezvous, .local = kLocal, .remote = kRemote});
   ASSERT_EQ(example.a.port.events.size(), 1U);
-  EXPECT_EQ(to_data(example.a.port.events[0].raw), hex("02000080 01000000 84000000 00000000"));
+  EXPECT_EQ(to_data(example.a.port.events[0].raw), hex("02000080 01000000 87000000 00000000"));
 }
 
 TEST_P(Gaudi2Example, F_congestion_message_sets_the_window_to_64) {

@@ -167,13 +167,14 @@ TEST_P(Operations, stride_writes_match_nested_loops) {
   };
   check(opcode::kLocalStride, four, linear, 48);
   check(opcode::kStride, four, four, 48);
-  check(opcode::kDualStride, low_two, high_two, 4);
-  EXPECT_EQ(qp.requester_cqes.size(), 3U);
+  if (!gaudi2()) check(opcode::kDualStride, low_two, high_two, 4);
+  EXPECT_EQ(qp.requester_cqes.size(), gaudi2() ? 2U : 3U);
 }
 
 TEST_P(Operations, a_write_rendezvous_receiver_never_overfills_the_senders_ring) {
   Rig rig(GetParam());
-  const auto [sender, receiver] = rig.connect({.wq_type = wq_type::kRendezvous}, {.entries = 4});
+  const auto [sender, receiver] =
+      rig.connect({.entries = 32, .wq_type = wq_type::kRendezvous}, {.entries = 4});
   const Buffer source(rig.a, Memory::kDevice, 50 * 3000);
   const Buffer target(rig.b, Memory::kHost, 50 * 3000, 2);
   for (std::uint32_t i = 0; i < 50; ++i) {
@@ -185,7 +186,7 @@ TEST_P(Operations, a_write_rendezvous_receiver_never_overfills_the_senders_ring)
   }
   receiver.flush();
   simulate();
-  EXPECT_EQ(receiver.requester_cqes.size(), gaudi2() ? 15U : 16U);
+  EXPECT_EQ(receiver.requester_cqes.size(), gaudi2() ? 31U : 32U);
 
   for (std::uint32_t i = 0; i < 50; ++i)
     sender.post({.local = source.address + 3000 * i, .size = 3000});
@@ -200,7 +201,8 @@ TEST_P(Operations, a_write_rendezvous_receiver_never_overfills_the_senders_ring)
 
 TEST_P(Operations, a_read_completes_twice_at_the_reader_and_never_at_the_endpoint) {
   Rig rig(GetParam());
-  const auto [reader, endpoint] = rig.connect({.entries = 4}, {.wq_type = wq_type::kRead});
+  const auto [reader, endpoint] =
+      rig.connect({.entries = 4}, {.entries = 32, .wq_type = wq_type::kRead});
   const Buffer source(rig.b, Memory::kHost, 40 * 9000);
   const Buffer target(rig.a, Memory::kDevice, 40 * 9000, 2);
   for (std::uint32_t i = 0; i < 40; ++i) {

@@ -52,7 +52,7 @@ class Flow {
     const std::uint8_t sender_type = kind_ == kReads             ? wq_type::kRead
                                      : kind_ == kWriteRendezvous ? wq_type::kRendezvous
                                                                  : wq_type::kWrite;
-    return {.entries = sending ? 16U : 4U,
+    return {.entries = sending ? 32U : 4U,
             .wq_type = sending ? sender_type : std::uint8_t{wq_type::kWrite},
             .wide_entries = kind_ == kWideWrites,
             .mtu_bytes = 1024U << pick(4),
@@ -222,12 +222,12 @@ TEST_P(Transport, a_lost_ack_costs_one_timeout_of_2_to_the_t_plus_2_microseconds
 
 TEST_P(Transport, a_rendezvous_recovers_when_every_report_of_room_is_lost) {
   RigOptions options;
-  for (int nth = 1; nth <= 17; ++nth) {
+  for (int nth = 1; nth <= 33; ++nth) {
     options.faults.push_back(fmt::format("link.drop,nth={},at=100us,card=0,frames=acks", nth));
   }
   Rig rig(GetParam(), options);
   const auto [sender, receiver] =
-      rig.connect({.wq_type = wq_type::kRendezvous}, {.entries = 4, .timeout = 5});
+      rig.connect({.entries = 32, .wq_type = wq_type::kRendezvous}, {.entries = 4, .timeout = 5});
   const Buffer source(rig.a, Memory::kDevice, 64);
   const Buffer target(rig.b, Memory::kDevice, 64);
   for (int i = 0; i < 50; ++i)

@@ -1,5 +1,7 @@
 #include "driver_shim/kernel/base/driver_facts.h"
 
+#include <algorithm>
+
 #include "formats/abi/next.h"
 
 namespace hblsim::kernel {
@@ -40,6 +42,21 @@ constexpr DriverFacts kGaudi2Driver{
     .link_speed = 64,
     .link_rate = "100 Gb/sec (2X HDR)",
     .qps = 8192,
+    .qp_numbers = {{1, 8191}},
+    .cq_numbers = {{2, 14}},
+    .fifo_numbers = {{1, 30}},
+    .encap_numbers = {{0, 1}, 2},
+    .fifo_bytes = 512,
+    .macro_fifo_bytes = 2 * 30 * 512,
+    .own_user_pages = false,
+    .fifo_events_give_id = false,
+    .min_wq_entries = 16,
+    .checks_rendezvous_ring = false,
+    .plain_ports = false,
+    .window_on_internal_ports = false,
+    .default_measured_window = 1 << 23,
+    .frames_take_qp_priority = false,
+    .macro_back_pressure = false,
     .back_pressure_addresses = 2,
     .max_back_pressure_offset = 0x7FF'FFFF,
     .tunnels_external_ports = true,
@@ -75,6 +92,21 @@ constexpr DriverFacts kGaudi3Driver{
     .link_speed = 128,
     .link_rate = "200 Gb/sec (2X NDR)",
     .qps = 32768,
+    .qp_numbers = {{1, 8191}, 8192},
+    .cq_numbers = {{1, 7}, 8},
+    .fifo_numbers = {{1, 11}, 12},
+    .encap_numbers = {{1, 3}, 4},
+    .fifo_bytes = 128,
+    .macro_fifo_bytes = 4096 - 2 * 64,  // Ethernet has the rest
+    .own_user_pages = true,
+    .fifo_events_give_id = true,
+    .min_wq_entries = 4,
+    .checks_rendezvous_ring = true,
+    .plain_ports = true,
+    .window_on_internal_ports = true,
+    .default_measured_window = 1024,
+    .frames_take_qp_priority = true,
+    .macro_back_pressure = true,
     .back_pressure_addresses = 16,
     .max_back_pressure_offset = 0x1FFF'FFFF,
     .tunnels_external_ports = false,
@@ -83,9 +115,16 @@ constexpr DriverFacts kGaudi3Driver{
     .peer_ring_must_be_larger = false,
     .qp_loopback = true,
     .timeout_syndrome = 0x342,
-    // Every source but the responder's two, which are 0x180 and 0x200.
     .is_request_error =
-        [](std::uint32_t syndrome) { return syndrome < 0x180 || syndrome >= 0x280; },
+        [](std::uint32_t syndrome) {
+          constexpr std::array<std::uint32_t, 6> kOfContext{0x2C0, 0x2C1, 0x340,
+                                                            0x341, 0x380, 0x381};
+          const std::uint32_t source = syndrome & ~0x7FU;
+          const std::uint32_t cause = syndrome & 0x7FU;
+          const bool of_packet = (source == 0x200 || source == 0x300) &&
+                                 (cause == 17 || (cause >= 20 && cause <= 22) || cause == 24);
+          return syndrome <= 0x004 || of_packet || std::ranges::count(kOfContext, syndrome) != 0;
+        },
 };
 
 // Its memory and links are Gaudi3's. It has an RDMA driver of its own, in next/.

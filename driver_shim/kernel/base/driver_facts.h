@@ -10,6 +10,26 @@
 
 namespace hblsim::kernel {
 
+struct IdRange {
+  std::uint32_t first;
+  std::uint32_t count;
+
+  std::uint32_t last() const { return first + count - 1; }
+  bool contains(std::uint32_t id) const { return id - first < count; }
+};
+
+// The numbers that a program can get of one resource. Two ports make a macro; where they share the
+// resource, the odd port's numbers follow the even port's.
+struct Numbering {
+  IdRange even_port;
+  std::uint32_t odd_port_offset = 0;
+
+  // `port` is the hardware's.
+  IdRange of(unsigned port) const {
+    return {even_port.first + port % 2 * odd_port_offset, even_port.count};
+  }
+};
+
 struct DriverFacts {
   // Identity.
   std::string_view device_type;
@@ -41,7 +61,23 @@ struct DriverFacts {
   // The NIC.
   std::uint8_t link_speed;  // as ibv_query_port gives it, for two lanes
   std::string_view link_rate;
-  std::uint32_t qps;  // per port, with Ethernet's QP 0
+  std::uint32_t qps;  // contexts per port
+  // Just below a port's QPs lies Ethernet's, and below its CQs the driver's own.
+  Numbering qp_numbers;
+  Numbering cq_numbers;
+  Numbering fifo_numbers;
+  Numbering encap_numbers;
+  std::uint32_t fifo_bytes;        // of one for doorbells or congestion messages
+  std::uint32_t macro_fifo_bytes;  // for all the user FIFOs of two ports
+  bool own_user_pages;             // each FIFO and CQ has its register at the start of a page
+  bool fifo_events_give_id;        // else the id less one
+  std::uint32_t min_wq_entries;
+  bool checks_rendezvous_ring;  // at RTR
+  bool plain_ports;             // a port that is not advanced does linear writes only
+  bool window_on_internal_ports;
+  std::uint32_t default_measured_window;  // with congestion control, if the program gives none
+  bool frames_take_qp_priority;           // else 3 for requests and 2 for acknowledgements
+  bool macro_back_pressure;  // a macro's ports share the addresses, and thresholds follow each ring
   unsigned back_pressure_addresses;
   std::uint32_t max_back_pressure_offset;
   bool tunnels_external_ports;

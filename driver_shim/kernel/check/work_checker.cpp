@@ -18,13 +18,14 @@ Raw entry_in(const WqRing& ring, const QueueFacts& queue, std::uint32_t index, s
   return ring.bytes.subspan(queue.ring.slot(index) * bytes, bytes);
 }
 
-// The peer of a write rendezvous fills in bytes 16 to 31.
-bool same_send_entry(const QueueFacts& queue, Raw posted, Raw now) {
+// The peer of a write rendezvous fills in the bytes from 16 on.
+bool same_send_entry(const ChipRules& rules, const QueueFacts& queue, Raw posted, Raw now) {
   const auto same = [&](std::size_t from, std::size_t to) {
     return std::ranges::equal(posted.subspan(from, to - from), now.subspan(from, to - from));
   };
   if (queue.wq_type != formats::wq_type::kRendezvous) return same(0, now.size());
-  return same(0, 16) && same(swqe::kBytes, now.size());
+  return same(0, swqe::kInlineOffset) &&
+         same(swqe::kInlineOffset + rules.write_rendezvous_bytes(queue.wide_entries), now.size());
 }
 
 // Of a strided source, only the first run.
@@ -76,14 +77,12 @@ void WorkChecker::warn(HardwareQp& qp, const Origin& doorbell, std::string_view 
 }
 
 void WorkChecker::store(const Origin& origin, unsigned card, std::uint64_t address, Raw data) {
-  const std::uint64_t in_ports = address - regs::port_window(0);
-  const regs::UserSlot slot = regs::user_slot(in_ports % regs::kPortWindowBytes);
+  const auto target = regs::user_register(address);
+  if (!target) return;
+  const regs::UserSlot slot = target->slot;
   const auto end = static_cast<unsigned>(slot.within + data.size());
-  if (in_ports >= regs::kPorts * regs::kPortWindowBytes ||
-      slot.kind == regs::UserSlot::Kind::kNothing || end > 8) {
-    return;
-  }
-  const PortId where{card, static_cast<unsigned>(in_ports / regs::kPortWindowBytes)};
+  if (slot.kind == regs::UserSlot::Kind::kNothing || end > 8) return;
+  const PortId where{card, target->port};
   const Port* port = port_at(where);
   if (port == nullptr) return;
 
@@ -152,7 +151,7 @@ void WorkChecker::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw 
   const std::size_t place = queue.ring.distance(qp->posted.entries.front().index, index);
   if (place >= qp->posted.entries.size()) return;
   const PostedWork::Entry& entry = qp->posted.entries[place];
-  if (!same_send_entry(queue, entry.send, swqe)) {
+  if (!same_send_entry(rules_, queue, entry.send, swqe)) {
     warn(*qp, entry.doorbell, "WQE changed",
          fmt::format("send WQE {} was changed after its doorbell, and the NIC has read the change",
                      index));
@@ -165,7 +164,7 @@ void WorkChecker::retired(PortId where, std::uint32_t qpn, std::uint32_t index, 
   const QueueFacts queue = facts_of(*qp);
   const PostedWork::Entry entry = qp->posted.entries.pop();
   const bool send_kept = same_send_entry(
-      queue, entry.send, entry_in(qp->send_ring, queue, index, queue.send_entry_bytes()));
+      rules_, queue, entry.send, entry_in(qp->send_ring, queue, index, queue.send_entry_bytes()));
   if (!send_kept ||
       !std::ranges::equal(entry.receive, entry_in(qp->receive_ring, queue, index, rwqe::kBytes))) {
     warn(*qp, entry.doorbell, "WQE overwritten",

@@ -10,7 +10,7 @@ namespace {
 namespace hbl = formats::abi::hbl;
 using formats::regs::kPorts;
 
-void check_wq_array(const hbl::WqArray& wqs) {
+void check_wq_array(const hbl::WqArray& wqs, const DriverFacts& facts) {
   if (wqs.max_num_of_wqs == 0 || wqs.max_num_of_wqes_in_wq == 0) return;
   if (wqs.swq_granularity > hbl::Granularity::k64Bytes) {
     refuse(EINVAL, "swq_granularity {} must be 0 (32 bytes) or 1 (64 bytes)",
@@ -24,13 +24,29 @@ void check_wq_array(const hbl::WqArray& wqs) {
            wqs.max_num_of_wqs);
   }
   const std::uint32_t entries = wqs.max_num_of_wqes_in_wq;
-  if (!std::has_single_bit(entries) || entries < 16 || entries > kMaxWqEntries) {
-    refuse(EINVAL, "max_num_of_wqes_in_wq {} must be a power of two from 16 to {}", entries,
-           kMaxWqEntries);
+  if (!std::has_single_bit(entries) || entries < facts.min_wq_entries || entries > kMaxWqEntries) {
+    refuse(EINVAL, "max_num_of_wqes_in_wq {} must be a power of two from {} to {}", entries,
+           facts.min_wq_entries, kMaxWqEntries);
   }
 }
 
-void check_back_pressure(PortConfig& config, const DriverFacts& facts) {
+void check_back_pressure(Call& call, PortConfig& config, const DriverFacts& facts,
+                         const Macro& macro) {
+  if (facts.macro_back_pressure) {
+    const unsigned given = config.back_pressure_addresses();
+    std::fill(std::ranges::find(config.back_pressure, 0), config.back_pressure.end(), 0);
+    const unsigned taken = config.back_pressure_addresses();
+    if (taken != given) {
+      call.warn("back-pressure-gap", "qp_wq_bp_offs[{}] is 0, so the offsets after it are ignored",
+                taken);
+    }
+    if (taken + macro.back_pressure_addresses_in_use > facts.back_pressure_addresses) {
+      refuse(EINVAL,
+             "qp_wq_bp_offs has {} offsets, but a macro's two ports share {}, and the other port "
+             "has taken {}",
+             taken, facts.back_pressure_addresses, macro.back_pressure_addresses_in_use);
+    }
+  }
   for (unsigned i = 0; i < config.back_pressure.size(); ++i) {
     std::uint32_t& offset = config.back_pressure[i];
     if (i >= facts.back_pressure_addresses) offset = 0;
@@ -113,7 +129,7 @@ void Context::set_port_ex(Call& call, const hbl::SetPortExRequest& request) {
            "for all ports",
            port_name(port));
   }
-  check_back_pressure(config, machine().facts);
+  check_back_pressure(call, config, machine().facts, device_.macro_of(port - 1));
 
   const std::uint64_t bit = std::uint64_t{1} << port;
   if ((ports_half_set_up & bit) != 0) {
@@ -121,7 +137,7 @@ void Context::set_port_ex(Call& call, const hbl::SetPortExRequest& request) {
               port_name(port));
   }
   ports_half_set_up |= bit;
-  check_wq_array(config.wqs);
+  check_wq_array(config.wqs, machine().facts);
   set_up(call, port, config);
 }
 
@@ -136,7 +152,7 @@ void Context::set_up(Call& call, std::uint32_t port, const PortConfig& config) {
     call.warn("D11", "D11: the real driver leaves {} with an earlier context's {} retries",
               made.name(), kAdaptiveRetries);
   }
-  if (earlier.back_pressure && !made.has_back_pressure()) {
+  if (earlier.back_pressure && !made.has_back_pressure() && !made.facts().macro_back_pressure) {
     call.warn("D11",
               "D11: the real driver leaves the WQE index checks of {} off, as an earlier "
               "context had back-pressure",
@@ -148,12 +164,16 @@ void Context::set_up(Call& call, std::uint32_t port, const PortConfig& config) {
 
 hbl::QueryPortReply Context::query_port(std::uint32_t port) const {
   require_open(port);
-  hbl::QueryPortReply reply{.max_num_of_qps = machine().facts.qps,
+  const DriverFacts& facts = machine().facts;
+  const auto count = [](const Numbering& ids) {
+    return static_cast<std::uint8_t>(ids.even_port.count);
+  };
+  hbl::QueryPortReply reply{.max_num_of_qps = facts.qp_numbers.even_port.count + 1,
                             .num_allocated_qps = 1,
                             .max_cq_size = kMaxCqEntries * 16,
-                            .max_num_of_cqs = kUserCqs,
-                            .max_num_of_usr_fifos = formats::regs::kFifos,
-                            .max_num_of_encaps = 1};
+                            .max_num_of_cqs = count(facts.cq_numbers),
+                            .max_num_of_usr_fifos = count(facts.fifo_numbers),
+                            .max_num_of_encaps = count(facts.encap_numbers)};
   if (const Port* found = find_port(port); found != nullptr && !found->qps().empty()) {
     reply.num_allocated_qps += static_cast<std::uint32_t>(found->qps().size());
     reply.max_allocated_qp_num = found->qps().rbegin()->first;

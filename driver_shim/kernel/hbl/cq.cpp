@@ -82,9 +82,8 @@ void Cq::add_completion_queue(Call& call, std::uint32_t ib_port, std::uint32_t e
   }
   Part& part = add_part(port, std::move(taken), entries);
   HardwareCq& cq = *part.hardware;
-  part.registers =
-      context_.mmaps().add(port.register_page(regs::cq_slot(cq.number)), regs::kUserPageBytes,
-                           "the register page of " + name_of(part));
+  part.registers = context_.mmaps().add(port.cq_register(cq.number).page, regs::kUserPageBytes,
+                                        "the register page of " + name_of(part));
   cq.owner = &events_;
   port.registers().write(regs::kCq, ring_of(cq), cq.number);
   part.disable = Cleanup([&port, &cq] {
@@ -151,12 +150,12 @@ std::vector<hbl::CreateCqReply> Cq::driver_reply() const {
   std::vector<hbl::CreateCqReply> records(native_ ? 2 + parts_.back().port->ib_port() : 1);
   for (const Part& part : parts_) {
     const unsigned number = part.hardware->number;
-    const std::uint64_t slot = congestion_ ? 0 : regs::cq_slot(number) % regs::kUserPageBytes;
+    const std::uint32_t slot = congestion_ ? 0 : part.port->cq_register(number).offset;
     records[native_ ? 1 + part.port->ib_port() : 0] = {
         part.ring.offset,
         part.index.offset,
         part.registers.offset,
-        static_cast<std::uint32_t>(slot),
+        slot,
         number,
         static_cast<std::uint32_t>(part.hardware->ring.bytes.size())};
   }

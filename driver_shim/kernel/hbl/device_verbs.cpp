@@ -40,7 +40,7 @@ ib_uverbs_query_device_resp device_attributes(const Request& request) {
   reply.vendor_id = formats::abi::accel::kPciVendor;
   reply.vendor_part_id = machine.chip.pci_device;
   reply.hw_ver = machine.facts.pci_subsystem;
-  reply.max_qp = machine.facts.qps;
+  reply.max_qp = machine.facts.qp_numbers.even_port.count + 1;
   reply.max_qp_wr = kMaxWqEntries;
   reply.device_cap_flags = IB_UVERBS_DEVICE_RAW_MULTI | IB_UVERBS_DEVICE_CHANGE_PHY_PORT |
                            IB_UVERBS_DEVICE_CURR_QP_STATE_MOD | IB_UVERBS_DEVICE_SHUTDOWN_PORT |

@@ -98,7 +98,8 @@ void GaudiDriver::dispatch(Port& port, eqe::Type type, std::uint32_t subject, st
       if (port.external()) return;
       return post(data != 0 ? AsyncEvent::kPortActive : AsyncEvent::kPortError, port.ib_port());
     case eqe::Type::kFifoOverrun:
-      return post(AsyncEvent::kDeviceFatal, port.index() | subject << 16);
+      return post(AsyncEvent::kDeviceFatal,
+                  port.index() | (subject + (machine().facts.fifo_events_give_id ? 1 : 0)) << 16);
     case eqe::Type::kCcqEntry:
       return post(AsyncEvent::kSmChange, port.index() | subject << 16);
     default:

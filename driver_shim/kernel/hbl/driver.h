@@ -14,7 +14,7 @@ struct DriverHistory {
   struct OfPort {
     bool adaptive_timeout = false;
     bool back_pressure = false;
-    std::bitset<kFirstUserCq + kUserCqs> cqs_left_with_entries;
+    std::bitset<formats::regs::kCqs> cqs_left_with_entries;
   };
 
   bool last_port_was_advanced = false;
@@ -34,6 +34,7 @@ class GaudiDriver final : public RdmaDriver {
 
   ComputeDevice& compute() const { return compute_; }
   RangeAllocator& wq_pool() { return wq_pool_; }
+  Macro& macro_of(unsigned port) { return macros_.at(port / 2); }
   DriverHistory& history() { return history_; }
   const Context* context() const { return context_.get(); }
 
@@ -54,6 +55,7 @@ class GaudiDriver final : public RdmaDriver {
 
   ComputeDevice& compute_;
   RangeAllocator wq_pool_;
+  std::array<Macro, formats::regs::kPorts / 2> macros_;
   DriverHistory history_;
 
   TimedQueue<Draining> draining_;

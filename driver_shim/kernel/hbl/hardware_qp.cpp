@@ -11,7 +11,6 @@ namespace regs = formats::regs;
 namespace req = formats::requester;
 namespace res = formats::responder;
 
-constexpr unsigned kDriverCq = 1;
 constexpr unsigned kRequesterQueues = 52;
 constexpr unsigned kResponderQueue = 56;
 
@@ -38,6 +37,11 @@ class Edit {
 
   regs::ContextWrite write_;
 };
+
+unsigned cq_number(const Port& port, const Connection& connection) {
+  if (connection.cq) return connection.cq->number;
+  return port.facts().cq_numbers.of(port.index()).first - 1;
+}
 
 unsigned first_adaptive_timeout(unsigned timeout) {
   return timeout == 0 ? 0 : std::max(timeout, kAdaptiveSteps + 1) - kAdaptiveSteps;
@@ -68,14 +72,16 @@ void HardwareQp::start_responder(const Connection& connection) {
       .set(res::kDestinationMac, connection.destination.mac)
       .set(res::kLocalKey, connection.key)
       .set(res::kAsid, port_.asid())
-      .set(res::kPriority, 2)
+      .set(res::kPriority, port_.facts().frames_take_qp_priority ? 0 : 2)
+      .set(res::kLoopback, connection.loopback ? 1 : 0)
+      .set(res::kPlain, port_.is_plain() ? 1 : 0)
       .set(res::kSchedulerQueue, kResponderQueue)
       .set(res::kPeerQpn, number_)
       .set(res::kPeerWideEntries, wide_ ? 1 : 0)
       .set(res::kTrust, wq_type_ == formats::wq_type::kWrite ? 0 : 1)
       .set(res::kEncapEnable, connection.encap ? 1 : 0)
       .set(res::kEncapId, connection.encap.value_or(0))
-      .set(res::kCq, connection.cq ? connection.cq->number : kDriverCq)
+      .set(res::kCq, cq_number(port_, connection))
       .set(res::kValid, 1)
       .apply(port_);
 }
@@ -92,14 +98,16 @@ void HardwareQp::start_requester(const Connection& connection, const RequesterCo
       .set(req::kDestinationMac, connection.destination.mac)
       .set(req::kRemoteKey, connection.key)
       .set(req::kAsid, port_.asid())
-      .set(req::kPriority, 3)
+      .set(req::kPriority, port_.facts().frames_take_qp_priority ? requester.priority : 3)
+      .set(req::kLoopback, connection.loopback ? 1 : 0)
+      .set(req::kPlain, port_.is_plain() ? 1 : 0)
       .set(req::kSchedulerQueue, kRequesterQueues + requester.priority)
       .set(req::kTimerGranularity, timeout_now_)
       .set(req::kBackPressure, port_.has_back_pressure() ? 1 : 0)
       .set(req::kLogPeerRing, std::countr_zero(requester.peer_entries))
       .set(req::kEncapEnable, connection.encap ? 1 : 0)
       .set(req::kEncapId, connection.encap.value_or(0))
-      .set(req::kCq, connection.cq ? connection.cq->number : kDriverCq)
+      .set(req::kCq, cq_number(port_, connection))
       .set(req::kCcMode, requester.cc_mode)
       .set(req::kWindow, requester.window)
       .set(req::kBurst, kBurstPackets)

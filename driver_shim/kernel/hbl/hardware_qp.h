@@ -35,6 +35,7 @@ struct Connection {
   std::uint32_t key = 0;
   std::optional<unsigned> encap;
   std::shared_ptr<HardwareCq> cq;  // null for the driver's own, which discards
+  bool loopback = false;
 };
 
 struct RequesterConfig {

@@ -29,9 +29,15 @@ std::optional<PortId> far_end_without_peer(const Context& context, const Qp& qp)
   return lacks ? far : std::nullopt;
 }
 
-std::string lacks_peer(PortId far, const Qp& qp) {
-  return fmt::format("its cable leads to {}, which has no QP {}", to_string(far),
-                     qp.destination_qpn());
+std::string lacks_peer(const Machine& machine, PortId far, const Qp& qp) {
+  const IdRange numbers = machine.facts.qp_numbers.of(far.port);
+  const bool of_neighbour =
+      !numbers.contains(qp.destination_qpn()) &&
+      machine.facts.qp_numbers.of(far.port ^ 1).contains(qp.destination_qpn());
+  return fmt::format(
+      "its cable leads to {}, which has no QP {}{}", to_string(far), qp.destination_qpn(),
+      of_neighbour ? fmt::format(" (its numbers are {} to {})", numbers.first, numbers.last())
+                   : "");
 }
 
 // Names another port whose QP of the peer's number is in `state` or below, and so may be the one
@@ -60,14 +66,15 @@ void check_connection(Call& call, const Context& context, const Qp& qp) {
   const std::string evidence = context_on(machine, far->card) == nullptr
                                    ? ", as no program has that card open"
                                    : though_elsewhere(machine, qp, QpState::kInit);
-  if (!evidence.empty()) note_unreachable(call, qp.name(), lacks_peer(*far, qp) + evidence);
+  if (!evidence.empty())
+    note_unreachable(call, qp.name(), lacks_peer(machine, *far, qp) + evidence);
 }
 
 void check_first_send(const Origin& doorbell, const Context& context, const Qp& qp) {
   const std::optional<PortId> far = far_end_without_peer(context, qp);
-  if (!far) return;
-  const std::string reason =
-      lacks_peer(*far, qp) + though_elsewhere(context.machine(), qp, QpState::kRts);
+  if (!far || qp.loops_back()) return;
+  const std::string reason = lacks_peer(context.machine(), *far, qp) +
+                             though_elsewhere(context.machine(), qp, QpState::kRts);
   context.machine().log.note(kUnreachable, fmt::format("{}: {}", doorbell.describe(),
                                                        explain_unreachable(qp.name(), reason)));
 }

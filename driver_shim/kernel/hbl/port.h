@@ -1,6 +1,7 @@
 // A port, from its set-up until its context ends.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bitset>
 #include <map>
@@ -12,16 +13,24 @@ namespace hblsim::kernel {
 
 class GaudiDriver;
 
-inline constexpr unsigned kFirstUserCq = 2;
-inline constexpr unsigned kUserCqs = 14;
 inline constexpr std::uint32_t kMaxCqEntries = 8192;
 inline constexpr std::uint32_t kMaxWqEntries = 32768;
 
 struct PortConfig {
+  unsigned back_pressure_addresses() const {
+    return static_cast<unsigned>(std::ranges::count_if(back_pressure, std::identity{}));
+  }
+
   formats::abi::hbl::WqArray wqs{};
   std::array<std::uint32_t, formats::abi::hbl::kMaxBackPressureOffsets> back_pressure{};
   bool advanced = false;
   bool adaptive_timeout = false;
+};
+
+// What two ports take from one supply.
+struct Macro {
+  std::uint32_t fifo_bytes_in_use = 0;
+  unsigned back_pressure_addresses_in_use = 0;
 };
 
 class Port {
@@ -37,10 +46,19 @@ class Port {
   unsigned asid() const { return asid_; }
   CardLink::Window registers() const;
   const PortConfig& config() const { return config_; }
-  bool has_back_pressure() const;
+  const DriverFacts& facts() const;
+  bool has_back_pressure() const { return config_.back_pressure_addresses() != 0; }
+  bool is_plain() const { return facts().plain_ports && !config_.advanced; }
 
-  // What a program maps to reach a slot of the user pages.
-  Mapping register_page(std::uint64_t slot) const;
+  // What a program maps to reach a register, and where in that page it lies.
+  struct UserRegister {
+    Mapping page;
+    std::uint32_t offset;
+  };
+  UserRegister fifo_register(unsigned hardware_fifo) const;
+  UserRegister cq_register(unsigned cq) const;
+  // Holds that much of the macro's FIFO memory, or refuses.
+  Cleanup take_fifo_space(std::uint32_t bytes);
 
   // Takes a number, or refuses. The CQ starts disabled.
   std::shared_ptr<HardwareCq> take_cq();
@@ -56,17 +74,19 @@ class Port {
   void free_qp(std::uint32_t number);
   const std::map<std::uint32_t, std::unique_ptr<HardwareQp>>& qps() const { return qps_; }
 
-  // Even ports of a macro have the slots 0 and 1, odd ports 2 and 3.
-  unsigned user_encap_id() const { return index_ % 2 * 2; }
   // What a QP that asks for no tunnel gets.
   std::optional<unsigned> default_encap_id() const;
 
   std::bitset<formats::regs::kFifos> fifos;           // taken, by hardware number
   std::bitset<formats::regs::kFifos> doorbell_fifos;  // those of them that take doorbells
-  bool has_encap = false;
+  std::bitset<formats::regs::kEncaps> encaps;         // taken
   bool has_congestion_queue = false;
 
  private:
+  UserRegister user_register(std::uint64_t address) const;
+  // A QP's place in the WQ arrays.
+  std::uint32_t wq_place(std::uint32_t qpn) const;
+
   GaudiDriver& device_;
   unsigned index_;
   unsigned asid_;
@@ -74,8 +94,8 @@ class Port {
   std::optional<WqArray> send_wqs_;
   std::optional<WqArray> receive_wqs_;
   std::uint32_t smallest_ring_ = kMaxWqEntries;
-  std::array<std::weak_ptr<HardwareCq>, kFirstUserCq + kUserCqs> cqs_;
-  IdPool qp_numbers_{1};
+  std::array<std::weak_ptr<HardwareCq>, formats::regs::kCqs> cqs_;
+  IdPool qp_numbers_{facts().qp_numbers.of(index_).first};
   std::map<std::uint32_t, std::unique_ptr<HardwareQp>> qps_;
 };
 

@@ -125,7 +125,7 @@ std::optional<unsigned> Qp::choose_encap(Call& call, const Change& change) const
   const unsigned asked = change.driver.encap_num;
   if (change.driver.encap_en == 0) {
     if (asked != 0) refuse(EINVAL, "{}: encap_num {} needs the ENCAP capability", name(), asked);
-  } else if (port().has_encap && asked == port().user_encap_id()) {
+  } else if (asked < port().encaps.size() && port().encaps[asked]) {
     return asked;
   } else {
     call.warn("no-encap", "{}: encap_num {} does not exist on its port, so it is ignored", name(),
@@ -137,14 +137,23 @@ std::optional<unsigned> Qp::choose_encap(Call& call, const Change& change) const
 void Qp::to_rtr(Call& call, const Change& change) {
   const auto encap = choose_encap(call, change);
   if (receive_cq_ == nullptr) refuse(EINVAL, "{} has no recv_cq, so it cannot reach RTR", name());
+  const std::uint32_t most = port().config().wqs.max_num_of_wqes_in_wq;
+  if (port().facts().checks_rendezvous_ring && hardware_->wq_type() != formats::wq_type::kWrite &&
+      (capacities_.max_send_wr == 0 || capacities_.max_send_wr > most)) {
+    refuse(EINVAL,
+           "{}: max_send_wr {} of a QP that serves rendezvous must be 1 to the {} entries that its "
+           "port was set up with",
+           name(), capacities_.max_send_wr, most);
+  }
   auto cq = receive_cq_->serving(call, "recv_cq", port());
 
   destination_qpn_ = change.standard.dest_qp_num;
   destination_ = change.destination;
   path_mtu_ = change.standard.path_mtu;
+  loopback_ = port().facts().qp_loopback && change.driver.loopback != 0;
   hardware_->start_responder(
-      {destination_qpn_, destination_, change.driver.local_key, encap, std::move(cq)});
-  check_connection(call, context_, *this);
+      {destination_qpn_, destination_, change.driver.local_key, encap, std::move(cq), loopback_});
+  if (!loopback_) check_connection(call, context_, *this);
 
   if ((context_.ports_queried >> port_number_ & 1) != 0 &&
       path_mtu_ == context_.device().board().active_mtu(port().index())) {
@@ -162,6 +171,7 @@ RequesterConfig Qp::check_requester(Call& call, const Change& change) const {
   const unsigned timeout = change.standard.timeout;
   const PortConfig& config = port().config();
   const std::string qp = name();
+  const bool has_window = port().external() || facts.window_on_internal_ports;
 
   if (peer != 0 && !std::has_single_bit(peer)) {
     refuse(EINVAL, "{}: dest_wq_size {} must be 0 or a power of two", qp, peer);
@@ -185,18 +195,20 @@ RequesterConfig Qp::check_requester(Call& call, const Change& change) const {
   if (given.priority < 1 || given.priority > 3) {
     refuse(EINVAL, "{}: priority {} must be 1, 2 or 3", qp, given.priority);
   }
-  if (given.congestion_en != 0 && !port().external()) {
+  if (given.congestion_en != 0 && !has_window) {
     refuse(EINVAL, "{}: the CONG_CTRL capability needs an external port", qp);
   }
-  if (port().has_back_pressure() && entries < 32) {
+  if (port().has_back_pressure() && !facts.macro_back_pressure && entries < 32) {
     refuse(EINVAL, "{}: max_send_wr {} must be at least 32 with back-pressure", qp, entries);
   }
   if (timeout > 17) refuse(EINVAL, "{}: timeout {} must be 1 to 17, or 0 for none", qp, timeout);
-  if (port().external() && given.congestion_wnd > kMaxWindow) {
+  if (has_window && given.congestion_wnd > kMaxWindow) {
     refuse(EINVAL, "{}: congestion_wnd {} must be at most 2^23", qp, given.congestion_wnd);
   }
-  if (facts.qp_loopback && given.loopback != 0) {
-    refuse(EOPNOTSUPP, "{}: hblsim lacks the LOOPBACK capability; use --topology loopback", qp);
+  if (facts.qp_loopback && (given.loopback != 0) != loopback_) {
+    call.warn("half-loopback",
+              "{} has the LOOPBACK capability at only one of RTR and RTS, so only its {} loop back",
+              qp, loopback_ ? "acknowledgements" : "requests");
   }
   if (config.adaptive_timeout && timeout != 0 && timeout <= kAdaptiveSteps) {
     call.warn("D12", "D12: with timeout {} on an adaptive port, the real driver never times {} out",
@@ -205,10 +217,11 @@ RequesterConfig Qp::check_requester(Call& call, const Change& change) const {
 
   RequesterConfig requester{entries, peer < 2 ? 4 : peer, 128U << path_mtu_, given.priority,
                             timeout};
-  if (port().external()) {
-    requester.cc_mode =
-        given.congestion_en != 0 ? formats::cc_mode::kMeasured : formats::cc_mode::kFixedWindow;
-    requester.window = given.congestion_wnd != 0 ? given.congestion_wnd : kMaxWindow;
+  if (has_window) {
+    const bool measured = given.congestion_en != 0;
+    requester.cc_mode = measured ? formats::cc_mode::kMeasured : formats::cc_mode::kFixedWindow;
+    requester.window = measured ? facts.default_measured_window : kMaxWindow;
+    if (given.congestion_wnd != 0) requester.window = given.congestion_wnd;
   }
   return requester;
 }
@@ -218,9 +231,12 @@ hbl::ModifyQpReply Qp::to_rts(Call& call, const Change& change) {
     refuse(EINVAL, "{} cannot be changed in RTS, and is now in RESET; connect it again", name());
   }
   const RequesterConfig requester = check_requester(call, change);
-  const Connection connection{destination_qpn_, destination_, change.driver.remote_key,
+  const Connection connection{destination_qpn_,
+                              destination_,
+                              change.driver.remote_key,
                               choose_encap(call, change),
-                              send_cq_.serving(call, "send_cq", port())};
+                              send_cq_.serving(call, "send_cq", port()),
+                              port().facts().qp_loopback && change.driver.loopback != 0};
   port().make_rings(*hardware_);
 
   const auto add = [&](const WqRing& ring, std::uint64_t entry_bytes, std::string_view which,

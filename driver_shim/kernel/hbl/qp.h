@@ -37,6 +37,7 @@ class Qp : public Object {
   std::uint32_t port_number() const { return port_number_; }  // 0 before the first INIT
   std::uint32_t destination_qpn() const { return destination_qpn_; }
   const Destination& destination() const { return destination_; }
+  bool loops_back() const { return loopback_; }
   QpState state() const { return state_; }
   std::uint32_t events_read() const { return events_.events_read; }
 
@@ -69,6 +70,7 @@ class Qp : public Object {
   HardwareQp* hardware_ = nullptr;
   std::uint32_t destination_qpn_ = 0;
   Destination destination_;
+  bool loopback_ = false;
   unsigned path_mtu_ = 0;
   std::uint32_t syndrome_ = 0;
   MmapHandle send_handle_;

@@ -7,9 +7,11 @@ namespace hbl = formats::abi::hbl;
 namespace regs = formats::regs;
 
 unsigned choose_fifo(Call& call, const Port& port, std::uint32_t hint) {
-  if (hint > regs::kFifos) {
+  const IdRange ids = port.facts().fifo_numbers.of(port.index());
+  if (hint != 0 && !ids.contains(hint)) {
     call.warn("D8", "D8: the real driver leaks id {}, and gives EBUSY for it from now on", hint);
-    refuse(EINVAL, "usr_fifo_num_hint {} must be 0 for any, or 1 to {}", hint, regs::kFifos);
+    refuse(EINVAL, "usr_fifo_num_hint {} must be 0 for any, or {} to {} on {}", hint, ids.first,
+           ids.last(), port.name());
   }
   if (hint != 0) {
     if (port.fifos[hint - 1]) {
@@ -17,10 +19,22 @@ unsigned choose_fifo(Call& call, const Port& port, std::uint32_t hint) {
     }
     return hint - 1;
   }
-  for (unsigned fifo = 0; fifo < regs::kFifos; ++fifo) {
-    if (!port.fifos[fifo]) return fifo;
+  for (unsigned id = ids.first; ids.contains(id); ++id) {
+    if (!port.fifos[id - 1]) return id - 1;
   }
-  refuse(EBUSY, "{} has all its {} FIFOs in use", port.name(), regs::kFifos);
+  refuse(EBUSY, "{} has all its {} FIFOs in use", port.name(), ids.count);
+}
+
+unsigned choose_encap(Call& call, const Port& port) {
+  const IdRange ids = port.facts().encap_numbers.of(port.index());
+  for (unsigned id = ids.first; ids.contains(id); ++id) {
+    if (!port.encaps[id]) return id;
+  }
+  if (ids.count > 1) {
+    refuse(EBUSY, "{} has all its {} encapsulations in use", port.name(), ids.count);
+  }
+  call.warn("D13", "D13: the real driver reports two encapsulations a port, but refuses this too");
+  refuse(EBUSY, "{} has its one encapsulation already", port.name());
 }
 
 void check_tunnel(const hbl::CreateEncapRequest& request, const DriverFacts& facts) {
@@ -48,23 +62,26 @@ Pd::Pd(Context& context) : context_(context) {
 
 UserFifo::UserFifo(Call& call, Context& context, const hbl::CreateFifoRequest& request)
     : port_(context.require_set_up(request.port_num)),
-      hardware_(choose_fifo(call, port_, request.usr_fifo_num_hint)) {
+      hardware_(choose_fifo(call, port_, request.usr_fifo_num_hint)),
+      bytes_(port_.facts().fifo_bytes) {
   if (request.mode > hbl::FifoMode::kCongestion) {
     refuse(EINVAL, "mode {} must be 0 (doorbells) or 1 (congestion control)",
            static_cast<unsigned>(request.mode));
   }
+  space_ = port_.take_fifo_space(bytes_);
   index_ = context.machine().memory.allocate(sizeof(std::uint32_t));
   index_handle_ = context.mmaps().add({Mapping::Kind::kIndex, index_.file_offset},
                                       index_.bytes.size(), "the index page of " + UserFifo::name());
-  registers_handle_ =
-      context.mmaps().add(port_.register_page(regs::fifo_slot(hardware_)), regs::kUserPageBytes,
-                          "the register page of " + UserFifo::name());
+  registers_handle_ = context.mmaps().add(port_.fifo_register(hardware_).page, regs::kUserPageBytes,
+                                          "the register page of " + UserFifo::name());
   port_.fifos[hardware_] = true;
   port_.doorbell_fifos[hardware_] = request.mode == hbl::FifoMode::kDoorbell;
   port_.registers().write(regs::kFifo,
                           {1, request.mode == hbl::FifoMode::kCongestion, port_.asid(),
                            regs::kKernelAsid, index_.bus_address},
                           hardware_);
+  if (bytes_ != regs::FifoSize{}.bytes)
+    port_.registers().write(regs::kFifoSize, {bytes_}, hardware_);
 }
 
 UserFifo::~UserFifo() {
@@ -78,22 +95,16 @@ std::string UserFifo::name() const {
 }
 
 hbl::CreateFifoReply UserFifo::reply() const {
-  constexpr std::uint32_t kBytes = 512;
   return {index_handle_.offset,
           registers_handle_.offset,
           hardware_ + 1,
-          static_cast<std::uint32_t>(regs::fifo_slot(hardware_) % regs::kUserPageBytes),
-          kBytes,
-          kBytes / 2};
+          port_.fifo_register(hardware_).offset,
+          bytes_,
+          bytes_ / 2};
 }
 
 Encapsulation::Encapsulation(Call& call, Context& context, const hbl::CreateEncapRequest& request)
-    : port_(context.require_set_up(request.port_num)) {
-  if (port_.has_encap) {
-    call.warn("D13",
-              "D13: the real driver reports two encapsulations a port, but refuses this too");
-    refuse(EBUSY, "{} has its one encapsulation already", port_.name());
-  }
+    : port_(context.require_set_up(request.port_num)), id_(choose_encap(call, port_)) {
   check_tunnel(request, context.machine().facts);
 
   regs::Encap tunnel{.header_bytes = request.tnl_hdr_size};
@@ -105,17 +116,17 @@ Encapsulation::Encapsulation(Call& call, Context& context, const hbl::CreateEnca
   }
   call.copy_in("tnl_hdr_ptr", request.tnl_hdr_ptr,
                std::span(tunnel.header).first(request.tnl_hdr_size));
-  port_.has_encap = true;
-  port_.registers().write(regs::kEncap, tunnel, port_.user_encap_id());
+  port_.encaps[id_] = true;
+  port_.registers().write(regs::kEncap, tunnel, id_);
 }
 
 Encapsulation::~Encapsulation() {
-  port_.registers().write(regs::kEncap, {}, port_.user_encap_id());
-  port_.has_encap = false;
+  port_.registers().write(regs::kEncap, {}, id_);
+  port_.encaps[id_] = false;
 }
 
 std::string Encapsulation::name() const {
-  return fmt::format("{} encapsulation {}", port_.name(), port_.user_encap_id());
+  return fmt::format("{} encapsulation {}", port_.name(), id_);
 }
 
 }  // namespace hblsim::kernel

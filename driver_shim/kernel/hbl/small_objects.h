@@ -33,6 +33,8 @@ class UserFifo : public Object {
  private:
   Port& port_;
   unsigned hardware_;  // the program's id, less one
+  std::uint32_t bytes_;
+  Cleanup space_;
   Pages index_;
   MmapHandle index_handle_;
   MmapHandle registers_handle_;
@@ -46,10 +48,11 @@ class Encapsulation : public Object {
   ~Encapsulation() override;
 
   std::string name() const override;
-  formats::abi::hbl::CreateEncapReply reply() const { return {port_.user_encap_id()}; }
+  formats::abi::hbl::CreateEncapReply reply() const { return {id_}; }
 
  private:
   Port& port_;
+  unsigned id_;
 };
 
 }  // namespace hblsim::kernel

@@ -44,9 +44,9 @@ WqArray::WqArray(Board& board, AddressSpace& space, RangeAllocator& pool,
   }
 }
 
-WqRing WqArray::make_ring(std::uint32_t qpn) {
+WqRing WqArray::make_ring(std::uint32_t place) {
   if (on_device_) return {};
-  const std::uint64_t offset = qpn * stride_;
+  const std::uint64_t offset = place * stride_;
   if (!pages_.bytes.empty()) {
     return {pages_.bytes.subspan(offset, stride_), pages_.file_offset + offset};
   }

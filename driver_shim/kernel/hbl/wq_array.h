@@ -1,4 +1,4 @@
-// A port's send or receive work queues: one slot for each hardware QP number.
+// A port's send or receive work queues: one slot for each of its QP numbers.
 #pragma once
 
 #include "driver_shim/kernel/accel/address_space.h"
@@ -24,7 +24,7 @@ class WqArray {
   std::uint64_t stride() const { return stride_; }
   std::uint64_t entry_bytes() const { return entry_bytes_; }
 
-  WqRing make_ring(std::uint32_t qpn);
+  WqRing make_ring(std::uint32_t place);
 
  private:
   Board& board_;

@@ -58,7 +58,11 @@ Card::Card(unsigned index)
   const auto generation = abi::generation_of(attr.vendor_part_id);
   if (!generation) throw std::runtime_error("the card is neither a Gaudi2 nor a Gaudi3");
   generation_ = *generation;
-  features_ = {.device_memory = true, .remote_cqes = true, .internal_ports = true, .max_mtu = 8192};
+  features_ = {.device_memory = true,
+               .remote_cqes = true,
+               .internal_ports = true,
+               .max_mtu = 8192,
+               .second_port_qp_offset = abi::qp_number_offset(generation_, 2)};
   port_count_ = attr.phys_port_cnt;
 }
 

@@ -95,8 +95,11 @@ void Connection::modify(const ibv_qp_attr& attr, int mask, const hbl::ModifyQpRe
 void Connection::change_state(ibv_qp_attr attr, int mask, const hbl::ModifyQpRequest& extra) {
   if (attr.qp_state == IBV_QPS_INIT) return enter_init(attr, mask);
 
-  // Legal values that the NIC lacks become the nearest that it has, which no program can tell.
+  // With no LID, the peer's port is taken to be numbered as this one is.
+  const unsigned peer_port = attr.ah_attr.dlid != 0 ? attr.ah_attr.dlid : kernel_qp_.port();
   attr.dest_qp_num &= StandardPath::kHardwareNumberMask;
+  attr.dest_qp_num |= path_.number_offset(peer_port);
+  // Legal values that the NIC lacks become the nearest that it has, which no program can tell.
   if ((mask & IBV_QP_PATH_MTU) != 0 &&
       (attr.path_mtu == IBV_MTU_256 || attr.path_mtu == IBV_MTU_512)) {
     attr.path_mtu = IBV_MTU_1024;
@@ -112,7 +115,8 @@ void Connection::change_state(ibv_qp_attr attr, int mask, const hbl::ModifyQpReq
 // The driver hands out the lowest that is free: stand-ins take those below, and one that is still
 // draining is waited for.
 void Connection::enter_init(const ibv_qp_attr& attr, int mask) {
-  const std::uint32_t wanted = qp_.qp_num & StandardPath::kHardwareNumberMask;
+  const std::uint32_t offset = path_.number_offset(attr.port_num);
+  const std::uint32_t wanted = offset + (qp_.qp_num & StandardPath::kHardwareNumberMask);
   const bool taken = context_.qps.any([&](const Qp& other) {
     const KernelQp& its = other.kernel_qp();
     return &its != &kernel_qp_ && its.port() == attr.port_num && its.hardware_number() == wanted;
@@ -129,7 +133,7 @@ void Connection::enter_init(const ibv_qp_attr& attr, int mask) {
       if (error.code != EBUSY || taken) throw;
     }
     if (given == wanted || taken) {
-      if (taken) path_.release_qp_num(std::exchange(qp_.qp_num, path_.take_qp_num(given)));
+      if (taken) path_.release_qp_num(std::exchange(qp_.qp_num, path_.take_qp_num(given - offset)));
       earlier_events_ += kernel_qp_.destroy().async;
       kernel_qp_ = std::move(candidate);
       return;

@@ -16,8 +16,8 @@ class StandardPath {
   static constexpr std::uint32_t kQpsPerPort = 127;
   static constexpr std::uint32_t kMaxWqEntries = 256;
 
-  // The low bits of a standard QP's qp_num are its hardware number. The rest keep it unique, since
-  // hardware numbers repeat from port to port.
+  // The low bits of a standard QP's qp_num are its hardware number, less its port's offset. The
+  // rest keep it unique, since those numbers repeat from port to port.
   static constexpr std::uint32_t kHardwareNumberMask = 0xffff;
 
   StandardPath(Context& context, formats::abi::Generation generation, int accel_fd)
@@ -25,6 +25,15 @@ class StandardPath {
 
   formats::abi::Generation generation() const { return generation_; }
   Regions& regions() { return regions_; }
+
+  // qp_num is chosen before the QP has a port, and a Gaudi3's hardware numbers depend on the port.
+  // So its number travels to the peer as the LID, which the NIC has no other use for.
+  std::uint16_t lid(std::uint8_t port) const {
+    return generation_ == formats::abi::Generation::kGaudi3 ? port : 0;
+  }
+  std::uint32_t number_offset(unsigned port) const {
+    return formats::abi::qp_number_offset(generation_, port);
+  }
 
   // The port's FIFO, made on first use.
   formats::abi::DoorbellFifo& doorbell(std::uint8_t port);

@@ -22,6 +22,11 @@ class Verdict {
   static constexpr std::uint32_t kUnchecked = ~0U;
 
   explicit Verdict(Chip chip) : chip_(chip) {}
+  // A rule that the drivers leave unchecked on these chips, and whose breach has no known outcome.
+  void unchecked(bool broken, bool on_gaudi2, bool on_gaudi3) {
+    undefined_ |= broken && (chip_ == Chip::kGaudi2 ? on_gaudi2 : on_gaudi3);
+  }
+  bool undefined() const { return undefined_; }
   void rule(bool broken, std::uint32_t gaudi2, std::uint32_t gaudi3) {
     if (broken) lowest_ = std::min(lowest_, chip_ == Chip::kGaudi2 ? gaudi2 : gaudi3);
   }
@@ -32,6 +37,7 @@ class Verdict {
  private:
   Chip chip_;
   std::uint32_t lowest_ = kUnchecked;
+  bool undefined_ = false;
 };
 
 enum Opcode : unsigned {
@@ -52,6 +58,8 @@ struct Queue {
   bool wide;
   bool checks_index;
   std::uint32_t peer_entries;
+  bool plain;
+  bool legacy;  // the checks are those of hblsim 0.1
 };
 
 struct Arithmetic {

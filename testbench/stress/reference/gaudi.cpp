@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "sim/config/text.h"
+#include "testbench/stress/coverage.h"
 
 namespace hblsim::stress::reference {
 namespace {
@@ -21,12 +22,17 @@ GaudiReference::GaudiReference(const Traffic& traffic) : Reference(traffic) {
 
 Queue GaudiReference::queue(std::size_t end) const {
   const bench::QpOptions& options = traffic_.ends[end].options;
-  return {traffic_.chip->chip, options.wq_type, options.wide_entries,
+  return {traffic_.chip->chip,
+          options.wq_type,
+          options.wide_entries,
           traffic_.port_of(traffic_.ends[end]).options.check_indices,
-          traffic_.ends[peer_of(end)].options.entries};
+          traffic_.ends[peer_of(end)].options.entries,
+          traffic_.ends[end].plain,
+          traffic_.legacy_checks};
 }
 
 void GaudiReference::execute() {
+  hit(kDriverChecksPoint, !traffic_.legacy_checks);
   for (std::size_t end = 0; end < qps_.size(); ++end) {
     const bool fed =
         traffic_.ends[end].options.wq_type != kWriteQueue && !traffic_.ends[end].planted;
@@ -228,6 +234,7 @@ Transfer GaudiReference::transfer_of(std::size_t end, const Step& step, bool cer
                     .bytes = send.size,
                     .arithmetic = send.arithmetic,
                     .narrow = send.narrow};
+  if (send.arithmetic && send.arithmetic->widens()) transfer.to.run *= 2;
   if (send.narrow != 0 && (send.is_inline || send.opcode != kWrite))
     throw Unpredictable("only a linear write can convert");
   if (send.opcode == kFetchAdd) {

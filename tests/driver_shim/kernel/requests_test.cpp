@@ -147,30 +147,6 @@ TEST(Uverbs, DescribesAGaudi2) {
   EXPECT_EQ(rig.kernel.tree().find("/dev/infiniband/uverbs1")->device(), makedev(231, 193));
 }
 
-TEST(Uverbs, DescribesAGaudi3AndAppliesItsLimits) {
-  Rig rig(kGaudi3);
-  Session card(rig);
-  const Blob device = card.write_command(1, Blob(8), 176).core;
-  EXPECT_EQ(device.at(44, 4), 0x1060);
-  EXPECT_EQ(device.at(52, 4), 32768);
-  EXPECT_EQ(card.query_port(1).core.at(35, 1), 128);
-
-  const Blob offsets(64, {{60, 4, 0x1FFF'FFFF}});
-  const Blob too_far(64, {{60, 4, 0x2000'0000}});
-  EXPECT_EQ(card.set_port(2, {{160, 8, too_far.address()}}).error, EINVAL);
-  EXPECT_EQ(card.set_port(2, {{160, 8, offsets.address()}}).error, 0);
-  EXPECT_EQ(card.modify_qp(card.qp_in(kRtr, 1, 24), kRts, 1).error, EINVAL);
-  EXPECT_EQ(card.to_rts({}, {{16, 4, 16}}).error, 0);
-  EXPECT_EQ(card.to_rts({}, {{22, 1, 1}}).error, EOPNOTSUPP);
-  EXPECT_EQ(card.create_encap(1, {{8, 4, 8}, {22, 2, 0x2F}, {24, 1, 1}}).error, 0);
-
-  card.set_port(3, {{0, 4, 1 << 20}});
-  const u64 cq = card.create_cq(3, 16).handle;
-  const Reply last = card.until_refused(
-      32767, [&] { return card.modify_qp(card.create_qp(card.pd, cq, cq, 16).handle, kInit, 3); });
-  EXPECT_EQ(last.error, EBUSY);
-}
-
 TEST(Uverbs, NumbersObjectsAndHandlesAsTheDriverDoes) {
   Rig rig;
   Client card(*rig.process, 0);

@@ -37,8 +37,8 @@ class Pair : public testing::TestWithParam<const ChipFacts*> {
     }
     a.emplace(*rig->process, 0, options);
     b.emplace(*rig->process, 1, *other);
-    a->connect();
-    b->connect();
+    a->connect(b->qpn);
+    b->connect(a->qpn);
     std::iota(a->buffer.begin(), a->buffer.end(), 1);
   }
   void write(u64 bytes, const Fields& swqe = {}, const Fields& rwqe = {}) {
@@ -60,6 +60,7 @@ class Pair : public testing::TestWithParam<const ChipFacts*> {
     EXPECT_EQ(end.destroy_qp(end.qp).core.at(0, 4), 1);
   }
   static unsigned external() { return gaudi3() ? 18 : 9; }
+  static std::string first_cq() { return gaudi3() ? "CQ 1" : "CQ 2"; }
   static bool gaudi3() { return GetParam() == &kGaudi3; }
   static u64 second_sync_manager() {
     return gaudi3() ? 0x0300'007F'FE78'0000 : 0x1000'007F'FC30'0000;
@@ -142,8 +143,8 @@ TEST_P(Traffic, ADestroyedQpSendsNoMore) {
 
 TEST_P(Traffic, ABadWqeIsReportedWithItsSyndrome) {
   connect();
-  write(100, {{4, 4, 0x4000'0001}});
-  expect_error(*a, gaudi3() ? kQpRequestError : kQpFatal, 0x88, 0x288);
+  write(100, {{0, 1, 16}});
+  expect_error(*a, kQpFatal, 0xA1, 0x2BB);
 }
 
 TEST_P(Traffic, ABadDoorbellIsARequestError) {
@@ -162,7 +163,7 @@ TEST_P(Traffic, AWrongKeyIsFatalAtTheResponder) {
 
 TEST_P(Traffic, UnreadEventsGoWithTheirObjectUncounted) {
   connect();
-  write(100, {{4, 4, 0x4000'0001}});
+  write(100, {{0, 1, 16}});
   EXPECT_TRUE(rig->process->file(a->async_fd)->readable());
   EXPECT_EQ(a->destroy_qp(a->qp).core.at(0, 4), 0);
   EXPECT_FALSE(rig->process->file(a->async_fd)->readable());
@@ -176,7 +177,7 @@ TEST_P(Traffic, ADeadLinkEndsInTheRetryError) {
   simulate(253 * 128us);
   EXPECT_THAT(events(*a), IsEmpty());
   simulate(8 * 128us);
-  expect_error(*a, gaudi3() ? kQpRequestError : kQpFatal, 0x40, 0x342);
+  expect_error(*a, kQpFatal, 0x40, 0x342);
 }
 
 TEST_P(Traffic, AnAdaptiveTimeoutGrowsInSilenceBeforeItGivesUp) {
@@ -197,7 +198,7 @@ TEST_P(Traffic, AnAdaptiveTimeoutGrowsInSilenceBeforeItGivesUp) {
   simulate(42 * all_steps - 1ms);
   EXPECT_THAT(events(*a), IsEmpty());
   simulate(all_steps + 2ms);
-  expect_error(*a, gaudi3() ? kQpRequestError : kQpFatal, 0x40, 0x342);
+  expect_error(*a, kQpFatal, 0x40, 0x342);
 }
 
 TEST_P(Traffic, AFullCqIsReportedAndLosesNothing) {
@@ -222,7 +223,8 @@ TEST_P(Traffic, AFifoOverrunNamesItsPortAndFifo) {
   std::uint8_t* const page = a->map(a->create_fifo(3, {{12, 4, 5}}).driver.at(8, 8), 4096);
   for (int i = 0; i < 70; ++i) rig->process->store(page, a->qpn << 32, 8);
   simulate(100us);
-  EXPECT_THAT(events(*a), AllOf(Not(IsEmpty()), Each(AsyncEvent{2 | 4 << 16, 8})));
+  EXPECT_THAT(events(*a),
+              AllOf(Not(IsEmpty()), Each(AsyncEvent{2U | (gaudi3() ? 5U : 4U) << 16, 8})));
 }
 
 TEST_P(Traffic, LinkChangesReachEventsQueriesAndSysfs) {
@@ -311,16 +313,17 @@ TEST_P(Traffic, SyncObjectsAreReadThroughMapBlock) {
 }
 
 TEST_P(Traffic, BackPressureReachesItsAddress) {
-  const Blob offsets(64, {{gaudi3() ? 60U : 4U, 4, gaudi3() ? 0x1E78'0004U : 0x430'0004U}});
+  const Blob offsets(64, {{gaudi3() ? 0U : 4U, 4, gaudi3() ? 0x1E78'0004U : 0x430'0004U}});
+  const unsigned threshold = 32 - (gaudi3() ? 4 : 24);
   connect({.entries = 32, .port_setup = {{160, 8, offsets.address()}}});
   const Reply block = a->memory(4, {{0, 8, second_sync_manager()}});
   std::uint8_t* objects = nullptr;
   rig->process->mmap(a->accel_fd, block.handle, block.core.at(8, 4), objects);
   rig->cluster.set_link({0, 0}, false);
-  for (int i = 0; i < 7; ++i) write(8);
+  for (unsigned i = 1; i < threshold; ++i) write(8);
   EXPECT_EQ(rig->process->load(objects + 4, 4), 0);
   write(8);
-  EXPECT_EQ(rig->process->load(objects + 4, 4), 8);
+  EXPECT_EQ(rig->process->load(objects + 4, 4), threshold);
   rig->cluster.set_link({0, 0}, true);
   simulate(100ms);
   EXPECT_EQ(rig->process->load(objects + 4, 4), 0);
@@ -362,6 +365,60 @@ TEST_P(Traffic, PacketsCarryTheChosenEncapsulation) {
   expect_tunnel({.port = 2, .encap = true}, 4789, 1);
   expect_tunnel({.port = external()}, gaudi3() ? 0 : 8224, gaudi3() ? 0 : 0xA5);
   expect_tunnel({.port = external(), .encap = true}, 4789, 1);
+}
+
+using Gaudi3Traffic = Pair;
+
+TEST_P(Gaudi3Traffic, AnOddPortUsesTheUpperHalfOfItsMacro) {
+  connect({.port = 2});
+  for (int i = 0; i < 20; ++i) write(20'000);
+  EXPECT_TRUE(arrived(20'000));
+  EXPECT_EQ(a->produced(), 20);
+  EXPECT_EQ(b->cqe(19).at(0, 3), 8193);
+  EXPECT_EQ(b->cqe(19).at(8, 4), 0xCAFE'0013);
+  EXPECT_EQ(rig->take_log(), "");
+}
+
+TEST_P(Gaudi3Traffic, TheSeventeenthWaitingDoorbellOverrunsTheFifo) {
+  connect();
+  for (const unsigned doorbells : {16, 18}) {
+    // The first of a burst leaves the FIFO at once.
+    for (unsigned i = 0; i < doorbells; ++i) a->ring();
+    simulate(100us);
+    EXPECT_EQ(events(*a).empty(), doorbells == 16);
+  }
+  EXPECT_THAT(rig->take_log(), HasSubstr("FIFO 1 overran its 128 bytes"));
+}
+
+TEST_P(Gaudi3Traffic, APlainPortWritesButDoesNoMore) {
+  connect({.port_setup = {{189, 1, 0}}});
+  write(100);
+  EXPECT_TRUE(arrived(100));
+  write(0, {{0, 1, 7}}, {{0, 1, 7}});
+  expect_error(*a, kQpFatal, 0, 0x280 + 22);
+}
+
+TEST_P(Gaudi3Traffic, ALoopbackQpNeedsNoLink) {
+  connect({.connection = {{22, 1, 1}}});
+  rig->cluster.set_link({0, 0}, false);
+  write(3000, {{16, 8, a->buffer_address + 8192}});
+  EXPECT_TRUE(std::ranges::equal(a->buffer.first(3000), a->buffer.subspan(8192, 3000)));
+  EXPECT_EQ(a->produced(), 2);
+  EXPECT_EQ(b->produced(), 0);
+}
+
+TEST_P(Gaudi3Traffic, AnInternalPortHasAWindowAndFramesTakeTheQpsPriority) {
+  struct : Probe {
+    void sent(PortId where, const Packet& packet, Time /*at*/) override {
+      dscps.push_back(where.card * 100 + packet.dscp);
+    }
+    std::vector<unsigned> dscps;
+  } seen;
+  rig.emplace(*GetParam());
+  rig->probes.add(seen);
+  connect({.connection = {{8, 4, 1}}});
+  write(3 * 8192);
+  EXPECT_THAT(seen.dscps, ElementsAre(8, 100, 8, 100, 8, 100));
 }
 
 TEST_P(Checker, SeesAWqeChangedAfterItsDoorbell) {
@@ -409,8 +466,8 @@ TEST_P(Checker, SeesACqIndexPastTheProducer) {
   a->consume(1);
   EXPECT_EQ(rig->log.warnings(), 0);
   a->consume(2);
-  EXPECT_THAT(rig->take_log(),
-              HasSubstr("hbl_0 port 1 CQ 2: consumer index 2 is past the producer's 1"));
+  EXPECT_THAT(rig->take_log(), HasSubstr("hbl_0 port 1 " + first_cq() +
+                                         ": consumer index 2 is past the producer's 1"));
 }
 
 TEST_P(Checker, SeesMemoryUnmappedOrFreedUnderWork) {
@@ -445,7 +502,8 @@ TEST_P(Checker, ListsLeaksButNotThoseOfAKilledProcess) {
                 "leaked mappings: 1 never unmapped; the register page of hbl_0 port 1 FIFO 1, made "
                 "at line 7"),
             HasSubstr("leaked objects: 3 never destroyed on hbl_0; the PD, made at line 7; hbl_0 "
-                      "port 1 CQ 2"),
+                      "port 1 " +
+                      first_cq()),
             HasSubstr("leaked memory: 1 never unmapped or freed on accel0")));
 }
 
@@ -457,20 +515,21 @@ TEST_P(Checker, SeesBadUnmaps) {
   process.line = 1;
   process.munmap(a->cq_index, 4096);
   a->destroy_cq(a->cq.handle);
-  EXPECT_THAT(rig->take_log(),
-              HasSubstr("stays, but the index page of hbl_0 port 1 CQ 2 is already unmapped"));
+  EXPECT_THAT(rig->take_log(), HasSubstr("stays, but the index page of hbl_0 port 1 " + first_cq() +
+                                         " is already unmapped"));
   process.line = 2;
   process.munmap(a->cq_index, 4096);
-  EXPECT_THAT(
-      rig->take_log(),
-      HasSubstr("at line 2: the index page of hbl_0 port 1 CQ 2 was already unmapped at line 1"));
+  EXPECT_THAT(rig->take_log(), HasSubstr("at line 2: the index page of hbl_0 port 1 " + first_cq() +
+                                         " was already unmapped at line 1"));
   process.munmap(a->cq_ring, 4096);
-  EXPECT_THAT(rig->take_log(), HasSubstr("but the ring of hbl_0 port 1 CQ 2 is 8192 bytes"));
+  EXPECT_THAT(rig->take_log(),
+              HasSubstr("but the ring of hbl_0 port 1 " + first_cq() + " is 8192 bytes"));
 }
 
 const auto kChips = testing::Values(&kGaudi2, &kGaudi3);
 const auto kChipName = [](const auto& test) { return std::string(test.param->name); };
 INSTANTIATE_TEST_SUITE_P(Kernel, Traffic, kChips, kChipName);
+INSTANTIATE_TEST_SUITE_P(Kernel, Gaudi3Traffic, testing::Values(&kGaudi3), kChipName);
 INSTANTIATE_TEST_SUITE_P(Kernel, Checker, kChips, kChipName);
 
 TEST(CallFaults, StrikeTheChosenCallsOnly) {

@@ -141,7 +141,7 @@ TEST_F(Stress, RefusesWhatItCannotDo) {
   const std::pair<const char*, const char*> cases[] = {
       {"--seeds 9-1", "--seeds: "},
       {"--report r.json", "--report needs one case that runs alone"},
-      {"--rtl all --chip gaudi3", "the RTL covers only gaudi2"},
+      {"--rtl all --chip next", "the RTL covers gaudi2 and gaudi3"},
       {"--seeds 1 --full-coverage", "not hit: gaudi2 "},
       {"--merge nowhere", "nowhere holds no part"},
       {"absent", "absent"},
@@ -212,12 +212,12 @@ TEST_F(TrafficRun, CountsTheWaitForARingSlot) {
               1000);
 }
 
-// The sender's ring holds three entries, and it comes to them long after the receiver has stopped
+// The sender's ring holds 31 entries, and it comes to them long after the receiver has stopped
 // asking for room. Each outage takes a different part of what the two then say.
 TEST_F(TrafficRun, ARendezvousEndsInACompletionOrAnErrorWhateverIsLost) {
   scratch.write("t",
                 "hblsim-traffic 1\nport retries=9\nport card=1 retries=9\n"
-                "qp a peer-type=sender peer-entries=4 timeout=3\nrendezvous a size=8 count=4 "
+                "qp a peer-type=sender peer-entries=32 timeout=3\nrendezvous a size=8 count=32 "
                 "sender-at=1ms\n");
   const auto outcome = [&](const std::string& fault) {
     return sh("hblsim run --traffic t --report r.json --fault " + fault);
@@ -225,7 +225,7 @@ TEST_F(TrafficRun, ARendezvousEndsInACompletionOrAnErrorWhateverIsLost) {
   for (const char* fault :
        {"link.drop,frames=acks,card=1,at=1ms,for=100us", "link.drop,at=200us,for=150us"}) {
     EXPECT_EQ(outcome(fault).status, 0) << fault;
-    EXPECT_EQ(ok("jq -c '[.wqes, .faults[0].strikes > 0]' r.json"), "[8,true]\n") << fault;
+    EXPECT_EQ(ok("jq -c '[.wqes, .faults[0].strikes > 0]' r.json"), "[64,true]\n") << fault;
     // A few small packets cannot keep anything busy for a millisecond.
     EXPECT_EQ(ok("jq '.utilisation.resources[0].utilisation < 0.05' r.json"), "true\n") << fault;
   }

@@ -1,6 +1,7 @@
 `include "hbl.svh"
 
-// Decodes and checks one Gaudi2 send entry. Combinational.
+// Decodes one Gaudi2 send entry with the checks of hblsim 0.1, for plug-ins that were built on it.
+// Combinational.
 module wqe_decode (
     // verilator lint_off UNUSEDSIGNAL
     input logic [511:0] entry_i,  // some bits are reserved
