@@ -162,6 +162,7 @@ class Inquiry {
     }
     std::ranges::stable_sort(sums, std::greater<>(), &Delay::ns);
     std::vector<Suspect> all;
+    all.reserve(sums.size());
     for (const Delay& sum : sums) {
       all.push_back(
           {sum.cause,

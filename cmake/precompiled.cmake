@@ -1,5 +1,4 @@
 # Parsing the standard library is about half of each compile, so the larger targets do it once.
-# `./dev lint` parses every source without this, which shows that none leans on it.
 set(CMAKE_PCH_WARN_INVALID OFF)
 
 function(hblsim_precompile target)

@@ -71,7 +71,7 @@ std::string_view kind_of(const PacketHeader& packet) {
 // Makes `callback` call `observer` afterwards, with the same arguments.
 template <class... Args, class Observer>
 void follow(std::function<void(Args...)>& callback, Observer observer) {
-  callback = [inner = std::move(callback), observer](Args... args) {
+  callback = [inner = std::move(callback), observer](auto&&... args) {
     inner(args...);
     observer(args...);
   };

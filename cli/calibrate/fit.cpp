@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <exception>
 
 namespace hblsim::cli {
@@ -133,8 +134,8 @@ class Solver {
 
 std::vector<Estimate> fit(const FitProblem& problem) {
   std::vector<Estimate> estimates(problem.steps.size());
-  std::vector<std::size_t> all;
-  for (std::size_t j = 0; j < estimates.size(); ++j) all.push_back(j);
+  std::vector<std::size_t> all(estimates.size());
+  std::iota(all.begin(), all.end(), 0);
   const std::vector<Vector> slopes = Solver(problem, all).slopes(Vector(all.size()).data());
 
   // One that could be three times off and still hide well inside the noise is not worth any runs.

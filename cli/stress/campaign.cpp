@@ -265,7 +265,7 @@ Results Campaign::run(Shard shard) {
   };
   try {
     run_jobs(numbers.size(), parse_jobs(options_.jobs), start, done);
-  } catch (const Enough&) {
+  } catch (const Enough&) {  // NOLINT(bugprone-empty-catch): it only ends the jobs
   }
   return results;
 }

@@ -36,10 +36,11 @@ void add_range(Words& values, std::string_view text, Unit unit) {
     throw std::invalid_argument(
         fmt::format("'{}' is not a rising range, such as 100..500:+100 or 64..1MiB:x4", text));
   }
-  for (long double value = first; value <= last * (1 + 1e-12L);
-       value = geometric ? value * step : value + step) {
+  long double value = first;
+  while (value <= last * (1 + 1e-12L)) {
     if (values.size() == Grid::kMaxPoints) refuse_size();
     values.push_back(fmt::format("{:.15g}", static_cast<double>(value)));
+    value = geometric ? value * step : value + step;
   }
 }
 

@@ -127,10 +127,11 @@ using LongVerdict = Verdict;
 
 TEST_F(LongVerdict, NoOtherImprovementHelpsMore) {
   for (const auto& [options, work, cause] : kPlanted) {
-    ok(command(options + " --improve " + cause, work));
+    const std::string improved = options + " --improve ";
+    ok(command(improved + cause, work));
     const double best_gbps = std::stod(query(".goodput_gbps"));
     for (const std::string_view other : Remedies::names()) {
-      const Outcome rerun = sh(command(options + " --improve " + std::string(other), work));
+      const Outcome rerun = sh(command(improved + std::string(other), work));
       if (rerun.err.find("nothing to improve") != std::string::npos) continue;
       ASSERT_EQ(rerun.status, 0) << rerun.err;
       EXPECT_LE(std::stod(query(".goodput_gbps")), best_gbps) << options << ": " << other;
