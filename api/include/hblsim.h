@@ -74,7 +74,7 @@ int hblsim_answer_dma(hblsim_instance* sim, uint32_t card, const void* from, uin
 // Ends it with an error, which is a bus fault.
 int hblsim_fail_dma(hblsim_instance* sim, uint32_t card);
 
-// Unplugs the port's cable: from now on its frames come as events.
+// From now on the frames that the port sends come as events. Its cable still brings it others.
 int hblsim_take_port(hblsim_instance* sim, uint32_t card, uint32_t port);
 // The last bit of an Ethernet frame, with no FCS, reaches the port now. Fails if the frame is not
 // one that a card could have sent, as when its ICRC is wrong.

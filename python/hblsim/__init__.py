@@ -165,7 +165,7 @@ class Card:
         self._call("fail_dma")
 
     def take_port(self, port: int) -> None:
-        """Unplugs the port's cable: from now on its frames come as events."""
+        """From now on the frames that the port sends come as events."""
         self._call("take_port", port)
 
     def send_frame(self, port: int, frame: bytes) -> None:

@@ -61,15 +61,24 @@ def wrapper(module: str, design: Design) -> str:
     return "\n".join([*lines, "endmodule\n"])
 
 
+def source_text(options: argparse.Namespace) -> str:
+    """With macros and includes resolved, if the simulator is one whose preprocessor we know."""
+    if options.simulator != "icarus":
+        return "\n".join(source.read_text(errors="replace") for source in options.sources)
+    command = ["iverilog", "-g2012", "-E", "-o", "-", *(f"-I{each}" for each in options.includes)]
+    return subprocess.check_output(
+        [*command, *options.build_arg, *options.sources], text=True, errors="replace"
+    )
+
+
 def build(options: argparse.Namespace) -> None:
     from .simulator import Simulator  # here, so that --help needs no cocotb
 
-    text = "\n".join(source.read_text(errors="replace") for source in options.sources)
-    directions = declared_directions(text, options.top)
-    if not directions:
-        raise ValueError(f"no source declares a module '{options.top}' with ports")
     # A build that fails must not leave an older design in use.
     options.output.unlink(missing_ok=True)
+    directions = declared_directions(source_text(options), options.top)
+    if not directions:
+        raise ValueError(f"no source declares a module '{options.top}' with ports")
     folder = Path(f"{options.output}.d").resolve()
     folder.mkdir(parents=True, exist_ok=True)
 
