@@ -25,6 +25,12 @@ using Region = MemoryMap::Region;
 Process::Process(Services services, pid_t pid, std::string name)
     : services_(services), pid_(pid), name_(std::move(name)), call_sites_(pid) {}
 
+std::uint64_t Process::clock_ns(int clock, Time at) const {
+  const channel::Moment epoch =
+      channel::Moment{services_.channel.epoch_s.at(clock)} * channel::kSecond;
+  return static_cast<std::uint64_t>((epoch + services_.clock.at(at)) / 1000);
+}
+
 void Process::end() {
   ended_ = true;
   caller = nullptr;

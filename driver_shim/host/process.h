@@ -29,6 +29,7 @@ class Process final : public kernel::Process {
 
   std::string name() const override { return name_; }
   bool has_capability(unsigned capability) const override;
+  std::uint64_t clock_ns(int clock, Time at) const override;
   bool read(std::uint64_t address, std::span<std::uint8_t> into) override;
   bool write(std::uint64_t address, std::span<const std::uint8_t> from) override;
   bool writable(std::uint64_t address, std::uint64_t bytes) override;

@@ -36,6 +36,7 @@ int parse_errno(std::string_view text) {
 std::vector<std::string_view> verb_names() {
   std::vector<std::string_view> names(kMemoryVerbs.begin(), kMemoryVerbs.end());
   names.push_back(kInfoVerb);
+  names.push_back(kDebugVerb);
   for (const Method& method : methods()) names.push_back(method.verb);
   for (const std::string_view name : GaudiDriver::command_names()) names.push_back(name);
   for (const std::string_view name : next::NextDriver::command_names()) names.push_back(name);

@@ -88,6 +88,8 @@ void Kernel::add_card(const Site& site, Card& card) {
   parts_->machine.drivers.push_back(slot.rdma.get());
 }
 
+void Kernel::set_nic_clock(double mhz) { parts_->machine.nic_clock_mhz = mhz; }
+
 Probe& Kernel::checker() { return parts_->checker ? *parts_->checker : parts_->no_checker; }
 
 void Kernel::add_fault(CallFault fault) {

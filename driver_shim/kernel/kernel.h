@@ -32,6 +32,9 @@ class Kernel : public System {
   // Binds all three of the card's sockets. Cards are numbered from 0, in the order of adding.
   void add_card(const Site& site, Card& card);
 
+  // What a board's firmware would tell the drivers.
+  void set_nic_clock(double mhz);
+
   // Add it to the cards' probes, or mistakes in work queues and CQs go unnoticed.
   Probe& checker();
 

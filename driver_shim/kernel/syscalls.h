@@ -60,6 +60,11 @@ class Process : public std::enable_shared_from_this<Process> {
   // Such as CAP_NET_RAW.
   virtual bool has_capability(unsigned /*capability*/) const { return true; }
 
+  // What its clock_gettime gives at a time of the model.
+  virtual std::uint64_t clock_ns(int /*clock*/, Time at) const {
+    return static_cast<std::uint64_t>(to_ns(at));
+  }
+
   virtual bool read(std::uint64_t address, std::span<std::uint8_t> into) = 0;
   virtual bool write(std::uint64_t address, std::span<const std::uint8_t> from) = 0;
   // Whether all of the range is mapped for writing, as pinning needs.

@@ -1,6 +1,7 @@
 #include "driver_shim/preload/devices.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 
 #include "driver_shim/preload/blocking.h"
 #include "driver_shim/preload/descriptors.h"
+#include "driver_shim/preload/interfaces.h"
 #include "driver_shim/preload/ports.h"
 
 namespace hblsim::preload {
@@ -99,6 +101,7 @@ long read_fake_file(int fd, const FakeFile& file, void* into, std::size_t bytes)
 Served serve_device_call(SystemCall& call) {
   switch (call.number) {
     case SYS_ioctl:
+      if (call.arg<unsigned>(1) == SIOCETHTOOL) return ask_ethtool(call);
       return control(call.arg<int>(0), call.arg<unsigned>(1), call.args[2]);
     case SYS_fcntl:
       if (call.arg<int>(1) != F_GETPIPE_SZ && call.arg<int>(1) != F_SETPIPE_SZ) return {};

@@ -96,25 +96,44 @@ static_assert(sizeof(MemoryArgs) == 40 && offsetof(MemoryArgs, op) == 24);
 
 enum class InfoOp : std::uint32_t {
   kHwIp = 0,
+  kHwEvents = 1,
   kDramUsage = 2,
   kHwIdle = 3,
   kDeviceStatus = 4,
+  kUtilization = 6,
+  kHwEventsAggregate = 7,
+  kClockRate = 8,
+  kResetCount = 9,
+  kTimeSync = 10,
+  kCsCounters = 11,
+  kPciCounters = 12,
+  kClockThrottle = 13,
   kSyncManager = 14,
+  kTotalEnergy = 15,
+  kPllFrequency = 16,
+  kPower = 17,
+  kOpenStats = 18,
   kLinkState = 19,
   kLinkCounters = 20,
+  kLastOpenTime = 23,
+  kCsTimeoutEvent = 24,
+  kRazwiEvent = 25,
   kAllocPageSizes = 26,
   kRegisterEventfd = 28,
   kUnregisterEventfd = 29,
   kGetEvents = 30,
+  kUndefinedOpcodeEvent = 31,
   kPageFaultEvent = 33,
   kUserMappings = 34,
+  kHwErrorEvent = 36,
+  kFirmwareErrorEvent = 37,
 };
 
 struct InfoArgs {
   std::uint64_t return_pointer;
   std::uint32_t return_size;
   InfoOp op;
-  std::uint32_t argument;  // a dcore, port or descriptor; USER_MAPPINGS returns its count here
+  std::uint32_t argument;  // such as a port or a PLL; USER_MAPPINGS returns its count here
   std::uint32_t pad;
 };
 static_assert(sizeof(InfoArgs) == 24 && offsetof(InfoArgs, argument) == 16);
@@ -188,6 +207,36 @@ struct DeviceStatusInfo {
   std::uint32_t pad;
 };
 
+struct ClockRate {
+  std::uint32_t current_mhz;
+  std::uint32_t max_mhz;
+};
+
+struct TimeSync {
+  std::uint64_t device_ticks;
+  std::uint64_t host_ns;  // CLOCK_MONOTONIC_RAW
+  std::uint64_t tsc;
+};
+
+struct PciCounters {
+  std::uint64_t rx_kb_per_s;
+  std::uint64_t tx_kb_per_s;
+  std::uint64_t replays;
+};
+
+struct PllFrequency {
+  std::array<std::uint16_t, 4> outputs_mhz;
+};
+
+struct OpenStats {
+  std::uint64_t opens;
+  std::uint64_t last_open_period_ms;
+  std::uint8_t context_is_active;
+  std::uint8_t context_in_release;
+  std::array<std::uint8_t, 6> pad;
+};
+static_assert(sizeof(OpenStats) == 24);
+
 struct SyncManagerInfo {
   std::uint32_t first_free_sync_object;
   std::uint32_t first_free_monitor;
@@ -237,5 +286,19 @@ struct UserMapping {
   std::uint64_t address;
   std::uint64_t size;
 };
+
+inline constexpr std::uint32_t kDebugSetMode = 7;
+
+struct DebugArgs {
+  std::uint64_t input_pointer;
+  std::uint64_t output_pointer;
+  std::uint32_t input_size;
+  std::uint32_t output_size;
+  std::uint32_t op;
+  std::uint32_t register_index;
+  std::uint32_t enable;
+  std::uint32_t ctx_id;
+};
+static_assert(sizeof(DebugArgs) == 40 && offsetof(DebugArgs, op) == 24);
 
 }  // namespace hblsim::formats::abi::accel

@@ -1,6 +1,9 @@
 // What the hbl RDMA driver adds to the uverbs ABI of <rdma/*.h>: its own objects, and the driver
 // data that it appends to standard commands. Ports are IB ports, counted from 1. A `*_handle` is a
 // byte offset for mmap on the command descriptor, or 0 for none.
+//
+// Collective QPs, the patcher's FIFOs and fetch-add addresses are the shipping driver's. Its
+// headers are not public, so their places, in what the upstream driver reserves, are inferred.
 #pragma once
 
 #include <array>
@@ -17,6 +20,7 @@ namespace object {
 inline constexpr std::uint16_t kUserFifo = 0x1000;
 inline constexpr std::uint16_t kSetPortEx = 0x1001;
 inline constexpr std::uint16_t kQueryPort = 0x1002;
+inline constexpr std::uint16_t kCollectiveQp = 0x1003;
 inline constexpr std::uint16_t kEncap = 0x1004;
 }  // namespace object
 
@@ -25,6 +29,7 @@ inline constexpr std::uint16_t kCreate = 0x1000;   // user FIFO, encapsulation
 inline constexpr std::uint16_t kDestroy = 0x1001;  // user FIFO, encapsulation
 inline constexpr std::uint16_t kSetPortEx = 0x1000;
 inline constexpr std::uint16_t kQueryPort = 0x1001;
+inline constexpr std::uint16_t kReserve = 0x1000;  // collective QP
 }  // namespace method
 
 // All are mandatory in the methods that have them.
@@ -39,6 +44,7 @@ inline constexpr std::uint16_t kDestroyHandle = 0x1000;
 namespace context_cap {
 inline constexpr std::uint64_t kMappableRegisters = 1;
 inline constexpr std::uint64_t kCongestionControl = 2;
+inline constexpr std::uint64_t kCollectiveQps = 4;
 }  // namespace context_cap
 
 // Bit of CreateCqRequest::flags: one CQ on every port of the context.
@@ -46,13 +52,23 @@ inline constexpr std::uint8_t kCqNative = 1;
 
 inline constexpr std::size_t kWqArrayTypes = 5;
 inline constexpr std::size_t kMaxBackPressureOffsets = 16;
+inline constexpr std::size_t kFetchAddOffsets = 2;
 inline constexpr std::uint8_t kPathMtu8192 = 6;  // one past IBV_MTU_4096
 
 // A program can send any byte in these fields, so check a value before trusting it.
 enum class CqType : std::uint8_t { kQp = 0, kCongestion = 1 };
 enum class MemoryId : std::uint8_t { kHost = 1, kDevice = 2 };
 enum class Granularity : std::uint8_t { k32Bytes = 0, k64Bytes = 1 };
-enum class FifoMode : std::uint8_t { kDoorbell = 0, kCongestion = 1 };
+enum class FifoMode : std::uint8_t {
+  kDoorbell = 0,
+  kCongestion = 1,
+  kContextPatcherShort = 2,
+  kContextPatcherLong = 3,
+  kLinearWqes = 4,
+  kStridedWqes = 5,
+  kPatcherShort = 6,
+  kPatcherLong = 7,
+};
 enum class EncapType : std::uint8_t { kNone = 0, kOverIpv4 = 1, kOverUdp = 2 };
 enum class WqType : std::uint8_t {
   kWrite = 1,
@@ -61,6 +77,13 @@ enum class WqType : std::uint8_t {
   kSendRendezvous = 8,
   kReadRendezvousEndpoint = 0x10,
 };
+
+// Indices of SetPortExRequest::wq_arrays; the rest are unused.
+namespace wq_array {
+inline constexpr unsigned kGeneric = 0;
+inline constexpr unsigned kScaleUp = 1;
+inline constexpr unsigned kScaleOut = 2;
+}  // namespace wq_array
 
 template <std::size_t kBytes>
 using Reserved = std::array<std::uint8_t, kBytes>;
@@ -109,20 +132,22 @@ struct ModifyQpRequest {
   std::uint32_t local_key;
   std::uint32_t remote_key;
   std::uint32_t congestion_wnd;
-  Reserved<4> reserved0;
+  std::uint32_t qp_num_hint;
   std::uint32_t dest_wq_size;  // entries
   std::uint8_t priority;
   WqType wq_type;
   std::uint8_t loopback;
   std::uint8_t congestion_en;
-  Reserved<2> reserved1;
+  std::uint8_t coll_lag_idx;
+  std::uint8_t coll_last_in_lag;
   std::uint8_t compression_en;
-  Reserved<1> reserved2;
+  std::uint8_t sack_en;
   std::uint8_t encap_en;
   std::uint8_t encap_num;
-  Reserved<1> reserved3;
+  std::uint8_t is_coll;
   Granularity wq_granularity;
-  Reserved<8> reserved4;
+  std::uint8_t coll_lag_size;
+  Reserved<7> reserved4;
 };
 static_assert(sizeof(ModifyQpRequest) == 40 && offsetof(ModifyQpRequest, dest_wq_size) == 16 &&
               offsetof(ModifyQpRequest, compression_en) == 26 &&
@@ -154,7 +179,9 @@ struct SetPortExRequest {
   std::uint64_t bp_offsets_ptr;  // the program's array of uint32_t
   std::uint32_t bp_offsets_count;
   std::uint32_t port_num;
-  Reserved<13> reserved0;
+  std::uint64_t fna_offsets_ptr;  // likewise
+  std::uint32_t fna_offsets_count;
+  std::uint8_t fna_mask_size;
   std::uint8_t advanced;
   std::uint8_t adaptive_timeout_en;
   Reserved<1> reserved1;
@@ -173,7 +200,11 @@ struct QueryPortReply {
   std::uint32_t num_allocated_qps;
   std::uint32_t max_allocated_qp_num;
   std::uint32_t max_cq_size;  // bytes
-  Reserved<20> reserved0;
+  std::uint32_t max_num_of_scale_out_coll_qps;
+  std::uint32_t max_num_of_coll_qps;
+  std::uint32_t base_scale_out_coll_qp_num;
+  std::uint32_t base_coll_qp_num;
+  std::uint32_t coll_qps_offset;
   std::uint8_t advanced;
   std::uint8_t max_num_of_cqs;
   std::uint8_t max_num_of_usr_fifos;
@@ -185,12 +216,27 @@ struct QueryPortReply {
 static_assert(sizeof(QueryPortReply) == 48 && offsetof(QueryPortReply, advanced) == 36 &&
               offsetof(QueryPortReply, nic_phys_port_idx) == 41);
 
+struct ReserveQpsRequest {
+  std::uint8_t is_scale_out;
+  Reserved<7> reserved;
+  std::uint64_t ports_mask;  // bit n is port n; 0 selects all of that kind
+};
+static_assert(sizeof(ReserveQpsRequest) == 16);
+
+struct ReserveQpsReply {
+  std::uint32_t qp_num;
+  Reserved<4> reserved;
+};
+static_assert(sizeof(ReserveQpsReply) == 8);
+
 struct CreateFifoRequest {
   std::uint32_t port_num;
-  Reserved<8> reserved0;
+  std::uint32_t base_sob_addr;
+  std::uint32_t num_sobs;
   std::uint32_t usr_fifo_num_hint;
   FifoMode mode;
-  Reserved<7> reserved1;
+  std::uint8_t dir_dup_mask;
+  Reserved<6> reserved1;
 };
 static_assert(sizeof(CreateFifoRequest) == 24 && offsetof(CreateFifoRequest, mode) == 16);
 

@@ -73,6 +73,7 @@ class ComputeDevice::Node : public BasicFile {
   void close(const std::function<void()>& done) override {
     if (!control) {
       device.file_is_open_ = false;
+      device.last_open_period_ = now() - device.opened_at_;
       device.release_context();
     }
     done();
@@ -110,6 +111,9 @@ std::shared_ptr<File> ComputeDevice::open_compute_node(const std::string& path) 
   references_ = 1;
   file_is_open_ = true;
   has_eventfd_ = false;
+  in_debug_mode_ = false;
+  ++opens_;
+  opened_at_ = now();
   events_ = 0;
   fault_.reset();
   return std::make_shared<Node>(*this, path, false);
@@ -170,11 +174,29 @@ void ComputeDevice::ioctl(Call& call, std::uint32_t request, std::uint64_t argum
   } else if (which == accel::Ioctl::kMemory) {
     with_argument<accel::MemoryArgs>(call, request, argument,
                                      [&](accel::MemoryArgs& args) { memory(call, args); });
+  } else if (which == accel::Ioctl::kDebug) {
+    with_argument<accel::DebugArgs>(call, request, argument,
+                                    [&](const accel::DebugArgs& args) { debug(call, args); });
   } else {
     constexpr std::array kNames{"INFO", "CB", "CS", "WAIT_CS", "MEMORY", "DEBUG", "NIC"};
-    refuse(EOPNOTSUPP, "hblsim has no compute engines and does not serve {}; only INFO and MEMORY",
+    refuse(EOPNOTSUPP,
+           "hblsim has no compute engines and does not serve {}; only INFO, MEMORY and DEBUG",
            kNames.at(static_cast<unsigned>(which)));
   }
+}
+
+void ComputeDevice::debug(Call& call, const accel::DebugArgs& args) {
+  call.begin(kDebugVerb);
+  call.in("op={}, enable={}", args.op, args.enable);
+  if (args.op != accel::kDebugSetMode) {
+    refuse(EOPNOTSUPP,
+           "DEBUG op {} is not served, as there are no trace units; only {} (SET_MODE) is", args.op,
+           accel::kDebugSetMode);
+  }
+  if ((args.enable != 0) == in_debug_mode_) {
+    refuse(EFAULT, "debug mode is already {}", in_debug_mode_ ? "on" : "off");
+  }
+  in_debug_mode_ = args.enable != 0;
 }
 
 void ComputeDevice::memory(Call& call, accel::MemoryArgs& args) {

@@ -15,6 +15,7 @@ inline constexpr std::array<std::string_view, 7> kMemoryVerbs{
     "memory_alloc",     "memory_free",   "memory_map",     "memory_unmap",
     "memory_map_block", "memory_export", "memory_ts_alloc"};
 inline constexpr std::string_view kInfoVerb = "info";
+inline constexpr std::string_view kDebugVerb = "debug";
 
 class ComputeDevice {
  public:
@@ -41,9 +42,17 @@ class ComputeDevice {
     std::vector<formats::abi::accel::UserMapping> mappings;
   };
 
+  struct PciSample {
+    Time at{};
+    CardLink::DmaBytes bytes{};
+  };
+
   void ioctl(Call& call, std::uint32_t request, std::uint64_t argument, bool control);
   void memory(Call& call, formats::abi::accel::MemoryArgs& args);
   void info(Call& call, formats::abi::accel::InfoArgs& args, bool control);
+  // The mean rates since the last sample.
+  formats::abi::accel::PciCounters sample_pci_counters();
+  void debug(Call& call, const formats::abi::accel::DebugArgs& args);
   MmapResult mmap(std::uint64_t offset, std::uint64_t bytes) const;
   int export_buffer(Call& call, const formats::abi::accel::MemoryArgs::Export& what);
 
@@ -52,6 +61,11 @@ class ComputeDevice {
   unsigned references_ = 0;
   bool file_is_open_ = false;
   bool has_eventfd_ = false;
+  bool in_debug_mode_ = false;
+  std::uint64_t opens_ = 0;
+  Time opened_at_{};
+  Time last_open_period_{};
+  PciSample pci_sample_{};
   std::uint64_t events_ = 0;
   std::optional<Fault> fault_;  // the first since the last open
 };

@@ -1,5 +1,6 @@
 // The INFO ioctl.
 #include <algorithm>
+#include <cmath>
 
 #include "driver_shim/kernel/accel/compute_device.h"
 #include "driver_shim/kernel/base/counters.h"
@@ -11,37 +12,66 @@ namespace accel = formats::abi::accel;
 namespace regs = formats::regs;
 using Op = accel::InfoOp;
 
-std::string_view name_of(Op op) {
-  switch (op) {
-    case Op::kHwIp:
-      return "HW_IP_INFO";
-    case Op::kDramUsage:
-      return "DRAM_USAGE";
-    case Op::kHwIdle:
-      return "HW_IDLE";
-    case Op::kDeviceStatus:
-      return "DEVICE_STATUS";
-    case Op::kSyncManager:
-      return "SYNC_MANAGER";
-    case Op::kLinkState:
-      return "HABANA_LINK_STATE";
-    case Op::kLinkCounters:
-      return "HABANA_LINK_COUNTERS";
-    case Op::kAllocPageSizes:
-      return "ALLOC_PAGE_SIZES";
-    case Op::kRegisterEventfd:
-      return "REGISTER_EVENTFD";
-    case Op::kUnregisterEventfd:
-      return "UNREGISTER_EVENTFD";
-    case Op::kGetEvents:
-      return "GET_EVENTS";
-    case Op::kPageFaultEvent:
-      return "PAGE_FAULT_EVENT";
-    case Op::kUserMappings:
-      return "USER_MAPPINGS";
+// The rate of the counter that TIME_SYNC reads; assumed.
+constexpr std::uint64_t kNsPerDeviceTick = 20;
+
+struct Query {
+  Op op;
+  std::string_view name;
+  // Of a query about something that the model lacks, such as power or command submission.
+  std::size_t zero_bytes = 0;
+};
+
+constexpr std::array kQueries{
+    Query{Op::kHwIp, "HW_IP_INFO"},
+    Query{Op::kHwEvents, "HW_EVENTS"},
+    Query{Op::kDramUsage, "DRAM_USAGE"},
+    Query{Op::kHwIdle, "HW_IDLE"},
+    Query{Op::kDeviceStatus, "DEVICE_STATUS"},
+    Query{Op::kUtilization, "DEVICE_UTILIZATION", 8},
+    Query{Op::kHwEventsAggregate, "HW_EVENTS_AGGREGATE"},
+    Query{Op::kClockRate, "CLK_RATE"},
+    Query{Op::kResetCount, "RESET_COUNT", 8},
+    Query{Op::kTimeSync, "TIME_SYNC"},
+    Query{Op::kCsCounters, "CS_COUNTERS", 96},
+    Query{Op::kPciCounters, "PCI_COUNTERS"},
+    Query{Op::kClockThrottle, "CLK_THROTTLE_REASON", 40},
+    Query{Op::kSyncManager, "SYNC_MANAGER"},
+    Query{Op::kTotalEnergy, "TOTAL_ENERGY", 8},
+    Query{Op::kPllFrequency, "PLL_FREQUENCY"},
+    Query{Op::kPower, "POWER", 8},
+    Query{Op::kOpenStats, "OPEN_STATS"},
+    Query{Op::kLinkState, "HABANA_LINK_STATE"},
+    Query{Op::kLinkCounters, "HABANA_LINK_COUNTERS"},
+    Query{Op::kLastOpenTime, "LAST_ERR_OPEN_DEV_TIME"},
+    Query{Op::kCsTimeoutEvent, "CS_TIMEOUT_EVENT", 16},
+    Query{Op::kAllocPageSizes, "ALLOC_PAGE_SIZES"},
+    Query{Op::kRegisterEventfd, "REGISTER_EVENTFD"},
+    Query{Op::kUnregisterEventfd, "UNREGISTER_EVENTFD"},
+    Query{Op::kGetEvents, "GET_EVENTS"},
+    Query{Op::kUndefinedOpcodeEvent, "UNDEFINED_OPCODE_EVENT", 288},
+    Query{Op::kPageFaultEvent, "PAGE_FAULT_EVENT"},
+    Query{Op::kUserMappings, "USER_MAPPINGS"},
+    // These write nothing until such an event has happened.
+    Query{Op::kRazwiEvent, "RAZWI_EVENT"},
+    Query{Op::kHwErrorEvent, "HW_ERR_EVENT"},
+    Query{Op::kFirmwareErrorEvent, "FW_ERR_EVENT"},
+};
+
+const Query& query_of(Op op) {
+  const auto* found = std::ranges::find(kQueries, op, &Query::op);
+  if (found == kQueries.end()) {
+    refuse(EINVAL, "INFO op {} is not served; 0-4, 6-20, 23-26, 28-31, 33, 34, 36 and 37 are",
+           static_cast<unsigned>(op));
   }
-  refuse(EINVAL, "INFO op {} is not served; 0, 2-4, 14, 19, 20, 26, 28-30, 33 and 34 are",
-         static_cast<unsigned>(op));
+  return *found;
+}
+
+accel::PllFrequency pll_frequency(const Machine& machine, std::uint32_t pll) {
+  if (pll >= machine.facts.plls)
+    refuse(EINVAL, "pll_index {} must be below {}", pll, machine.facts.plls);
+  const auto nic_mhz = static_cast<std::uint16_t>(std::lround(machine.nic_clock_mhz));
+  return {{pll == machine.facts.nic_pll ? nic_mhz : std::uint16_t{0}}};
 }
 
 accel::HwIpInfo hw_ip(const Board& board) {
@@ -98,10 +128,21 @@ accel::LinkCounters link_counters(Call& call, Board& board, const accel::InfoArg
 
 }  // namespace
 
+accel::PciCounters ComputeDevice::sample_pci_counters() {
+  const PciSample last = std::exchange(pci_sample_, {now(), board_.link.dma_bytes()});
+  const double ms = std::chrono::duration<double, std::milli>(now() - last.at).count();
+  const auto rate = [ms](std::uint64_t bytes) {
+    return ms > 0 ? static_cast<std::uint64_t>(static_cast<double>(bytes) / ms) : 0;
+  };
+  return {rate(pci_sample_.bytes.read - last.bytes.read),
+          rate(pci_sample_.bytes.written - last.bytes.written)};
+}
+
 void ComputeDevice::info(Call& call, accel::InfoArgs& args, bool control) {
   call.begin(kInfoVerb);
   if (args.pad != 0) refuse(EINVAL, "pad is {:#x}, but must be 0", args.pad);
-  const std::string_view name = name_of(args.op);
+  const Query& query = query_of(args.op);
+  const std::string_view name = query.name;
   call.in("op={}, argument={}, return_size={}", name, args.argument, args.return_size);
 
   const bool eventfd = args.op == Op::kRegisterEventfd || args.op == Op::kUnregisterEventfd;
@@ -112,6 +153,7 @@ void ComputeDevice::info(Call& call, accel::InfoArgs& args, bool control) {
     refuse(EINVAL, "return_pointer and return_size must not be 0");
   }
   const auto reply = [&](std::span<const std::uint8_t> bytes) {
+    if (bytes.empty()) return;
     call.copy_out("return_pointer", args.return_pointer,
                   bytes.first(std::min<std::size_t>(bytes.size(), args.return_size)));
   };
@@ -128,6 +170,30 @@ void ComputeDevice::info(Call& call, accel::InfoArgs& args, bool control) {
       return reply(bytes_of(accel::HwIdle{.is_idle = 1}));
     case Op::kDeviceStatus:
       return reply(bytes_of(accel::DeviceStatusInfo{accel::DeviceStatus::kOperational}));
+    case Op::kHwEvents:
+    case Op::kHwEventsAggregate:
+      // A count of each of the firmware's events, and there is no firmware.
+      return reply(
+          std::vector<std::uint8_t>(sizeof(std::uint32_t) * machine.facts.hw_ip.num_of_events));
+    case Op::kClockRate: {
+      const auto mhz = static_cast<std::uint32_t>(std::lround(machine.nic_clock_mhz));
+      return reply(bytes_of(accel::ClockRate{mhz, mhz}));
+    }
+    case Op::kPllFrequency:
+      return reply(bytes_of(pll_frequency(machine, args.argument)));
+    case Op::kTimeSync:
+      return reply(
+          bytes_of(accel::TimeSync{static_cast<std::uint64_t>(to_ns(now())) / kNsPerDeviceTick,
+                                   call.caller().clock_ns(CLOCK_MONOTONIC_RAW, now())}));
+    case Op::kPciCounters:
+      return reply(bytes_of(sample_pci_counters()));
+    case Op::kOpenStats: {
+      const auto period = std::chrono::duration_cast<std::chrono::milliseconds>(last_open_period_);
+      return reply(bytes_of(accel::OpenStats{opens_, static_cast<std::uint64_t>(period.count()),
+                                             context_ != nullptr, context_ && !file_is_open_}));
+    }
+    case Op::kLastOpenTime:
+      return reply(bytes_of(opens_ == 0 ? 0 : call.caller().clock_ns(CLOCK_MONOTONIC, opened_at_)));
     case Op::kSyncManager:
       if (args.argument >= machine.chip.sync_managers.count) {
         refuse(EINVAL, "dcore {} must be below {}", args.argument,
@@ -175,6 +241,8 @@ void ComputeDevice::info(Call& call, accel::InfoArgs& args, bool control) {
       }
       return reply({reinterpret_cast<const std::uint8_t*>(list.data()), list.size_bytes()});
     }
+    default:
+      return reply(std::vector<std::uint8_t>(query.zero_bytes));
   }
 }
 

@@ -9,6 +9,7 @@ CardLink::CardLink(Card& card, HostMemory& memory)
           card,
           [this, &memory](bool write, std::uint64_t address, std::span<std::uint8_t> data) {
             if (watched.contains(address)) on_watched_dma(write, address - watched.base);
+            (write ? dma_bytes_.written : dma_bytes_.read) += data.size();
             return memory.transfer(write, address, data);
           },
           [this](unsigned vector) { on_interrupt(vector); }) {}

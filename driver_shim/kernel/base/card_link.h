@@ -52,6 +52,13 @@ class CardLink {
   void store(std::uint64_t address, std::span<const std::uint8_t> from, Time delay = {});
   void load(std::uint64_t address, std::span<std::uint8_t> into);
 
+  // Of host memory, by the card.
+  struct DmaBytes {
+    std::uint64_t read = 0;
+    std::uint64_t written = 0;
+  };
+  DmaBytes dma_bytes() const { return dma_bytes_; }
+
   // No access reaches the card from now on, so it may be destroyed first.
   void unplug() { plugged_ = false; }
 
@@ -61,6 +68,7 @@ class CardLink {
 
  private:
   CardAdapter adapter_;
+  DmaBytes dma_bytes_{};
   bool plugged_ = true;
 };
 

@@ -27,6 +27,8 @@ constexpr DriverFacts kGaudi2Driver{
               .mme_enabled_mask = 0xF,
               .rotator_enabled_mask = 3,
               .sched_arc_enabled_mask = 0x3F},
+    .plls = 12,
+    .nic_pll = 4,
     .host_range = {0xFFF0'0000'0000'0000, kHostRangeBytes},
     .host_reserved_from = 0xFFF0'77FF'FFFF'0000,
     .scratch_bytes = 2 * kMiB,
@@ -77,6 +79,8 @@ constexpr DriverFacts kGaudi3Driver{
     .pci_subsystem = 0x1060,
     .pcie_generation = 5,
     .hw_ip = {.server_type = 10, .card_name = {"HL325"}},
+    .plls = 14,
+    .nic_pll = 3,
     .host_range = {0xFF70'0000'0000'0000, kHostRangeBytes},
     .host_reserved_from = 0xFF70'7800'0000'0000,
     .scratch_bytes = 0,
@@ -96,6 +100,8 @@ constexpr DriverFacts kGaudi3Driver{
     .cq_numbers = {{1, 7}, 8},
     .fifo_numbers = {{1, 11}, 12},
     .encap_numbers = {{1, 3}, 4},
+    .scale_up_ids = {16384, 128},
+    .scale_out_ids = {16512, 8064},
     .fifo_bytes = 128,
     .macro_fifo_bytes = 4096 - 2 * 64,  // Ethernet has the rest
     .own_user_pages = true,
@@ -114,6 +120,7 @@ constexpr DriverFacts kGaudi3Driver{
     .rings_are_powers_of_two = true,
     .peer_ring_must_be_larger = false,
     .qp_loopback = true,
+    .fetch_add_results = true,
     .timeout_syndrome = 0x342,
     .is_request_error =
         [](std::uint32_t syndrome) {

@@ -31,6 +31,12 @@ struct Numbering {
 };
 
 struct DriverFacts {
+  bool has_collective_qps() const { return scale_up_ids.count != 0; }
+  // `array` is one of the two collective ones of hbl::wq_array.
+  IdRange collective_ids(unsigned array) const {
+    return array == formats::abi::hbl::wq_array::kScaleUp ? scale_up_ids : scale_out_ids;
+  }
+
   // Identity.
   std::string_view device_type;
   std::uint16_t pci_subsystem;
@@ -39,6 +45,9 @@ struct DriverFacts {
   std::uint32_t abi_version = formats::abi::hbl::kAbiVersion;
   std::string_view description{};
   bool channel_adapter = false;  // a standard RoCE device, with a GUID and one GID on each port
+
+  unsigned plls;
+  unsigned nic_pll;  // the index of the NIC's
 
   // Device virtual addresses.
   AddressRange host_range;
@@ -67,6 +76,8 @@ struct DriverFacts {
   Numbering cq_numbers;
   Numbering fifo_numbers;
   Numbering encap_numbers;
+  IdRange scale_up_ids{};  // of collective QPs
+  IdRange scale_out_ids{};
   std::uint32_t fifo_bytes;        // of one for doorbells or congestion messages
   std::uint32_t macro_fifo_bytes;  // for all the user FIFOs of two ports
   bool own_user_pages;             // each FIFO and CQ has its register at the start of a page
@@ -85,6 +96,7 @@ struct DriverFacts {
   bool rings_are_powers_of_two;
   bool peer_ring_must_be_larger;  // four times, against a hang in rendezvous rollback
   bool qp_loopback;
+  bool fetch_add_results = false;  // can go to two addresses of a port
   std::uint32_t timeout_syndrome;
   bool (*is_request_error)(std::uint32_t syndrome);  // IBV_EVENT_QP_REQ_ERR, else QP_FATAL
 };

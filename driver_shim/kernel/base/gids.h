@@ -17,7 +17,7 @@ struct GidEntry {
   std::uint32_t type;  // an ib_uverbs_gid_type
 };
 
-// No interface exists for a port, yet libraries look up the one that a GID names.
+// Linux knows no port's interface, yet libraries ask it about the one that a GID names.
 inline constexpr std::string_view kNetdevName = "lo";
 inline constexpr std::uint32_t kNetdevIndex = 1;
 

@@ -40,6 +40,7 @@ struct Machine {
   System& system;
   HostMemory memory{params, log, system};
   Topology topology{};
+  double nic_clock_mhz = 0;
   std::vector<const RdmaDriver*> drivers{};  // by card
   WaitClock drain_waits{};
   ResourceTracker resources{log};

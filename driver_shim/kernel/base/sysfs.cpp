@@ -1,6 +1,8 @@
 #include "driver_shim/kernel/base/sysfs.h"
 
 #include <fmt/core.h>
+#include <net/if.h>
+#include <net/if_arp.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <sys/sysmacros.h>
 
@@ -17,6 +19,7 @@ using file_tree::Role;
 constexpr unsigned kUverbsMajor = 231;
 constexpr unsigned kFirstUverbsMinor = 192;
 constexpr unsigned kAccelMajor = 261;
+constexpr unsigned kFirstInterfaceIndex = 1'000'000;  // clear of the machine's own
 
 std::string_view phys_state(Board& board, unsigned port) {
   return board.link_is_up(port) ? "5: LinkUp" : "3: Disabled";
@@ -72,6 +75,7 @@ void Sysfs::add_card(Board& board) {
   const Folder function = add_pci_function(tree_.root(), board);
   add_compute_device(board, function);
   add_rdma_device(board, function);
+  if (!board.machine.facts.channel_adapter) add_interfaces(board, function);
   const Folder verbs =
       add_node(verbs_, function, function.folder("infiniband_verbs"), NodePaths(card).uverbs,
                makedev(kUverbsMajor, kFirstUverbsMinor + card), "DEVMODE=0666");
@@ -112,6 +116,35 @@ void Sysfs::add_compute_device(const Board& board, Folder function) {
   }
 }
 
+// The preload makes its answers to getifaddrs and ethtool from these files.
+void Sysfs::add_interfaces(const Board& board, Folder function) {
+  const Site& site = board.site;
+  if (site.external_ports == 0) return;
+  const Folder net_class = classes_.shared("net");
+  const Folder group = function.folder("net");
+  for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+    if (!site.external(port)) continue;
+    const std::string name = interface_name(site.card, port);
+    const unsigned index = kFirstInterfaceIndex + site.card * formats::regs::kPorts + port;
+    const Folder device = add_class_device(net_class, function, group, name,
+                                           fmt::format("INTERFACE={}\nIFINDEX={}", name, index));
+    std::string address;
+    for (int shift = 40; shift >= 0; shift -= 8) {
+      address +=
+          fmt::format("{:02x}{}", port_mac(site.card, port) >> shift & 0xFF, shift > 0 ? ":" : "");
+    }
+    device.file("address", address);
+    device.file("dev_port", std::to_string(port));
+    device.file("ifindex", std::to_string(index));
+    device.file(
+        "flags",
+        fmt::format("{:#x}", IFF_BROADCAST | IFF_MULTICAST | (board.is_open(port) ? IFF_UP : 0)),
+        0644);
+    device.file("mtu", std::to_string(board.machine.params.netdev_mtu_bytes), 0644);
+    device.file("type", std::to_string(ARPHRD_ETHER));
+  }
+}
+
 void Sysfs::add_rdma_device(Board& board, Folder function) {
   const DriverFacts& facts = board.machine.facts;
   const std::string name = fmt::format("hbl_{}", board.site.card);
@@ -126,6 +159,8 @@ void Sysfs::add_rdma_device(Board& board, Folder function) {
   device.file("node_guid", guid);
   device.file("sys_image_guid", guid);
   device.file("fw_ver", kFirmwareVersion);
+  device.file("ports_mask", fmt::format("{:x}", (1U << formats::regs::kPorts) - 1));
+  device.file("ext_ports_mask", fmt::format("{:x}", board.site.external_ports));
   add_counter_folder(device).file("fatal_event", "0");
 
   const Folder ports = device.folder("ports");

@@ -53,6 +53,7 @@ class Sysfs {
   Folder add_node(const NodeClass& its_class, Folder function, Folder group,
                   const std::string& path, dev_t number, std::string_view more_uevent);
   void add_compute_device(const Board& board, Folder function);
+  void add_interfaces(const Board& board, Folder function);
   void add_rdma_device(Board& board, Folder function);
   static PortFiles add_port(Board& board, unsigned port, Folder ports);
 

@@ -163,6 +163,14 @@ Folder add_function(Folder root, Folder parent, const PciFunction& function) {
 
 std::string pci_address(unsigned card) { return address_of(domain_of(card), bus_of(card)); }
 
+std::string interface_name(unsigned card, unsigned port) {
+  const auto unless_zero = [](char letter, unsigned number) {
+    return number == 0 ? "" : letter + std::to_string(number);
+  };
+  return fmt::format("en{}p{}s0{}", unless_zero('P', domain_of(card)), bus_of(card),
+                     unless_zero('d', port));
+}
+
 Folder add_pci_function(Folder root, const Board& board) {
   constexpr std::uint16_t kIntel = 0x8086;
   constexpr std::uint16_t kXeonRootPort = 0x347A;

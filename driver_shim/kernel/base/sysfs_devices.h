@@ -11,6 +11,9 @@ using Folder = FileTree::Folder;
 // Such as "0000:19:00.0".
 std::string pci_address(unsigned card);
 
+// As systemd names a port's network interface, such as "enp25s0d8".
+std::string interface_name(unsigned card, unsigned port);
+
 // Adds a card's PCI function, behind a root port of its own.
 Folder add_pci_function(Folder root, const Board& board);
 

@@ -31,7 +31,10 @@ class Context {
 
   void set_port_ex(Call& call, const formats::abi::hbl::SetPortExRequest& request);
   formats::abi::hbl::QueryPortReply query_port(std::uint32_t port) const;
+  // Returns the id.
+  std::uint32_t reserve_collective_qps(const formats::abi::hbl::ReserveQpsRequest& request);
 
+  CollectiveIds& collective_ids() { return collective_ids_; }
   MmapTable& mmaps() { return mmaps_; }
   ObjectTable& objects() { return objects_; }
 
@@ -53,6 +56,7 @@ class Context {
   ComputeContext& compute_;
   Cleanup compute_reference_;
   MmapTable mmaps_;
+  CollectiveIds collective_ids_{machine().facts};
   std::array<std::unique_ptr<Port>, formats::regs::kPorts> ports_;
   ObjectTable objects_;
 };

@@ -23,7 +23,9 @@ void open_context(const Request& request, const std::function<void()>& finish) {
   });
   const hbl::GetContextReply reply{
       request.context().ports_mask(),
-      hbl::context_cap::kMappableRegisters | hbl::context_cap::kCongestionControl};
+      hbl::context_cap::kMappableRegisters | hbl::context_cap::kCongestionControl |
+          (request.device.machine().facts.has_collective_qps() ? hbl::context_cap::kCollectiveQps
+                                                               : 0)};
   request.driver_reply(reply);
   finish();
   undo.cancel();

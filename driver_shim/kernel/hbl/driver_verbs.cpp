@@ -28,6 +28,12 @@ void set_port_ex(const Request& request) {
                   wqs.max_num_of_wqs, wqs.max_num_of_wqes_in_wq, static_cast<unsigned>(wqs.mem_id),
                   static_cast<unsigned>(wqs.swq_granularity));
   request.call.in("advanced={}, adaptive_timeout={}", given.advanced, given.adaptive_timeout_en);
+  for (const unsigned array : {hbl::wq_array::kScaleUp, hbl::wq_array::kScaleOut}) {
+    const hbl::WqArray& more = given.wq_arrays[array];
+    if (is_empty(more)) continue;
+    request.call.in("{0} wqs={1}, {0} wqes={2}", wq_array_name(array), more.max_num_of_wqs,
+                    more.max_num_of_wqes_in_wq);
+  }
   request.context().set_port_ex(request.call, given);
 }
 
@@ -40,10 +46,24 @@ void query_port_ex(const Request& request) {
                    reply.max_allocated_qp_num);
 }
 
+void reserve_coll_qps(const Request& request) {
+  const auto given = request.attributes.read<hbl::ReserveQpsRequest>(attribute::kIn);
+  request.call.in("is_scale_out={}, ports_mask={:#x}", given.is_scale_out, given.ports_mask);
+  request.attributes.write(attribute::kOut,
+                           hbl::ReserveQpsReply{});  // so that a bad pointer costs no id
+  const hbl::ReserveQpsReply reply{request.context().reserve_collective_qps(given)};
+  request.attributes.write(attribute::kOut, reply);
+  request.call.out("qp_num={}", reply.qp_num);
+}
+
 void create_usr_fifo(const Request& request) {
   const auto given = request.attributes.read<hbl::CreateFifoRequest>(attribute::kIn);
   request.call.in("port={}, hint={}, mode={}", given.port_num, given.usr_fifo_num_hint,
                   static_cast<unsigned>(given.mode));
+  if (given.mode > hbl::FifoMode::kCongestion) {
+    request.call.in("dir_dup_mask={}, base_sob_addr={:#x}, num_sobs={}", given.dir_dup_mask,
+                    given.base_sob_addr, given.num_sobs);
+  }
   create<UserFifo>(request, given, [&](const hbl::CreateFifoReply& reply) {
     request.call.out("usr_fifo_num={}, ci={:#x}, regs={:#x}+{:#x}", reply.usr_fifo_num,
                      reply.ci_handle, reply.regs_handle, reply.regs_offset);

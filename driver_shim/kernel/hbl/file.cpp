@@ -58,6 +58,7 @@ constexpr std::array kRoutes{
     Route{"destroy_qp", verbs::destroy_qp},
     Route{"set_port_ex", verbs::set_port_ex},
     Route{"query_port_ex", verbs::query_port_ex},
+    Route{"reserve_coll_qps", verbs::reserve_coll_qps},
     Route{"create_usr_fifo", verbs::create_usr_fifo},
     Route{"destroy_usr_fifo", verbs::destroy_usr_fifo},
     Route{"create_encap", verbs::create_encap},

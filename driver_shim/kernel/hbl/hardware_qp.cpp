@@ -110,6 +110,8 @@ void HardwareQp::start_requester(const Connection& connection, const RequesterCo
       .set(req::kCq, cq_number(port_, connection))
       .set(req::kCcMode, requester.cc_mode)
       .set(req::kWindow, requester.window)
+      .set(req::kLagIndex, requester.lag_index)
+      .set(req::kLastInLag, requester.last_in_lag ? 1 : 0)
       .set(req::kBurst, kBurstPackets)
       .set(req::kAckRequestFrequency, kAckIntervalPackets)
       .set(req::kLastIndex, requester.entries - 1)

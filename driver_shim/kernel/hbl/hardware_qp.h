@@ -46,6 +46,8 @@ struct RequesterConfig {
   unsigned timeout = 0;
   unsigned cc_mode = 0;
   std::uint32_t window = 0;
+  unsigned lag_index = 0;
+  bool last_in_lag = false;
 };
 
 class HardwareQp {
@@ -73,6 +75,7 @@ class HardwareQp {
   WqRing send_ring;
   WqRing receive_ring;
   PostedWork posted;
+  Cleanup reservation;  // of a collective QP's id
 
  private:
   void set_timeout(unsigned granularity, bool restart);

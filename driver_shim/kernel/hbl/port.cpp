@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver_shim/kernel/hbl/driver.h"
+#include "formats/patcher.h"
 #include "formats/wqe.h"
 
 namespace hblsim::kernel {
@@ -24,17 +25,18 @@ regs::PortSetup idle_port_setup(const Board& board, unsigned index) {
 Port::Port(GaudiDriver& device, AddressSpace& space, unsigned index, const PortConfig& config)
     : device_(device), index_(index), asid_(space.asid()), config_(config) {
   Board& board = device.board();
-  if (config.wqs.max_num_of_wqs != 0 && config.wqs.max_num_of_wqes_in_wq != 0) {
-    const bool wide = config.wqs.swq_granularity == hbl::Granularity::k64Bytes;
-    send_wqs_.emplace(board, space, device.wq_pool(), config.wqs,
-                      wide ? formats::swqe::kWideBytes : formats::swqe::kBytes);
-    receive_wqs_.emplace(board, space, device.wq_pool(), config.wqs, formats::rwqe::kBytes);
-    // The card counts from QP 0, and the arrays from the port's first number.
-    const std::uint64_t skipped = facts().qp_numbers.of(index).first - 1;
-    const auto base = [&](const WqArray& wqs) { return wqs.base() - skipped * wqs.stride(); };
-    registers().write(regs::kWqArrays, {base(*send_wqs_), send_wqs_->stride(), base(*receive_wqs_),
-                                        receive_wqs_->stride()});
+  for (unsigned array = 0; array < kWqArrays; ++array) {
+    const hbl::WqArray& shape = config.wqs[array];
+    if (is_empty(shape)) continue;
+    const bool wide = shape.swq_granularity == hbl::Granularity::k64Bytes;
+    wqs_[array] = std::make_unique<Wqs>(board, space, device.wq_pool(), shape,
+                                        wide ? formats::swqe::kWideBytes : formats::swqe::kBytes);
   }
+  for (unsigned array = 0; array < kWqArrays; ++array) {
+    if (wqs_[array]) write_wq_registers(array);
+  }
+  if (config.fetch_add_results)
+    registers().write(regs::kFetchAddResults, *config.fetch_add_results);
   device.macro_of(index).back_pressure_addresses_in_use += config.back_pressure_addresses();
 
   regs::PortSetup setup = idle_port_setup(board, index);
@@ -57,6 +59,10 @@ Port::~Port() {
   qps_.clear();
   device_.macro_of(index_).back_pressure_addresses_in_use -= config_.back_pressure_addresses();
   registers().write(regs::kWqArrays, {});
+  for (const unsigned array : {hbl::wq_array::kScaleUp, hbl::wq_array::kScaleOut}) {
+    if (wqs_[array]) registers().write(regs::kCollectiveWqArrays, {}, array - 1);
+  }
+  if (config_.fetch_add_results) registers().write(regs::kFetchAddResults, {});
   registers().write(regs::kBackPressure, {});
   registers().write(regs::kPortSetup, idle_port_setup(device_.board(), index_));
 }
@@ -69,8 +75,31 @@ CardLink::Window Port::registers() const { return device_.board().link.port(inde
 
 const DriverFacts& Port::facts() const { return device_.machine().facts; }
 
-std::uint32_t Port::wq_place(std::uint32_t qpn) const {
-  return qpn - facts().qp_numbers.of(index_).first + 1;
+std::uint32_t Port::first_qpn(unsigned array) const {
+  if (array == hbl::wq_array::kGeneric) return facts().qp_numbers.of(index_).first - 1;
+  return formats::patcher::qpn_on(index_, facts().collective_ids(array).first);
+}
+
+unsigned Port::wq_array_of(std::uint32_t qpn) const {
+  for (const unsigned array : {hbl::wq_array::kScaleUp, hbl::wq_array::kScaleOut}) {
+    if (qpn - first_qpn(array) < facts().collective_ids(array).count) return array;
+  }
+  return hbl::wq_array::kGeneric;
+}
+
+void Port::write_wq_registers(unsigned array) const {
+  const auto& [send, receive] = *wqs_[array];
+  regs::WqArrays arrays{send.base(), send.stride(), receive.base(), receive.stride()};
+  if (array != hbl::wq_array::kGeneric) {
+    const std::uint32_t count =
+        std::min(config_.wqs[array].max_num_of_wqs, facts().collective_ids(array).count);
+    return registers().write(regs::kCollectiveWqArrays, {first_qpn(array), count, arrays},
+                             array - 1);
+  }
+  // The card counts from QP 0, and the arrays from the port's first number.
+  arrays.send_base -= first_qpn(array) * send.stride();
+  arrays.receive_base -= first_qpn(array) * receive.stride();
+  registers().write(regs::kWqArrays, arrays);
 }
 
 std::optional<unsigned> Port::default_encap_id() const {
@@ -127,12 +156,13 @@ std::shared_ptr<HardwareCq> Port::live_cq(unsigned number) const {
 }
 
 HardwareQp& Port::take_qp(unsigned wq_type, bool wide, Qp& owner) {
-  if (!send_wqs_) {
+  if (!wqs_[hbl::wq_array::kGeneric]) {
     refuse(EPERM, "{} was set up with no work queues; give set_port_ex a max_num_of_wqs", name());
   }
   const IdRange numbers = facts().qp_numbers.of(index_);
-  const std::uint32_t limit = std::min(config_.wqs.max_num_of_wqs - 1, numbers.count);
-  if (wq_place(qp_numbers_.next()) > limit) {
+  const std::uint32_t limit =
+      std::min(config_.wqs[hbl::wq_array::kGeneric].max_num_of_wqs - 1, numbers.count);
+  if (qp_numbers_.next() - numbers.first >= limit) {
     const auto draining =
         std::ranges::count_if(qps_, [](const auto& qp) { return qp.second->owner() == nullptr; });
     refuse(EBUSY, "{} has all its QP numbers, {} to {}, in use, and {} of them still drain", name(),
@@ -142,9 +172,28 @@ HardwareQp& Port::take_qp(unsigned wq_type, bool wide, Qp& owner) {
   return *(qps_[number] = std::make_unique<HardwareQp>(*this, number, wq_type, wide, owner));
 }
 
+HardwareQp& Port::take_collective_qp(CollectiveIds& ids, std::uint32_t qpn, unsigned wq_type,
+                                     bool wide, Qp& owner) {
+  const unsigned array = wq_array_of(qpn);
+  // Checked first, since a refusal must not use the reservation up.
+  if (array != hbl::wq_array::kGeneric &&
+      (!wqs_[array] || qpn - first_qpn(array) >= config_.wqs[array].max_num_of_wqs)) {
+    refuse(EPERM,
+           "{} has no WQ for qp_num_hint {}; give set_port_ex at least {} in wq_arr_attr[{}], the "
+           "{} array",
+           name(), qpn, qpn - first_qpn(array) + 1, array, wq_array_name(array));
+  }
+  Cleanup reservation = ids.take(ib_port(), qpn);
+  HardwareQp& qp = *(qps_[qpn] = std::make_unique<HardwareQp>(*this, qpn, wq_type, wide, owner));
+  qp.reservation = std::move(reservation);
+  return qp;
+}
+
 void Port::make_rings(HardwareQp& qp) {
-  qp.send_ring = send_wqs_->make_ring(wq_place(qp.number()));
-  qp.receive_ring = receive_wqs_->make_ring(wq_place(qp.number()));
+  const unsigned array = wq_array_of(qp.number());
+  const std::uint32_t place = qp.number() - first_qpn(array);
+  qp.send_ring = wqs_[array]->send.make_ring(place);
+  qp.receive_ring = wqs_[array]->receive.make_ring(place);
 }
 
 void Port::fit_back_pressure_to(std::uint32_t entries) {
@@ -168,7 +217,7 @@ void Port::release(HardwareQp& qp) {
 
 void Port::free_qp(std::uint32_t number) {
   qps_.erase(number);
-  qp_numbers_.give_back(number);
+  if (wq_array_of(number) == hbl::wq_array::kGeneric) qp_numbers_.give_back(number);
 }
 
 }  // namespace hblsim::kernel

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "driver_shim/kernel/base/id_pool.h"
+#include "driver_shim/kernel/hbl/collective_ids.h"
 #include "driver_shim/kernel/hbl/hardware_qp.h"
 
 namespace hblsim::kernel {
@@ -16,15 +17,22 @@ class GaudiDriver;
 inline constexpr std::uint32_t kMaxCqEntries = 8192;
 inline constexpr std::uint32_t kMaxWqEntries = 32768;
 
+inline constexpr unsigned kWqArrays = 3;  // those of hbl::wq_array
+
+inline bool is_empty(const formats::abi::hbl::WqArray& wqs) {
+  return wqs.max_num_of_wqs == 0 || wqs.max_num_of_wqes_in_wq == 0;
+}
+
 struct PortConfig {
   unsigned back_pressure_addresses() const {
     return static_cast<unsigned>(std::ranges::count_if(back_pressure, std::identity{}));
   }
 
-  formats::abi::hbl::WqArray wqs{};
+  std::array<formats::abi::hbl::WqArray, kWqArrays> wqs{};
   std::array<std::uint32_t, formats::abi::hbl::kMaxBackPressureOffsets> back_pressure{};
   bool advanced = false;
   bool adaptive_timeout = false;
+  std::optional<formats::regs::FetchAddResults> fetch_add_results{};
 };
 
 // What two ports take from one supply.
@@ -66,8 +74,18 @@ class Port {
   std::shared_ptr<HardwareCq> live_cq(unsigned number) const;
 
   HardwareQp& take_qp(unsigned wq_type, bool wide, Qp& owner);
+  HardwareQp& take_collective_qp(CollectiveIds& ids, std::uint32_t qpn, unsigned wq_type, bool wide,
+                                 Qp& owner);
+  // Which of hbl::wq_array has the QP's rings.
+  unsigned wq_array_of(std::uint32_t qpn) const;
   void make_rings(HardwareQp& qp);
-  std::uint64_t swqe_bytes() const { return send_wqs_->entry_bytes(); }
+  // Of the arrays that have the QP's rings.
+  std::uint64_t swqe_bytes(std::uint32_t qpn) const {
+    return wqs_[wq_array_of(qpn)]->send.entry_bytes();
+  }
+  std::uint32_t max_entries(std::uint32_t qpn) const {
+    return config_.wqs[wq_array_of(qpn)].max_num_of_wqes_in_wq;
+  }
   void fit_back_pressure_to(std::uint32_t entries);
   // Frees it at once, or after the drain if it has reached RTS.
   void release(HardwareQp& qp);
@@ -84,15 +102,25 @@ class Port {
 
  private:
   UserRegister user_register(std::uint64_t address) const;
-  // A QP's place in the WQ arrays.
-  std::uint32_t wq_place(std::uint32_t qpn) const;
+  struct Wqs {
+    Wqs(Board& board, AddressSpace& space, RangeAllocator& pool,
+        const formats::abi::hbl::WqArray& shape, std::uint64_t swqe_bytes)
+        : send(board, space, pool, shape, swqe_bytes),
+          receive(board, space, pool, shape, formats::rwqe::kBytes) {}
+
+    WqArray send;
+    WqArray receive;
+  };
+
+  // The number of the QP that has an array's first place.
+  std::uint32_t first_qpn(unsigned array) const;
+  void write_wq_registers(unsigned array) const;
 
   GaudiDriver& device_;
   unsigned index_;
   unsigned asid_;
   PortConfig config_;
-  std::optional<WqArray> send_wqs_;
-  std::optional<WqArray> receive_wqs_;
+  std::array<std::unique_ptr<Wqs>, kWqArrays> wqs_;
   std::uint32_t smallest_ring_ = kMaxWqEntries;
   std::array<std::weak_ptr<HardwareCq>, formats::regs::kCqs> cqs_;
   IdPool qp_numbers_{facts().qp_numbers.of(index_).first};

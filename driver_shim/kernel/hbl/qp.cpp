@@ -13,6 +13,8 @@ namespace hbl = formats::abi::hbl;
 
 constexpr unsigned kMtu1024 = 3;
 constexpr std::uint32_t kMaxWindow = 1 << 23;
+constexpr unsigned kDefaultLagSize = 3;
+constexpr unsigned kMaxLagSize = 63;
 
 unsigned hardware_wq_type(hbl::WqType type) {
   switch (type) {
@@ -62,6 +64,10 @@ hbl::ModifyQpReply Qp::modify(Call& call, const Change& change) {
   }
   context_.require_selected((mask & qp_attr::kPort) != 0 ? change.standard.port_num : port_number_);
   if (target == QpState::kError || target == QpState::kSqd) return {};
+  if (change.driver.sack_en != 0) {
+    refuse(EOPNOTSUPP, "{}: hblsim lacks the SACK capability, as its packets are not public",
+           name());
+  }
 
   Cleanup undo([this] { reset(); });
   hbl::ModifyQpReply reply{};
@@ -110,14 +116,22 @@ void Qp::to_init(Call& call, const Change& change) {
   const unsigned wq_type = hardware_wq_type(change.driver.wq_type);
   const bool wide = change.driver.wq_granularity != hbl::Granularity::k32Bytes;
   Port& on = context_.require_set_up(change.standard.port_num);
-  hardware_ = &on.take_qp(wq_type, wide, *this);
+  const std::uint32_t hint = change.driver.qp_num_hint;
+  if (change.driver.is_coll != 0) {
+    hardware_ = &on.take_collective_qp(context_.collective_ids(), hint, wq_type, wide, *this);
+  } else {
+    if (hint != 0)
+      call.warn("qp-hint", "{}: qp_num_hint {} is ignored without the COLL capability", name(),
+                hint);
+    hardware_ = &on.take_qp(wq_type, wide, *this);
+  }
   port_number_ = on.ib_port();
   reset_qps_entry_ = {};
 
   const std::size_t entry_bytes = wide ? formats::swqe::kWideBytes : formats::swqe::kBytes;
-  if (entry_bytes > on.swqe_bytes()) {
+  if (entry_bytes > on.swqe_bytes(hardware_->number())) {
     call.warn("wq-granularity", "{} has {}-byte entries, but its port's WQs are sized for {}",
-              name(), entry_bytes, on.swqe_bytes());
+              name(), entry_bytes, on.swqe_bytes(hardware_->number()));
   }
 }
 
@@ -137,7 +151,7 @@ std::optional<unsigned> Qp::choose_encap(Call& call, const Change& change) const
 void Qp::to_rtr(Call& call, const Change& change) {
   const auto encap = choose_encap(call, change);
   if (receive_cq_ == nullptr) refuse(EINVAL, "{} has no recv_cq, so it cannot reach RTR", name());
-  const std::uint32_t most = port().config().wqs.max_num_of_wqes_in_wq;
+  const std::uint32_t most = port().max_entries(hardware_->number());
   if (port().facts().checks_rendezvous_ring && hardware_->wq_type() != formats::wq_type::kWrite &&
       (capacities_.max_send_wr == 0 || capacities_.max_send_wr > most)) {
     refuse(EINVAL,
@@ -176,9 +190,9 @@ RequesterConfig Qp::check_requester(Call& call, const Change& change) const {
   if (peer != 0 && !std::has_single_bit(peer)) {
     refuse(EINVAL, "{}: dest_wq_size {} must be 0 or a power of two", qp, peer);
   }
-  if (entries > config.wqs.max_num_of_wqes_in_wq) {
+  if (const std::uint32_t most = port().max_entries(hardware_->number()); entries > most) {
     refuse(EINVAL, "{}: max_send_wr {} is above the {} entries that its port was set up with", qp,
-           entries, config.wqs.max_num_of_wqes_in_wq);
+           entries, most);
   }
   if (facts.rings_are_powers_of_two && !std::has_single_bit(entries)) {
     refuse(EINVAL, "{}: max_send_wr {} must be a power of two on this chip", qp, entries);
@@ -223,6 +237,17 @@ RequesterConfig Qp::check_requester(Call& call, const Change& change) const {
     requester.window = measured ? facts.default_measured_window : kMaxWindow;
     if (given.congestion_wnd != 0) requester.window = given.congestion_wnd;
   }
+  if (port().wq_array_of(hardware_->number()) != hbl::wq_array::kGeneric) {
+    const unsigned lag_size = given.coll_lag_size != 0 ? given.coll_lag_size : kDefaultLagSize;
+    if (lag_size > kMaxLagSize)
+      refuse(EINVAL, "{}: coll_lag_size {} must be at most {}", qp, lag_size, kMaxLagSize);
+    if (given.coll_lag_idx >= lag_size) {
+      refuse(EINVAL, "{}: coll_lag_idx {} must be below coll_lag_size, which is {}", qp,
+             given.coll_lag_idx, lag_size);
+    }
+    requester.lag_index = given.coll_lag_idx;
+    requester.last_in_lag = given.coll_last_in_lag != 0;
+  }
   return requester;
 }
 
@@ -248,7 +273,8 @@ hbl::ModifyQpReply Qp::to_rts(Call& call, const Change& change) {
     }
     return static_cast<std::uint32_t>(bytes);
   };
-  const auto send_bytes = add(hardware_->send_ring, port().swqe_bytes(), "send", send_handle_);
+  const auto send_bytes =
+      add(hardware_->send_ring, port().swqe_bytes(hardware_->number()), "send", send_handle_);
   const auto receive_bytes =
       add(hardware_->receive_ring, formats::rwqe::kBytes, "receive", receive_handle_);
 

@@ -42,6 +42,7 @@ void trace(Call& call, const ib_uverbs_modify_qp& given, const hbl::ModifyQpRequ
   if (target == QpState::kInit) {
     call.in("port={}, wq_type={:#x}, wq_granularity={}", given.port_num,
             static_cast<unsigned>(driver.wq_type), static_cast<unsigned>(driver.wq_granularity));
+    if (driver.is_coll != 0) call.in("qp_num_hint={}", driver.qp_num_hint);
   } else if (target == QpState::kRtr) {
     call.in("dest_qp_num={}, path_mtu={}, local_key={:#x}", given.dest_qp_num, given.path_mtu,
             driver.local_key);
@@ -53,6 +54,10 @@ void trace(Call& call, const ib_uverbs_modify_qp& given, const hbl::ModifyQpRequ
     call.in("timeout={}, priority={}, remote_key={:#x}, dest_wq_size={}", given.timeout,
             driver.priority, driver.remote_key, driver.dest_wq_size);
     call.in("congestion_en={}, congestion_wnd={}", driver.congestion_en, driver.congestion_wnd);
+    if ((driver.coll_lag_idx | driver.coll_last_in_lag | driver.coll_lag_size) != 0) {
+      call.in("coll_lag_idx={}, coll_last_in_lag={}, coll_lag_size={}", driver.coll_lag_idx,
+              driver.coll_last_in_lag, driver.coll_lag_size);
+    }
   }
   if (driver.encap_en != 0) call.in("encap_num={}", driver.encap_num);
 }

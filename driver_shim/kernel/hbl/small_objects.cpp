@@ -1,5 +1,8 @@
 #include "driver_shim/kernel/hbl/small_objects.h"
 
+#include "driver_shim/kernel/hbl/driver.h"
+#include "formats/patcher.h"
+
 namespace hblsim::kernel {
 namespace {
 
@@ -23,6 +26,69 @@ unsigned choose_fifo(Call& call, const Port& port, std::uint32_t hint) {
     if (!port.fifos[id - 1]) return id - 1;
   }
   refuse(EBUSY, "{} has all its {} FIFOs in use", port.name(), ids.count);
+}
+
+bool feeds_patcher(hbl::FifoMode mode) {
+  return mode == hbl::FifoMode::kPatcherShort || mode == hbl::FifoMode::kPatcherLong;
+}
+
+// Refuses a mode that is not served.
+std::uint32_t fifo_bytes(const hbl::CreateFifoRequest& request, const DriverFacts& facts) {
+  const auto mode = static_cast<unsigned>(request.mode);
+  if (request.mode <= hbl::FifoMode::kCongestion) {
+    if (request.num_sobs != 0 || request.dir_dup_mask != 0) {
+      refuse(EOPNOTSUPP,
+             "mode {}: hblsim takes num_sobs and dir_dup_mask only for the patcher's FIFOs", mode);
+    }
+    return facts.fifo_bytes;
+  }
+  if (!facts.has_collective_qps() || request.mode > hbl::FifoMode::kPatcherLong) {
+    refuse(EINVAL, "mode {} must be 0 (doorbells) or 1 (congestion control){}", mode,
+           facts.has_collective_qps() ? ", or 6 or 7 (the direct patcher)" : "");
+  }
+  if (!feeds_patcher(request.mode)) {
+    refuse(EOPNOTSUPP, "mode {}: hblsim lacks {}; use 6 or 7, the direct patcher", mode,
+           request.mode < hbl::FifoMode::kLinearWqes ? "the patcher's context mode"
+                                                     : "FIFOs that take whole WQEs");
+  }
+  return request.mode == hbl::FifoMode::kPatcherShort ? formats::patcher::kShortFifoBytes
+                                                      : formats::patcher::kLongFifoBytes;
+}
+
+// Whether `count` objects from the offset `first` all lie in one group of a sync manager.
+bool are_sync_objects(const Machine& machine, std::uint64_t first, std::uint64_t count) {
+  constexpr std::uint64_t kObjectsInGroup = 8192;
+  const SyncManagers& managers = machine.chip.sync_managers;
+  const std::uint64_t offset = first - managers.offset;
+  const std::uint64_t group_bytes = machine.facts.sync_group_bytes;
+  return first % 4 == 0 && offset / managers.stride < managers.count &&
+         offset % managers.stride / group_bytes < machine.facts.sync_groups &&
+         offset % group_bytes / 4 + count <= kObjectsInGroup;
+}
+
+void check_patcher_fifo(Call& call, const Context& context, const hbl::CreateFifoRequest& request) {
+  const std::uint32_t even_port = (request.port_num - 1) / 2 * 2 + 1;
+  if (request.dir_dup_mask > 3) {
+    refuse(EINVAL, "dir_dup_mask {:#x} may have only bit 0, for port {}, and bit 1, for port {}",
+           request.dir_dup_mask, even_port, even_port + 1);
+  }
+  for (const unsigned odd : {0U, 1U}) {
+    if ((request.dir_dup_mask >> odd & 1) != 0 &&
+        !context.device().board().is_open(even_port + odd - 1)) {
+      refuse(EINVAL, "dir_dup_mask {:#x} names {}, which is closed", request.dir_dup_mask,
+             context.port_name(even_port + odd));
+    }
+  }
+  if (request.num_sobs == 0) return;
+  if (!are_sync_objects(context.machine(), request.base_sob_addr, request.num_sobs)) {
+    refuse(EINVAL,
+           "base_sob_addr {:#x} must be a sync object's offset from the register base, with "
+           "num_sobs = {} of them in its group",
+           request.base_sob_addr, request.num_sobs);
+  }
+  call.note("sob-fifo",
+            "on a board, only the card's own engines can feed a FIFO that has sync objects; hblsim "
+            "lacks them, and lets the program do it");
 }
 
 unsigned choose_encap(Call& call, const Port& port) {
@@ -63,15 +129,15 @@ Pd::Pd(Context& context) : context_(context) {
 UserFifo::UserFifo(Call& call, Context& context, const hbl::CreateFifoRequest& request)
     : port_(context.require_set_up(request.port_num)),
       hardware_(choose_fifo(call, port_, request.usr_fifo_num_hint)),
-      bytes_(port_.facts().fifo_bytes) {
-  if (request.mode > hbl::FifoMode::kCongestion) {
-    refuse(EINVAL, "mode {} must be 0 (doorbells) or 1 (congestion control)",
-           static_cast<unsigned>(request.mode));
-  }
+      bytes_(fifo_bytes(request, port_.facts())) {
+  if (feeds_patcher(request.mode)) check_patcher_fifo(call, context, request);
   space_ = port_.take_fifo_space(bytes_);
   index_ = context.machine().memory.allocate(sizeof(std::uint32_t));
-  index_handle_ = context.mmaps().add({Mapping::Kind::kIndex, index_.file_offset},
-                                      index_.bytes.size(), "the index page of " + UserFifo::name());
+  if (request.num_sobs == 0) {
+    index_handle_ =
+        context.mmaps().add({Mapping::Kind::kIndex, index_.file_offset}, index_.bytes.size(),
+                            "the index page of " + UserFifo::name());
+  }
   registers_handle_ = context.mmaps().add(port_.fifo_register(hardware_).page, regs::kUserPageBytes,
                                           "the register page of " + UserFifo::name());
   port_.fifos[hardware_] = true;
@@ -82,6 +148,11 @@ UserFifo::UserFifo(Call& call, Context& context, const hbl::CreateFifoRequest& r
                           hardware_);
   if (bytes_ != regs::FifoSize{}.bytes)
     port_.registers().write(regs::kFifoSize, {bytes_}, hardware_);
+  if (feeds_patcher(request.mode)) {
+    port_.registers().write(regs::kPatcherFifo,
+                            {bytes_, request.dir_dup_mask, request.base_sob_addr, request.num_sobs},
+                            hardware_);
+  }
 }
 
 UserFifo::~UserFifo() {

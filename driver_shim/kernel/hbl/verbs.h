@@ -41,6 +41,7 @@ void write_destroy_qp(const Request& request);
 
 void set_port_ex(const Request& request);
 void query_port_ex(const Request& request);
+void reserve_coll_qps(const Request& request);
 void create_usr_fifo(const Request& request);
 void destroy_usr_fifo(const Request& request);
 void create_encap(const Request& request);

@@ -13,5 +13,6 @@ target_compile_options(remap_program PRIVATE -g)
 hblsim_add_test(kernel_test
   SOURCES rig.cpp requests_test.cpp memory_test.cpp traffic_test.cpp programs_test.cpp
           pinned_dma_test.cpp pinning_test.cpp stall_test.cpp wiring_test.cpp gaudi3_test.cpp
+          collective_test.cpp queries_test.cpp
   LIBRARIES hblsim_kernel hblsim_raw_client
   NEEDS hblsim hbl_perf next_verbs_test raw_program remap_program lifecycle)
