@@ -17,5 +17,5 @@ set_source_files_properties(options.cpp report.cpp sweep/folder.cpp analysis.cpp
 add_executable(hblsim main.cpp)
 target_link_libraries(hblsim PRIVATE hblsim_cli)
 # It is of no use without what it loads into programs.
-add_dependencies(hblsim hblsim_preload hbl)
+add_dependencies(hblsim hblsim_preload hbl hbl_shipping)
 hblsim_skip_precompiled(temp_dir.cpp)

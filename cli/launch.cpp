@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <stdexcept>
 
+#include "cli/messages.h"
+#include "driver_shim/host/command.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 
@@ -14,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr unsigned kMaxCopies = 1024;
+constexpr std::string_view kShippingVerbs = "libibverbshl.so.1";
 
 std::vector<host::Program> split_programs(const RunOptions& options) {
   const std::uint64_t copies = blame("-n", [&] { return parse_whole(options.copies); });
@@ -63,23 +67,73 @@ fs::path provider_folder(const fs::path& given) {
       fmt::runtime(fs::is_directory(given)
                        ? "no provider in {0}: libhbl.so.1 is neither there nor in {0}/lib"
                        : "no provider in {0}: it is not a folder{1}"),
-      given.string(), did_you_mean(given.string(), {"builtin"})));
+      given.string(), did_you_mean(given.string(), {"builtin", "shipping"})));
 }
 
-std::string prepended(const char* variable, const std::string& item) {
-  const char* old = std::getenv(variable);
-  const bool has_old = old != nullptr && *old != '\0';
-  return fmt::format("{}={}{}{}", variable, item, has_old ? ":" : "", has_old ? old : "");
-}
-
-void add_provider(host::Launch& launch, const fs::path& folder) {
+// What makes a program load the provider in `folder`. The loader looks in `last` after all else.
+std::vector<std::string> provider_environment(const fs::path& folder, const fs::path& last = {}) {
   check_listable(folder, ":;");
-  launch.environment.push_back(prepended("LD_LIBRARY_PATH", folder));
-  // libibverbs appends -rdmav<N>.so. A provider that has no such link registers itself as it loads.
+  std::string search = "LD_LIBRARY_PATH=" + folder.string();
+  for (const char* more :
+       {static_cast<const char*>(std::getenv("LD_LIBRARY_PATH")), last.c_str()}) {
+    if (more != nullptr && *more != '\0') search += fmt::format(":{}", more);
+  }
+  std::vector<std::string> environment{search};
+  // libibverbs appends -rdmav<N>.so.
   if (has_file(folder, "libhbl-rdmav")) {
-    launch.environment.push_back("RDMAV_DRIVERS=" + (folder / "libhbl").string());
-  } else {
-    launch.extra_preloads.emplace_back("libhbl.so.1");
+    environment.push_back("RDMAV_DRIVERS=" + (folder / "libhbl").string());
+  }
+  if (has_file(folder, kShippingVerbs)) environment.push_back("RDMA_CORE_LIB=" + folder.string());
+  return environment;
+}
+
+enum class Abi : std::uint8_t { kUnknown, kUpstream, kShipping };
+
+// The first word that is a program of either ABI decides, so that one behind gdb or mpirun counts.
+Abi abi_of(const host::Program& program) {
+  for (const std::string& word : program.argv) {
+    try {
+      const auto needed = host::needed_libraries(host::find_program(word));
+      if (std::ranges::count(needed, kShippingVerbs) != 0) return Abi::kShipping;
+      if (std::ranges::count(needed, "libhbl.so.1") != 0) return Abi::kUpstream;
+    } catch (const host::CannotRun&) {
+      continue;  // an ordinary argument
+    }
+  }
+  return Abi::kUnknown;
+}
+
+fs::path own_shipping_root() {
+  const fs::path libraries = own_libraries();
+  return (libraries.filename() == "hblsim" ? libraries : libraries.parent_path()) / "shipping";
+}
+
+void use_provider(host::Launch& launch, const fs::path& given) {
+  const fs::path folder = provider_folder(given);
+  launch.environment = provider_environment(folder);
+  // A provider that libibverbs cannot find by name registers itself as it loads.
+  if (!has_file(folder, "libhbl-rdmav")) launch.extra_preloads.emplace_back("libhbl.so.1");
+}
+
+// Each program gets the ABI that it is linked for, since the other would misread its structures.
+void use_own_providers(host::Launch& launch, Abi otherwise) {
+  const fs::path shipping = own_shipping_root() / "build/lib";
+  // With `shipping` last, a program hidden in a script finds libibverbshl, which says what is
+  // wrong.
+  launch.environment = provider_environment(provider_folder(own_libraries()), shipping);
+  if (std::getenv("RDMA_CORE_LIB") == nullptr) {
+    launch.environment.push_back("RDMA_CORE_LIB=" + shipping.string());
+  }
+  for (host::Program& program : launch.programs) {
+    const Abi linked = abi_of(program);
+    if (linked == Abi::kUpstream && otherwise == Abi::kShipping) {
+      note(fmt::format(
+          "--provider shipping has no effect on {}, which is linked for the upstream ABI",
+          program.argv[0]));
+    }
+    if ((linked == Abi::kUnknown ? otherwise : linked) == Abi::kShipping) {
+      program.environment = provider_environment(provider_folder(shipping));
+    }
   }
 }
 
@@ -109,8 +163,12 @@ host::Launch plan_launch(const RunOptions& options) {
     throw std::invalid_argument(fmt::format("{} is missing; hblsim needs it beside its own folder",
                                             launch.preload.string()));
   }
-  const bool builtin = lower_case(options.provider) == "builtin";
-  add_provider(launch, provider_folder(builtin ? libraries : fs::path(options.provider)));
+  if (const std::string name = lower_case(options.provider);
+      name == "builtin" || name == "shipping") {
+    use_own_providers(launch, name == "shipping" ? Abi::kShipping : Abi::kUpstream);
+  } else {
+    use_provider(launch, options.provider);
+  }
   launch.timeout = time_limit(options);
   return launch;
 }

@@ -64,7 +64,8 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
   add_model_options(app, o.model);
   add_topology_options(app, o);
   add(app, "-n", "N", o.copies, "Copies of each program, with HBLSIM_RANK and HBLSIM_RANKS set");
-  add(app, "--provider", "builtin|DIR", o.provider, "The folder of another libhbl");
+  add(app, "--provider", "builtin|shipping|DIR", o.provider,
+      "Our libhbl with the ABI that Intel ships, or the folder of another");
   add(app, "--fault", "SPEC", o.faults, "Inject a fault, such as link.drop=0.01; repeatable");
   add(app, "--seed", "N", o.seed, "The seed of the faults")->each([&o](const std::string&) {
     o.seed_given = true;

@@ -16,6 +16,10 @@ install(TARGETS hbl_perf hbl hblsim_preload hblsim_api hblsim_bridge ${archives}
 install(DIRECTORY python/hblsim DESTINATION ${private}/python PATTERN __pycache__ EXCLUDE)
 get_target_property(links hbl HBLSIM_PLUGIN_LINKS)
 install(FILES ${links} DESTINATION ${private})
+install(TARGETS hbl_shipping ibverbshl DESTINATION ${private}/shipping/build/lib)
+get_target_property(links hbl_shipping HBLSIM_PLUGIN_LINKS)
+install(FILES ${links} DESTINATION ${private}/shipping/build/lib)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/shipping/build/include DESTINATION ${private}/shipping/build)
 # Only if they have been built, which takes a while.
 get_target_property(counting rtl_coverage MANUALLY_ADDED_DEPENDENCIES)
 foreach(plugin IN LISTS counting)
@@ -36,7 +40,7 @@ include(CMakePackageConfigHelpers)
 # things are, from there.
 function(hblsim_write_package root)
   set(lib ${root}/lib)
-  cmake_parse_arguments(arg "" "LIBRARIES;CARD;PROVIDER_HEADERS;RTL_KIT" "CARD_HEADERS;RTL" ${ARGN})
+  cmake_parse_arguments(arg "" "LIBRARIES;CARD;PROVIDER_HEADERS;SHIPPING;RTL_KIT" "CARD_HEADERS;RTL" ${ARGN})
   get_target_property(systemc_definitions PkgConfig::SystemC INTERFACE_COMPILE_DEFINITIONS)
   configure_file(cmake/package/hblsimConfig.cmake.in ${lib}/cmake/hblsim/hblsimConfig.cmake @ONLY)
   configure_file(cmake/package/run_test.cmake ${lib}/cmake/hblsim/run_test.cmake COPYONLY)
@@ -50,12 +54,13 @@ function(hblsim_write_package root)
 endfunction()
 
 hblsim_write_package(${PROJECT_BINARY_DIR} LIBRARIES lib CARD lib PROVIDER_HEADERS include
+                     SHIPPING shipping
                      CARD_HEADERS layers/hblsim_sim layers/hblsim_testbench layers/hblsim_formats
                                   layers/hblsim_rtl
                                   ${PROJECT_SOURCE_DIR}/compat
                      RTL_KIT ${PROJECT_SOURCE_DIR}/rtl_model/plugin RTL ${HBLSIM_RTL_PATH})
 hblsim_write_package(${PROJECT_BINARY_DIR}/to_install LIBRARIES ${private} CARD ${private}
-                     PROVIDER_HEADERS ${headers} CARD_HEADERS ${headers}
+                     PROVIDER_HEADERS ${headers} SHIPPING ${private}/shipping CARD_HEADERS ${headers}
                      RTL_KIT ${data}/plugin RTL ${data}/rtl)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/to_install/ DESTINATION .)
 

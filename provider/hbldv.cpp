@@ -1,13 +1,16 @@
-// The direct verbs, which are all that the library exports.
+// The direct verbs, which are all that the library exports. Compiled once for each ABI.
 #include <infiniband/hbldv.h>
 
+#include <cstdio>
+
+#include "formats/registers.h"
 #include "provider/common/error.h"
 #include "provider/gaudi/cq.h"
 #include "provider/gaudi/device.h"
 #include "provider/gaudi/objects.h"
-#include "provider/gaudi/port.h"
 #include "provider/gaudi/qp.h"
 #include "provider/next/device.h"
+#include "provider/structures.h"
 
 using namespace hblsim::provider;
 
@@ -20,6 +23,7 @@ void require_ours(const ibv_device* device) {
 }
 
 ibv_context* context_of(ibv_context& context) { return &context; }
+[[maybe_unused]] ibv_context* context_of(ibv_pd& pd) { return pd.context; }
 ibv_context* context_of(ibv_cq& cq) { return cq.context; }
 ibv_context* context_of(ibv_qp& qp) { return qp.context; }
 ibv_context* context_of(hbldv_usr_fifo& fifo) { return static_cast<Fifo&>(fifo).context().verbs(); }
@@ -37,21 +41,16 @@ auto direct(const char* verb, Object* object, Body body) {
   });
 }
 
-hbl::ModifyQpRequest request_for(const hbldv_qp_attr& attr) {
-  const auto has = [&](std::uint64_t capability) { return (attr.caps & capability) != 0; };
-  return {.local_key = attr.local_key,
-          .remote_key = attr.remote_key,
-          .congestion_wnd = attr.congestion_wnd,
-          .dest_wq_size = attr.dest_wq_size,
-          .priority = attr.priority,
-          .wq_type = static_cast<hbl::WqType>(attr.wq_type),
-          .loopback = has(HBLDV_QP_CAP_LOOPBACK),
-          .congestion_en = has(HBLDV_QP_CAP_CONG_CTRL),
-          .compression_en = has(HBLDV_QP_CAP_COMPRESSION),
-          .encap_en = has(HBLDV_QP_CAP_ENCAP),
-          .encap_num = attr.encap_num,
-          .wq_granularity = static_cast<hbl::Granularity>(attr.wq_granularity)};
+#ifdef HBLDV_SHIPPING
+// A program cannot have known, so this is said whatever VERBS_LOG_LEVEL is.
+[[noreturn]] void refuse_aloud(const char* what, const char* why) {
+  std::fprintf(stderr, "libhbl: %s is not supported: %s\n", what, why);
+  throw Error{EOPNOTSUPP};
 }
+
+constexpr const char* kNoMigration =
+    "what the driver carries over to the new QP is not public; connect a new QP instead";
+#endif
 
 }  // namespace
 
@@ -66,23 +65,35 @@ ibv_context* hbldv_open_device(ibv_device* device, hbldv_ucontext_attr* attr) {
 
 int hbldv_query_device(ibv_context* context, hbldv_device_attr* attr) {
   if (context != nullptr && next::is_next(context->device)) {
-    return guard(__func__, [&] { required(attr, "attr") = next::describe(context); });
+    constexpr std::uint64_t kAllPorts = (std::uint64_t{2} << hblsim::formats::regs::kPorts) - 2;
+    return guard(__func__, [&] {
+      required(attr, "attr") = describe(*context->device, next::device_caps(context), kAllPorts);
+    });
   }
   return direct(__func__, context, [&](Context& self) {
-    const bool congestion = (self.grant().cap_mask & hbl::context_cap::kCongestionControl) != 0;
-    required(attr, "attr") = {congestion ? std::uint64_t{HBLDV_DEVICE_ATTR_CAP_CC} : 0,
-                              self.grant().ports_mask};
+    required(attr, "attr") =
+        describe(*context->device, device_caps(self.grant()), self.grant().ports_mask);
   });
 }
 
 int hbldv_set_port_ex(ibv_context* context, hbldv_port_ex_attr* attr) {
-  return direct(__func__, context,
-                [&](Context& self) { set_up_port(self, required(attr, "attr")); });
+  return direct(__func__, context, [&](Context& self) {
+    Command(hbl::object::kSetPortEx, hbl::method::kSetPortEx)
+        .in(hbl::attribute::kIn, request_for(required(attr, "attr")))
+        .run(self.kernel().fd);
+  });
 }
 
 int hbldv_query_port(ibv_context* context, std::uint32_t port_num, hbldv_query_port_attr* attr) {
-  return direct(__func__, context,
-                [&](Context& self) { query_port(self, port_num, required(attr, "attr")); });
+  return direct(__func__, context, [&](Context& self) {
+    hbldv_query_port_attr& result = required(attr, "attr");
+    hbl::QueryPortReply reply{};
+    Command(hbl::object::kQueryPort, hbl::method::kQueryPort)
+        .in(hbl::attribute::kIn, hbl::QueryPortRequest{port_num})
+        .out(hbl::attribute::kOut, reply)
+        .run(self.kernel().fd);
+    convert(reply, result);
+  });
 }
 
 ibv_cq* hbldv_create_cq(ibv_context* context, int cqe, ibv_comp_channel* channel, int comp_vector,
@@ -105,8 +116,14 @@ int hbldv_query_cq(ibv_cq* cq, hbldv_query_cq_attr* attr) {
 
 int hbldv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask, hbldv_qp_attr* hbl_attr) {
   return direct(__func__, qp, [&](Context&) {
+#ifdef HBLDV_SHIPPING
+    if (hbl_attr != nullptr && (hbl_attr->caps & HBLDV_QP_CAP_MIGRATE) != 0) {
+      refuse_aloud("HBLDV_QP_CAP_MIGRATE", kNoMigration);
+    }
+#endif
+    // Not copied, since the structure is shorter in releases up to 1.18.
     const hbl::ModifyQpRequest extra =
-        request_for(hbl_attr != nullptr ? *hbl_attr : hbldv_qp_attr{});
+        hbl_attr != nullptr ? request_for(*hbl_attr) : hbl::ModifyQpRequest{};
     Qp::of(qp).claim_for_program();
     Qp::of(qp).modify(required(attr, "attr"), attr_mask, hbl_attr != nullptr ? &extra : nullptr);
   });
@@ -120,9 +137,34 @@ int hbldv_query_qp(ibv_qp* qp, hbldv_query_qp_attr* attr) {
   });
 }
 
+#ifdef HBLDV_SHIPPING
+int hbldv_reserve_coll_qps(ibv_pd* pd, hbldv_coll_qp_attr* attr, hbldv_coll_qp* coll_qp) {
+  return direct(__func__, pd, [&](Context& self) {
+    const hbldv_coll_qp_attr& wanted = required(attr, "attr");
+    hbldv_coll_qp& result = required(coll_qp, "coll_qp");
+    hbl::ReserveQpsReply reply{};
+    Command(hbl::object::kCollectiveQp, hbl::method::kReserve)
+        .in(hbl::attribute::kIn, hbl::ReserveQpsRequest{wanted.is_scale_out, {}, wanted.ports_mask})
+        .out(hbl::attribute::kOut, reply)
+        .run(self.kernel().fd);
+    result.qp_num = reply.qp_num;
+  });
+}
+
+int hbldv_migrate_qp(ibv_qp* qp) {
+  return direct(__func__, qp, [](Context&) { refuse_aloud("hbldv_migrate_qp", kNoMigration); });
+}
+
+int hbldv_reserve_coll_sched_resources(ibv_context* context, hbldv_coll_sched_resources*) {
+  return direct(__func__, context, [](Context&) {
+    refuse_aloud("hbldv_reserve_coll_sched_resources", "it is for a chip after Gaudi3");
+  });
+}
+#endif
+
 hbldv_usr_fifo* hbldv_create_usr_fifo(ibv_context* context, hbldv_usr_fifo_attr* attr) {
   return direct(__func__, context, [&](Context& self) -> hbldv_usr_fifo* {
-    return self.fifos.make(self, required(attr, "attr"));
+    return self.fifos.make(self, request_for(required(attr, "attr")));
   });
 }
 

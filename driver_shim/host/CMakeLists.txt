@@ -1,4 +1,4 @@
-pkg_check_modules(Dw REQUIRED IMPORTED_TARGET libdw)
+pkg_check_modules(Dw REQUIRED IMPORTED_TARGET libdw libelf)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(hblsim_host STATIC ${sources})

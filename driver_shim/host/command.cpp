@@ -3,11 +3,13 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <fmt/ranges.h>
+#include <gelf.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <memory>
 
 #include "driver_shim/channel/version.h"
 #include "driver_shim/host/posix.h"
@@ -128,6 +130,26 @@ std::string find_program(const std::string& name) {
   return find_program(name, environment);
 }
 
+std::vector<std::string> needed_libraries(const std::string& path) {
+  std::vector<std::string> names;
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  elf_version(EV_CURRENT);
+  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(file.get(), ELF_C_READ, nullptr),
+                                                     elf_end);
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
+    GElf_Shdr header{};
+    if (gelf_getshdr(section, &header) == nullptr || header.sh_type != SHT_DYNAMIC) continue;
+    GElf_Dyn entry{};
+    for (int i = 0; gelf_getdyn(elf_getdata(section, nullptr), i, &entry) != nullptr; ++i) {
+      if (entry.d_tag != DT_NEEDED) continue;
+      if (const char* name = elf_strptr(elf.get(), header.sh_link, entry.d_un.d_val)) {
+        names.emplace_back(name);
+      }
+    }
+  }
+  return names;
+}
+
 std::vector<Command> plan_commands(const Launch& launch, const std::string& channel_variable,
                                    Log& log) {
   Environment environment = environment_for(launch, channel_variable);
@@ -146,10 +168,12 @@ std::vector<Command> plan_commands(const Launch& launch, const std::string& chan
                            command.path, why));
     }
     command.is_debugger = std::filesystem::path(command.path).filename() == "gdb";
+    Environment its_own = environment;
+    for (const std::string& entry : program.environment) assign(its_own, entry);
     for (unsigned copy = 0; copy < program.copies; ++copy) {
-      environment["HBLSIM_RANK"] = std::to_string(commands.size());
+      its_own["HBLSIM_RANK"] = std::to_string(commands.size());
       commands.push_back(command);
-      for (const auto& [name, value] : environment) {
+      for (const auto& [name, value] : its_own) {
         commands.back().environment.push_back(fmt::format("{}={}", name, value));
       }
     }

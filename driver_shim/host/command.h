@@ -27,6 +27,9 @@ void check_shim(const std::filesystem::path& shim);
 // As a shell finds it. Throws CannotRun.
 std::string find_program(const std::string& name);
 
+// The libraries that an ELF file itself names; none for any other file.
+std::vector<std::string> needed_libraries(const std::string& path);
+
 // One for each rank. Throws CannotRun.
 std::vector<Command> plan_commands(const Launch& launch, const std::string& channel_variable,
                                    Log& log);

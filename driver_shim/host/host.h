@@ -39,6 +39,7 @@ struct Params {
 struct Program {
   std::vector<std::string> argv;  // argv[0] is looked up in PATH
   unsigned copies = 1;
+  std::vector<std::string> environment{};  // NAME=VALUE, over the launch's
 };
 
 // Where the simulator and the threads in lockstep run.

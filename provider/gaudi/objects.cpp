@@ -28,12 +28,6 @@ KernelObject create(const Kernel& kernel, std::uint16_t type, const Request& req
               .create(kernel.fd, hbl::attribute::kNewHandle)};
 }
 
-hbl::CreateFifoRequest request_for(const hbldv_usr_fifo_attr& attr) {
-  return {.port_num = attr.port_num,
-          .usr_fifo_num_hint = attr.usr_fifo_num_hint,
-          .mode = static_cast<hbl::FifoMode>(attr.usr_fifo_type)};
-}
-
 hbl::CreateEncapRequest request_for(const hbldv_encap_attr& attr) {
   return {.tnl_hdr_ptr = attr.tnl_hdr_ptr,
           .tnl_hdr_size = attr.tnl_hdr_size,
@@ -50,10 +44,10 @@ Pd::Pd(const Context& owner) : ibv_pd{owner.verbs()}, object_(allocate_pd(owner.
   handle = object_.handle();
 }
 
-Fifo::Fifo(Context& owner, const hbldv_usr_fifo_attr& attr)
+Fifo::Fifo(Context& owner, const hbl::CreateFifoRequest& request)
     : hbldv_usr_fifo{},
       context_(owner),
-      object_(create(owner.kernel(), hbl::object::kUserFifo, request_for(attr), reply_)),
+      object_(create(owner.kernel(), hbl::object::kUserFifo, request, reply_)),
       consumer_index_(owner.kernel(), reply_.ci_handle),
       registers_(owner.kernel(), reply_.regs_handle) {
   ci_cpu_addr = consumer_index_.data();

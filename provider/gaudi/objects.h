@@ -16,7 +16,7 @@ class Pd : public ibv_pd {
 
 class Fifo : public hbldv_usr_fifo {
  public:
-  Fifo(Context& owner, const hbldv_usr_fifo_attr& attr);
+  Fifo(Context& owner, const hbl::CreateFifoRequest& request);
   void destroy() { object_.destroy(); }
   Context& context() const { return context_; }
 

@@ -41,7 +41,7 @@ bool is_next(const ibv_device* device) {
   return device != nullptr && reinterpret_cast<const VerbsDevice*>(device)->ops == &kOps;
 }
 
-hbldv_device_attr describe(ibv_context* context) {
+std::uint64_t device_caps(ibv_context* context) {
   constexpr std::array<std::pair<std::uint64_t, hbldv_next_caps>, 5> kBits{{
       {abi::capability::kRdmaRead, HBLDV_NEXT_CAP_RDMA_READ},
       {abi::capability::kRdmaWrite, HBLDV_NEXT_CAP_RDMA_WRITE},
@@ -49,11 +49,11 @@ hbldv_device_attr describe(ibv_context* context) {
       {abi::capability::kXrc, HBLDV_NEXT_CAP_XRC},
       {abi::capability::kTagMatching, HBLDV_NEXT_CAP_TAG_MATCHING},
   }};
-  hbldv_device_attr attr{HBLDV_NEXT_CAP_PRESENT, (std::uint64_t{2} << formats::regs::kPorts) - 2};
+  std::uint64_t caps = HBLDV_NEXT_CAP_PRESENT;
   for (const auto& [from_kernel, to_program] : kBits) {
-    if ((Context::of(context).capabilities() & from_kernel) != 0) attr.caps |= to_program;
+    if ((Context::of(context).capabilities() & from_kernel) != 0) caps |= to_program;
   }
-  return attr;
+  return caps;
 }
 
 Context::Context(VerbsDevice& device, int command_fd, bool direct)

@@ -14,6 +14,14 @@ endfunction()
 add_future_libibverbs(new_private_version 18 70)
 add_future_libibverbs(new_public_version 19 65)
 
-hblsim_add_test(programs_test SOURCES programs_test.cpp
-                NEEDS hblsim hbl_perf provider_test new_private_version new_public_version)
+add_executable(shipping_program shipping_program.c header_layout.c)
+target_link_libraries(shipping_program PRIVATE hbl_shipping hblsim_test_headers)
+# It takes only the headers.
+add_executable(shipping_loader shipping_loader.c)
+target_include_directories(shipping_loader PRIVATE ${PROJECT_BINARY_DIR}/shipping/build/include)
+target_link_libraries(shipping_loader PRIVATE hblsim_test_headers ${CMAKE_DL_LIBS})
+
+hblsim_add_test(programs_test SOURCES programs_test.cpp shipping_test.cpp
+                NEEDS hblsim hbl_perf provider_test new_private_version new_public_version
+                      shipping_program shipping_loader)
 target_compile_definitions(programs_test PRIVATE TEST_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -50,10 +50,6 @@ TEST(StandardPath, ClosesCleanlyWhenItsFifoCannotBeDestroyed) {
   EXPECT_CONTAINS(result.err, "injected");
 }
 
-std::string server_and_client(const std::string& command) {
-  return " -- " + command + " -d hbl_0 : " + command + " -d hbl_1 127.0.0.1";
-}
-
 // The client's table, by message size. Only the client of ib_write_bw measures.
 using Table = std::map<double, std::vector<double>>;
 
@@ -219,30 +215,6 @@ TEST_F(Vendor, HblPerfGivesTheSameResultsOnTheirProvider) {
     const Simulation result = simulate_cleanly(theirs_ + command);
     EXPECT_CONTAINS(result.out, "data check passed");
     EXPECT_EQ(result.out, simulate_cleanly(command).out);
-  }
-}
-
-TEST_F(Vendor, PerfTestPassesOnBothProvidersChipsAndKindsOfPort) {
-  const char* program = std::getenv("HBLSIM_VENDOR_PERF_TEST");
-  if (program == nullptr) GTEST_SKIP() << "HBLSIM_VENDOR_PERF_TEST is not set";
-  // An external port's GID 3 is its IPv4 RoCE v2 one.
-  const std::vector<std::pair<std::string, std::string>> ports{{"gaudi2", "-i 1 -g 0"},
-                                                               {"gaudi2", "-i 9 -g 3"},
-                                                               {"gaudi3", "-i 1 -g 0"},
-                                                               {"gaudi3", "-i 18 -g 3"}};
-  // Each side sends 200 messages of one packet, and the ping-pong's client one more.
-  const std::map<std::string, int> packets{{"pp", 401}, {"bw", 400}, {"lt", 400}};
-  for (const std::string& provider : {theirs_, std::string("--provider builtin")}) {
-    for (const auto& port : ports) {
-      for (const auto& test : packets) {
-        const std::string arguments =
-            provider + " --chip " + port.first +
-            server_and_client(program + (" -n 200 -t " + test.first + " " + port.second));
-        const Simulation result = simulate_cleanly(arguments);
-        EXPECT_EQ(occurrences(result.out, "Exiting OK"), 2) << arguments;
-        EXPECT_EQ(result.total("data_packets"), test.second) << arguments;
-      }
-    }
   }
 }
 

@@ -92,14 +92,12 @@ TEST_F(Rtl, each_block_can_be_replaced_alone) {
 
 TEST_F(Rtl, the_vendors_perf_test_passes) {
   const char* program = std::getenv("HBLSIM_VENDOR_PERF_TEST");
-  const char* provider = std::getenv("HBLSIM_VENDOR_RDMA_CORE");
-  if (program == nullptr || provider == nullptr)
-    GTEST_SKIP() << "the vendor's builds are not given";
+  if (program == nullptr) GTEST_SKIP() << "HBLSIM_VENDOR_PERF_TEST is not set";
   for (const char* test : {"pp", "bw", "lt"}) {
     EXPECT_CONTAINS(
-        expect_same_with_rtl(fmt::format("--provider {0} -- {1} -n 200 -t {2} -i 1 -g 0 -d hbl_0 : "
-                                         "{1} -n 200 -t {2} -i 1 -g 0 -d hbl_1 127.0.0.1",
-                                         provider, program, test)),
+        expect_same_with_rtl(fmt::format("-- {0} -n 200 -t {1} -i 1 -g 0 -d hbl_0 : "
+                                         "{0} -n 200 -t {1} -i 1 -g 0 -d hbl_1 127.0.0.1",
+                                         program, test)),
         "Exiting OK");
   }
 }

@@ -6,7 +6,7 @@ namespace hblsim::provider {
 
 StandardPath::Doorbell::Doorbell(Context& context, formats::abi::Generation generation,
                                  std::uint8_t port)
-    : fifo(context, {.port_num = port, .usr_fifo_type = HBLDV_USR_FIFO_TYPE_DB}),
+    : fifo(context, {.port_num = port, .mode = hbl::FifoMode::kDoorbell}),
       writer(generation, static_cast<std::uint8_t*>(fifo.regs_cpu_addr) + fifo.regs_offset,
              fifo.ci_cpu_addr, fifo.size) {}
 

@@ -4,6 +4,9 @@
  * Functions that return int give 0 or a positive errno; those that return a pointer give NULL and
  * set errno. On a device of another kind, all but hbldv_is_supported fail with EOPNOTSUPP.
  * Port numbers are those of verbs, and count from 1.
+ *
+ * There are two ABIs: the one that Intel proposed upstream, and the one that it ships (release
+ * 1.21). The <infiniband/verbs.h> of the shipping tree defines HBLDV_SHIPPING, and so chooses.
  */
 #ifndef INFINIBAND_HBLDV_H
 #define INFINIBAND_HBLDV_H
@@ -21,7 +24,11 @@ extern "C" {
 #define HBL_IB_MTU_8192 6
 
 #define HBLDV_USER_BP_OFFS_MAX 16
+#ifdef HBLDV_SHIPPING
+#define HBLDV_FNA_CMPL_ADDR_NUM 2
+#else
 #define HBLDV_PORT_EX_ATTR_RESERVED0_NUM 2
+#endif
 
 /* ---- Devices ---- */
 
@@ -31,12 +38,21 @@ struct hbldv_ucontext_attr {
 };
 
 enum hbldv_device_attr_caps {
-  HBLDV_DEVICE_ATTR_CAP_CC = 1 << 0 /* congestion control */
+  HBLDV_DEVICE_ATTR_CAP_CC = 1 << 0, /* congestion control */
+#ifdef HBLDV_SHIPPING
+  HBLDV_DEVICE_ATTR_CAP_COLL = 1 << 1 /* collective QPs */
+#endif
 };
 
 struct hbldv_device_attr {
-  uint64_t caps;       /* enum hbldv_device_attr_caps */
+  uint64_t caps; /* enum hbldv_device_attr_caps */
+#ifdef HBLDV_SHIPPING
+  uint8_t num_ports;       /* of this context */
+  uint64_t ext_ports_mask; /* the card's external ports; bit n is port n */
+  uint64_t hw_ports_mask;  /* the card's ports; bit n is hardware port n, which is port n + 1 */
+#else
   uint64_t ports_mask; /* the ports of this context */
+#endif
 };
 
 bool hbldv_is_supported(struct ibv_device* device);
@@ -50,24 +66,31 @@ int hbldv_query_device(struct ibv_context* context, struct hbldv_device_attr* at
 
 enum hbldv_port_ex_caps {
   HBLDV_PORT_CAP_ADVANCED = 1 << 0, /* rendezvous, back-pressure, congestion queues */
+#ifndef HBLDV_SHIPPING
   HBLDV_PORT_CAP_ADAPTIVE_TIMEOUT = 1 << 1
+#endif
 };
 
 enum hbldv_mem_id { HBLDV_MEM_HOST = 1, HBLDV_MEM_DEVICE = 2 };
 
 enum hbldv_wq_array_type {
   HBLDV_WQ_ARRAY_TYPE_GENERIC = 0,
+#ifdef HBLDV_SHIPPING
+  HBLDV_WQ_ARRAY_TYPE_COLLECTIVE = 1,
+  HBLDV_WQ_ARRAY_TYPE_SCALE_OUT_COLLECTIVE = 2,
+#else
   HBLDV_WQ_ARRAY_TYPE_RESERVED1 = 1,
   HBLDV_WQ_ARRAY_TYPE_RESERVED2 = 2,
   HBLDV_WQ_ARRAY_TYPE_RESERVED3 = 3,
   HBLDV_WQ_ARRAY_TYPE_RESERVED4 = 4,
+#endif
   HBLDV_WQ_ARRAY_TYPE_MAX = 5
 };
 
 enum hbldv_swq_granularity { HBLDV_SWQE_GRAN_32B = 0, HBLDV_SWQE_GRAN_64B = 1 };
 
 struct hbldv_wq_array_attr {
-  uint32_t max_num_of_wqs;        /* one more than the QPs wanted: number 0 is the driver's */
+  uint32_t max_num_of_wqs;        /* in the generic array, WQ 0 is the driver's */
   uint32_t max_num_of_wqes_in_wq; /* a power of two */
   enum hbldv_mem_id mem_id;
   enum hbldv_swq_granularity swq_granularity;
@@ -77,9 +100,15 @@ struct hbldv_port_ex_attr {
   struct hbldv_wq_array_attr wq_arr_attr[HBLDV_WQ_ARRAY_TYPE_MAX];
   uint64_t caps;                                  /* enum hbldv_port_ex_caps */
   uint32_t qp_wq_bp_offs[HBLDV_USER_BP_OFFS_MAX]; /* where back-pressure is signalled; 0 for off */
+#ifdef HBLDV_SHIPPING
+  uint32_t atomic_fna_fifo_offs[HBLDV_FNA_CMPL_ADDR_NUM]; /* for fetch-add result slots 1 and 3 */
+  uint32_t port_num;
+  uint8_t atomic_fna_mask_size; /* 0 turns those addresses off */
+#else
   uint32_t reserved0[HBLDV_PORT_EX_ATTR_RESERVED0_NUM];
   uint32_t port_num;
   uint8_t reserved1;
+#endif
 };
 
 struct hbldv_query_port_attr {
@@ -87,11 +116,19 @@ struct hbldv_query_port_attr {
   uint32_t num_allocated_qps;
   uint32_t max_allocated_qp_num;
   uint32_t max_cq_size; /* bytes */
+#ifdef HBLDV_SHIPPING
+  uint32_t max_num_of_scale_out_coll_qps;
+  uint32_t max_num_of_coll_qps;
+  uint32_t base_scale_out_coll_qp_num; /* the first id of each kind */
+  uint32_t base_coll_qp_num;
+  uint32_t coll_qps_offset; /* added to an id, it gives the QP's number on this port */
+#else
   uint32_t reserved0;
   uint32_t reserved1;
   uint32_t reserved2;
   uint32_t reserved3;
   uint32_t reserved4;
+#endif
   uint8_t advanced;
   uint8_t max_num_of_cqs;
   uint8_t max_num_of_usr_fifos;
@@ -163,9 +200,15 @@ enum hbldv_qp_caps {
   HBLDV_QP_CAP_LOOPBACK = 1 << 0,
   HBLDV_QP_CAP_CONG_CTRL = 1 << 1,
   HBLDV_QP_CAP_COMPRESSION = 1 << 2,
-  HBLDV_QP_CAP_RESERVED0 = 1 << 3,
   HBLDV_QP_CAP_ENCAP = 1 << 4,
+#ifdef HBLDV_SHIPPING
+  HBLDV_QP_CAP_SACK = 1 << 3,   /* refused: its packets are not public */
+  HBLDV_QP_CAP_COLL = 1 << 5,   /* INIT: take the reserved number qp_num_hint */
+  HBLDV_QP_CAP_MIGRATE = 1 << 6 /* refused, as hbldv_migrate_qp is */
+#else
+  HBLDV_QP_CAP_RESERVED0 = 1 << 3,
   HBLDV_QP_CAP_RESERVED1 = 1 << 5
+#endif
 };
 
 enum hbldv_qp_wq_types {
@@ -182,15 +225,27 @@ struct hbldv_qp_attr {
   uint32_t local_key;      /* RTR: what a request must carry */
   uint32_t remote_key;     /* RTS: what this QP's requests carry */
   uint32_t congestion_wnd; /* RTS: in packets */
+#ifdef HBLDV_SHIPPING
+  uint32_t qp_num_hint; /* INIT: a collective QP's id plus the port's coll_qps_offset */
+#else
   uint32_t reserved0;
+#endif
   uint32_t dest_wq_size;                     /* RTS: entries in the peer's WQ, for rendezvous */
   enum hbldv_qp_wq_types wq_type;            /* INIT */
   enum hbldv_swq_granularity wq_granularity; /* INIT */
   uint8_t priority;                          /* RTS: 1 to 3 */
+#ifdef HBLDV_SHIPPING
+  uint8_t coll_lag_idx;     /* RTS: this port's place among those that join the two cards */
+  uint8_t coll_last_in_lag; /* RTS: it is the last of them */
+  uint8_t encap_num;        /* RTR, RTS */
+  uint8_t coll_lag_size;    /* RTS: how many there are; 0 for 3 */
+  struct ibv_qp* qp_to_migrate;
+#else
   uint8_t reserved1;
   uint8_t reserved2;
   uint8_t encap_num; /* RTR, RTS */
   uint8_t reserved3;
+#endif
 };
 
 struct hbldv_query_qp_attr {
@@ -205,17 +260,64 @@ int hbldv_modify_qp(struct ibv_qp* qp, struct ibv_qp_attr* attr, int attr_mask,
 
 int hbldv_query_qp(struct ibv_qp* qp, struct hbldv_query_qp_attr* attr);
 
-/* ---- FIFOs for doorbells and congestion messages ---- */
+#ifdef HBLDV_SHIPPING
+struct hbldv_coll_qp_attr {
+  uint8_t is_scale_out;
+  uint64_t ports_mask; /* bit n is port n; 0 selects the external ports, or the internal ones */
+};
 
-enum hbldv_usr_fifo_type { HBLDV_USR_FIFO_TYPE_DB = 0, HBLDV_USR_FIFO_TYPE_CC = 1 };
+struct hbldv_coll_qp {
+  uint32_t qp_num; /* the id, which descriptors name */
+};
+
+/* Gaudi3: reserves one id on many ports, until the last QP that took it has gone. */
+int hbldv_reserve_coll_qps(struct ibv_pd* pd, struct hbldv_coll_qp_attr* attr,
+                           struct hbldv_coll_qp* coll_qp);
+
+/* Fails with EOPNOTSUPP: what the driver carries over to the new QP is not public. */
+int hbldv_migrate_qp(struct ibv_qp* qp);
+
+/* Fails with EOPNOTSUPP: it is for a later chip. */
+struct hbldv_coll_sched_resources;
+int hbldv_reserve_coll_sched_resources(struct ibv_context* context,
+                                       struct hbldv_coll_sched_resources* resources);
+#endif
+
+/* ---- FIFOs for doorbells, congestion messages and descriptors ---- */
+
+enum hbldv_usr_fifo_type {
+  HBLDV_USR_FIFO_TYPE_DB = 0,
+  HBLDV_USR_FIFO_TYPE_CC = 1,
+#ifdef HBLDV_SHIPPING
+  /* Gaudi3's direct patcher. */
+  HBLDV_USR_FIFO_TYPE_COLL_DIR_OPS_SHORT = 6,
+  HBLDV_USR_FIFO_TYPE_COLL_DIR_OPS_LONG = 7,
+  /* Refused. */
+  HBLDV_USR_FIFO_TYPE_COLL_OPS_SHORT = 2,
+  HBLDV_USR_FIFO_TYPE_COLL_OPS_LONG = 3,
+  HBLDV_USR_FIFO_TYPE_DWQ_LIN = 4,
+  HBLDV_USR_FIFO_TYPE_DWQ_MS = 5,
+  HBLDV_USR_FIFO_TYPE_LAG = 8,
+  HBLDV_USR_FIFO_TYPE_LAG_COMPLETION = 9
+#endif
+};
 
 struct hbldv_usr_fifo_attr {
   uint32_t port_num;
+#ifdef HBLDV_SHIPPING
+  uint32_t base_sob_addr; /* the first sync object's offset from the register base */
+  uint32_t num_sobs;      /* if not 0, progress is counted in sync objects, not at ci_cpu_addr */
+#else
   uint32_t reserved0;
   uint32_t reserved1;
+#endif
   uint32_t usr_fifo_num_hint; /* the number wanted; 0 for any */
   enum hbldv_usr_fifo_type usr_fifo_type;
+#ifdef HBLDV_SHIPPING
+  uint8_t dir_dup_mask; /* the patcher feeds: bit 0 the macro's even port, bit 1 its odd; 0 this */
+#else
   uint8_t reserved2;
+#endif
 };
 
 struct hbldv_usr_fifo {
