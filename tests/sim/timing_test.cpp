@@ -167,7 +167,7 @@ struct Lever {
   Workload load;
 };
 
-std::map<std::string, Lever> levers() {
+std::map<std::string, Lever> levers(bool gaudi2) {
   const Workload ping;
   const Workload stream{.size = 256 << 10, .messages = 2};
   const Workload host_stream{.size = 256 << 10, .from = Memory::kHost};
@@ -189,7 +189,8 @@ std::map<std::string, Lever> levers() {
   const Workload backed_up{
       .size = 256 << 10, .messages = 4, .to = Memory::kHost, .settings = {"pcie.rate_gbps=60"}};
   Workload late_resume = backed_up;
-  late_resume.settings.emplace_back("mac.latency_ns=1000");
+  // Gaudi3's headroom covers a shorter round trip.
+  late_resume.settings.emplace_back(gaudi2 ? "mac.latency_ns=1000" : "mac.latency_ns=300");
   return {
       {"nic.clock_mhz", {"200", ping}},
       {"port.rate_gbps", {"25", stream}},
@@ -208,9 +209,9 @@ std::map<std::string, Lever> levers() {
       {"mac.latency_ns", {"200", ping}},
       {"rx.packet_cycles", {"40", ping}},
       {"rx.slices", {"1", small}},
-      {"rx.xoff_cells", {"1374", late_resume}},
+      {"rx.xoff_cells", {gaudi2 ? "1374" : "2052", late_resume}},
       {"rx.xon_cells", {"1", late_resume}},
-      {"rx.drop_cells", {"720", late_resume}},
+      {"rx.drop_cells", {gaudi2 ? "720" : "1650", late_resume}},
       {"rx.pause", {"false", backed_up}},
       {"cq_writer.entry_cycles", {"40", ping}},
       {"timer.tick_ns", {"1000000", {.faults = {"link.drop,nth=2,frames=requests"}}}},
@@ -228,7 +229,7 @@ std::map<std::string, Lever> levers() {
 }
 
 TEST_P(Timing, every_parameter_moves_a_figure) {
-  const std::map<std::string, Lever> all = levers();
+  const std::map<std::string, Lever> all = levers(gaudi2());
   for (const auto& [key, lever] : all) {
     Workload worse = lever.load;
     worse.settings.push_back(key + "=" + lever.worse);
@@ -270,12 +271,15 @@ TEST_P(Timing, every_parameter_moves_a_figure) {
                     "event_queue.interrupt_latency_ns=3000", event_ns),
               2000, 1e-6);
   EXPECT_EQ(moves("cq_writer.backlog_entries=100", "cq_writer.backlog_entries=300", kept), 200);
-  EXPECT_EQ(moves("rx.small_drop_cells=1400", "rx.small_drop_cells=1500", kept), 100);
+  // On Gaudi3 the smallest frame takes a credit of four cells.
+  EXPECT_EQ(moves("rx.small_drop_cells=2100", "rx.small_drop_cells=2500", kept),
+            gaudi2() ? 400 : 100);
 
   CardParams params(kGaudi2);
   ParamTable table;
   params.declare(table);
-  EXPECT_EQ(table.params().size(), all.size() + 3) << "a parameter has no test";
+  // Those three, and nic.legacy_checks, which the tests of errors cover.
+  EXPECT_EQ(table.params().size(), all.size() + 4) << "a parameter has no test";
 }
 
 }  // namespace

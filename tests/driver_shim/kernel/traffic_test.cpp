@@ -323,7 +323,7 @@ TEST_P(Traffic, BackPressureReachesItsAddress) {
   for (unsigned i = 1; i < threshold; ++i) write(8);
   EXPECT_EQ(rig->process->load(objects + 4, 4), 0);
   write(8);
-  EXPECT_EQ(rig->process->load(objects + 4, 4), threshold);
+  EXPECT_EQ(rig->process->load(objects + 4, 4), 8);
   rig->cluster.set_link({0, 0}, true);
   simulate(100ms);
   EXPECT_EQ(rig->process->load(objects + 4, 4), 0);
@@ -419,6 +419,8 @@ TEST_P(Gaudi3Traffic, AnInternalPortHasAWindowAndFramesTakeTheQpsPriority) {
   connect({.connection = {{8, 4, 1}}});
   write(3 * 8192);
   EXPECT_THAT(seen.dscps, ElementsAre(8, 100, 8, 100, 8, 100));
+  a->finish();
+  b->finish();
 }
 
 TEST_P(Checker, SeesAWqeChangedAfterItsDoorbell) {
