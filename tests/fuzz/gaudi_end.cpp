@@ -219,7 +219,8 @@ class GaudiEnd : public End {
       work.size = send_bytes() - std::uint32_t{formats::swqe::kInlineOffset};
       work.inline_data.assign(work.size, 1);
     }
-    if (work.opcode == opcode::kWriteRendezvous) work.size = 16;
+    if (work.opcode == opcode::kWriteRendezvous)
+      work.size = !wide_ ? 16 : (chip_.chip == Chip::kGaudi2 ? 48 : 28);
     if (work.opcode == opcode::kFetchAdd) work.size = 0;
     if (work.opcode == opcode::kLocalStride || work.opcode == opcode::kStride ||
         work.opcode == opcode::kDualStride) {
