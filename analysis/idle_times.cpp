@@ -54,11 +54,11 @@ Time IdleTimes::serialisation(const PacketHeader& packet) const {
 }
 
 Time IdleTimes::flight(const PacketHeader& packet) const {
-  if (on_next() && packet.destination_mac == packet.source_mac) return 2 * mac();
-  // Only external ports send frames that the switch may mark.
-  if (!packet.ecn_capable) return 2 * mac() + fabric_.internal_latency;
-  return 2 * mac() + 2 * fabric_.external_latency + fabric_.ethernet_switch.latency +
-         serialisation(packet);
+  const PathTrace& path = packet.journey.path;
+  const Time forwarding = path.switches == 0
+                              ? Time{0}
+                              : transfer_time(packet.wire_bytes(), 1 / path.forwarding_ns_per_bit);
+  return 2 * mac() + path.on_cables + path.switches * fabric_.ethernet_switch.latency + forwarding;
 }
 
 Time IdleTimes::remote_write(const PacketHeader& packet) const {
@@ -81,10 +81,8 @@ Time IdleTimes::remote_write(const PacketHeader& packet) const {
 Time IdleTimes::ack(const PacketHeader& request) const {
   const bool atomic = request.kind == PacketKind::kFetchAdd || request.standard.opcode.is_atomic();
   const PacketHeader reply{.kind = atomic ? PacketKind::kAtomicAck : PacketKind::kAck,
-                           .destination_mac = request.source_mac,
-                           .source_mac = request.destination_mac,
-                           .ecn_capable = request.ecn_capable,
-                           .encap = request.encap};
+                           .encap = request.encap,
+                           .journey = {.path = request.journey.path}};
   const Time result = atomic && on_next() ? key() + translation(1) + write(8, true) : Time{0};
   return card_.cycles(card_.tx.packet_cycles + card_.rx.packet_cycles) + serialisation(reply) +
          flight(reply) + context() + result;

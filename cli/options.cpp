@@ -43,6 +43,8 @@ void add_topology_options(CLI::App& app, RunOptions& o) {
   add(app, "--topology", "pair|loopback|server|FILE", o.topology,
       "The cards and their cables; pair by default");
   add(app, "--servers", "N", o.servers, "N eight-card servers, joined by a switch");
+  add(app, "--fabric", "switch|leaf-spine|fat-tree", o.fabric,
+      "What joins the external ports; the fabric.* parameters size it");
 }
 
 void add_rtl_options(CLI::App& app, RtlOptions& o) {
@@ -67,9 +69,8 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
   add(app, "--provider", "builtin|shipping|DIR", o.provider,
       "Our libhbl with the ABI that Intel ships, or the folder of another");
   add(app, "--fault", "SPEC", o.faults, "Inject a fault, such as link.drop=0.01; repeatable");
-  add(app, "--seed", "N", o.seed, "The seed of the faults")->each([&o](const std::string&) {
-    o.seed_given = true;
-  });
+  add(app, "--seed", "N", o.seed, "The seed of the faults and the switches")
+      ->each([&o](const std::string&) { o.seed_given = true; });
   add(app, "--record", "FILE", o.record, "Write all that the host does, for hblsim replay");
   add(app, "--dump-at", "TIME|error", o.dumps,
       "Print QPs, rings, TLBs and page tables; repeatable");
@@ -159,7 +160,7 @@ CLI::App* add_replay(CLI::App& parent, ReplayOptions& o) {
       add_without_programs(parent, o.run, "replay", "Run a recording again, without its programs");
   app.footer(
       "Then: FILE, as --record wrote it. It sets the chip, the topology and the parameters.");
-  for (const char* option : {"--chip", "--config", "--topology", "--servers"}) {
+  for (const char* option : {"--chip", "--config", "--topology", "--servers", "--fabric"}) {
     app.remove_option(app.get_option(option));
   }
   return &app;
@@ -218,8 +219,6 @@ CLI::App* add_failpoints(CLI::App& parent, FailpointsOptions& o) {
 CLI::App* add_wiring(CLI::App& parent, WiringOptions& o) {
   CLI::App& app = *parent.add_subcommand("wiring", "List what each port is cabled to");
   add_model_options(app, o.run.model);
-  app.remove_option(app.get_option("--set"));
-  app.get_option("--config")->description("Take the chip from a file of parameters");
   add_topology_options(app, o.run);
   return &app;
 }

@@ -35,6 +35,7 @@ struct RunOptions {
   RtlOptions rtl;
   std::optional<std::string> topology;
   std::optional<std::string> servers;
+  std::optional<std::string> fabric;
   std::string copies = "1";
   std::string provider = "builtin";
   std::string seed = "0";

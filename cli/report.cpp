@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/about.h"
+#include "cli/fabric_report.h"
 #include "sim/config/quantity.h"
 #include "sim/core/timed_event.h"
 
@@ -93,16 +94,6 @@ std::string missing_receive_buffers(const Cluster& cluster) {
       total, total == 1 ? "" : "s", count(worst), to_string(worst));
 }
 
-Json switch_counters(const SwitchCounters& counters) {
-  return {{"forwarded_frames", counters.forwarded_frames},
-          {"buffer_drops", counters.buffer_drops},
-          {"checksum_drops", counters.checksum_drops},
-          {"unknown_address_drops", counters.unknown_address_drops},
-          {"ecn_marks", counters.ecn_marks},
-          {"pauses_sent", counters.pauses_sent},
-          {"longest_queue_bytes", counters.longest_queue_bytes}};
-}
-
 std::string_view caveat(const Settings& settings) {
   return settings.host.cpu_scale != 0 ? kCaveatWithCpuTime : kCaveat;
 }
@@ -153,7 +144,7 @@ std::string json_report(const FinishedRun& run) {
   report["traps"] = run.result.traps;
 
   report["ports"] = ports(run.cluster);
-  report["switch"] = switch_counters(run.cluster.switch_counters());
+  add_fabric(report, run.cluster.network(), run.observers.active_time.length());
   report["faults"] = Json::array();
   for (const FaultCount& fault : run.cluster.fault_counts()) {
     report["faults"].push_back({{"spec", fault.spec}, {"strikes", fault.strikes}});
@@ -182,6 +173,7 @@ std::string summary(const FinishedRun& run) {
   }
   text += run.figures.summary;
   text += missing_receive_buffers(run.cluster);
+  text += fabric_summary(run.cluster.network(), active);
   if (run.observers.analysis) text += run.observers.analysis->summary();
   return text + fmt::format("hblsim: {}\n", caveat(run.settings));
 }

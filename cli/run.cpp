@@ -107,9 +107,7 @@ void check_files(const RunOptions& options, const host::Launch& launch) {
   check_outputs(outputs_of(options), inputs);
 }
 
-}  // namespace
-
-Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
+Topology chosen_cards(const RunOptions& options, const ChipFacts& chip) {
   const std::string given = options.topology.value_or(options.servers ? "server" : "pair");
   const std::string name = lower_case(given);
   if (name == "server") {
@@ -126,6 +124,19 @@ Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
   throw std::invalid_argument(
       fmt::format("--topology takes pair, loopback, server or a file, and there is no file '{}'{}",
                   given, did_you_mean(given, {"pair", "loopback", "server"})));
+}
+
+}  // namespace
+
+Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
+  Topology topology = chosen_cards(options, chip);
+  if (!options.fabric) return topology;
+  const Settings settings({std::string(chip.name), options.model.configs, options.model.sets});
+  const auto tiers = static_cast<unsigned>(
+      1 + choose("fabric", *options.fabric, {"switch", "leaf-spine", "fat-tree"}));
+  blame("--fabric " + *options.fabric,
+        [&] { topology.add_tree(tiers, settings.fabric.tree, settings.card.port_gbps); });
+  return topology;
 }
 
 host::Launch check(const RunOptions& options) {
@@ -168,7 +179,7 @@ int run(const RunOptions& given, Workload& workload) {
   const Model model{settings, cluster, log, probes, rtl.harness(), seed, calls};
   DebugAids aids(options, model);
   // Whatever can be refused has been by now.
-  note_unused_options(options, settings, workload);
+  note_unused_options(options, settings, workload, cluster.topology());
 
   Ending ending;
   Observers observers(options, settings, cluster, log, probes);

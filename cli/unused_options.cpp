@@ -39,16 +39,41 @@ void note_those_of_programs(const RunOptions& options, const Settings& settings)
   note_no_effect(topics, {"--log=process", "--log=ioctl"}, where);
 }
 
+void note_those_of_the_fabric(const RunOptions& options, const Settings& settings,
+                              const Topology& topology) {
+  const SwitchParams& hub = settings.fabric.ethernet_switch;
+  const auto needs = [&](bool has, std::string_view what, const Words& prefixes) {
+    for (const Param& param : settings.table.params()) {
+      const auto matches = [&](const std::string& prefix) { return param.key.starts_with(prefix); };
+      if (has || std::ranges::none_of(prefixes, matches) || !changed_now(options, settings, param))
+        continue;
+      note(fmt::format("{} has no effect without {}", param.key, what));
+    }
+  };
+  const std::string fabric = lower_case(options.fabric.value_or("switch"));
+  needs(fabric != "switch", "--fabric leaf-spine or fat-tree", {"fabric."});
+  needs(fabric != "leaf-spine", "--fabric fat-tree", {"fabric.pod_leaves"});
+  needs(!topology.trunks.empty(), "cables between switches",
+        {"link.trunk_latency", "switch.spray", "switch.reroute"});
+  needs(hub.spray, "switch.spray", {"switch.resequence"});
+  needs(hub.classes, "switch.classes", {"switch.lossless_classes", "switch.strict_priority"});
+  needs(hub.shared_bytes != 0, "switch.shared_bytes", {"switch.shared_alpha"});
+  needs(hub.ecn_full_bytes != 0, "switch.ecn_full_bytes", {"switch.ecn_probability"});
+}
+
 }  // namespace
 
 void note_unused_options(const RunOptions& options, const Settings& settings,
-                         const Workload& workload) {
+                         const Workload& workload, const Topology& topology) {
   if (options.command.empty()) note_those_of_programs(options, settings);
   const Param& backlog = settings.table.find("cq_writer.backlog_entries");
   if (settings.chip().chip == Chip::kNext && changed_now(options, settings, backlog)) {
     note(backlog.key + " has no effect on next");
   }
-  if (options.faults.empty() && !workload.uses_seed()) {
+  note_those_of_the_fabric(options, settings, topology);
+  const bool switches_draw =
+      !topology.trunks.empty() || settings.fabric.ethernet_switch.ecn_full_bytes != 0;
+  if (options.faults.empty() && !workload.uses_seed() && !switches_draw) {
     note_no_effect(options.given, {"--seed"}, "on a run with no fault and nothing else random");
   }
 }

@@ -49,7 +49,7 @@ class Workload {
   virtual Figures figures() const { return {}; }
 };
 
-// That of --topology and --servers. Throws std::invalid_argument.
+// That of --topology, --servers and --fabric. Throws std::invalid_argument.
 Topology chosen_topology(const RunOptions& options, const ChipFacts& chip);
 
 // Builds the model that `options` describe, lets `workload` drive it, and writes the outputs.

@@ -27,7 +27,7 @@ foreach(plugin IN LISTS counting)
 endforeach()
 
 # ---- For other projects.
-install(DIRECTORY formats compat/ provider/include/ DESTINATION ${headers}
+install(DIRECTORY formats congestion compat/ provider/include/ DESTINATION ${headers}
         FILES_MATCHING PATTERN *.h PATTERN rtl EXCLUDE)
 install(DIRECTORY api/include/ DESTINATION ${headers})
 install(SCRIPT cmake/package/public_headers.cmake)
@@ -56,7 +56,7 @@ endfunction()
 hblsim_write_package(${PROJECT_BINARY_DIR} LIBRARIES lib CARD lib PROVIDER_HEADERS include
                      SHIPPING shipping
                      CARD_HEADERS layers/hblsim_sim layers/hblsim_testbench layers/hblsim_formats
-                                  layers/hblsim_rtl
+                                  layers/hblsim_congestion layers/hblsim_rtl
                                   ${PROJECT_SOURCE_DIR}/compat
                      RTL_KIT ${PROJECT_SOURCE_DIR}/rtl_model/plugin RTL ${HBLSIM_RTL_PATH})
 hblsim_write_package(${PROJECT_BINARY_DIR}/to_install LIBRARIES ${private} CARD ${private}

@@ -5,6 +5,8 @@
 #include <bit>
 #include <map>
 
+#include "congestion/choice.h"
+
 namespace hbl::perf {
 namespace {
 
@@ -89,6 +91,11 @@ void add_common(CLI::App& app, Options& options) {
   app.add_option("--qp-timeout", options.path.timeout, "Resend after about 2^(N+2) microseconds")
       ->check(CLI::Range(1, 17))
       ->default_str(std::to_string(options.path.timeout));
+  app.add_option(
+         "--cc", options.path.cc,
+         "Congestion control on external ports: none, dcqcn, swift or a law's FILE.so, then "
+         ",KEY=VALUE for each setting")
+      ->default_str("none");
   app.add_flag("--check", options.check, "Compare the data that arrived; allreduce always does");
   app.add_option("--seed", options.seed, "Of the data; the same on all ranks");
 
@@ -138,6 +145,17 @@ void validate(const Options& options) {
   }
 }
 
+void fit_law(Path& path, const transport::Features& card) {
+  try {
+    const hblsim::congestion::Choice law(path.cc);
+    if (!card.internal_ports) law.require_hardware_law();
+    // Making one checks a library and its settings.
+    if (law.make({100, path.mtu}) == nullptr) path.cc.clear();
+  } catch (const std::invalid_argument& error) {
+    throw UnsupportedOption(std::string("--cc: ") + error.what());
+  }
+}
+
 }  // namespace
 
 std::variant<Options, int> parse_options(int argc, char** argv) {
@@ -183,6 +201,7 @@ void fit_to_card(Options& options, const transport::Features& card) {
     throw UnsupportedOption("--memory device: " + name +
                             " has only standard verbs, which reach host memory; use host or huge");
   }
+  if (!options.path.cc.empty()) fit_law(options.path, card);
   if (options.path.mtu > card.max_mtu) {
     throw UnsupportedOption("--mtu " + std::to_string(options.path.mtu) + ": " + name +
                             " has only standard verbs, whose largest MTU is " +
@@ -193,10 +212,11 @@ void fit_to_card(Options& options, const transport::Features& card) {
 Settings shared_settings(const Options& options) {
   const bool all_reduce = options.test == Test::kAllReduce;
   return {{static_cast<std::uint64_t>(options.test), options.size, options.iterations, options.seed,
-           options.qps, options.ports, options.check, options.path.mtu,
+           options.qps, options.ports, options.check,
+           options.path.mtu | std::hash<std::string>{}(options.path.cc) << 32,
            all_reduce ? static_cast<std::uint64_t>(options.memory) : 0},
           std::string("the test, or in --ranks, --size, --iters, --seed, ") +
-              (all_reduce ? "--memory" : "--qps, --ports") + ", --check or --mtu"};
+              (all_reduce ? "--memory" : "--qps, --ports") + ", --check, --cc or --mtu"};
 }
 
 }  // namespace hbl::perf

@@ -17,6 +17,9 @@ using transport::QueuePair;
 
 std::vector<unsigned> choose_ports(const Options& options, const Device& card) {
   const bool external = card.is_external(options.first_port);
+  if (!external && !options.path.cc.empty()) {
+    throw UnsupportedOption("--cc needs external ports; give one with --first-port");
+  }
   std::vector<unsigned> ports = card.ports(external);
   std::erase_if(ports, [&](unsigned port) { return port < options.first_port; });
   if (ports.size() < options.ports) {

@@ -60,6 +60,8 @@ std::string_view kind_of(const PacketHeader& packet) {
       return "WR_RDV";
     case PacketKind::kReadRendezvous:
       return "RD_RDV";
+    case PacketKind::kCnp:
+      return "CNP";
     case PacketKind::kStandard:
       return kind_of(packet.standard.opcode.operation, packet.syndrome);
     case PacketKind::kPause:

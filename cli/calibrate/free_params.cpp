@@ -24,6 +24,8 @@ bool usually_fitted(const Param& param) {
   // The drivers' times lie outside what benchmarks measure, and most of the host's are the
   // simulator's own business.
   if (param.key.starts_with("host.")) return param.key == "host.store_ns";
+  // Nor do they cross from switch to switch.
+  if (param.key == "link.trunk_latency_ns" || param.key.starts_with("switch.re")) return false;
   return !param.key.starts_with("driver.");
 }
 

@@ -146,6 +146,7 @@ Words Campaign::other_options() const {
   if (run.strict) words.emplace_back("--strict");
   add("--topology", run.topology);
   add("--servers", run.servers);
+  add("--fabric", run.fabric);
   add("--timeout", run.timeout);
   return words;
 }

@@ -159,7 +159,7 @@ int execute(const StressOptions& options) {
       throw std::invalid_argument("--print takes one seed, as in --seeds 7");
     Names used{"--print", "--seeds", "--set", "--fault"};
     if (options.files.empty())
-      used.insert({"--chip", "--config", "--rtl", "--topology", "--servers"});
+      used.insert({"--chip", "--config", "--rtl", "--topology", "--servers", "--fabric"});
     if (options.files.empty() && !options.seeds) used.insert("--seed");
     note_all_but(options, used, "with --print, which runs nothing");
     fmt::print("{}", campaign.text(0));

@@ -18,7 +18,7 @@ function(_hblsim_install_headers)
     list(APPEND waiting ${includes})
   endwhile()
 
-  list(FILTER seen EXCLUDE REGEX "^(compat|formats)/")
+  list(FILTER seen EXCLUDE REGEX "^(compat|congestion|formats)/")
   foreach(header IN LISTS seen)
     cmake_path(GET header PARENT_PATH folder)
     file(INSTALL ${root}/${header} DESTINATION ${CMAKE_INSTALL_PREFIX}/include/hblsim/${folder}

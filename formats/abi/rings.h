@@ -115,16 +115,26 @@ class DoorbellFifo {
 
   // Waits for room first: the NIC loses a doorbell that finds the FIFO full.
   void ring(std::uint32_t qpn, std::uint64_t producer_index) {
+    store(0, place(doorbell::kPi, producer_index) | place(doorbell::kQpn, qpn));
+  }
+
+  // For a FIFO of congestion messages, each of which takes the room of two doorbells.
+  void send(const Bytes<cc_message::kBytes>& message) {
+    store(0, get(message, {0, 64}));
+    store(1, get(message, {64, 64}));
+  }
+
+ private:
+  void store(unsigned offset, std::uint64_t word) {
     // Gaudi2's index is one behind, which only makes the FIFO look one fuller than it is.
     while (((produced_ - consumed_) & index_mask_) >= capacity_ * units_per_doorbell_) {
       consumed_ = *consumer_index_;
     }
     std::atomic_thread_fence(std::memory_order_release);
-    *doorbell_ = place(doorbell::kPi, producer_index) | place(doorbell::kQpn, qpn);
+    doorbell_[offset] = word;
     produced_ += units_per_doorbell_;
   }
 
- private:
   volatile std::uint64_t* doorbell_;
   const volatile std::uint32_t* consumer_index_;
   std::uint32_t units_per_doorbell_;

@@ -115,8 +115,8 @@ struct QpSetup {
   std::uint64_t access;
   std::uint64_t destination_qpn;
   std::uint64_t destination_mac;
-  std::uint64_t destination_ipv4;
-  std::uint64_t mtu_bytes;  // 256 to 4096; for UD, the port's
+  std::uint64_t destination_ipv4;  // with_traffic_class()
+  std::uint64_t mtu_bytes;         // 256 to 4096; for UD, the port's
   std::uint64_t send_psn;
   std::uint64_t receive_psn;
   // As ibv_qp_attr encodes them.
@@ -126,6 +126,13 @@ struct QpSetup {
   std::uint64_t min_rnr_timer;
   std::uint64_t max_reads_and_atomics;  // as requester; 0 counts as 1
 };
+
+// Above the address is the IP header's traffic class: the DSCP, and two ECN bits. Either of those
+// turns DCQCN on for the QP.
+inline constexpr std::uint8_t kEcnBits = 3;
+constexpr std::uint64_t with_traffic_class(std::uint32_t ipv4, std::uint8_t traffic_class) {
+  return std::uint64_t{traffic_class} << 32 | ipv4;
+}
 
 // Write QpSelect, then read QpStatus.
 struct QpSelect {

@@ -104,6 +104,8 @@ class StandardQp final : public QueuePair {
       attr.ah_attr.grh.sgid_index = static_cast<std::uint8_t>(gid_index_);
       attr.path_mtu = static_cast<ibv_mtu>(IBV_MTU_256 + std::countr_zero(path.mtu / 256));
       attr.timeout = path.timeout;
+      constexpr std::uint8_t kEcnCapable = 2;  // which turns DCQCN on
+      if (!path.cc.empty()) attr.ah_attr.grh.traffic_class = kEcnCapable;
     });
     if (port().device().features().remote_cqes) post_receives(kReceiveEntries);
     return port().size().wq_entries;

@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "formats/abi/rings.h"
@@ -40,6 +41,9 @@ struct Path {
   // The one key that a raw Gaudi QP compares, and the one that it sends.
   std::uint32_t local_key = 0;
   std::uint32_t remote_key = 0;
+  // The law of congestion control on an external port, as congestion::Choice takes it; empty for
+  // none. On a Gaudi it runs in Port::poll().
+  std::string cc{};
 };
 
 namespace transport {

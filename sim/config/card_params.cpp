@@ -15,6 +15,7 @@ CardParams::CardParams(const ChipFacts& facts) : chip(&facts) {
   datapath_bytes = gaudi2 ? 64 : 128;
   tx.buffer_bytes = gaudi2 ? 64 << 10 : 128 << 10;
   pcie.gbps = gaudi2 ? 252 : 504;
+  next.dcqcn = congestion::DcqcnParams::for_line(port_gbps);
   hbm.gbps = gaudi2 ? 16707 : 25065;
   if (facts.chip != Chip::kGaudi3) return;
   // The driver counts credits of 512 bytes. It puts the drop threshold beyond the buffer's 512.
@@ -128,6 +129,11 @@ void CardParams::declare(ParamTable& table) {
   assumed("next.key_cache_entries", &next.key_cache_entries, 1, 1 << 20,
           "memory regions cached by the card", true);
   assumed("next.key_hit_cycles", &next.key_hit_cycles, 0, 1e6, "to check a cached key");
+  next.dcqcn.visit(
+      [&](const char* key, double& value, double min, double max, const char* meaning) {
+        table.declare({std::string("next.dcqcn_") + key, &value, min, max, Basis::kAssumed,
+                       "the DCQCN paper, scaled to 200 Gb/s", meaning});
+      });
 }
 
 std::uint64_t CardParams::Next::capabilities() const {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "congestion/dcqcn_params.h"
 #include "sim/config/chip.h"
 #include "sim/config/param_table.h"
 #include "sim/core/time.h"
@@ -102,6 +103,7 @@ struct CardParams {
     bool tag_matching = true;
     std::uint32_t key_cache_entries = 256;
     std::uint32_t key_hit_cycles = 2;
+    congestion::DcqcnParams dcqcn;
   } next;
   bool legacy_checks = false;  // the checks on work are those of hblsim 0.1
 };

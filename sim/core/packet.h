@@ -24,8 +24,9 @@ struct Route {
   std::uint32_t qpn = 0;
   std::uint8_t encap_id = 0;
   bool encap = false;
-  std::uint8_t priority = 0;
+  std::uint8_t priority = 0;  // on a Gaudi
   bool loopback = false;
+  std::uint8_t dscp = 0;  // on next
 };
 
 // The values are BTH opcodes, but for the last two.
@@ -37,9 +38,14 @@ enum class PacketKind : std::uint8_t {
   kStrideWrite = 0x1A,
   kWriteRendezvous = 0x1B,
   kReadRendezvous = 0x1C,
+  kCnp = 0x81,       // congestion notification
   kStandard = 0xFE,  // plain RoCE v2, as `next` speaks it: see StandardHeaders
   kPause = 0xFF,
 };
+
+// PFC's classes, as the bits of a pause frame.
+inline constexpr unsigned kClasses = 8;
+inline constexpr std::uint8_t kAllClasses = 0xFF;
 
 // AETH syndromes.
 inline constexpr std::uint8_t kAckSyndrome = formats::roce::kAckNoCredits;
@@ -119,9 +125,16 @@ struct PacketHeader {
   std::uint32_t payload_bytes = 0;
   PacketTrace journey;
 
+  std::uint8_t pause_classes = kAllClasses;  // kPause: those that it speaks of
+
+  unsigned traffic_class() const { return dscp / kClasses; }
+  std::uint16_t udp_source_port() const {
+    return static_cast<std::uint16_t>(0xC000 | (source_qpn & 0x3FFF));
+  }
   bool is_request() const {
     if (kind == PacketKind::kStandard) return standard.opcode.is_request();
-    return kind != PacketKind::kAck && kind != PacketKind::kAtomicAck && kind != PacketKind::kPause;
+    return kind != PacketKind::kAck && kind != PacketKind::kAtomicAck && kind != PacketKind::kCnp &&
+           kind != PacketKind::kPause;
   }
   // Anything but an acknowledgement or a pause.
   bool carries_data() const {

@@ -15,6 +15,14 @@ struct AccessTrace {
   bool on_host = false;
 };
 
+// The way that a frame has come through the fabric.
+struct PathTrace {
+  Time on_cables{0};
+  unsigned switches = 0;
+  double forwarding_ns_per_bit = 0;  // over all the switches' outputs
+  std::uint64_t sequence = 0;        // from 1, if it has been sprayed
+};
+
 struct PacketTrace {
   // The WQE that it serves. For the answer to a read, that is the peer's.
   PortId sender{};
@@ -26,6 +34,7 @@ struct PacketTrace {
   AccessTrace read;
   AccessTrace write;
   bool resent = false;
+  PathTrace path;
 };
 using Journey = PacketTrace;  // its name in release 0.1
 

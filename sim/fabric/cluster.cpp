@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sim/card.h"
+#include "sim/port/port.h"
 
 namespace hblsim {
 
@@ -13,8 +14,9 @@ using formats::regs::PortCounters;
 Cluster::Cluster(Topology topology, const CardParams& card_params, const FabricParams& params,
                  Log& log, Probes& probes, std::span<const Fault> faults, std::uint64_t seed)
     : topology_(std::move(topology)),
+      card_params_(card_params),
       injector_(faults, seed, log, [this](PortId where, bool up) { set_link(where, up); }),
-      switch_(params.ethernet_switch, card_params.port_gbps, log),
+      network_(topology_, params, card_params.port_gbps, log, injector_, seed),
       wiring_by_port_(sites().size() * kPorts) {
   for (const Fault& fault : faults) {
     if (fault.card.value_or(0) < sites().size()) continue;
@@ -31,34 +33,40 @@ Cluster::Cluster(Topology topology, const CardParams& card_params, const FabricP
 
   for (const Topology::Cable& cable : topology_.cables) {
     if (cable.a == cable.b) {
-      Link& link = add_wiring(params, {cable.a}).link;
+      Link& link = add_wiring(params, {cable.a}, cable.wire).link;
       link.b.attach(plug(cable.a, link.a));
     } else {
-      Link& link = add_wiring(params, {cable.a, cable.b}).link;
+      Link& link = add_wiring(params, {cable.a, cable.b}, cable.wire).link;
       link.a.attach(plug(cable.a, link.a));
       link.b.attach(plug(cable.b, link.b));
     }
   }
 
-  if (!topology_.has_switch) return;
-  for (const Site& site : sites()) {
-    for (unsigned port = 0; port < kPorts; ++port) {
-      const PortId where{site.card, port};
-      if (!site.external(port) || wiring_at(where) != nullptr) continue;
-      Link& link = add_wiring(params, {where}).link;
-      link.a.attach(plug(where, link.a));
-      link.b.attach(switch_.connect(port_mac(site.card, port), link.b));
-    }
+  for (const auto& [where, to, wire] : topology_.all_accesses()) {
+    Link& link = add_wiring(params, {where}, wire).link;
+    link.a.attach(plug(where, link.a));
+    link.b.attach(network_.connect(to, port_mac(where.card, where.port), link.b, to_string(where),
+                                   wire.gbps.value_or(card_params.port_gbps)));
   }
 }
 
 Cluster::~Cluster() = default;
 
-Cluster::Wiring& Cluster::add_wiring(const FabricParams& params, const std::vector<PortId>& ends) {
+Cluster::Wiring& Cluster::add_wiring(const FabricParams& params, const std::vector<PortId>& ends,
+                                     const Topology::Wire& wire) {
+  if (wire.gbps > card_params_.port_gbps) {
+    throw std::invalid_argument(
+        fmt::format("the cable at {} has a rate of {} Gb/s, and may not be faster than "
+                    "port.rate_gbps, which is {}",
+                    to_string(ends.front()), *wire.gbps, card_params_.port_gbps));
+  }
   bool external = false;
-  for (const PortId end : ends) external |= sites().at(end.card).external(end.port);
-  Wiring& wiring =
-      wirings_.emplace_back(external ? params.external_latency : params.internal_latency, ends);
+  for (const PortId end : ends) {
+    external |= sites().at(end.card).external(end.port);
+    if (wire.gbps) card(end.card).core(end.port).mac.set_rate(*wire.gbps);
+  }
+  Wiring& wiring = wirings_.emplace_back(
+      wire.latency.value_or(external ? params.external_latency : params.internal_latency), ends);
   for (const PortId end : ends) wiring_at(end) = &wiring;
   return wiring;
 }
@@ -86,7 +94,7 @@ void Cluster::set_link(PortId where, bool up) {
   if (!changes) return;
   for (const PortId end : wiring->ends) {
     card(end.card).set_link(end.port, up);
-    switch_.restart_flow_control(port_mac(end.card, end.port));
+    network_.restart_flow_control(port_mac(end.card, end.port));
   }
 }
 

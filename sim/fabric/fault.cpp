@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 #include <stdexcept>
 #include <vector>
@@ -10,11 +11,12 @@
 #include "sim/config/quantity.h"
 #include "sim/config/site.h"
 #include "sim/config/text.h"
+#include "sim/fabric/topology.h"
 
 namespace hblsim {
 namespace {
 
-enum Qualifier : std::size_t { kNth, kAt, kAfter, kFor, kCard, kPort, kFrames };
+enum Qualifier : std::size_t { kNth, kAt, kAfter, kFor, kCard, kPort, kFrames, kSwitch, kTrunk };
 
 void parse_kind(Fault& fault, std::string_view word) {
   const std::string name = lower_case(word);
@@ -34,10 +36,20 @@ void parse_kind(Fault& fault, std::string_view word) {
                                        "link.reorder", "link.down", "mmu.fault", "stall.ENGINE"}));
 }
 
+void parse_trunk(Fault& fault, std::string_view text) {
+  const std::vector<std::string_view> parts = split(text, ':');
+  if (parts.size() < 2 || parts.size() > 3 || lower_case(parts[0]) == lower_case(parts[1])) {
+    throw std::invalid_argument("write trunk=SWITCH:SWITCH, or trunk=SWITCH:SWITCH:N for the Nth");
+  }
+  fault.switches = {lower_case(parts[0]), lower_case(parts[1])};
+  if (parts.size() == 3) fault.trunk = parse_index("trunk", parts[2], Topology::kMaxTrunks);
+}
+
 void parse_qualifier(Fault& fault, std::string_view text, std::set<std::size_t>& seen) {
   const std::vector<std::string_view> parts = split(text, '=');
   const std::size_t key =
-      choose("qualifier", parts[0], {"nth", "at", "after", "for", "card", "port", "frames"});
+      choose("qualifier", parts[0],
+             {"nth", "at", "after", "for", "card", "port", "frames", "switch", "trunk"});
   if (parts.size() != 2) throw std::invalid_argument(fmt::format("write {}=VALUE", parts[0]));
   if (!seen.insert(key == kAfter ? kAt : key).second) {
     throw std::invalid_argument(fmt::format("'{}' contradicts an earlier qualifier", text));
@@ -61,16 +73,32 @@ void parse_qualifier(Fault& fault, std::string_view text, std::set<std::size_t>&
     case kPort:
       fault.port = parse_index("port", parts[1], formats::regs::kPorts);
       break;
+    case kSwitch:
+      fault.switches = {lower_case(parts[1])};
+      break;
+    case kTrunk:
+      parse_trunk(fault, parts[1]);
+      break;
     default:
       fault.frames =
           static_cast<Fault::Frames>(choose("frames", parts[1], {"all", "requests", "acks"}));
   }
-  if (key == kFrames && !fault.on_link()) {
-    throw std::invalid_argument("frames= applies only to link faults");
+  if (key >= kFrames && !fault.on_link()) {
+    throw std::invalid_argument(fmt::format("{}= applies only to link faults", parts[0]));
+  }
+  if (seen.count(kSwitch) + seen.count(kTrunk) + (fault.card || fault.port ? 1 : 0) > 1) {
+    throw std::invalid_argument("give one place: card= and port=, or switch=, or trunk=");
   }
 }
 
 }  // namespace
+
+bool Fault::covers(std::string_view from, std::string_view to, unsigned number) const {
+  if (switches.empty() || trunk.value_or(number) != number) return false;
+  return std::ranges::all_of(switches, [&](const std::string& name) {
+    return name == lower_case(from) || name == lower_case(to);
+  });
+}
 
 Fault Fault::parse(std::string_view spec) {
   return blame(fmt::format("fault '{}'", spec), [&] {

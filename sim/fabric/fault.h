@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "sim/core/time.h"
 #include "sim/probes/probe.h"
@@ -21,8 +22,11 @@ struct Fault {
 
   bool on_link() const { return kind != Kind::kMmu && kind != Kind::kStall; }
   bool covers(PortId where) const {
-    return card.value_or(where.card) == where.card && port.value_or(where.port) == where.port;
+    return switches.empty() && card.value_or(where.card) == where.card &&
+           port.value_or(where.port) == where.port;
   }
+  // Trunk `number` of those between two switches.
+  bool covers(std::string_view from, std::string_view to, unsigned number) const;
 
   std::string spec;
   Kind kind = Kind::kDrop;
@@ -38,6 +42,9 @@ struct Fault {
   std::optional<unsigned> card;
   std::optional<unsigned> port;
   Frames frames = Frames::kAll;
+  // In place of a card: one switch for all its trunks, or two for those between them.
+  std::vector<std::string> switches{};
+  std::optional<unsigned> trunk{};
 };
 
 }  // namespace hblsim

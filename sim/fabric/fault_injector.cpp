@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <stdexcept>
 #include <utility>
 
 #include "sim/card.h"
@@ -17,11 +18,17 @@ constexpr Time kDefaultReorderDelay = std::chrono::microseconds(2);  // three of
 
 }  // namespace
 
+// The end of a cable.
+struct FaultInjector::Place {
+  std::string name;
+  std::function<void(bool up)> set_link;
+};
+
 // One fault's state. It counts the occurrences on all the ports that it covers.
 class FaultInjector::Trigger {
  public:
-  Trigger(Fault wanted, std::uint64_t seed, std::uint64_t index, Log& log, const SetLink& set_link)
-      : fault(std::move(wanted)), log_(log), set_link_(set_link) {
+  Trigger(Fault wanted, std::uint64_t seed, std::uint64_t index, Log& log)
+      : fault(std::move(wanted)), log_(log) {
     std::seed_seq sequence{seed, seed >> 32, index};
     random_.seed(sequence);
     if (!fault.from_first_doorbell) begin(Time{0});
@@ -35,7 +42,7 @@ class FaultInjector::Trigger {
   // A link goes down at its time, whether or not a frame is on it.
   bool by_clock() const { return fault.kind == Kind::kDown && !fault.rate && !fault.nth; }
 
-  bool fires(PortId where, Time at) {
+  bool fires(const std::string& where, Time at) {
     if (at < start_ || by_clock()) return false;
     if (at >= burst_end_) {
       if (!drawn()) return false;
@@ -47,18 +54,18 @@ class FaultInjector::Trigger {
     return true;
   }
 
-  void take_down(PortId where, Time at) {
-    link_changes_.push({where, false}, at);
-    if (fault.length) link_changes_.push({where, true}, at + *fault.length);
+  void take_down(const Place& where, Time at) {
+    link_changes_.push({&where, false}, at);
+    if (fault.length) link_changes_.push({&where, true}, at + *fault.length);
   }
 
   const Fault fault;
-  std::vector<PortId> cabled_ports;  // of those that it covers
+  std::vector<const Place*> cables;  // that it covers
   std::uint64_t injections = 0;
 
  private:
   struct LinkChange {
-    PortId where;
+    const Place* where;
     bool up;
   };
 
@@ -68,33 +75,34 @@ class FaultInjector::Trigger {
     return ++occurrences_ == fault.nth.value_or(1);
   }
 
-  void count(PortId where) {
+  void count(const std::string& where) {
     ++injections;
-    log_.print(Topic::kFault, "{}: {}", to_string(where), fault.spec);
+    log_.print(Topic::kFault, "{}: {}", where, fault.spec);
   }
 
   void take_all_down() {
-    for (const PortId where : cabled_ports) {
-      count(where);
-      take_down(where, now());
+    for (const Place* where : cables) {
+      count(where->name);
+      take_down(*where, now());
     }
   }
 
   Log& log_;
-  const SetLink& set_link_;
   std::mt19937_64 random_;
   Time start_ = kNever;
   Time burst_end_{0};
   std::uint64_t occurrences_ = 0;
   TimedEvent outage_{[this] { take_all_down(); }};
   TimedQueue<LinkChange> link_changes_{
-      [this](LinkChange change) { set_link_(change.where, change.up); }};
+      [](LinkChange change) { change.where->set_link(change.up); }};
 };
 
 class FaultInjector::FaultyCable : public FrameSink {
  public:
-  FaultyCable(PortId where, FrameSink& cable, std::vector<Trigger*> triggers)
-      : where_(where), cable_(cable), triggers_(std::move(triggers)) {}
+  FaultyCable(Place where, FrameSink& cable, std::vector<Trigger*> triggers)
+      : where_(std::move(where)), cable_(cable), triggers_(std::move(triggers)) {
+    for (Trigger* trigger : triggers_) trigger->cables.push_back(&where_);
+  }
 
   void receive(PacketPtr packet, Time at) override {
     // A pause lasts until it is lifted and is never repeated, so it must not be lost.
@@ -106,7 +114,7 @@ class FaultInjector::FaultyCable : public FrameSink {
     Time delay{0};
     for (Trigger* trigger : triggers_) {
       const Fault& fault = trigger->fault;
-      if (fault.frames == other || !trigger->fires(where_, at)) continue;
+      if (fault.frames == other || !trigger->fires(where_.name, at)) continue;
       if (fault.kind == Kind::kDrop || fault.kind == Kind::kDown) lost = true;
       if (fault.kind == Kind::kDown) trigger->take_down(where_, at);
       if (fault.kind == Kind::kCorrupt) packet->corrupted = true;
@@ -126,7 +134,7 @@ class FaultInjector::FaultyCable : public FrameSink {
     cable_.receive(std::move(packet), latest_);
   }
 
-  PortId where_;
+  Place where_;
   FrameSink& cable_;
   std::vector<Trigger*> triggers_;
   Time latest_{0};
@@ -137,7 +145,7 @@ FaultInjector::FaultInjector(std::span<const Fault> faults, std::uint64_t seed, 
                              SetLink set_link)
     : set_link_(std::move(set_link)) {
   for (const Fault& fault : faults) {
-    triggers_.push_back(std::make_unique<Trigger>(fault, seed, triggers_.size(), log, set_link_));
+    triggers_.push_back(std::make_unique<Trigger>(fault, seed, triggers_.size(), log));
   }
 }
 
@@ -152,11 +160,36 @@ std::vector<FaultInjector::Trigger*> FaultInjector::covering(
   return found;
 }
 
-FrameSink& FaultInjector::intercept(PortId where, FrameSink& cable) {
-  std::vector<Trigger*> triggers = covering(where, &Fault::on_link);
+FrameSink& FaultInjector::intercept(Place place, FrameSink& cable,
+                                    const std::vector<Trigger*>& triggers) {
   if (triggers.empty()) return cable;
-  for (Trigger* trigger : triggers) trigger->cabled_ports.push_back(where);
-  return *cables_.emplace_back(std::make_unique<FaultyCable>(where, cable, std::move(triggers)));
+  return *cables_.emplace_back(std::make_unique<FaultyCable>(std::move(place), cable, triggers));
+}
+
+FrameSink& FaultInjector::intercept(PortId where, FrameSink& cable) {
+  return intercept({to_string(where), [this, where](bool up) { set_link_(where, up); }}, cable,
+                   covering(where, &Fault::on_link));
+}
+
+FrameSink& FaultInjector::intercept(std::string_view from, std::string_view to, unsigned number,
+                                    FrameSink& cable, std::function<void(bool up)> set_link) {
+  std::vector<Trigger*> triggers;
+  for (const auto& trigger : triggers_) {
+    // One end is enough to take a trunk down by the clock.
+    if (trigger->fault.covers(from, to, number) && (from < to || !trigger->by_clock()))
+      triggers.push_back(trigger.get());
+  }
+  return intercept({fmt::format("{}:{}:{}", from, to, number), std::move(set_link)}, cable,
+                   triggers);
+}
+
+void FaultInjector::check_trunks() const {
+  for (const auto& trigger : triggers_) {
+    if (trigger->fault.switches.empty() || !trigger->cables.empty()) continue;
+    throw std::invalid_argument(fmt::format(
+        "fault '{}': the topology has no such cable between switches; `hblsim wiring` lists them",
+        trigger->fault.spec));
+  }
 }
 
 void FaultInjector::attach(unsigned index, Card& card) {
@@ -164,9 +197,9 @@ void FaultInjector::attach(unsigned index, Card& card) {
     const PortId where{index, port};
     const auto failures = covering(where, [](const Fault& f) { return f.kind == Kind::kMmu; });
     if (!failures.empty()) {
-      card.fail_translations(port, [where, failures] {
+      card.fail_translations(port, [name = to_string(where), failures] {
         bool fails = false;
-        for (Trigger* trigger : failures) fails |= trigger->fires(where, now());
+        for (Trigger* trigger : failures) fails |= trigger->fires(name, now());
         return fails;
       });
     }
@@ -174,10 +207,10 @@ void FaultInjector::attach(unsigned index, Card& card) {
       const auto stalls =
           covering(where, [&](const Fault& f) { return f.engine == engine || f.engine == "all"; });
       if (stalls.empty()) continue;
-      card.stall(port, engine, [where, stalls] {
+      card.stall(port, engine, [name = to_string(where), stalls] {
         Time hold{0};
         for (Trigger* trigger : stalls) {
-          if (trigger->fires(where, now())) hold += trigger->fault.length.value_or(kDefaultStall);
+          if (trigger->fires(name, now())) hold += trigger->fault.length.value_or(kDefaultStall);
         }
         return hold;
       });

@@ -32,6 +32,11 @@ class FaultInjector : public Probe {
 
   // What the port must send into: `cable` itself, unless a link fault covers the port.
   FrameSink& intercept(PortId where, FrameSink& cable);
+  // The same for a switch's end of trunk `number`, which `set_link` takes down or up.
+  FrameSink& intercept(std::string_view from, std::string_view to, unsigned number,
+                       FrameSink& cable, std::function<void(bool up)> set_link);
+  // Throws std::invalid_argument for a fault that names trunks and has been offered none.
+  void check_trunks() const;
   // Hooks the stalls and MMU faults that cover the card's ports.
   void attach(unsigned index, Card& card);
 
@@ -40,11 +45,14 @@ class FaultInjector : public Probe {
   std::vector<FaultCount> counts() const;
 
  private:
+  struct Place;
   class Trigger;
   class FaultyCable;
 
   std::vector<Trigger*> covering(PortId where,
                                  const std::function<bool(const Fault&)>& wanted) const;
+
+  FrameSink& intercept(Place place, FrameSink& cable, const std::vector<Trigger*>& triggers);
 
   SetLink set_link_;
   std::vector<std::unique_ptr<Trigger>> triggers_;

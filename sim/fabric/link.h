@@ -21,6 +21,7 @@ class Link {
 
     void receive(PacketPtr packet, Time at) override {
       if (other_end_->device_ != nullptr) {
+        packet->journey.path.on_cables += latency_;
         other_end_->device_->receive(std::move(packet), at + latency_);
       }
     }

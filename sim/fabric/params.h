@@ -1,4 +1,4 @@
-// The sizes and times of cables and the switch. params.cpp gives each one's meaning and source.
+// The sizes and times of cables and switches. params.cpp gives each one's meaning and source.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,26 @@ struct SwitchParams {
   std::uint64_t ecn_threshold_bytes = 100 << 10;
   bool pfc = true;
   bool ecn = true;
+  std::uint64_t ecn_full_bytes = 0;
+  double ecn_probability = 0.01;
+  std::uint64_t shared_bytes = 0;
+  double shared_alpha = 1;
+  bool classes = false;
+  std::uint32_t lossless_classes = 0xFF;
+  bool strict_priority = false;
+  bool spray = false;
+  Time resequence = std::chrono::milliseconds(1);
+  Time reroute = std::chrono::microseconds(10);
+};
+
+// The size of a leaf-spine or a fat tree.
+struct TreeParams {
+  std::uint32_t leaf_cards = 8;
+  std::uint32_t card_ports = 0;
+  double oversubscription = 1;
+  double trunk_gbps = 0;
+  std::uint32_t spines = 0;
+  std::uint32_t pod_leaves = 4;
 };
 
 struct FabricParams {
@@ -26,6 +46,8 @@ struct FabricParams {
   Time internal_latency = std::chrono::nanoseconds(5);
   Time external_latency = std::chrono::nanoseconds(15);
   SwitchParams ethernet_switch;
+  Time trunk_latency = std::chrono::nanoseconds(150);
+  TreeParams tree;
 };
 
 }  // namespace hblsim

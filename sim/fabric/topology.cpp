@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <numeric>
 #include <stdexcept>
 
+#include "sim/config/quantity.h"
 #include "sim/fabric/server_wiring.h"
 
 namespace hblsim {
@@ -44,6 +47,62 @@ Topology Topology::servers(const ChipFacts& chip, std::size_t count) {
     }
   }
   return topology;
+}
+
+double Topology::Wire::parse_rate(std::string_view text) {
+  const auto rate = static_cast<double>(parse_quantity(text, Unit::kGbps));
+  if (rate >= 0.1 && rate <= 1e4) return rate;
+  throw std::invalid_argument(fmt::format("rate '{}' is outside 0.1 to 10000 Gb/s", text));
+}
+
+std::optional<PortId> Topology::cabled_to(PortId port) const {
+  for (const Cable& cable : cables) {
+    if (cable.a == port) return cable.b;
+    if (cable.b == port) return cable.a;
+  }
+  return std::nullopt;
+}
+
+std::optional<unsigned> Topology::switch_at(PortId port) const {
+  if (!sites.at(port.card).external(port.port)) return std::nullopt;
+  if (has_switch) return cabled_to(port) ? std::nullopt : std::optional(0U);
+  const auto found = std::ranges::find(accesses, port, &Access::port);
+  return found == accesses.end() ? std::nullopt : std::optional(found->to);
+}
+
+bool Topology::joins(PortId a, PortId b) const {
+  const std::optional<unsigned> from = switch_at(a);
+  if (!from) return cabled_to(a) == b;
+  const std::optional<unsigned> to = switch_at(b);
+  if (!to || from == to) return to.has_value();
+
+  std::vector<unsigned> parent(switches.size());
+  std::iota(parent.begin(), parent.end(), 0);
+  const auto root = [&](unsigned n) {
+    while (parent[n] != n) n = parent[n] = parent[parent[n]];
+    return n;
+  };
+  for (const Trunk& trunk : trunks) {
+    const unsigned joined = root(trunk.a);
+    parent[root(trunk.b)] = joined;
+  }
+  return root(*from) == root(*to);
+}
+
+std::vector<Topology::Access> Topology::all_accesses() const {
+  if (!has_switch) return accesses;
+  std::vector<std::uint32_t> cabled(sites.size());
+  for (const Cable& cable : cables) {
+    for (const PortId end : {cable.a, cable.b}) cabled.at(end.card) |= 1U << end.port;
+  }
+  std::vector<Access> all;
+  for (const Site& site : sites) {
+    for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+      if (site.external(port) && (cabled[site.card] >> port & 1) == 0)
+        all.push_back({{site.card, port}, 0});
+    }
+  }
+  return all;
 }
 
 }  // namespace hblsim

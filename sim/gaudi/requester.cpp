@@ -21,6 +21,11 @@ bool window_open(const RequesterContext& qp) {
   return psn::distance(qp.oldest_unacked_psn, qp.next_psn) < limit;
 }
 
+// A window that has just shrunk lets one more packet through, to ask for the ACK that reopens it.
+bool window_allows(const RequesterContext& qp) {
+  return window_open(qp) || (qp.psns_since_ack_request != 0 && qp.window != 0);
+}
+
 bool peer_has_room(const RequesterContext& qp, const ChipRules& rules, std::uint32_t entry) {
   const std::uint32_t capacity = rules.ring(1U << qp.log_peer_ring).capacity;
   return count_before(entry, qp.remote_ci) || ((entry - qp.remote_ci) & kCountMask) < capacity;
@@ -71,7 +76,7 @@ std::uint32_t entries_to_send(const RequesterContext& qp, const RingShape& ring)
 }
 
 bool can_send(const RequesterContext& qp, const RingShape& ring) {
-  return qp.valid && !qp.error && !qp.fenced && !qp.awaiting_peer_room && window_open(qp) &&
+  return qp.valid && !qp.error && !qp.fenced && !qp.awaiting_peer_room && window_allows(qp) &&
          entries_to_send(qp, ring) != 0;
 }
 
@@ -109,7 +114,7 @@ Step step(RequesterContext& qp, const ChipRules& rules, const SendWork& work) {
 }
 
 bool take_ack_request(RequesterContext& qp, bool wanted) {
-  if (!wanted && qp.psns_since_ack_request + 1 < qp.ack_request_frequency) {
+  if (!wanted && window_open(qp) && qp.psns_since_ack_request + 1 < qp.ack_request_frequency) {
     ++qp.psns_since_ack_request;
     return false;
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sim/core/psn.h"
+#include "sim/next/congestion.h"
 
 namespace hblsim::next {
 namespace {
@@ -24,6 +25,7 @@ bool may_move(QpState from, std::uint64_t to) {
 
 void take_settings(Qp& qp, const hw::regs::QpSetup& setup) {
   if (qp.state < QpState::kRtr) {
+    qp.burst = kBurstPackets;
     narrow(qp.type, setup.type);
     narrow(qp.send_entries, std::clamp<std::uint64_t>(setup.send_entries, 1, hw::kIndexMask));
     narrow(qp.receive_queue, setup.receive_queue);
@@ -41,6 +43,7 @@ void take_settings(Qp& qp, const hw::regs::QpSetup& setup) {
   narrow(qp.destination_qpn, setup.destination_qpn & psn::kMask);
   narrow(qp.destination_mac, setup.destination_mac);
   narrow(qp.destination_ipv4, setup.destination_ipv4);
+  narrow(qp.traffic_class, setup.destination_ipv4 >> 32);
   narrow(qp.timeout, setup.timeout % 32);
   narrow(qp.retry_count, setup.retry_count % 8);
   narrow(qp.rnr_retry, setup.rnr_retry % 8);
@@ -181,11 +184,15 @@ void Port::check_next(Time at) {
   at = parser_.use(at, services.params.cycles(services.params.rx.packet_cycles));
   qps.visit(unchecked_.front()->destination_qpn, at, [this](Qp& qp, Time when) {
     Packet& packet = *unchecked_.front();
-    if (packet.kind != PacketKind::kStandard) {
+    if (packet.kind == PacketKind::kCnp) {
+      dcqcn::on_cnp(qps, qp, packet.destination_qpn, when);
+    } else if (packet.kind != PacketKind::kStandard) {
       ++services.counters.rx_unknown_qp;
     } else if (!packet.is_request()) {
       requester_.take_reply(qp, packet, when);
-    } else if (!responder_.take_request(qp, packet, when)) {
+    } else if (responder_.take_request(qp, packet, when)) {
+      dcqcn::on_request(qps, mac, qp, packet, when);
+    } else {
       return;
     }
     const Time streamed = datapath_.use(when, services.params.datapath_time(packet.payload_bytes));

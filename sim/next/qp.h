@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 
+#include "congestion/dcqcn.h"
 #include "formats/next/registers.h"
 #include "formats/roce.h"
 #include "sim/config/chip.h"
@@ -51,12 +52,15 @@ struct Qp {
     return raw;
   }
 
-  // A Gaudi's context has these three as fields.
-  static constexpr std::uint32_t burst = kBurstPackets;
-  static constexpr std::uint32_t pacing_cycles = 0;
+  // A Gaudi's context has this as a field.
   static constexpr std::uint8_t scheduling_priority() { return 1; }
 
-  Route route() const { return {destination_mac, destination_ipv4, destination_qpn}; }
+  Route route() const {
+    return {.mac = destination_mac,
+            .ip = destination_ipv4,
+            .qpn = destination_qpn,
+            .dscp = static_cast<std::uint8_t>(traffic_class >> 2)};
+  }
   roce::Service service() const {
     return type == QpType::kRc   ? roce::Service::kRc
            : type == QpType::kUd ? roce::Service::kUd
@@ -89,10 +93,13 @@ struct Qp {
   std::uint32_t oldest_unacked_psn;
   std::uint32_t expected_psn;
   std::uint32_t msn;
+  std::uint32_t burst;
+  std::uint32_t pacing_cycles;
 
   QpState state;
   QpType type;
   std::uint8_t access;
+  std::uint8_t traffic_class;
   std::uint8_t timeout;
   std::uint8_t retry_count;
   std::uint8_t rnr_retry;
@@ -189,6 +196,9 @@ struct Progress {
   unsigned replies_in_buffer = 0;
   // For the counters: how many of each read's packets have never been sent, by the first one's PSN.
   std::map<std::uint32_t, std::uint32_t> unsent_read_packets;
+
+  congestion::NotificationPoint notification_point;
+  congestion::ReactionPoint reaction_point;
 };
 
 // It expires when the QP is reset, so that late callbacks can tell.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sim/core/psn.h"
+#include "sim/next/congestion.h"
 #include "sim/next/work.h"
 
 namespace hblsim::next {
@@ -89,6 +90,7 @@ void Sender::send_packet(Qp& qp, Turn& turn, SendRequest& request, Time built, T
   packet.journey = {port_.id, qp.execution_index, last, built};
   packet.journey.resent = resent;
   if (request.wants_answer()) packet.journey.read.translated = at;  // its keys are checked
+  dcqcn::pace(qps_, qp, packet, turn.packets == 0, at);
   count_packet(qp, turn, last);
   if (last) qp.execution_index = index_after(qp.execution_index);
   // Counted from the start, because programs choose their PSNs at random.

@@ -36,7 +36,8 @@ void Mac::plug(FrameSink& cable) {
 void Mac::set_link(bool up) {
   if (up == link_up_ || cable_ == nullptr) return;
   link_up_ = up;
-  paused_ = peer_paused_ = false;
+  paused_classes_ = 0;
+  peer_paused_ = false;
   ++port_.counters.link_toggles;
   const auto timestamp = static_cast<std::uint32_t>(now() / port_.params.timer.tick);
   port_.seams.event_queue.send({formats::eqe::Type::kLinkChange, timestamp, up ? 1U : 0U}, now());
@@ -55,8 +56,10 @@ void Mac::send_ack(PacketPtr packet, Time ready) {
 }
 
 bool Mac::may_send(const Fifo<Waiting>& queue) const {
+  if (queue.empty()) return false;
+  const Packet& next = *queue.front().packet;
   // A frame for the port itself meets no pause frame, so it heeds the receive buffer directly.
-  return !queue.empty() && !(is_for_itself(*queue.front().packet) ? wants_pause_ : paused_);
+  return is_for_itself(next) ? !wants_pause_ : (paused_classes_ >> next.traffic_class() & 1) == 0;
 }
 
 void Mac::plan() {
@@ -109,6 +112,7 @@ void Mac::put_on_wire(PacketPtr packet, Time start) {
   FrameSink* const next = loops ? this : link_up_ ? cable_ : nullptr;
   if (port_.setup.open == 0 || next == nullptr) return;
   count(port_.counters.tx, *packet);
+  packet->journey.path = {};  // an answer has its request's
   port_.tell(&Probe::sent, *packet, left);
   next->receive(std::move(packet), left);
 }
@@ -128,7 +132,8 @@ void Mac::arrive(PacketPtr packet) {
   }
   count(port_.counters.rx, *packet);
   if (packet->kind == PacketKind::kPause) {
-    paused_ = packet->pause_on;
+    paused_classes_ = packet->pause_on ? paused_classes_ | packet->pause_classes
+                                       : paused_classes_ & ~packet->pause_classes;
     if (on_change) on_change();
     return plan();
   }

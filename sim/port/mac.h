@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "sim/core/resource.h"
 #include "sim/port/port_services.h"
@@ -19,7 +20,9 @@ class Mac : public FrameSink {
   void plug(FrameSink& cable);
   void set_link(bool up);
   bool link_up() const { return link_up_; }
-  bool paused() const { return paused_; }
+  bool paused() const { return paused_classes_ != 0; }
+  // For a cable that is slower than the port.
+  void set_rate(double gbps) { gbps_ = gbps; }
 
   // From now on, a frame for the port's own address comes straight back.
   void loop_own_frames() { loops_own_frames_ = true; }
@@ -57,7 +60,7 @@ class Mac : public FrameSink {
     return packet.loopback || (loops_own_frames_ && packet.destination_mac == port_.setup.mac);
   }
   Time wire_time(const PacketHeader& packet) const {
-    return transfer_time(packet.wire_bytes(), port_.params.port_gbps);
+    return transfer_time(packet.wire_bytes(), gbps_.value_or(port_.params.port_gbps));
   }
   bool may_send(const Fifo<Waiting>& queue) const;
   void plan();
@@ -69,6 +72,7 @@ class Mac : public FrameSink {
 
   PortServices& port_;
   FrameSink* cable_ = nullptr;
+  std::optional<double> gbps_;
   bool link_up_ = false;
   bool loops_own_frames_ = false;
 
@@ -76,7 +80,7 @@ class Mac : public FrameSink {
   Fifo<Waiting> data_;
   Resource wire_;
   TimedEvent next_frame_;
-  bool paused_ = false;
+  std::uint8_t paused_classes_ = 0;
 
   TimedQueue<PacketPtr> arrivals_;
   ReceiveBuffer buffer_{port_.params};

@@ -38,7 +38,7 @@ PacketPtr PortServices::packet_for(const Route& route, std::uint32_t qpn) const 
   packet->source_ip = static_cast<std::uint32_t>(setup.ipv4);
   packet->source_qpn = qpn;
   packet->priority = route.priority;
-  packet->dscp = params.chip->dscp[route.priority % params.chip->dscp.size()];
+  packet->dscp = route.dscp | params.chip->dscp[route.priority % params.chip->dscp.size()];
   packet->loopback = route.loopback;
   packet->ecn_capable = setup.external != 0;
   return packet;

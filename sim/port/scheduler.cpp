@@ -7,12 +7,15 @@ namespace hblsim::nic {
 Scheduler::Scheduler(PortServices& port, std::function<void(std::uint32_t qpn, Time)> begin_turn)
     : port_(port),
       begin_turn_(std::move(begin_turn)),
-      paced_([this](Runnable qp) { port_.seams.scheduler.send(qp, now()); }) {
+      paced_([this](Runnable qp) { accept(qp, now()); }) {
   port.seams.scheduler.bind(*this);
   port.meter("scheduler", picker_);
 }
 
 void Scheduler::accept(Runnable qp, Time at) {
+  if (const auto held = holds_.extract(qp.qpn); held && held.mapped() > at) {
+    return paced_.push(qp, held.mapped());
+  }
   queues_[qp.priority].push({qp.qpn, at});
   pick();
 }

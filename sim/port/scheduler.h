@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
 
 #include "sim/core/resource.h"
 #include "sim/port/port_services.h"
@@ -17,8 +18,8 @@ class Scheduler : public Callee<Runnable> {
   Scheduler(PortServices& port, std::function<void(std::uint32_t qpn, Time)> begin_turn);
 
   void accept(Runnable qp, Time at) override;
-  // Queues a QP that must pause first.
-  void accept_later(Runnable qp, Time at) { paced_.push(qp, at); }
+  // Pacing: the QP's next turn starts no sooner.
+  void hold(std::uint32_t qpn, Time until) { holds_[qpn] = until; }
 
   void end_turn();
 
@@ -38,6 +39,7 @@ class Scheduler : public Callee<Runnable> {
   PortServices& port_;
   std::function<void(std::uint32_t qpn, Time)> begin_turn_;
   std::array<Fifo<Queued>, 4> queues_;
+  std::map<std::uint32_t, Time> holds_;
   TimedQueue<Runnable> paced_;
   Resource picker_;
   unsigned turns_ = 0;

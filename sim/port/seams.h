@@ -53,6 +53,7 @@ template <class Rings>
 struct BasicTurn {
   std::uint32_t qpn;
   std::vector<typename Rings::SendWork> entries;
+  Time began{0};
 };
 
 template <class Rings>

@@ -86,8 +86,8 @@ class Tx : public Callee<BasicTurn<typename QpTable::Rings>> {
   void begin_turn(Context& qp, std::uint32_t qpn, Time at) {
     auto request = qps_.next_fetch(qp, qpn, at);
     if (!request) return end_turn(qp, qpn, at);
-    request->done = [this, qpn](std::vector<typename Rings::SendWork> entries, Time when) {
-      qps_.seams.tx.send({qpn, std::move(entries)}, when);
+    request->done = [this, qpn, at](std::vector<typename Rings::SendWork> entries, Time when) {
+      qps_.seams.tx.send({qpn, std::move(entries), at}, when);
     };
     qps_.seams.wqe_fetch.send(*std::move(request), at);
   }
@@ -96,17 +96,16 @@ class Tx : public Callee<BasicTurn<typename QpTable::Rings>> {
     at = builder_.use(at, port_.params.cycles(port_.params.tx.packet_cycles));
     Turn& turn = turns_.front();
     if (goes_on(qp, turn)) step(qp, turn, at);
-    if (!goes_on(qp, turn)) end_turn(qp, turns_.pop().qpn, at);
+    if (goes_on(qp, turn)) return;
+    if (qp.pacing_cycles != 0 && turn.packets != 0) {
+      scheduler_.hold(turn.qpn, turn.began + port_.params.cycles(qp.pacing_cycles));
+    }
+    end_turn(qp, turns_.pop().qpn, at);
   }
 
   void end_turn(Context& qp, std::uint32_t qpn, Time at) {
-    if (qp.pacing_cycles != 0 && qps_.can_send(qp, qpn)) {
-      scheduler_.accept_later({qpn, qp.scheduling_priority()},
-                              at + port_.params.cycles(qp.pacing_cycles));
-    } else {
-      qp.in_work = false;
-      qps_.wake(qp, qpn, at);
-    }
+    qp.in_work = false;
+    qps_.wake(qp, qpn, at);
     scheduler_.end_turn();
   }
 

@@ -48,12 +48,14 @@ class Encoder {
     put(type, 2);
   }
 
-  // IEEE 802.1Qbb, for all eight classes.
+  // IEEE 802.1Qbb.
   void pause() {
     ethernet(roce::kPauseMac, kMacControlEtherType);
     put(0x0101, 2);
-    put(0x00FF, 2);
-    for (int i = 0; i < 8; ++i) put(packet_.pause_on ? 0xFFFF : 0, 2);
+    put(packet_.pause_classes, 2);
+    for (unsigned i = 0; i < kClasses; ++i) {
+      put(packet_.pause_on && (packet_.pause_classes >> i & 1) != 0 ? 0xFFFF : 0, 2);
+    }
   }
 
   void datagram() {
@@ -112,7 +114,7 @@ class Encoder {
 
   // Returns the header's offset. RoCE v2 sends no UDP checksum.
   std::size_t udp(std::uint64_t destination_port) {
-    put(0xC000 | (packet_.source_qpn & 0x3FFF), 2);
+    put(packet_.udp_source_port(), 2);
     put(destination_port, 2);
     put(0, 4);
     return bytes_.size() - roce::kUdpBytes;
@@ -122,7 +124,7 @@ class Encoder {
     put(opcode, 1);
     put((packet_.standard.solicited ? kSolicitedFlag : 0) | pad_bytes() << 4, 1);
     put(0xFFFF, 2);  // P_Key
-    put(0, 1);
+    put(packet_.kind == PacketKind::kCnp ? kBecnFlag : 0, 1);
     put(packet_.destination_qpn, 3);
     put((packet_.ack_request ? kAckRequestFlag : 0) | (packet_.signal ? kSignalFlag : 0) |
             (packet_.consumer_index ? kConsumerIndexFlag : 0) |
@@ -154,6 +156,7 @@ class Encoder {
   }
 
   void extensions() {
+    if (packet_.kind == PacketKind::kCnp) return put(formats::Bytes<kCnpReservedBytes>{});
     if (packet_.is_request()) {
       put(address_field(), 8);
       put(packet_.key, 4);

@@ -99,7 +99,7 @@ class Decoder {
     const std::uint64_t opcode = take(2);
     require(opcode == 0x0001 || opcode == 0x0101, "MAC control opcode {:#06x} is not a pause",
             opcode);
-    if (opcode == 0x0101) take(2);
+    if (opcode == 0x0101) take(packet_->pause_classes, 2);
     packet_->pause_on = std::ranges::any_of(take_bytes(opcode == 0x0101 ? 16 : 2), std::identity{});
   }
 
@@ -146,6 +146,7 @@ class Decoder {
     require(first == 0x45, "the IPv4 header starts with {:#04x}, not 0x45", first);
     const std::uint64_t service = take(1);
     packet_->priority = service >> 2 == 24 ? 3 : service >> 2 == 16 ? 2 : 0;
+    packet_->dscp = static_cast<std::uint8_t>(service >> 2);
     packet_->ecn_capable = (service & 3) != 0;
     packet_->ecn_marked = (service & 3) == 3;
     take(7);  // length, identification, fragment, time to live
@@ -173,6 +174,11 @@ class Decoder {
   }
 
   void standard_extensions(unsigned code) {
+    if (code == static_cast<unsigned>(PacketKind::kCnp)) {
+      packet_->kind = PacketKind::kCnp;
+      take_bytes(kCnpReservedBytes);
+      return;
+    }
     const std::optional<roce::Opcode> known = standard_opcode(code);
     require(known.has_value(), "BTH opcode {:#04x} is not one that hblsim has", code);
     packet_->kind = PacketKind::kStandard;

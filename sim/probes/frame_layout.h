@@ -13,6 +13,8 @@ inline constexpr std::uint8_t kUdpProtocol = 17;
 inline constexpr std::uint16_t kRocePort = 4791;
 
 inline constexpr unsigned kSolicitedFlag = 0x80;
+inline constexpr unsigned kBecnFlag = 0x40;
+inline constexpr std::size_t kCnpReservedBytes = 16;
 
 // In the BTH's acknowledge-request byte; all but the first are reserved in the standard.
 inline constexpr unsigned kAckRequestFlag = 0x80;

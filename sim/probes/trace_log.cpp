@@ -48,7 +48,11 @@ TraceLog::TraceLog(const ChipFacts& chip, Log& log) : wording_(wording_of(chip.c
 
 std::string TraceLog::describe_frame(const Packet& packet) const {
   if (packet.kind != PacketKind::kPause) return wording_.packet(packet);
-  return packet.pause_on ? "pause" : "resume";
+  std::string text = packet.pause_on ? "pause" : "resume";
+  for (unsigned i = 0; i < kClasses && packet.pause_classes != kAllClasses; ++i) {
+    if ((packet.pause_classes >> i & 1) != 0) text += fmt::format(" class={}", i);
+  }
+  return text;
 }
 
 bool TraceLog::wanted() const {

@@ -71,6 +71,8 @@ std::string_view kind_name(const PacketHeader& packet) {
       return "write-rendezvous";
     case PacketKind::kReadRendezvous:
       return "read-rendezvous";
+    case PacketKind::kCnp:
+      return "cnp";
     case PacketKind::kStandard:
       return "standard";
     case PacketKind::kPause:

@@ -89,6 +89,7 @@ std::string describe_cqe(unsigned cq, std::span<const std::uint8_t> entry) {
 }
 
 std::string describe_packet(const PacketHeader& packet) {
+  if (packet.kind == PacketKind::kCnp) return fmt::format("cnp dest_qp={}", packet.destination_qpn);
   const roce::Opcode& opcode = packet.standard.opcode;
   std::string text =
       fmt::format("{} opcode={:#04x} dest_qp={} psn={} bytes={}", name_of(opcode.operation),

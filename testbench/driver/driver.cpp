@@ -4,10 +4,13 @@
 
 #include <stdexcept>
 
+#include "sim/card.h"
+#include "sim/port/port.h"
+
 namespace hblsim::bench {
 
 Driver::Driver(Card& card, const Site& site, const ChipFacts& chip)
-    : site_(site), chip_(chip), host_(card, chip) {
+    : site_(site), chip_(chip), card_params_(card.core(0).services.params), host_(card, chip) {
   host_.on_interrupt = [this](unsigned vector) {
     if (const auto found = ports_.find(vector); found != ports_.end())
       found->second.port->read_events();

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "sim/config/card_params.h"
 #include "testbench/driver/qp.h"
 
 namespace hblsim::bench {
@@ -15,6 +16,7 @@ class Driver {
   Driver(Card& card, const Site& site, const ChipFacts& chip);
 
   Host& host() { return host_; }
+  const CardParams& card_params() const { return card_params_; }
 
   // Each of these is made on first use; only then do the options count.
   AddressSpace& space(std::uint32_t asid = 1);
@@ -33,6 +35,7 @@ class Driver {
 
   Site site_;
   const ChipFacts& chip_;
+  const CardParams& card_params_;
   Host host_;
   std::map<std::uint32_t, AddressSpace> spaces_;
   std::map<unsigned, OpenPort> ports_;

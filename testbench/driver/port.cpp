@@ -70,19 +70,36 @@ void Port::set_up_cq(unsigned cq, const CqOptions& cq_options) {
 }
 
 unsigned Port::fifo_of(std::uint32_t asid) {
-  const auto fifo =
-      static_cast<unsigned>(std::ranges::find(fifos_, asid, &DoorbellFifo::asid) - fifos_.begin());
-  if (fifo < fifos_.size()) return fifo;
-  if (fifo == regs::kFifos) throw std::invalid_argument("a port has FIFOs for at most 30 ASIDs");
+  const auto found = std::ranges::find_if(
+      fifos_, [&](const DoorbellFifo& fifo) { return fifo.asid == asid && !fifo.congestion; });
+  return found != fifos_.end() ? static_cast<unsigned>(found - fifos_.begin())
+                               : open_fifo(asid, false);
+}
 
+unsigned Port::open_congestion_fifo() { return open_fifo(space.asid(), true); }
+
+unsigned Port::open_fifo(std::uint32_t asid, bool congestion) {
+  const auto fifo = static_cast<unsigned>(fifos_.size());
+  if (fifo == regs::kFifos) {
+    throw std::invalid_argument(
+        "a port has FIFOs for at most 30 ASIDs, and congestion control takes one of them");
+  }
   const std::uint64_t ci_address = host.take_ram(4);
-  fifos_.push_back({asid, ci_address});
-  write(regs::kFifo, {1, 0, asid, regs::kKernelAsid, ci_address}, fifo);
-  host.watch(ci_address, [this, fifo] {
-    fifos_[fifo].stored -= std::min(fifos_[fifo].stored, 1U);
+  fifos_.push_back({.asid = asid, .ci_address = ci_address, .congestion = congestion});
+  write(regs::kFifo, {1, congestion ? 1U : 0U, asid, regs::kKernelAsid, ci_address}, fifo);
+  host.watch(ci_address, [this, fifo, words = congestion ? 2U : 1U] {
+    fifos_[fifo].stored -= std::min(fifos_[fifo].stored, words);
     send_doorbells(fifo);
   });
   return fifo;
+}
+
+void Port::read_events() {
+  const auto old = static_cast<std::ptrdiff_t>(events.size());
+  event_queue_.append_new(events);
+  if (std::ranges::none_of(fifos_, &DoorbellFifo::congestion)) return;
+  const auto routine = [](const SeenEvent& e) { return e.type == formats::eqe::Type::kCcqEntry; };
+  events.erase(std::remove_if(events.begin() + old, events.end(), routine), events.end());
 }
 
 std::uint32_t Port::fifo_ci() {
@@ -104,11 +121,20 @@ void Port::doorbell(std::uint32_t qpn, std::uint32_t pi, unsigned fifo) {
   send_doorbells(fifo);
 }
 
+void Port::send_message(unsigned fifo, std::span<const std::uint8_t> message) {
+  for (const formats::Field word : {formats::Field{0, 64}, formats::Field{64, 64}}) {
+    fifos_.at(fifo).waiting.push(get(message, word));
+  }
+  send_doorbells(fifo);
+}
+
 void Port::send_doorbells(unsigned fifo) {
   DoorbellFifo& state = fifos_[fifo];
   while (!state.waiting.empty() && state.stored < kMaxDoorbellsInFifo) {
+    // A congestion message is two words, and only whole ones leave the FIFO.
+    const unsigned offset = state.congestion ? state.stored % 2 * 8 : 0;
     ++state.stored;
-    store(regs::fifo_slot(fifo), formats::bytes_of(state.waiting.pop()));
+    store(regs::fifo_slot(fifo) + offset, formats::bytes_of(state.waiting.pop()));
   }
 }
 

@@ -60,6 +60,11 @@ class Port {
   // port has none left.
   unsigned fifo_of(std::uint32_t asid);
 
+  // Another FIFO, for congestion messages. The events that announce entries of the congestion
+  // queue are then not kept.
+  unsigned open_congestion_fifo();
+  void send_message(unsigned fifo, std::span<const std::uint8_t> message);
+
   // Stores a doorbell once the FIFO has room for it.
   void doorbell(std::uint32_t qpn, std::uint32_t pi, unsigned fifo = kFifo);
   // A store by offset in the port's window, after the CPU's earlier ones.
@@ -75,7 +80,7 @@ class Port {
   }
 
   // The driver calls it on the port's interrupt.
-  void read_events() { event_queue_.append_new(events); }
+  void read_events();
 
   Host& host;
   AddressSpace& space;
@@ -97,9 +102,11 @@ class Port {
     std::uint32_t asid;
     std::uint64_t ci_address;
     Fifo<std::uint64_t> waiting;
-    std::uint32_t stored = 0;
+    std::uint32_t stored = 0;  // words
+    bool congestion = false;
   };
 
+  unsigned open_fifo(std::uint32_t asid, bool congestion);
   void send_doorbells(unsigned fifo);
   void read_cqes(unsigned cq);
   void consume(unsigned cq);

@@ -40,7 +40,7 @@ void Qp::connect(const Qp& peer) {
   const Route route{.mac = external ? peer.port.setup.mac : kBroadcastMac,
                     .ip = external ? static_cast<std::uint32_t>(peer.port.setup.ipv4) : 0,
                     .qpn = peer.qpn,
-                    .priority = 1};
+                    .priority = static_cast<std::uint8_t>(std::max(options.dscp / 8, 1))};
   requester.route = responder.route = route;
   requester.remote_key = peer.options.key;
   requester.log_peer_ring = static_cast<std::uint8_t>(std::bit_width(peer.options.entries) - 1);

@@ -22,6 +22,7 @@ struct QpOptions {
   std::uint32_t number = 0;  // 0 for the port's next
   std::uint32_t asid = 1;    // the port's work queue arrays must be mapped there
   unsigned cq = Port::kCq;
+  std::uint8_t dscp = 0;  // on a Gaudi it picks a priority, from 1 to 3
 };
 
 class Qp {

@@ -32,6 +32,13 @@ std::string_view chars_of(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
+// Nothing for a cable that follows the parameters.
+std::string print(const Topology::Wire& wire) {
+  if (!wire.gbps && !wire.latency) return "";
+  return fmt::format(" {} {}", wire.gbps ? fmt::format("{}", *wire.gbps) : "-",
+                     wire.latency ? std::to_string(wire.latency->count()) : "-");
+}
+
 std::string print(const Header& header) {
   std::string text =
       fmt::format("release {}\nchip {}\nseed {}\n", header.release, header.chip, header.seed);
@@ -50,8 +57,16 @@ std::string print(const Header& header) {
     text += fmt::format("card {} {}\n", site.module_id, site.external_ports);
   }
   for (const Topology::Cable& cable : header.topology.cables) {
-    text +=
-        fmt::format("cable {} {} {} {}\n", cable.a.card, cable.a.port, cable.b.card, cable.b.port);
+    text += fmt::format("cable {} {} {} {}{}\n", cable.a.card, cable.a.port, cable.b.card,
+                        cable.b.port, print(cable.wire));
+  }
+  add("named_switch", header.topology.switches);
+  for (const Topology::Access& access : header.topology.accesses) {
+    text += fmt::format("access {} {} {}{}\n", access.port.card, access.port.port, access.to,
+                        print(access.wire));
+  }
+  for (const Topology::Trunk& trunk : header.topology.trunks) {
+    text += fmt::format("trunk {} {}{}\n", trunk.a, trunk.b, print(trunk.wire));
   }
   return text + fmt::format("switch {}\n", header.topology.has_switch);
 }
@@ -59,15 +74,31 @@ std::string print(const Header& header) {
 void parse_wiring(std::string_view key, std::string_view value, Topology& topology) {
   const std::vector<std::string_view> words = split(value, ' ');
   const auto cards = static_cast<unsigned>(topology.sites.size());
+  const std::size_t switches = topology.switches.size();
+  const auto port = [&](std::size_t at) {
+    return PortId{parse_index("card", words[at], cards),
+                  parse_index("port", words[at + 1], formats::regs::kPorts)};
+  };
+  const auto hub = [&](std::size_t at) { return parse_index("switch", words[at], switches); };
+  const auto has_ends = [&](std::size_t n) { return words.size() == n || words.size() == n + 2; };
+  const auto wire = [&](std::size_t at) {
+    Topology::Wire given;
+    if (words.size() == at) return given;
+    if (words[at] != "-") given.gbps = Topology::Wire::parse_rate(words[at]);
+    if (words[at + 1] != "-") given.latency = Time{parse_index("latency", words[at + 1], ~0U)};
+    return given;
+  };
   if (key == "card" && words.size() == 2 && cards < kMaxCards) {
     topology.sites.push_back({cards, parse_index("module", words[0], kMaxCards),
                               parse_index("port mask", words[1], 1U << formats::regs::kPorts)});
-  } else if (key == "cable" && words.size() == 4 && cards != 0) {
-    const auto end = [&](std::size_t first) {
-      return PortId{parse_index("card", words[first], cards),
-                    parse_index("port", words[first + 1], formats::regs::kPorts)};
-    };
-    topology.cables.push_back({end(0), end(2)});
+  } else if (key == "cable" && has_ends(4) && cards != 0) {
+    topology.cables.push_back({port(0), port(2), wire(4)});
+  } else if (key == "named_switch" && switches < Topology::kMaxSwitches) {
+    topology.switches.emplace_back(value);
+  } else if (key == "access" && has_ends(3) && cards != 0 && switches != 0) {
+    topology.accesses.push_back({port(0), hub(2), wire(3)});
+  } else if (key == "trunk" && has_ends(2) && switches != 0) {
+    topology.trunks.push_back({hub(0), hub(1), wire(2)});
   } else if (key == "switch") {
     topology.has_switch = parse_bool(value);
   } else {

@@ -16,7 +16,7 @@ std::vector<Generator::Link> links_of(const Topology& topology) {
   std::set<unsigned> taken;
   for (unsigned near = 0; near < kPorts && topology.sites.size() > 1; ++near) {
     for (unsigned far = near; far < near + kPorts; ++far) {
-      if (!joins(topology, {0, near}, {1, far % kPorts}) || !taken.insert(far % kPorts).second)
+      if (!topology.joins({0, near}, {1, far % kPorts}) || !taken.insert(far % kPorts).second)
         continue;
       links.push_back({near, far % kPorts});
       break;

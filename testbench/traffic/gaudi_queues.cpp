@@ -1,6 +1,12 @@
+#include <fmt/core.h>
+
+#include <map>
 #include <set>
 #include <utility>
 
+#include "congestion/choice.h"
+#include "sim/config/text.h"
+#include "testbench/driver/congestion_control.h"
 #include "testbench/traffic/encoder.h"
 #include "testbench/traffic/queues.h"
 
@@ -112,7 +118,25 @@ class GaudiQueues : public Queues {
       if (traffic_.ends[i].wrong_key) {
         qp.write_requester_field(formats::requester::kRemoteKey, ~qp.requester.remote_key);
       }
+      const End& end = traffic_.ends[i];
+      if (!end.cc.empty()) blame(fmt::format("QP '{}': cc", end.name), [&] { control(end, qp); });
     }
+  }
+
+  void control(const End& end, bench::Qp& qp) {
+    if (qp.port.setup.external == 0) {
+      throw std::invalid_argument(
+          fmt::format("port {} of card {} is internal, and a Gaudi has congestion control only on "
+                      "external ports",
+                      end.port, end.card));
+    }
+    qp.write_requester_field(formats::requester::kWindow, congestion::GaudiFlow::kOpenWindow);
+    qp.write_requester_field(formats::requester::kCcMode, formats::cc_mode::kMeasured);
+    const CardParams& card = drivers_[end.card]->card_params();
+    const congestion::Path path{card.port_gbps, end.options.mtu_bytes};
+    controls_.try_emplace({end.card, end.port}, qp.port)
+        .first->second.add(qp.qpn,
+                           {congestion::Choice(end.cc).make(path), path, card.clock_mhz, qp.qpn});
   }
 
   const Traffic& traffic_;
@@ -120,6 +144,7 @@ class GaudiQueues : public Queues {
   OnCqe on_cqe_;
   std::vector<bench::Qp*> qps_;
   std::vector<GaudiEncoder> encoders_;
+  std::map<std::pair<unsigned, unsigned>, bench::CongestionControl> controls_;
 };
 
 }  // namespace

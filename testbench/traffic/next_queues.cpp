@@ -146,6 +146,8 @@ class NextQueues : public Queues {
     owner.write(regs::kReceiveQueueSetup,
                 {options.number, kUser, options.asid, receive.address, options.entries});
 
+    const auto traffic_class =
+        static_cast<std::uint8_t>(options.dscp << 2 | (end.cc.empty() ? 0 : regs::kEcnBits));
     regs::QpSetup setup{.qpn = options.number,
                         .port = end.port,
                         .type = static_cast<std::uint64_t>(regs::QpType::kRc),
@@ -159,7 +161,8 @@ class NextQueues : public Queues {
                         .access = end.rights,
                         .destination_qpn = peer.options.number,
                         .destination_mac = port_mac(peer.card, peer.port),
-                        .destination_ipv4 = port_ipv4(peer.card, peer.port),
+                        .destination_ipv4 = regs::with_traffic_class(
+                            port_ipv4(peer.card, peer.port), traffic_class),
                         .mtu_bytes = options.mtu_bytes,
                         .send_psn = options.first_psn,
                         .receive_psn = peer.options.first_psn,

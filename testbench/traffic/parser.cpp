@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "congestion/choice.h"
 #include "sim/config/chip_named.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
@@ -287,6 +288,21 @@ void Parser::declare_qp(Statement& line) {
   line.read("timeout", options.timeout, 0, 31);
   line.read("psn", options.first_psn, 0, 0xFF'FFFF);
   line.read("window", options.window, 1, 0xFF'FFFF);
+  if (const auto dscp = line.number("dscp", 0, 63)) {
+    const auto& of_priority = traffic_.chip->dscp;
+    require(on_next || std::count(of_priority.begin() + 1, of_priority.end(), *dscp) != 0,
+            "on {}, dscp takes {}, {} or {}", traffic_.chip->name, of_priority[1], of_priority[2],
+            of_priority[3]);
+    options.dscp = static_cast<std::uint8_t>(*dscp);
+  }
+  if (const auto text = line.text("cc")) {
+    blame("cc", [&] {
+      const congestion::Choice law{std::string(*text)};
+      if (on_next) law.require_hardware_law();
+      if (!law.is_none()) near.cc = *text;
+    });
+  }
+  require(near.cc.empty() || options.window == 0, "window= does not go with cc=, which sets it");
   line.read("key", options.key, 0, 0xFFFF'FFFF);
 
   End far = near;

@@ -28,15 +28,6 @@ const PortPlan& Traffic::port_of(const End& end) const {
   });
 }
 
-bool joins(const Topology& topology, PortId a, PortId b) {
-  for (const Topology::Cable& cable : topology.cables) {
-    if (cable.a == a || cable.b == a) return (cable.a == a ? cable.b : cable.a) == b;
-    if (cable.a == b || cable.b == b) return false;
-  }
-  return topology.has_switch && topology.sites.at(a.card).external(a.port) &&
-         topology.sites.at(b.card).external(b.port);
-}
-
 std::optional<std::string> find_uncabled(const Traffic& traffic, const Topology& topology) {
   for (std::size_t i = 0; i < traffic.ends.size(); i += 2) {
     const End& near = traffic.ends[i];
@@ -45,7 +36,7 @@ std::optional<std::string> find_uncabled(const Traffic& traffic, const Topology&
     const PortId b{far.card, far.port};
     // The player refuses a card that is not there, and next loops its own frames back.
     if (std::max(a.card, b.card) >= topology.sites.size() || (traffic.on_next() && a == b) ||
-        joins(topology, a, b)) {
+        topology.joins(a, b)) {
       continue;
     }
     return fmt::format(

@@ -58,6 +58,7 @@ struct End {
   unsigned card = 0;
   unsigned port = 0;
   bench::QpOptions options;
+  std::string cc{};  // as congestion::Choice takes it; empty for none
   bool secured = false;
   bool wrong_key = false;
   bool plain = false;    // as on a port of Gaudi3 that its driver has not set up as advanced
@@ -199,9 +200,7 @@ struct Traffic {
   std::vector<Phase> phases;
 };
 
-// Whether frames from one port reach the other.
-bool joins(const Topology& topology, PortId a, PortId b);
-// A message about the first connection whose ends do not.
+// A message about the first connection whose ends the topology does not join.
 std::optional<std::string> find_uncabled(const Traffic& traffic, const Topology& topology);
 
 // Virtual addresses are handed out in slots, whose size is a multiple of every page's. Buffers that

@@ -162,7 +162,7 @@ TEST_F(Input, EveryCommandSuggestsTheNearestWord) {
 
 // /dev/zero has no end, so a reader with no limit would never return.
 TEST_F(Input, TheStatedLimitsAreRefused) {
-  scratch.write("many.toml", "cards = 257");
+  scratch.write("many.toml", "cards = 1025");
   scratch.write("deep.toml", "cards = " + std::string(100'000, '['));
   ok("mkdir deep");
   scratch.write("deep/sweep.json", std::string(100'000, '[') + std::string(100'000, ']'));
@@ -173,8 +173,8 @@ TEST_F(Input, TheStatedLimitsAreRefused) {
                     {"calibrate /dev/zero", "limit of 4 MiB"},
                     {"compare /dev/zero /dev/zero", "limit of 64 MiB"},
                     {"replay /dev/zero", "/dev/zero"},
-                    {"run --topology many.toml true", "many.toml:1: a run takes 1 to 256 cards"},
-                    {"run --servers 33 true", "1 to 32 servers"},
+                    {"run --topology many.toml true", "many.toml:1: a run takes 1 to 1024 cards"},
+                    {"run --servers 129 true", "1 to 128 servers"},
                     {"run -n 1025 true", "1 to 1024"},
                     {"run --topology deep.toml true", "depth of 256"},
                     {"compare deep/sweep.json deep/sweep.json", "nests deeper than 64"},

@@ -38,7 +38,7 @@ TEST_F(Cli, RefusesBeforeAnyProgramStarts) {
       {"--chip gaudi", "did you mean 'gaudi2'?"},
       {"--topology sever", "did you mean 'server'?"},
       {"--topology pair --servers 2", "does not go with"},
-      {"--servers 1e9", "1 to 32 servers"},
+      {"--servers 1e9", "1 to 128 servers"},
       {"-n 0", "1 to 1024"},
       {"--set pcie.latency", "KEY=VALUE"},
       {"--set switch.xon=1MiB", "PFC needs"},

@@ -3,28 +3,17 @@
 namespace hblsim::kernel {
 namespace {
 
-bool is_on_switch(const Topology& topology, PortId port) {
-  return topology.has_switch && topology.sites.at(port.card).external(port.port) &&
-         !cabled_to(topology, port);
-}
-
 std::string describe_cable(const Topology& topology, PortId port) {
-  if (is_on_switch(topology, port)) return to_string(port) + " is on the switch";
-  const std::optional<PortId> far = cabled_to(topology, port);
+  if (const auto hub = topology.switch_at(port)) {
+    return to_string(port) + " is on " + topology.switch_name(*hub);
+  }
+  const std::optional<PortId> far = topology.cabled_to(port);
   if (!far) return to_string(port) + " has no cable";
   return to_string(port) +
          (*far == port ? " has a loopback plug" : " is cabled to " + to_string(*far));
 }
 
 }  // namespace
-
-std::optional<PortId> cabled_to(const Topology& topology, PortId port) {
-  for (const Topology::Cable& cable : topology.cables) {
-    if (cable.a == port) return cable.b;
-    if (cable.b == port) return cable.a;
-  }
-  return std::nullopt;
-}
 
 std::string explain_unreachable(const std::string& subject, const std::string& reason) {
   return fmt::format("{} cannot reach its peer: {}; `hblsim wiring` prints the cables", subject,
@@ -37,11 +26,11 @@ void note_unreachable(Call& call, const std::string& subject, const std::string&
 
 void check_route(Call& call, const Topology& topology, const std::string& subject, PortId from,
                  const Destination& to) {
-  const std::optional<PortId> far = cabled_to(topology, from);
-  if (!far && !is_on_switch(topology, from)) {
+  if (to.port && topology.joins(from, *to.port)) return;
+  if (!topology.cabled_to(from) && !topology.switch_at(from)) {
     return note_unreachable(call, subject, describe_cable(topology, from));
   }
-  if (!to.port || far == to.port || (!far && is_on_switch(topology, *to.port))) return;
+  if (!to.port) return;
   note_unreachable(call, subject,
                    describe_cable(topology, from) + ", and " + describe_cable(topology, *to.port));
 }

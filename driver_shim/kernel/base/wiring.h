@@ -1,16 +1,12 @@
 // What the drivers know of the cables, only to explain a connection that cannot work.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "driver_shim/kernel/base/call.h"
 #include "driver_shim/kernel/base/gids.h"
 
 namespace hblsim::kernel {
-
-// The port at the other end of a port's cable. Nothing if it has no cable, or is on the switch.
-std::optional<PortId> cabled_to(const Topology& topology, PortId port);
 
 // The kind and text of the note that says why `subject`, such as a QP, cannot reach its peer.
 inline constexpr std::string_view kUnreachable = "unreachable";

@@ -23,7 +23,7 @@ const HardwareQp* find_qp(const Machine& machine, PortId where, std::uint32_t nu
 // An internal port has no address, and sends to whatever its cable leads to. Returns that port, if
 // it lacks the QP's peer.
 std::optional<PortId> far_end_without_peer(const Context& context, const Qp& qp) {
-  const std::optional<PortId> far = cabled_to(context.machine().topology, port_of(context, qp));
+  const std::optional<PortId> far = context.machine().topology.cabled_to(port_of(context, qp));
   const bool lacks = far && !qp.destination().port &&
                      find_qp(context.machine(), *far, qp.destination_qpn()) == nullptr;
   return lacks ? far : std::nullopt;

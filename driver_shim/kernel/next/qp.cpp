@@ -116,7 +116,7 @@ void QueuePair::write_setup() const {
   setup.access = from.qp_access_flags;
   setup.destination_qpn = from.dest_qp_num;
   setup.destination_mac = destination_.mac;
-  setup.destination_ipv4 = destination_.ipv4;
+  setup.destination_ipv4 = regs::with_traffic_class(destination_.ipv4, from.dest.traffic_class);
   setup.mtu_bytes =
       128U << (from.path_mtu != 0 ? from.path_mtu : device_.board().active_mtu(from.port_num - 1));
   setup.send_psn = from.sq_psn;

@@ -55,6 +55,7 @@ Port::Port(const Card& card, unsigned number, const PortSize& size)
 std::unique_ptr<transport::QueuePair> Port::make_qp() { return std::make_unique<QueuePair>(*this); }
 
 void Port::poll() {
+  if (congestion_) congestion_->poll();
   completions_.drain([this](const abi::Completion& completion) {
     if (auto* owner = find_qp(completion.qpn)) static_cast<QueuePair*>(owner)->take(completion);
   });
@@ -75,6 +76,10 @@ QueuePair::QueuePair(Port& port)
   set_endpoint(own);
 }
 
+QueuePair::~QueuePair() {
+  if (port_.congestion_) port_.congestion_->remove(endpoint().qpn);
+}
+
 std::uint32_t QueuePair::start(const Endpoint& peer, const Path& path) {
   ibv_qp_attr attr{.qp_state = IBV_QPS_RTR, .dest_qp_num = peer.qpn};
   attr.path_mtu = static_cast<ibv_mtu>(IBV_MTU_1024 + std::countr_zero(path.mtu / 1024));
@@ -88,10 +93,17 @@ std::uint32_t QueuePair::start(const Endpoint& peer, const Path& path) {
          IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
              IBV_QP_MIN_RNR_TIMER,
          {.local_key = path.local_key});
+  const bool controlled = gid_index_ && !path.cc.empty();
+  if (controlled && !port_.congestion_) {
+    port_.congestion_.emplace(port_.card(), port_number(), port_.size().qps);
+  }
   modify({.qp_state = IBV_QPS_RTS, .timeout = path.timeout},
          IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
              IBV_QP_MAX_QP_RD_ATOMIC,
-         {.remote_key = path.remote_key, .priority = 1});
+         {.caps = controlled ? std::uint64_t{HBLDV_QP_CAP_CONG_CTRL} : 0,
+          .remote_key = path.remote_key,
+          .priority = 1});
+  if (controlled) port_.congestion_->add(endpoint().qpn, path);
 
   const hbldv_query_qp_attr rings = hardware();
   work_.emplace(port_.card().generation(), rings.swq_cpu_addr, rings.rwq_cpu_addr,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hbl_perf/lib/raw/card.h"
+#include "hbl_perf/lib/raw/congestion.h"
 
 namespace hbl {
 
@@ -25,11 +26,13 @@ class Port : public transport::Port {
   Handle<hbldv_usr_fifo> fifo_;
   abi::CompletionRing completions_;
   abi::DoorbellFifo doorbell_;
+  std::optional<CongestionControl> congestion_;  // from the first QP that has a law
 };
 
 class QueuePair : public transport::QueuePair {
  public:
   explicit QueuePair(Port& port);
+  ~QueuePair() override;
 
   Port& port() const { return port_; }
 

@@ -268,7 +268,7 @@ TEST(Topology, AServerJoinsEachPairOfCardsThreeTimes) {
       EXPECT_EQ(site.external_ports, masks.at(chip)[site.card % 8]);
     }
   }
-  EXPECT_CONTAINS(refusal([] { Topology::servers(kGaudi2, 33); }), "1 to 32 servers");
+  EXPECT_CONTAINS(refusal([] { Topology::servers(kGaudi2, 129); }), "1 to 128 servers");
 }
 
 TEST(Topology, AFileGivesCardsCablesAndExternalPorts) {
@@ -290,7 +290,7 @@ TEST(Topology, AFileGivesCardsCablesAndExternalPorts) {
 
   const std::vector<std::array<const char*, 2>> cases{
       {"", "needs the number of its cards"},
-      {"cards = 257", "t.toml:1: a run takes 1 to 256 cards"},
+      {"cards = 1025", "t.toml:1: a run takes 1 to 1024 cards"},
       {"cards = 2\ncable = []", "did you mean 'cables'?"},
       {"cards = 2\ncables = [\n'0:0=1:0',\n'0:1=1:0']", ":4: port 0 of card 1 has a cable already"},
       {"cards = 2\ncables = '0:0=2:0'", ":2: card 2 is outside the range 0 to 1"},

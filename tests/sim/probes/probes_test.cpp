@@ -137,6 +137,17 @@ TEST(Frame, ThatIsMalformedIsRefusedByItsFault) {
   }
 }
 
+TEST(Frame, ACnpIsAsAConnectXSendsIt) {
+  const PacketPtr cnp = make_packet();
+  cnp->kind = PacketKind::kCnp;
+  cnp->destination_qpn = 0x118;
+  const Bytes frame = encode_frame(*cnp);
+  EXPECT_EQ(frame.size() + 4, cnp->frame_bytes());
+  EXPECT_EQ(Bytes(frame.begin() + 42, frame.end() - 4),
+            from_hex("8100ffff4000011800000000 00000000000000000000000000000000"));
+  EXPECT_EQ(decode_frame(frame, Dialect::kStandard)->kind, PacketKind::kCnp);
+}
+
 TEST(Frame, EndsInTheCrcThatGzipFinds) {
   const PacketPtr packet = packet_of(PacketKind::kWrite, 101);
   packet->ecn_marked = true;

@@ -1,0 +1,3 @@
+add_library(hblsim_congestion INTERFACE)
+hblsim_publish_headers(hblsim_congestion)
+target_link_libraries(hblsim_congestion INTERFACE hblsim_formats)
