@@ -130,12 +130,12 @@ TEST_F(Fabric, a_pause_stops_only_its_class) {
 }
 
 TEST_F(Fabric, classes_share_a_link_equally_or_by_priority) {
-  const std::string traffic = flow(1, 0, 32) + flow(2, 0, 32) + flow(3, 0, 32, "dscp=16");
+  const std::string traffic = flow(1, 0, 128) + flow(2, 0, 128) + flow(3, 0, 128, "dscp=16");
   const std::string options = "--servers 1 --set switch.classes=true ";
-  EXPECT_NEAR(play(options, traffic).flow_times_us().at(3) / link_us(2, 32), 1, 0.04);
+  EXPECT_NEAR(play(options, traffic).flow_times_us().at(3) / link_us(2, 128), 1, 0.02);
   EXPECT_NEAR(play(options + "--set switch.strict_priority=true", traffic).flow_times_us().at(3) /
-                  link_us(1, 32),
-              1, 0.05);
+                  link_us(1, 128),
+              1, 0.02);
 }
 
 // With a dynamic threshold, each of n users holds alpha B / (1 + n alpha).
