@@ -45,6 +45,7 @@ TEST_F(StoredBy01, TrafficKeepsItsNumbersOnAnOddPortOfGaudi3) {
   scratch.write("odd.traffic", R"(hblsim-traffic 1
     chip gaudi3
     cq port=1 number=31
+    cq card=1 port=1 number=31
     qp a port=1 number=1 peer-number=20000 cq=31 entries=256
     write a size=1000 count=200 step=1000 remote-cqe)");
   EXPECT_CONTAINS(ok("hblsim stress odd.traffic --report r.json 2>&1"),

@@ -33,6 +33,16 @@ TEST(Wiring, AStandardProgramIsToldWhereItsCableLeads) {
   EXPECT_THAT(notes_of("--topology server", 3), Not(HasSubstr("cannot reach")));
 }
 
+TEST(Wiring, AStandardProgramJoinsAnEvenAndAnOddPortOfGaudi3) {
+  const Scratch scratch;
+  const std::string program = " ib_write_bw -n 5 -s 64 -x 0 -d hbl_";
+  const Outcome outcome = run("hblsim run --strict --chip gaudi3" +
+                              topology(scratch, "cards = 2\ncables = ['0:0 = 1:1']\n") + " --" +
+                              program + "0 -i 1 :" + program + "1 -i 2 127.0.0.1");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("5 data packets, 0 resent"));
+}
+
 TEST(Wiring, AProgramOnHbldvIsToldToo) {
   EXPECT_THAT(
       run("hblsim run -q --timeout 1ms --topology server -n 2 -- hbl_perf write-bw").err,

@@ -46,7 +46,8 @@ TEST_F(Stress, SeedsUseThePortsThatTheTopologyJoins) {
 
 TEST_F(Stress, AQuickSubsetPassesWithTheRtl) {
   ok("hblsim stress --seeds 1-40 --rtl all");
-  EXPECT_EQ(ok("grep -c stress.gaudi2 stress/junit.xml"), "40\n");
+  EXPECT_EQ(ok("grep -c stress.gaudi2 stress/junit.xml"), "20\n");
+  EXPECT_EQ(ok("grep -c stress.gaudi3 stress/junit.xml"), "20\n");
 }
 
 TEST_F(LongStress, AThousandSeedsPassAndHitEveryPoint) {
