@@ -117,8 +117,8 @@ const char* hblsim_generate_case(const char* chip, uint64_t seed) {
   });
 }
 
-hblsim_instance* hblsim_create_case(const char* traffic) {
-  return create([&] { return api::Setup::of_case(plain_text(text(traffic))); });
+hblsim_instance* hblsim_create_case(const char* traffic, uint32_t own_cards) {
+  return create([&] { return api::Setup::of_case(plain_text(text(traffic)), own_cards); });
 }
 
 void hblsim_destroy(hblsim_instance* sim) {
@@ -174,6 +174,23 @@ int hblsim_take_port(hblsim_instance* sim, uint32_t card, uint32_t port) {
 int hblsim_send_frame(hblsim_instance* sim, uint32_t card, uint32_t port, const void* from,
                       uint32_t size) {
   return tell(sim, [&](auto& model) { model.send_frame({card, port}, bytes(from, size)); });
+}
+
+int hblsim_answer_register_read(hblsim_instance* sim, const void* from, uint32_t size) {
+  return tell(sim, [&](auto& model) { model.answer_register_read(bytes(from, size)); });
+}
+
+int hblsim_raise_interrupt(hblsim_instance* sim, uint32_t card, uint32_t vector) {
+  return tell(sim, [&](auto& model) { model.interrupt(card, vector); });
+}
+
+int hblsim_retire(hblsim_instance* sim, uint32_t card, uint32_t port, uint32_t qpn,
+                  uint32_t index) {
+  return tell(sim, [&](auto& model) { model.retire({card, port}, qpn, index); });
+}
+
+int hblsim_idle(hblsim_instance* sim) {
+  return tell(sim, [](auto& model) { model.idle(); });
 }
 
 int hblsim_run(hblsim_instance* sim, uint64_t until_ps, hblsim_event* event) {

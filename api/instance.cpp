@@ -33,12 +33,17 @@ std::array<std::uint64_t, 3> on_the_wire(const Packet& reduction) {
 
 }  // namespace
 
-Setup Setup::of_case(std::string traffic) {
+Setup Setup::of_case(std::string traffic, std::uint32_t own_cards) {
+  if (own_cards > 3) refuse("a case has cards 0 and 1, so own_cards cannot be {:#x}", own_cards);
+  if (traffic.size() > kMaxInputBytes) {
+    refuse("the case is larger than the limit of {} MiB", kMaxInputBytes >> 20);
+  }
   const auto preamble = stress::Preamble::parse(traffic, kCaseName);
   Setup setup{.chip = preamble.chip.value_or(""), .settings = preamble.settings};
   for (const std::string& spec : preamble.faults) setup.faults.push_back(Fault::parse(spec));
   if (preamble.seed) setup.seed = parse_whole(*preamble.seed);
   setup.traffic = std::move(traffic);
+  setup.own_cards = own_cards;
   return setup;
 }
 
@@ -58,6 +63,7 @@ struct Instance::Node final : tlm::tlm_analysis_if<unsigned> {
 
   bench::Host& host() { return own_host ? *own_host : owner.player_.value().driver(index).host(); }
   void write(const unsigned& vector) override {
+    if (owner.is_callers(index)) return;
     owner.emit({.address = vector, .kind = HBLSIM_INTERRUPT, .card = index});
   }
 
@@ -89,7 +95,7 @@ class Instance::Cable final : public FrameSink {
 };
 
 Instance::Instance(SteppedLoop& loop, const Setup& setup)
-    : loop_(loop), params_(chip_or_default(setup.chip)) {
+    : loop_(loop), params_(chip_or_default(setup.chip)), own_cards_(setup.own_cards) {
   ParamTable table;
   params_.declare(table);
   fabric_.declare(table);
@@ -105,6 +111,7 @@ Instance::Instance(SteppedLoop& loop, const Setup& setup)
   cluster_.emplace(
       setup.topology.empty() ? Topology::pair(chip) : Topology::read(chip, setup.topology), params_,
       fabric_, log_, probes_, setup.faults, setup.seed);
+  probes_.add(*this);
   if (setup.traffic) start_case(*setup.traffic, setup.seed);
   for (const Site& site : cluster_->sites()) {
     nodes_.push_back(std::make_unique<Node>(*this, site.card));
@@ -118,8 +125,15 @@ void Instance::start_case(const std::string& text, std::uint64_t seed) {
   traffic_ = stress::Traffic::parse(text, kCaseName, *params_.chip, params_.legacy_checks);
   if (const auto why = find_uncabled(traffic_, cluster.topology())) refuse("{}", *why);
   stress::require_predictable(traffic_, params_);
-  probes_.add(*this);
+  for (const Site& site : cluster.sites()) {
+    if (!is_callers(site.card)) continue;
+    cluster.card(site.card).intercept_registers =
+        [this, card = site.card](bool write, std::uint64_t address, auto data, Time delay) {
+          return divert(card, {write, address, data}, delay);
+        };
+  }
   stress::Player& player = player_.emplace(traffic_, cluster, probes_, seed);
+  player.messages().sizes_are_known = own_cards_ == 0;
   case_.emplace(loop_, [this, &player, &cluster] {
     const auto failure = play_and_check(traffic_, player, cluster, params_).failure;
     log_.flush();
@@ -158,6 +172,61 @@ void Instance::register_write(unsigned card, std::uint64_t address, Raw data, Ti
   const hblsim_event header{.address = address, .kind = HBLSIM_REGISTER_WRITE, .card = card};
   if (delay == Time{0}) return emit(header, data);
   later_.push({header, {data.begin(), data.end()}}, now() + delay);
+}
+
+// hblsim's card stays, as the caller's HBM if the caller has none, but its engines get no work.
+bool Instance::divert(unsigned card, const DmaAccess& access, Time delay) {
+  if (access.write) {
+    if (caller_writes_ || access.address >= formats::regs::kHbmWindow) return false;
+    register_write(card, access.address, access.data, delay);
+    return true;
+  }
+  // Before the script starts, the driver reads only what it has written itself.
+  if (!case_ || !case_->is_running()) return false;
+  unanswered_read_ = access.data;
+  emit({.address = access.address,
+        .kind = HBLSIM_REGISTER_READ,
+        .card = card,
+        .size = static_cast<std::uint32_t>(access.data.size())});
+  case_->pause();
+  return true;
+}
+
+void Instance::answer_register_read(Raw answer) {
+  if (!unanswered_read_) refuse("no read of registers waits for an answer");
+  if (answer.size() != unanswered_read_->size()) {
+    refuse("the answer must have {} bytes, not {}", unanswered_read_->size(), answer.size());
+  }
+  std::ranges::copy(answer, unanswered_read_->begin());
+  unanswered_read_.reset();
+  read_answered_ = true;
+}
+
+void Instance::require_callers(unsigned card) const {
+  if (!is_callers(card)) refuse("card {} is not one of the case's own_cards", card);
+}
+
+void Instance::interrupt(unsigned card, unsigned vector) {
+  require_callers(card);
+  node(card).card.interrupt.write(vector);
+}
+
+void Instance::retire(PortId where, std::uint32_t qpn, std::uint32_t index) {
+  require_callers(where.card);
+  check_port(where);
+  probes_.tell(&Probe::retired, where, qpn, index, now());
+}
+
+void Instance::retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time /*at*/) {
+  if (is_callers(where.card)) return;
+  emit(
+      {.kind = HBLSIM_RETIRED, .card = where.card, .port = where.port, .qpn = qpn, .index = index});
+}
+
+void Instance::idle() {
+  if (own_cards_ == 0) refuse("the caller has no cards of its own here");
+  // The caller cannot speak for what it has not seen.
+  if (events_.empty()) loop_.busy_elsewhere = false;
 }
 
 void Instance::read_registers(unsigned card, std::uint64_t address, std::span<std::uint8_t> into) {
@@ -226,6 +295,9 @@ void Instance::emit(hblsim_event header, Raw data) {
   if (!data.empty()) header.size = static_cast<std::uint32_t>(data.size());
   events_.push_back({header, {data.begin(), data.end()}});
   loop_.pause();
+  if (header.kind == HBLSIM_FRAME || header.kind == HBLSIM_REGISTER_WRITE) {
+    loop_.busy_elsewhere = own_cards_ != 0;
+  }
 }
 
 void Instance::emit_text(hblsim_event_kind kind, std::string_view text) {
@@ -234,13 +306,14 @@ void Instance::emit_text(hblsim_event_kind kind, std::string_view text) {
 }
 
 bool Instance::case_may_go_on() {
+  if (read_answered_ || unanswered_read_) return read_answered_;
   return case_ && !case_->ended() && loop_.next_activity() == kNever &&
          std::ranges::none_of(nodes_,
                               [](const auto& each) { return each->unanswered.has_value(); });
 }
 
 Time Instance::next_time() {
-  return !events_.empty() || case_may_go_on() ? now() : loop_.next_activity();
+  return !events_.empty() || case_may_go_on() ? now() : loop_.first_event();
 }
 
 std::optional<Instance::Event> Instance::run(Time until) {
@@ -250,8 +323,9 @@ std::optional<Instance::Event> Instance::run(Time until) {
   }
   while (events_.empty()) {
     if (case_may_go_on()) {
+      read_answered_ = false;
       case_.value().step();
-    } else if (const Time next = loop_.next_activity(); next != kNever && next <= until) {
+    } else if (const Time next = loop_.first_event(); next != kNever && next <= until) {
       loop_.run(until == kNever ? kNever : until + Time{1}, StopAt::kLastEvent, kInStep);
     } else {
       if (until != kNever) loop_.run(until, StopAt::kEnd, kInStep);

@@ -25,8 +25,9 @@ struct Setup {
   std::vector<Fault> faults;
   std::uint64_t seed = 1;
   std::optional<std::string> traffic;
+  std::uint32_t own_cards = 0;
 
-  static Setup of_case(std::string traffic);
+  static Setup of_case(std::string traffic, std::uint32_t own_cards);
 };
 
 const ChipFacts& chip_or_default(std::string_view name);
@@ -55,6 +56,11 @@ class Instance : private Probe {
   void take_port(PortId where);
   void send_frame(PortId where, Raw frame);
 
+  void answer_register_read(Raw answer);
+  void interrupt(unsigned card, unsigned vector);
+  void retire(PortId where, std::uint32_t qpn, std::uint32_t index);
+  void idle();
+
   std::optional<Event> run(Time until);
   Time next_time();
 
@@ -66,9 +72,13 @@ class Instance : private Probe {
   void check_port(PortId where);
   void start_case(const std::string& text, std::uint64_t seed);
   bool case_may_go_on();
+  bool is_callers(unsigned card) const { return card < 2 && (own_cards_ >> card & 1) != 0; }
+  void require_callers(unsigned card) const;
+  bool divert(unsigned card, const DmaAccess& access, Time delay);
   void emit(hblsim_event header, Raw data = {});
   void emit_text(hblsim_event_kind kind, std::string_view text);
   void register_write(unsigned card, std::uint64_t address, Raw data, Time delay) override;
+  void retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) override;
 
   SteppedLoop& loop_;
   std::deque<Event> events_;
@@ -87,6 +97,9 @@ class Instance : private Probe {
   // A reduction's frame lacks the top bits of its address, and a case may have buffers that differ
   // in those alone.
   std::map<std::array<std::uint64_t, 3>, std::uint64_t> reduced_at_;
+  std::uint32_t own_cards_;
+  std::optional<std::span<std::uint8_t>> unanswered_read_;
+  bool read_answered_ = false;
   stress::Traffic traffic_;
   std::optional<stress::Player> player_;
   std::optional<Script> case_;

@@ -5,10 +5,7 @@
 namespace hblsim::api {
 
 Script::Script(SteppedLoop& loop, std::function<void()> script) {
-  loop.wait_until_quiet = [this] {
-    callers_turn_.release();
-    await_turn();
-  };
+  loop.wait_until_quiet = [this] { pause(); };
   thread_ = std::thread([this, &loop, script = std::move(script)] {
     const EventLoop::Scope scope(loop);
     try {
@@ -31,6 +28,11 @@ Script::~Script() {
 void Script::await_turn() {
   scripts_turn_.acquire();
   if (cancelled_) throw Cancelled{};
+}
+
+void Script::pause() {
+  callers_turn_.release();
+  await_turn();
 }
 
 void Script::step() {

@@ -17,8 +17,13 @@ class SteppedLoop final : public EventLoop {
     EventLoop::run(end, stop, coupling);
   }
 
+  // As a player sees it.
+  Time next_activity() override { return busy_elsewhere ? now() : first_event(); }
+  using EventLoop::first_event;
+
   // What a player does in place of running the loop itself.
   std::function<void()> wait_until_quiet;
+  bool busy_elsewhere = false;  // the caller's own cards are
 };
 
 // Runs `script`, which expects to own the clock, a step at a time. It has a thread for the sake of
@@ -31,6 +36,9 @@ class Script {
   // Goes on until the script waits for the cards, or ends. Throws what the script throws.
   void step();
   bool ended() const { return ended_; }
+  // Whether this is the script's own thread, which may pause() until the next step.
+  bool is_running() const { return std::this_thread::get_id() == thread_.get_id(); }
+  void pause();
 
  private:
   struct Cancelled {};

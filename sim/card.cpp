@@ -85,6 +85,10 @@ void Card::access_registers(tlm::tlm_generic_payload& access, sc_core::sc_time& 
     return access.set_response_status(tlm::TLM_BYTE_ENABLE_ERROR_RESPONSE);
   }
   std::span data(access.get_data_ptr(), access.get_data_length());
+  if (intercept_registers &&
+      intercept_registers(access.is_write(), access.get_address(), data, Time{delay.value()})) {
+    return access.set_response_status(tlm::TLM_OK_RESPONSE);
+  }
   // Many initiators leave the width at 0, and mean no streaming.
   const std::size_t width =
       access.get_streaming_width() == 0 ? data.size() : access.get_streaming_width();

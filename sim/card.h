@@ -83,6 +83,10 @@ class Card : public sc_core::sc_module {
   DmaServer serve_dma(DmaServer server, DmaWrites writes);
   void finish_dma(const DmaResult& result);
 
+  // Internal: sees each register access first, and returns true to keep it from the card.
+  std::function<bool(bool write, std::uint64_t address, std::span<std::uint8_t> data, Time delay)>
+      intercept_registers;
+
   // Fault injection. `hold` is asked once for each request that crosses the seam into `engine`, and
   // that request and those behind it wait so long. Throws std::invalid_argument for a name that is
   // not in kStallableEngines.

@@ -27,7 +27,9 @@ enum hblsim_event_kind {
   HBLSIM_REGISTER_WRITE,  // by a case's driver, at `address`
   HBLSIM_MESSAGE,         // a line of the log, such as a warning
   HBLSIM_CASE_PASSED,
-  HBLSIM_CASE_FAILED,  // the data says which check failed, and how
+  HBLSIM_CASE_FAILED,    // the data says which check failed, and how
+  HBLSIM_REGISTER_READ,  // by a case's driver, of the caller's own card; it waits for an answer
+  HBLSIM_RETIRED,        // `port` has finished with entry `index` of QP `qpn`
 };
 
 typedef struct hblsim_event {
@@ -37,6 +39,8 @@ typedef struct hblsim_event {
   uint32_t card;
   uint32_t port;
   uint32_t size;
+  uint32_t qpn;
+  uint32_t index;
 } hblsim_event;
 
 uint32_t hblsim_api_version(void);
@@ -50,8 +54,9 @@ hblsim_instance* hblsim_create(const char* chip, const char* topology, const cha
 // call.
 const char* hblsim_generate_case(const char* chip, uint64_t seed);
 // Two cards on which hblsim's driver plays the text of a traffic file as time is stepped. The
-// stress reference judges the outcome, in a last event.
-hblsim_instance* hblsim_create_case(const char* traffic);
+// stress reference judges the outcome, in a last event. Bit n of `own_cards` puts a card of the
+// caller's in the place of card n.
+hblsim_instance* hblsim_create_case(const char* traffic, uint32_t own_cards);
 void hblsim_destroy(hblsim_instance* sim);
 int hblsim_reset(hblsim_instance* sim, uint32_t card);
 
@@ -80,6 +85,15 @@ int hblsim_take_port(hblsim_instance* sim, uint32_t card, uint32_t port);
 // one that a card could have sent, as when its ICRC is wrong.
 int hblsim_send_frame(hblsim_instance* sim, uint32_t card, uint32_t port, const void* from,
                       uint32_t size);
+
+// What the caller's own card does in a case. Its DMA is hblsim_read_memory() and
+// hblsim_write_memory().
+int hblsim_answer_register_read(hblsim_instance* sim, const void* from, uint32_t size);
+int hblsim_raise_interrupt(hblsim_instance* sim, uint32_t card, uint32_t vector);
+// For each WQE that it has finished with, whether or not that signals.
+int hblsim_retire(hblsim_instance* sim, uint32_t card, uint32_t port, uint32_t qpn, uint32_t index);
+// They all have no work and no timer left. That holds until they get a register write or a frame.
+int hblsim_idle(hblsim_instance* sim);
 
 // Runs to the next event, and returns 1 with the clock at it. If there is none up to and including
 // `until_ps`, returns 0 with the clock there; with HBLSIM_FOREVER, at the last thing that happened.

@@ -16,11 +16,15 @@ package hblsim_pkg;
     RegisterWrite,
     Message,
     CasePassed,
-    CaseFailed
+    CaseFailed,
+    RegisterRead,
+    Retired
   } kind_e;
 
   // hblsim_event, last member first.
   typedef struct packed {
+    bit [31:0] index;
+    bit [31:0] qpn;
     bit [31:0] size;
     bit [31:0] port;
     bit [31:0] card;
@@ -33,7 +37,7 @@ package hblsim_pkg;
   import "DPI-C" function string hblsim_error();
   import "DPI-C" function chandle hblsim_create(string chip, string topology, string settings);
   import "DPI-C" function chandle hblsim_generate_case(string chip, longint unsigned seed);
-  import "DPI-C" function chandle hblsim_create_case(string traffic);
+  import "DPI-C" function chandle hblsim_create_case(string traffic, int unsigned own_cards);
   import "DPI-C" function void hblsim_destroy(chandle sim);
   import "DPI-C" function int hblsim_reset(chandle sim, int unsigned card);
   import "DPI-C" function int hblsim_write_registers(
@@ -51,8 +55,14 @@ package hblsim_pkg;
   import "DPI-C" function int hblsim_take_port(chandle sim, int unsigned card, int unsigned port);
   import "DPI-C" function int hblsim_send_frame(
     chandle sim, int unsigned card, int unsigned port, chandle from, int unsigned size);
+  import "DPI-C" function int hblsim_answer_register_read(
+    chandle sim, chandle from, int unsigned size);
+  import "DPI-C" function int hblsim_raise_interrupt(chandle sim, int unsigned card, int unsigned number);
+  import "DPI-C" function int hblsim_retire(
+    chandle sim, int unsigned card, int unsigned port, int unsigned qpn, int unsigned index);
+  import "DPI-C" function int hblsim_idle(chandle sim);
   import "DPI-C" function int hblsim_run(
-    chandle sim, longint unsigned until_ps, output bit [255:0] happened);
+    chandle sim, longint unsigned until_ps, output bit [319:0] happened);
   import "DPI-C" function chandle hblsim_event_data(chandle sim);
   import "DPI-C" function longint unsigned hblsim_now(chandle sim);
   import "DPI-C" function longint unsigned hblsim_next_time(chandle sim);
@@ -159,6 +169,22 @@ package hblsim_pkg;
     // 0 if the frame is malformed, which may be the design's doing; hblsim_error() says how.
     function bit send_frame(int unsigned card, int unsigned port, bytes_t frame);
       return hblsim_send_frame(sim, card, port, to_c(frame), frame.size()) == 0;
+    endfunction
+
+    function void answer_register_read(bytes_t answer);
+      check(hblsim_answer_register_read(sim, to_c(answer), answer.size()));
+    endfunction
+
+    function void raise_interrupt(int unsigned card, int unsigned number);
+      check(hblsim_raise_interrupt(sim, card, number));
+    endfunction
+
+    function void retire(int unsigned card, int unsigned port, int unsigned qpn, int unsigned index);
+      check(hblsim_retire(sim, card, port, qpn, index));
+    endfunction
+
+    function void idle();
+      check(hblsim_idle(sim));
     endfunction
 
     // 0 if nothing happens up to and including `until_ps`.

@@ -86,7 +86,7 @@ module cable_bench;
     event_t e;
     void'($value$plusargs("chip=%s", chip));
     void'($value$plusargs("seed=%d", seed));
-    sim = new(hblsim_create_case(generate_case(chip, seed)));
+    sim = new(hblsim_create_case(generate_case(chip, seed), 0));
     for (int card = 0; card < 2; card++) begin
       sim.take_dma(card);
       for (int port = 0; port < Ports; port++) sim.take_port(card, port);

@@ -9,7 +9,7 @@ import ctypes
 import enum
 import os
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from . import _library
@@ -31,6 +31,8 @@ class Kind(enum.IntEnum):
     MESSAGE = 6
     CASE_PASSED = 7
     CASE_FAILED = 8
+    REGISTER_READ = 9
+    RETIRED = 10
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Event:
     port: int
     address: int  # of an interrupt, its vector
     size: int
+    qpn: int
+    index: int
     data: bytes
 
     @property
@@ -68,10 +72,14 @@ class Simulation:
         self._own(call("create", chip.encode(), os.fsencode(topology), " ".join(words).encode()))
 
     @classmethod
-    def of_case(cls, traffic: str) -> Simulation:
-        """Two cards that play the text of a traffic file. The last event is the verdict."""
+    def of_case(cls, traffic: str, own_cards: Iterable[int] = ()) -> Simulation:
+        """Two cards that play the text of a traffic file. The last event is the verdict.
+
+        The caller's own cards take the places in `own_cards`.
+        """
+        mask = sum(1 << card for card in set(own_cards))
         simulation = cls.__new__(cls)
-        simulation._own(call("create_case", traffic.encode()))
+        simulation._own(call("create_case", traffic.encode(), mask))
         return simulation
 
     def _own(self, pointer: int) -> None:
@@ -106,15 +114,23 @@ class Simulation:
         time = int(call("next_time", self._handle))
         return None if time == _library.FOREVER else time
 
+    def answer_register_read(self, data: bytes) -> None:
+        call("answer_register_read", self._handle, bytes(data), len(data))
+
+    def idle(self) -> None:
+        """The caller's own cards have no work and no timer left."""
+        call("idle", self._handle)
+
     def run(self, until_ps: int | None = None) -> Event | None:
         """Runs to the next event. None if there is none, up to and including `until_ps`."""
         raw = _library.Event()
         until = _library.FOREVER if until_ps is None else until_ps
         if not call("run", self._handle, until, ctypes.byref(raw)):
             return None
-        size = 0 if raw.kind == Kind.DMA_READ else raw.size
+        size = 0 if raw.kind in (Kind.DMA_READ, Kind.REGISTER_READ) else raw.size
         data = ctypes.string_at(call("event_data", self._handle), size)
-        return Event(Kind(raw.kind), raw.time_ps, raw.card, raw.port, raw.address, raw.size, data)
+        where = (raw.card, raw.port, raw.address, raw.size, raw.qpn, raw.index)
+        return Event(Kind(raw.kind), raw.time_ps, *where, data)
 
     def events(self, until_ps: int | None = None) -> Iterator[Event]:
         """Each event in turn, with the clock at it."""
@@ -171,3 +187,11 @@ class Card:
     def send_frame(self, port: int, frame: bytes) -> None:
         """The last bit of an Ethernet frame, with no FCS, reaches the port now."""
         self._call("send_frame", port, bytes(frame), len(frame))
+
+    def raise_interrupt(self, vector: int) -> None:
+        """Only for one of the caller's own cards, as is retire()."""
+        self._call("raise_interrupt", vector)
+
+    def retire(self, port: int, qpn: int, index: int) -> None:
+        """The card has finished with a WQE, whether or not that signals."""
+        self._call("retire", port, qpn, index)

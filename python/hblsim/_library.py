@@ -23,6 +23,8 @@ class Event(ctypes.Structure):
         ("card", c_uint32),
         ("port", c_uint32),
         ("size", c_uint32),
+        ("qpn", c_uint32),
+        ("index", c_uint32),
     ]
 
 
@@ -32,7 +34,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "error": (c_char_p,),
     "create": (c_void_p, c_char_p, c_char_p, c_char_p),
     "generate_case": (c_char_p, c_char_p, c_uint64),
-    "create_case": (c_void_p, c_char_p),
+    "create_case": (c_void_p, c_char_p, c_uint32),
     "destroy": (None, c_void_p),
     "reset": (c_int, c_void_p, c_uint32),
     "write_registers": _ACCESS,
@@ -44,6 +46,10 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "fail_dma": (c_int, c_void_p, c_uint32),
     "take_port": (c_int, c_void_p, c_uint32, c_uint32),
     "send_frame": (c_int, c_void_p, c_uint32, c_uint32, c_void_p, c_uint32),
+    "answer_register_read": (c_int, c_void_p, c_void_p, c_uint32),
+    "raise_interrupt": (c_int, c_void_p, c_uint32, c_uint32),
+    "retire": (c_int, c_void_p, c_uint32, c_uint32, c_uint32, c_uint32),
+    "idle": (c_int, c_void_p),
     "run": (c_int, c_void_p, c_uint64, ctypes.POINTER(Event)),
     "event_data": (c_void_p, c_void_p),
     "now": (c_uint64, c_void_p),

@@ -261,6 +261,7 @@ void require_predictable(const Traffic& traffic, const CardParams& params) {
 }
 
 std::optional<Failure> check_bytes(const Messages& messages, const Cluster& cluster) {
+  if (!messages.sizes_are_known) return std::nullopt;
   const std::uint64_t counted = cluster.total(&PortCounters::payload_bytes);
   const std::uint64_t completed = messages.completed_bytes();
   if (counted >= completed && counted - completed <= messages.open_bytes()) return std::nullopt;

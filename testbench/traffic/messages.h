@@ -32,6 +32,8 @@ class Messages {
 
   // For each message that succeeds: how long it waited for a slot in the ring, and took in all.
   std::function<void(Time slot_wait, Time total)> on_success;
+  // Not where a port in RTL sends them, since it does not say which entry it begins.
+  bool sizes_are_known = true;
 
   std::uint64_t completed_bytes() const { return completed_bytes_; }
   // Of the messages that the card has begun and that have not succeeded. Any part may have arrived.

@@ -14,7 +14,7 @@ namespace {
 using Owned = std::unique_ptr<hblsim_instance, decltype(&hblsim_destroy)>;
 
 Owned case_of(const char* chip, std::uint64_t seed) {
-  return {hblsim_create_case(hblsim_generate_case(chip, seed)), hblsim_destroy};
+  return {hblsim_create_case(hblsim_generate_case(chip, seed), 0), hblsim_destroy};
 }
 
 // The time of its verdict, or 0 unless it passes.
@@ -72,7 +72,7 @@ TEST(Api, null_is_a_default_or_an_error) {
   EXPECT_EQ(hblsim_read_memory(sim.get(), 0, 0, nullptr, 4), -1);
   EXPECT_STREQ(hblsim_error(), "the buffer is null");
   EXPECT_EQ(hblsim_run(sim.get(), 0, nullptr), -1);
-  EXPECT_EQ(hblsim_create_case(nullptr), nullptr);
+  EXPECT_EQ(hblsim_create_case(nullptr, 0), nullptr);
   EXPECT_CONTAINS(hblsim_error(), "hblsim-traffic 1");
   hblsim_destroy(nullptr);
 }

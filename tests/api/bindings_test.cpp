@@ -11,10 +11,11 @@ using Bindings = Shell;
 const std::string kSource = HBLSIM_SOURCE_DIR;
 
 TEST_F(Bindings, the_python_tests_pass) {
-  const Outcome outcome = sh("PYTHONPATH=" + (build_dir() / "lib/python").string() +
-                             " python3 -B " + kSource + "/tests/api/python_test.py");
+  const Outcome outcome =
+      sh("PYTHONPATH=" + (build_dir() / "lib/python").string() + ":" + kSource +
+         "/examples/golden python3 -B " + kSource + "/tests/api/python_test.py");
   EXPECT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_CONTAINS(outcome.err, "Ran 11 tests");
+  EXPECT_CONTAINS(outcome.err, "Ran 14 tests");
 }
 
 TEST_F(Bindings, the_guides_python_example_passes) {

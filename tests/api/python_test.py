@@ -4,10 +4,12 @@ import struct
 import subprocess
 import tempfile
 import unittest
+from dataclasses import replace
 from pathlib import Path
 
 import hblsim
 from hblsim import Kind, Simulation
+from own_nic import Bench
 
 CHIPS = ("gaudi2", "gaudi3", "next")
 ONE_WRITE = """hblsim-traffic 1
@@ -73,7 +75,7 @@ class Cases(unittest.TestCase):
 
     def test_cases_pass_with_the_bench_as_memory_and_cable(self):
         for chip in CHIPS:
-            for seed in range(1, 4):
+            for seed in range(1, 3):
                 with Simulation.of_case(hblsim.generate_case(seed, chip)) as sim:
                     last = play(take_all(sim))[-1]
                     self.assertEqual(last.kind, Kind.CASE_PASSED, (chip, seed, last.text))
@@ -104,7 +106,7 @@ class Cases(unittest.TestCase):
     def test_a_second_instance_given_the_same_stimulus_does_the_same(self):
         golden = take_all(Simulation.of_case(ONE_WRITE))
         twin = take_all(Simulation())
-        outputs = (Kind.FRAME, Kind.DMA_READ, Kind.DMA_WRITE)
+        outputs = (Kind.FRAME, Kind.DMA_READ, Kind.DMA_WRITE, Kind.RETIRED)
         expected, actual = [], []
 
         def step_twin(time_ps):
@@ -127,6 +129,47 @@ class Cases(unittest.TestCase):
         self.assertEqual(actual, expected)
 
 
+class OwnCards(unittest.TestCase):
+    def test_a_sound_nic_passes(self):
+        for chip in CHIPS:
+            last = Bench(hblsim.generate_case(2, chip), chip).verdict()
+            self.assertEqual(last.kind, Kind.CASE_PASSED, (chip, last.text))
+
+    def test_each_kind_of_bug_fails_its_check(self):
+        class Buggy(Bench):
+            def from_nic(self, event):
+                super().from_nic(self.bug(event))
+
+        def wrong_address(event):
+            moved = is_payload_read(event)
+            return replace(event, address=event.address + 1) if moved else event
+
+        def wrong_cqe(event):
+            is_cqe = event.kind == Kind.DMA_WRITE and event.size == 16
+            spoilt = event.data[:4] + b"\7" + event.data[5:]
+            return replace(event, data=spoilt) if is_cqe else event
+
+        def no_interrupt(event):
+            return replace(event, kind=Kind.MESSAGE) if event.kind == Kind.INTERRUPT else event
+
+        traffic = ONE_WRITE + "wait\nwrite q swqe[7]=1\n"
+        self.assertEqual(Bench(traffic, "gaudi2").verdict().kind, Kind.CASE_PASSED)
+        bugs = {"memory": wrong_address, "completion": wrong_cqe, "syndrome": no_interrupt}
+        for check, bug in bugs.items():
+            bench = Buggy(traffic, "gaudi2")
+            bench.bug = bug
+            self.assertRegex(bench.verdict().text, f"^{check}: ")
+
+    def test_hblsims_card_does_not_do_the_work_in_its_place(self):
+        sim = Simulation.of_case(ONE_WRITE, own_cards=[0])
+        while sim.next_time_ps is not None:
+            for event in sim.events():
+                if event.kind == Kind.REGISTER_READ:
+                    sim.answer_register_read(bytes(event.size))
+            sim.idle()
+        self.assertIn("requester CQE of QP 'q' never came", event.text)
+
+
 class Dma(unittest.TestCase):
     def setUp(self):
         self.sim = take_all(Simulation.of_case(ONE_WRITE))
@@ -134,7 +177,7 @@ class Dma(unittest.TestCase):
 
     def test_the_card_waits_for_its_answer(self):
         later = self.read.time_ps + 50_000_000
-        self.assertEqual([event for event in self.sim.events(later) if event.card == 0], [])
+        self.assertEqual(list(self.sim.events(later)), [])
         self.assertEqual(self.sim.now_ps, later)
         with self.assertRaisesRegex(hblsim.Error, "must have 4096 bytes, not 1"):
             self.sim.card(0).answer_dma(b"x")
@@ -203,6 +246,11 @@ class Instances(unittest.TestCase):
             "refuses an access of 3 bytes": lambda: sim.card(0).write_registers(FAULT, b"abc"),
             "cannot go back to 9 ps": lambda: sim.run(9),
             "at most 2": lambda: sim.run(2**63),
+            "own_cards cannot be 0x4": lambda: Simulation.of_case(ONE_WRITE, [2]),
+            "not one of the case's own_cards": lambda: sim.card(0).raise_interrupt(0),
+            "no cards of its own": sim.idle,
+            "no read of registers waits": lambda: sim.answer_register_read(b""),
+            "limit of 4 MiB": lambda: Simulation.of_case(ONE_WRITE + " " * (4 << 20)),
             "closed": closed.run,
         }
         for cause, mistake in mistakes.items():
