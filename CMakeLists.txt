@@ -11,7 +11,7 @@ if(HBLSIM_SANITIZE)
   include(cmake/sanitize.cmake)
 endif()
 
-foreach(part formats congestion sim driver_shim/channel driver_shim/file_tree driver_shim/preload
+foreach(part formats collectives congestion sim driver_shim/channel driver_shim/file_tree driver_shim/preload
              driver_shim/kernel driver_shim/host analysis testbench rtl_model waves provider hbl_perf cli compat
              api python)
   add_subdirectory(${part})

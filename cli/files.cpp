@@ -9,6 +9,7 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "cli/workloads/workload_run.h"
 #include "driver_shim/host/posix.h"
 #include "sim/config/text.h"
 
@@ -74,6 +75,10 @@ std::vector<Input> inputs_of(const RunOptions& options) {
   std::vector<Input> inputs;
   for (const std::string& config : options.model.configs) inputs.push_back({"--config", config});
   if (options.traffic) inputs.push_back({"the traffic file", *options.traffic});
+  if (options.workload) {
+    for (const fs::path& file : workload_files(*options.workload))
+      inputs.push_back({"the workload", file});
+  }
   if (options.recording) inputs.push_back({"the recording", *options.recording});
   if (std::error_code ignored; options.topology && fs::exists(*options.topology, ignored)) {
     inputs.push_back({"--topology", *options.topology});

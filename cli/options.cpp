@@ -76,6 +76,10 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
       "Print QPs, rings, TLBs and page tables; repeatable");
   add(app, "--vectors", "DIR", o.vectors, "Write the RTL's inputs and outputs, for $readmemh");
   add(app, "--traffic", "FILE", o.traffic, "Run a traffic file in place of programs");
+  add(app, "--workload", "PATH", o.workload,
+      "Run a Chakra trace, or a CSV of flows and collectives, in place of programs");
+  add(app, "--algorithm", "hierarchical|ring", o.algorithm, "The schedule of its collectives");
+  add(app, "--cc", "LAW", o.cc, "Its congestion control, such as dcqcn or swift");
   add(app, "--report", "FILE.json", o.report, "Write figures, counters and parameters");
   add(app, "--html", "FILE", o.html, "Write the report as a page with charts");
   add(app, "--wqes", "FILE.csv", o.wqes, "Write each WQE's latency budget");
@@ -116,7 +120,8 @@ CLI::App& add_without_programs(CLI::App& parent, RunOptions& o, const char* name
                                const char* help) {
   CLI::App& app = *add_run(parent, o, name, help);
   app.prefix_command(false);
-  for (const char* option : {"-n", "--provider", "--cpu", "--cpu-time", "--traffic"}) {
+  for (const char* option : {"-n", "--provider", "--cpu", "--cpu-time", "--traffic", "--workload",
+                             "--algorithm", "--cc"}) {
     app.remove_option(app.get_option(option));
   }
   return app;

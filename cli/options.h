@@ -56,6 +56,9 @@ struct RunOptions {
   std::optional<std::string> timeout;
   bool seed_given = false;
   std::optional<std::string> traffic;
+  std::optional<std::string> workload;
+  std::string algorithm = "hierarchical";
+  std::string cc = "none";
   std::optional<std::string> recording;  // that is being replayed
   std::optional<std::string> record;
   std::optional<std::string> vectors;

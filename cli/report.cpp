@@ -152,13 +152,14 @@ std::string json_report(const FinishedRun& run) {
   for (const kernel::CallFault& fault : run.calls.faults) {
     report["faults"].push_back({{"spec", fault.spec}, {"strikes", fault.injections}});
   }
+  if (run.figures.add_details) run.figures.add_details(report);
   report["parameters"] = parameters(run.settings);
   // A program's arguments need not be UTF-8.
   return report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
 std::string summary(const FinishedRun& run) {
-  if (!run.observers.active_time.began()) return "";
+  if (!run.observers.active_time.began()) return run.figures.summary;
   const Time active = run.observers.active_time.length();
   std::string text =
       fmt::format("hblsim: {} data packets, {} resent, {} ({:.2f} s of wall time)\n",

@@ -27,7 +27,7 @@ struct FinishedRun {
 
 std::string json_report(const FinishedRun& run);
 
-// A few lines for standard error; none if no doorbell rang.
+// A few lines for standard error; only the workload's own if no doorbell rang.
 std::string summary(const FinishedRun& run);
 
 }  // namespace hblsim::cli

@@ -16,6 +16,7 @@
 #include "cli/temp_dir.h"
 #include "cli/unused_options.h"
 #include "cli/workload.h"
+#include "cli/workloads/workload_run.h"
 #include "driver_shim/host/command.h"
 #include "driver_shim/kernel/kernel.h"
 #include "sim/card.h"
@@ -142,10 +143,11 @@ Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
 host::Launch check(const RunOptions& options) {
   chosen_topology(options, Settings(improved(options).model).chip());
   parse_faults(options.faults);
-  return options.traffic ? host::Launch{} : plan_launch(options);
+  return options.traffic || options.workload ? host::Launch{} : plan_launch(options);
 }
 
 int execute(const RunOptions& options) {
+  if (options.workload) return run_workload(options);
   if (options.traffic) return run_traffic(options);
   Programs programs(options);
   try {

@@ -21,9 +21,11 @@ bool changed_now(const RunOptions& options, const Settings& settings, const Para
 }
 
 void note_those_of_programs(const RunOptions& options, const Settings& settings) {
-  const char* const where = options.recording ? "on a replay, which runs no programs"
-                                              : "on a traffic file, which runs no programs";
-  note_no_effect(options.given, {"-n", "--provider", "--cpu"}, where);
+  const char* const where = options.recording  ? "on a replay, which runs no programs"
+                            : options.workload ? "on a workload, which runs no programs"
+                                               : "on a traffic file, which runs no programs";
+  if (!options.workload) note_no_effect(options.given, {"-n"}, where);
+  note_no_effect(options.given, {"--provider", "--cpu"}, where);
   for (const Param& param : settings.table.params()) {
     const bool of_programs = param.key.starts_with("host.") || param.key.starts_with("driver.");
     if (of_programs && changed_now(options, settings, param)) {
@@ -66,6 +68,8 @@ void note_those_of_the_fabric(const RunOptions& options, const Settings& setting
 void note_unused_options(const RunOptions& options, const Settings& settings,
                          const Workload& workload, const Topology& topology) {
   if (options.command.empty()) note_those_of_programs(options, settings);
+  if (!options.workload)
+    note_no_effect(options.given, {"--algorithm", "--cc"}, "without --workload");
   const Param& backlog = settings.table.find("cq_writer.backlog_entries");
   if (settings.chip().chip == Chip::kNext && changed_now(options, settings, backlog)) {
     note(backlog.key + " has no effect on next");

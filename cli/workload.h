@@ -1,7 +1,9 @@
-// What drives the cards in a run: programs, a traffic file or a recording.
+// What drives the cards in a run: programs, a traffic file, a graph of work or a recording.
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <utility>
@@ -29,6 +31,7 @@ struct Model {
 struct Figures {
   std::vector<std::pair<const char*, double>> fields;
   std::string summary;
+  std::function<void(nlohmann::ordered_json& report)> add_details{};
 };
 
 class Workload {

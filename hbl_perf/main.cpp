@@ -31,8 +31,8 @@ int main(int argc, char** argv) {
       case Test::kWriteLatency:
         write_latency(options, *card, ranks);
         break;
-      case Test::kAllReduce:
-        all_reduce(options, *card, ranks);
+      case Test::kCollective:
+        collective(options, *card, ranks);
         break;
     }
     hbl::check(std::fflush(stdout) == 0 ? 0 : errno, "writing the results");

@@ -13,6 +13,7 @@ constexpr unsigned kCardsInServer = 8;
 // One probe in either direction proves a cable, so two each way survive the loss of three.
 constexpr unsigned kProbesOnAPort = 2;
 constexpr unsigned kPortNumbers = 32;
+constexpr std::size_t kLinksToAPeer = 3;  // at least, as between two cards of a server
 
 // Who sent a probe. The TCP port tells this job from another in the same server.
 struct Sender {
@@ -32,15 +33,27 @@ void require_equal(const std::vector<T>& values, const char* what) {
 }  // namespace
 
 Mesh::Mesh(const Options& options, const transport::Device& card, Ranks& ranks)
-    : options_(options), card_(card), ranks_(ranks), by_rank_(ranks.count()) {
-  const std::vector<transport::PortState> all = card.query_ports();
-  const bool external = std::ranges::all_of(all, &transport::PortState::external);
+    : options_(options),
+      card_(card),
+      ranks_(ranks),
+      servers_(ranks.gather(options.card / kCardsInServer)),
+      group_(collectives::group_size(servers_)),
+      by_rank_(ranks.count()) {
+  if (!card.features().internal_ports) return;
+  const std::vector<unsigned> internal = usable_ports(/*external=*/false);
+  if (std::ranges::min(ranks.gather(internal.size())) == 0) return;
+  connect_cables(internal);
+  unsigned first = 0;  // of the ranks in this server
+  while (first != ranks.self() && by_rank_[first].empty()) ++first;
+  group_ = collectives::group_size(ranks.gather(first));
+}
+
+std::vector<unsigned> Mesh::usable_ports(bool external) const {
   std::vector<unsigned> usable;
-  for (const transport::PortState& port : all) {
+  for (const transport::PortState& port : card_.query_ports()) {
     if (port.external == external && port.link_up) usable.push_back(port.number);
   }
-  if (usable.empty()) throw std::runtime_error("no port that could lead to a rank has its link up");
-  external ? connect_through_switch(usable) : connect_cables(usable);
+  return usable;
 }
 
 std::size_t Mesh::ports_in_use() const {
@@ -49,25 +62,48 @@ std::size_t Mesh::ports_in_use() const {
   return numbers.size();
 }
 
-// The QPs are in the order of their peers' distance from this rank, and take the ports in turn.
-void Mesh::connect_through_switch(const std::vector<unsigned>& ports) {
-  const unsigned peers = ranks_.count() - 1;
-  const std::size_t fewest = std::ranges::min(ranks_.gather(ports.size()));
-  const std::size_t links = std::max<std::size_t>(fewest / peers, 1);  // to each peer
-  const std::size_t count = links * peers;
-  const auto qps_on_a_port = static_cast<std::uint32_t>((count + fewest - 1) / fewest);
+// The QPs take the ports in turn: first those within the group, then the others by distance.
+void Mesh::connect(std::vector<unsigned> peers) {
+  const unsigned self = ranks_.self();
+  const auto order = [&](unsigned peer) {
+    return std::pair(peer / group_ != self / group_,
+                     (peer + ranks_.count() - self) % ranks_.count());
+  };
+  std::ranges::sort(peers, {}, order);
+  peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
+  std::erase_if(peers, [&](unsigned peer) { return !by_rank_[peer].empty(); });
+  const std::size_t most_peers = std::ranges::max(ranks_.gather(peers.size()));
+  if (most_peers == 0) return;
 
-  std::vector<Endpoint> mine;
-  for (std::size_t i = 0; i < count; ++i) {
-    if (i < fewest) ports_.push_back(card_.make_port(ports[i], {qps_on_a_port}));
-    mine.push_back(qps_.emplace_back(ports_[i % fewest]->make_qp())->endpoint());
+  const std::vector<unsigned> usable = usable_ports(/*external=*/true);
+  if (usable.empty() && !peers.empty()) {
+    throw std::runtime_error("no internal port leads to rank " + std::to_string(peers.front()) +
+                             ", and no external port has its link up");
   }
-  const std::vector<Endpoint> all = ranks_.gather_lists(mine);
-  for (std::size_t i = 0; const auto& qp : qps_) {
-    const std::size_t peer = (ranks_.self() + 1 + i / links) % ranks_.count();
-    qp->connect(all[peer * count + (peers - 1 - i / links) * links + i % links], options_.path);
-    by_rank_[peer].push_back(qp.get());
-    ++i;
+  const std::size_t ports =
+      std::ranges::min(ranks_.gather(peers.empty() ? kPortNumbers : usable.size()));
+  const std::size_t links = std::max(ports / most_peers, std::min(ports, kLinksToAPeer));
+  const std::size_t count = links * peers.size();
+  const PortSize size{.qps = static_cast<std::uint32_t>((count + ports - 1) / ports),
+                      .wq_entries = 128,
+                      .receive_entries = 64};
+
+  struct Offer {
+    unsigned to = ~0U;
+    Endpoint endpoint{};
+  };
+  std::vector<Offer> mine(links * most_peers);
+  const std::size_t first_port = ports_.size();
+  for (std::size_t i = 0; i < count; ++i) {
+    if (i < ports) ports_.push_back(card_.make_port(usable[i], size));
+    QueuePair& qp = *qps_.emplace_back(ports_[first_port + i % ports]->make_qp());
+    mine[i] = {peers[i / links], qp.endpoint()};
+    by_rank_[mine[i].to].push_back(&qp);
+  }
+  const std::vector<Offer> all = ranks_.gather_lists(mine);
+  for (const unsigned peer : peers) {
+    auto offer = std::ranges::find(std::span(all).subspan(peer * mine.size()), self, &Offer::to);
+    for (QueuePair* qp : by_rank_[peer]) qp->connect(offer++->endpoint, options_.path);
   }
 }
 
@@ -79,8 +115,8 @@ std::uint32_t Mesh::qp_offset(unsigned port) const {
 // card gives out the same first address, and the same QP numbers on every port but for its offset.
 // So a write to one's own reaches any peer's, once the offset of the far port is known.
 void Mesh::connect_cables(const std::vector<unsigned>& ports) {
-  const bool spare_cards =
-      ranks_.count() != kCardsInServer && ranks_.count() < transport::count_cards();
+  const bool spare_cards = collectives::group_size(servers_) != kCardsInServer &&
+                           ranks_.count() < transport::count_cards();
   const bool offsets = card_.features().second_port_qp_offset != 0;
   const unsigned probes = offsets ? 2 * kProbesOnAPort : spare_cards ? kProbesOnAPort : 0;
   mailbox_ = card_.make_buffer(Memory::kDevice, sizeof(std::uint64_t));
@@ -142,7 +178,7 @@ std::map<unsigned, unsigned> Mesh::probe_cables() {
       cables[probe->port().number()] = {own_tag(*probe), sender.tag()};
       heard.insert(sender.rank);
     }
-    return heard.size() >= ranks_.count();
+    return std::ssize(heard) >= std::ranges::count(servers_, servers_[ranks_.self()]);
   };
   card_.wait_for(patience(), listen);
   // All probes left at about the same time, so the rest have arrived when this is over.
@@ -177,11 +213,6 @@ void Mesh::greet() {
     }
     qp->await_completed(1);
     by_rank_[qp->last_tag()].push_back(qp.get());
-  }
-  for (unsigned rank = 0; rank < ranks_.count(); ++rank) {
-    if (rank != ranks_.self() && by_rank_[rank].empty()) {
-      throw std::runtime_error("no internal port leads to rank " + std::to_string(rank));
-    }
   }
 }
 

@@ -1,5 +1,5 @@
-// QPs from this rank to every other: one on each internal port that leads to a rank, or, on a card
-// whose ports are all external, an equal share of those for each rank.
+// QPs from this rank to others: one on each internal port that leads to a rank, and some on its
+// external ports for each other rank that it must reach.
 #pragma once
 
 #include <list>
@@ -15,13 +15,19 @@ class Mesh {
 
   Mesh(const Options& options, const transport::Device& card, Ranks& ranks);
 
-  // Never empty, except for this rank itself.
+  // Of ranks that share a server, for a hierarchical schedule.
+  unsigned group() const { return group_; }
+  // Reaches those that no cable leads to. All ranks call it once, and any two name each other or
+  // neither does.
+  void connect(std::vector<unsigned> peers);
+
   const std::vector<transport::QueuePair*>& links_to(unsigned rank) const { return by_rank_[rank]; }
   const Links& links() const { return qps_; }
   std::size_t ports_in_use() const;
+  void poll_ports();
 
  private:
-  void connect_through_switch(const std::vector<unsigned>& ports);
+  std::vector<unsigned> usable_ports(bool external) const;
   void connect_cables(const std::vector<unsigned>& ports);
   // By port number, the port at the other end of each cable that leads to a rank.
   std::map<unsigned, unsigned> probe_cables();
@@ -29,12 +35,13 @@ class Mesh {
   void greet();
 
   void send_tag(transport::QueuePair& qp, std::uint32_t tag, bool local_cqe);
-  void poll_ports();
   std::chrono::microseconds patience() const;
 
   const Options& options_;
   const transport::Device& card_;
   Ranks& ranks_;
+  std::vector<unsigned> servers_;  // by rank, as the cards' numbers suggest
+  unsigned group_;
   std::unique_ptr<transport::Buffer> mailbox_;
   std::vector<std::unique_ptr<transport::Port>> ports_;
   Links qps_;

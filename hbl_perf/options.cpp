@@ -11,6 +11,7 @@ namespace hbl::perf {
 namespace {
 
 constexpr std::uint64_t kMaxMessageBytes = 1 << 30;
+constexpr unsigned kMaxRanks = 256;  // more could not be summed exactly in BF16
 
 struct Command {
   Test test;
@@ -18,13 +19,29 @@ struct Command {
   const char* summary;
   std::uint64_t size;
   std::uint64_t iterations;
+  collectives::Kind collective{};
 };
 
-constexpr std::array<Command, 3> kCommands{{
+constexpr Command collective(collectives::Kind kind, const char* summary, std::uint64_t size) {
+  return {Test::kCollective,
+          collectives::kKindNames[static_cast<std::size_t>(kind)],
+          summary,
+          size,
+          4,
+          kind};
+}
+
+using enum collectives::Kind;
+constexpr std::array<Command, 8> kCommands{{
     {Test::kWriteBandwidth, "write-bw", "Bandwidth of writes from rank 0 to rank 1", 64 << 10,
      1000},
     {Test::kWriteLatency, "write-lat", "Half the round trip of a ping-pong of writes", 8, 1000},
-    {Test::kAllReduce, "allreduce", "FP32 sum over all ranks", 32 << 20, 4},
+    collective(kAllReduce, "Every rank gets the sum of all inputs", 32 << 20),
+    collective(kAllGather, "Every rank gets all inputs", 4 << 20),
+    collective(kReduceScatter, "Every rank gets its part of the sum", 32 << 20),
+    collective(kAllToAll, "Every rank gets its part of each input", 32 << 20),
+    collective(kBroadcast, "Every rank gets the input of rank 0", 32 << 20),
+    collective(kSendRecv, "Every rank sends to one rank and receives from one", 32 << 20),
 }};
 
 // The units of hblsim's own sizes.
@@ -68,21 +85,61 @@ std::string explain(const CLI::App* app, const CLI::Error& error) {
          suggestion(unknown[0].substr(0, unknown[0].find('=')), names) + "\n";
 }
 
+template <class Enum, class Names>
+void add_choice(CLI::App& app, const char* name, Enum& target, const Names& names,
+                const char* help) {
+  app.add_option_function<std::string>(
+         name,
+         [&](const std::string& word) {
+           target = static_cast<Enum>(std::find(names.begin(), names.end(), word) - names.begin());
+         },
+         help)
+      ->transform(
+          CLI::IsMember(std::vector<std::string>(names.begin(), names.end()), CLI::ignore_case));
+}
+
+std::uint64_t parse_size(std::string text) {
+  const auto in_range = CLI::Range(std::uint64_t{1}, kMaxMessageBytes);
+  for (const CLI::Validator& step : {with_size_unit(), CLI::Validator(in_range)}) {
+    std::string complaint;
+    try {
+      complaint = step(text);
+    } catch (const CLI::ValidationError& error) {
+      complaint = error.what();
+    }
+    if (!complaint.empty()) throw CLI::ValidationError("--size", complaint);
+  }
+  return std::stoull(text, nullptr, 0);
+}
+
+// SIZE, or FIRST..LAST[:xFACTOR] as in a sweep.
+void read_sizes(const std::string& text, Options& options) {
+  const std::size_t dots = text.find("..");
+  options.size = parse_size(text.substr(0, dots));
+  if (dots == std::string::npos) return;
+  if (options.test != Test::kCollective)
+    throw CLI::ValidationError("--size", "only a collective takes a range; use hblsim sweep");
+  const std::string rest = text.substr(dots + 2);
+  const std::size_t times = rest.find(":x");
+  options.last_size = parse_size(rest.substr(0, times));
+  if (times != std::string::npos) options.size_factor = parse_size(rest.substr(times + 2));
+  if (options.last_size < options.size || options.size_factor < 2)
+    throw CLI::ValidationError("--size", "a range must rise, as 1KiB..32MiB:x4 does");
+}
+
 void add_common(CLI::App& app, Options& options) {
-  app.add_option("--size", options.size, "Bytes in a message; takes KiB, MiB or GiB")
-      ->transform(with_size_unit())
-      ->check(CLI::Range(std::uint64_t{1}, kMaxMessageBytes).description(""));
+  app.add_option_function<std::string>(
+         "--size", [&](const std::string& text) { read_sizes(text, options); },
+         options.test == Test::kCollective
+             ? "Bytes in each rank's input; takes KiB, MiB or GiB, and a range as in 1KiB..32MiB:x4"
+             : "Bytes in a message; takes KiB, MiB or GiB")
+      ->type_name("BYTES")
+      ->default_str(std::to_string(options.size));
   app.add_option("--iters", options.iterations, "Iterations")
       ->check(CLI::Range(1, 1'000'000'000).description(""));
-  app.add_option_function<std::string>(
-         "--memory",
-         [&](const std::string& kind) {
-           const auto* name = std::find(kMemoryNames.begin(), kMemoryNames.end(), kind);
-           options.memory = static_cast<Memory>(name - kMemoryNames.begin());
-         },
-         "Where the buffers are; huge is host memory on 2 MiB pages. By default device, if the "
-         "card has it")
-      ->transform(CLI::IsMember({"host", "huge", "device"}, CLI::ignore_case));
+  add_choice(app, "--memory", options.memory, kMemoryNames,
+             "Where the buffers are; huge is host memory on 2 MiB pages. By default device, if the "
+             "card has it");
   app.add_option("--mtu", options.path.mtu,
                  "Payload bytes in a packet; by default the most that the card takes")
       ->default_str("")
@@ -96,7 +153,7 @@ void add_common(CLI::App& app, Options& options) {
          "Congestion control on external ports: none, dcqcn, swift or a law's FILE.so, then "
          ",KEY=VALUE for each setting")
       ->default_str("none");
-  app.add_flag("--check", options.check, "Compare the data that arrived; allreduce always does");
+  app.add_flag("--check", options.check, "Compare the data that arrived; a collective always does");
   app.add_option("--seed", options.seed, "Of the data; the same on all ranks");
 
   const std::string group = "Ranks";
@@ -127,8 +184,18 @@ void add_write_options(CLI::App& app, Options& options) {
   }
 }
 
+void add_collective_options(CLI::App& app, Options& options) {
+  add_choice(app, "--type", options.type, kTypeNames, "Of the elements; fp32 by default");
+  if (has_ring(options.collective)) {
+    add_choice(app, "--algorithm", options.algorithm, collectives::kAlgorithmNames,
+               "The schedule; by default hierarchical, which is HCL's");
+  }
+  app.add_flag("--serial", options.serial,
+               "Start an iteration only when the last has ended, to measure latency");
+}
+
 void validate(const Options& options) {
-  const auto require = [](bool holds, const char* rule) {
+  const auto require = [](bool holds, const std::string& rule) {
     if (!holds) throw CLI::ValidationError(rule);
   };
   require(options.placement.rank < options.placement.ranks, "--rank must be below --ranks");
@@ -136,9 +203,12 @@ void validate(const Options& options) {
   require(options.batch - 1 < options.depth - 1, "--batch must be from 1 to --depth less 1");
   require(options.cq_interval - 1 < options.depth - 1,
           "--cq-interval must be from 1 to --depth less 1");
-  if (options.test == Test::kAllReduce) {
-    require(options.placement.ranks >= 2, "allreduce needs 2 ranks or more: hblsim run -n N");
-    require(options.size % sizeof(float) == 0, "--size must be a multiple of 4");
+  if (options.test == Test::kCollective) {
+    require(options.placement.ranks >= 2 && options.placement.ranks <= kMaxRanks,
+            std::string(name_of(options.collective)) + " takes 2 to " + std::to_string(kMaxRanks) +
+                " ranks: hblsim run -n N");
+    require(options.size % bytes_of(options.type) == 0,
+            "--size must be a multiple of " + std::to_string(bytes_of(options.type)));
   } else {
     require(options.placement.ranks <= 2,
             "this test takes 2 ranks, or 1 whose ports are looped back");
@@ -160,7 +230,8 @@ void fit_law(Path& path, const transport::Features& card) {
 
 std::variant<Options, int> parse_options(int argc, char** argv) {
   CLI::App app(
-      "Measures RDMA writes: with raw WQEs on a Gaudi, and with standard verbs on next. Start one "
+      "Measures RDMA writes and collectives: with raw WQEs on a Gaudi, and with standard verbs on "
+      "next. Start one "
       "process for each card.",
       "hbl_perf");
   app.set_version_flag("--version", "hbl_perf " HBLSIM_VERSION);
@@ -174,9 +245,11 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
     const Command& command = kCommands[i];
     Options& options = candidates[i];
     options = {command.test, command.size, command.iterations};
+    options.collective = command.collective;
     CLI::App* parser = app.add_subcommand(command.name, command.summary);
     add_common(*parser, options);
-    if (command.test != Test::kAllReduce) add_write_options(*parser, options);
+    (command.test == Test::kCollective ? add_collective_options : add_write_options)(*parser,
+                                                                                     options);
     parser->callback([&chosen, &options, parser] {
       if (parser->count("--card") == 0) options.card = options.placement.rank;
       options.memory_given = parser->count("--memory") != 0;
@@ -210,13 +283,16 @@ void fit_to_card(Options& options, const transport::Features& card) {
 }
 
 Settings shared_settings(const Options& options) {
-  const bool all_reduce = options.test == Test::kAllReduce;
-  return {{static_cast<std::uint64_t>(options.test), options.size, options.iterations, options.seed,
-           options.qps, options.ports, options.check,
-           options.path.mtu | std::hash<std::string>{}(options.path.cc) << 32,
-           all_reduce ? static_cast<std::uint64_t>(options.memory) : 0},
-          std::string("the test, or in --ranks, --size, --iters, --seed, ") +
-              (all_reduce ? "--memory" : "--qps, --ports") + ", --check, --cc or --mtu"};
+  const bool together = options.test == Test::kCollective;
+  const auto number = [](auto choice) { return static_cast<std::uint64_t>(choice); };
+  return {
+      {number(options.test), options.size, options.iterations, options.seed, options.qps,
+       options.ports, options.check, options.path.mtu, together ? number(options.memory) : 0,
+       number(options.collective), number(options.algorithm), number(options.type), options.serial,
+       options.last_size, options.size_factor, std::hash<std::string>{}(options.path.cc)},
+      std::string("the test, or in --ranks, --size, --iters, --seed, ") +
+          (together ? "--memory, --type, --algorithm, --serial" : "--qps, --ports") +
+          ", --check, --cc or --mtu"};
 }
 
 }  // namespace hbl::perf

@@ -6,12 +6,24 @@
 #include <stdexcept>
 #include <variant>
 
+#include "collectives/schedule.h"
 #include "hbl_perf/lib/ranks.h"
 #include "hbl_perf/lib/transport.h"
 
 namespace hbl::perf {
 
-enum class Test { kWriteBandwidth, kWriteLatency, kAllReduce };
+namespace collectives = hblsim::collectives;
+
+enum class Test { kWriteBandwidth, kWriteLatency, kCollective };
+
+enum class Type : std::uint8_t { kFp32, kBf16 };
+inline constexpr std::array kTypeNames{"fp32", "bf16"};
+inline const char* name_of(Type type) { return kTypeNames[static_cast<std::size_t>(type)]; }
+constexpr unsigned bytes_of(Type type) { return type == Type::kBf16 ? 2 : 4; }
+
+inline const char* name_of(collectives::Kind kind) {
+  return collectives::kKindNames[static_cast<std::size_t>(kind)];
+}
 
 // By Memory.
 inline constexpr std::array kMemoryNames{"host", "huge", "device"};
@@ -36,6 +48,13 @@ struct Options {
   std::uint32_t depth = 256;
   std::uint32_t batch = 1;
   std::uint32_t cq_interval = 1;
+
+  collectives::Kind collective = collectives::Kind::kAllReduce;
+  collectives::Algorithm algorithm = collectives::Algorithm::kHierarchical;
+  Type type = Type::kFp32;
+  bool serial = false;
+  std::uint64_t last_size = 0;  // of a range that starts at `size`
+  std::uint64_t size_factor = 2;
 
   Placement placement;
   unsigned card = 0;

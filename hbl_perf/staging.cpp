@@ -17,7 +17,7 @@ std::uint32_t piece_at(const Buffer& buffer, std::uint64_t offset) {
 
 void compare(unsigned rank, std::uint64_t offset, std::span<const std::uint8_t> found,
              const Staging::Content& content) {
-  std::vector<std::uint8_t> expected(found.size());
+  std::vector<std::uint8_t> expected(found.begin(), found.end());
   content(rank, offset, expected);
   if (std::memcmp(found.data(), expected.data(), found.size()) == 0) return;
   const auto wrong = std::mismatch(found.begin(), found.end(), expected.begin());

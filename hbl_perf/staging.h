@@ -13,7 +13,7 @@ namespace hbl::perf {
 class Staging {
  public:
   // Writes the bytes that `rank`'s buffer has, or should have, from `offset` on. Offsets are
-  // multiples of 8.
+  // multiples of 8. A check passes over the bytes that it leaves alone.
   using Content = std::function<void(unsigned rank, std::uint64_t offset, std::span<std::uint8_t>)>;
 
   // Which ranks' buffers a call is about.

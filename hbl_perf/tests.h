@@ -23,6 +23,6 @@ inline void print_figure(const char* name, double value, int decimals, const cha
 
 void write_bandwidth(const Options& options, const transport::Device& card, Ranks& ranks);
 void write_latency(const Options& options, const transport::Device& card, Ranks& ranks);
-void all_reduce(const Options& options, const transport::Device& card, Ranks& ranks);
+void collective(const Options& options, const transport::Device& card, Ranks& ranks);
 
 }  // namespace hbl::perf

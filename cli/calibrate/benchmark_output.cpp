@@ -34,9 +34,9 @@ class HblPerfReader {
     static const Pattern writes(
         "^(write-bw|write-lat): size ([0-9]+), iters ([0-9]+), ports ([0-9]+), qps ([0-9]+), "
         "mtu ([0-9]+), ([a-z]+) memory");
-    static const Pattern all_reduce(
-        "^allreduce: size ([0-9]+), iters ([0-9]+), ranks ([0-9]+), ports [0-9]+, mtu ([0-9]+)"
-        "(, ([a-z]+) memory)?");
+    static const Pattern collective(
+        "^([a-z]+): size ([0-9]+), iters ([0-9]+), ranks ([0-9]+), ports [0-9]+, mtu ([0-9]+)"
+        "(, ([a-z]+) memory)?(, bf16)?(, ring)?(, serial)?");
     static const Pattern result("^(latency|bandwidth|network bandwidth) ([0-9].*)");
 
     if (const Words w = writes.match(line); !w.empty()) {
@@ -47,12 +47,15 @@ class HblPerfReader {
       add_unless("--ports", w[3], "1");
       add_unless("--qps", w[4], "1");
       command_.insert(command_.end(), {"--mtu", w[5]});  // its default depends on the chip
-    } else if (const Words a = all_reduce.match(line); !a.empty()) {
-      command_ = {"hbl_perf", "allreduce",
-                  "--size",   a[0],
-                  "--ranks",  a[2],
-                  "--iters",  enough_iterations(false, parse_whole(a[0]), 1, parse_whole(a[1]))};
-      command_.insert(command_.end(), {"--mtu", a[3], "--memory", a[5].empty() ? "device" : a[5]});
+    } else if (const Words c = collective.match(line); !c.empty()) {
+      command_ = {"hbl_perf", c[0],
+                  "--size",   c[1],
+                  "--ranks",  c[3],
+                  "--iters",  enough_iterations(false, parse_whole(c[1]), 1, parse_whole(c[2]))};
+      command_.insert(command_.end(), {"--mtu", c[4], "--memory", c[6].empty() ? "device" : c[6]});
+      if (!c[7].empty()) command_.insert(command_.end(), {"--type", "bf16"});
+      if (!c[8].empty()) command_.insert(command_.end(), {"--algorithm", "ring"});
+      if (!c[9].empty()) command_.emplace_back("--serial");
     } else if (const Words r = result.match(line); !r.empty()) {
       if (command_.empty())
         throw std::invalid_argument("a result without the line of its settings");

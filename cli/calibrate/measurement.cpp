@@ -11,6 +11,7 @@
 #include "cli/launch.h"
 #include "cli/messages.h"
 #include "cli/printed_number.h"
+#include "collectives/schedule.h"
 #include "sim/config/quantity.h"
 #include "sim/config/text.h"
 #include "sim/fabric/server_wiring.h"
@@ -105,7 +106,8 @@ Measurement::Measurement(Words its_command, std::string_view figure)
   command[0] =
       tools[choose("benchmark", std::filesystem::path(command[0]).filename().string(), tools)];
   if (command[0] == "hbl_perf") {
-    const std::vector<std::string_view> tests{"write-lat", "write-bw", "allreduce"};
+    std::vector<std::string_view> tests{"write-lat", "write-bw"};
+    tests.insert(tests.end(), collectives::kKindNames.begin(), collectives::kKindNames.end());
     const std::string_view test =
         tests[choose("test", command.size() > 1 ? command[1] : "", tests)];
     command[1] = test;
@@ -146,7 +148,7 @@ Words Measurement::run_arguments() const {
     append({"-d", "hbl_1", "127.0.0.1"});
     return words;
   }
-  if (command[1] == "allreduce") {
+  if (!command[1].starts_with("write-")) {
     const auto flag = std::find(command.begin(), command.end() - 1, "--ranks");
     const std::uint64_t ranks = flag == command.end() - 1 ? kCardsInServer : parse_whole(flag[1]);
     append({"--servers", std::to_string((ranks + kCardsInServer - 1) / kCardsInServer), "-n",

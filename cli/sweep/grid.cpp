@@ -143,9 +143,12 @@ std::string filled(const std::string& word, const std::map<std::string, std::str
 
 Grid Grid::plan(const SweepOptions& options) {
   Grid grid{.run_words = options.run_words, .command = options.command};
-  const auto is_traffic = [](const std::string& word) { return word.starts_with("--traffic"); };
-  if (grid.command.empty() && std::ranges::none_of(grid.run_words, is_traffic)) {
-    throw std::invalid_argument("a sweep needs '-- PROGRAM [ARG...]' or --traffic FILE");
+  const auto is_work = [](const std::string& word) {
+    return word.starts_with("--traffic") || word.starts_with("--workload");
+  };
+  if (grid.command.empty() && std::ranges::none_of(grid.run_words, is_work)) {
+    throw std::invalid_argument(
+        "a sweep needs '-- PROGRAM [ARG...]' or --traffic FILE, or --workload PATH");
   }
   const Settings defaults({.chip = std::string(kNext.name)});  // which has every parameter
   for (const std::string& text : options.axes) {

@@ -37,6 +37,7 @@ struct Write {
   bool remote_cqe = false;
   std::uint32_t tag = 0;  // for the remote CQE
   bool add_fp32 = false;  // add to the destination instead of replacing it
+  bool add_bf16 = false;
 };
 
 // A QP's send and receive WQs, of 32-byte and 16-byte entries.
@@ -64,7 +65,8 @@ class WorkRing {
     Bytes<swqe::kBytes> send{};
     set(send, swqe::kOpcode, operation);
     if (is_gaudi2()) set(send, gaudi2::swqe::kIndex, slot);
-    if (write.add_fp32) set_fp32_add(send);
+    if (write.add_fp32) set_add(send, reduction::Type::kFp32);
+    if (write.add_bf16) set_add(send, reduction::Type::kBf16);
     set(send, swqe::kAckRequest, write.local_cqe ? 1 : 0);
     set(send, swqe::kSize, write.size);
     set(send, swqe::kLocalAddress, write.local);
@@ -89,10 +91,10 @@ class WorkRing {
  private:
   bool is_gaudi2() const { return generation_ == Generation::kGaudi2; }
 
-  void set_fp32_add(Bytes<swqe::kBytes>& send) const {
+  void set_add(Bytes<swqe::kBytes>& send, reduction::Type type) const {
     set(send, is_gaudi2() ? gaudi2::swqe::kReductionEnable : gaudi3::swqe::kReductionEnable, 1);
     set(send, is_gaudi2() ? gaudi2::swqe::kReductionType : gaudi3::swqe::kReductionType,
-        static_cast<unsigned>(reduction::Type::kFp32));
+        static_cast<unsigned>(type));
   }
 
   Generation generation_;

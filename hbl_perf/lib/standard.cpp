@@ -11,10 +11,6 @@
 namespace hbl::transport {
 namespace {
 
-// A write with an immediate uses up a receive entry. They are posted again half a queue at a time,
-// so that few writes wait for that doorbell.
-constexpr std::uint32_t kReceiveEntries = 16;
-
 class StandardDevice final : public Device {
  public:
   explicit StandardDevice(unsigned index) : opened(index, 4) {
@@ -64,7 +60,8 @@ class StandardPort final : public Port {
  private:
   // Room for all that can be outstanding, since an overrun is an error in verbs.
   int cq_entries(const ibv_device_attr& limits) const {
-    const std::uint64_t most = std::uint64_t{size().qps} * (size().wq_entries + kReceiveEntries);
+    const std::uint64_t most =
+        std::uint64_t{size().qps} * (size().wq_entries + size().receive_entries);
     return static_cast<int>(std::min<std::uint64_t>(std::bit_ceil(most), limits.max_cqe));
   }
 };
@@ -87,14 +84,15 @@ class StandardQp final : public QueuePair {
       return;
     }
     note_received(ntohl(completion.imm_data));
-    if (received() % (kReceiveEntries / 2) == 0) post_receives(kReceiveEntries / 2);
+    const std::uint32_t half = port().size().receive_entries / 2;
+    if (received() % half == 0) post_receives(half);
   }
 
  private:
   static ibv_qp_init_attr_ex attributes(const StandardPort& port) {
     ibv_qp_init_attr_ex attr = verbs::Qp::defaults(port.opened, IBV_QPT_RC, port.size().wq_entries);
     attr.send_cq = attr.recv_cq = port.cq.get();
-    attr.cap.max_recv_wr = kReceiveEntries;
+    attr.cap.max_recv_wr = port.size().receive_entries;
     return attr;
   }
 
@@ -107,12 +105,13 @@ class StandardQp final : public QueuePair {
       constexpr std::uint8_t kEcnCapable = 2;  // which turns DCQCN on
       if (!path.cc.empty()) attr.ah_attr.grh.traffic_class = kEcnCapable;
     });
-    if (port().device().features().remote_cqes) post_receives(kReceiveEntries);
+    if (port().device().features().remote_cqes) post_receives(port().size().receive_entries);
     return port().size().wq_entries;
   }
 
   void push(const Write& write, Keys keys) override {
-    if (write.add_fp32) throw std::invalid_argument("standard verbs have no write that adds");
+    if (write.add_fp32 || write.add_bf16)
+      throw std::invalid_argument("standard verbs have no write that adds");
     ibv_send_wr& request = requests_.emplace_back(
         verbs::rdma(write.remote_cqe ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE, write.remote,
                     keys.remote));
@@ -136,7 +135,7 @@ class StandardQp final : public QueuePair {
   }
 
   void post_receives(std::uint32_t count) {
-    std::array<ibv_recv_wr, kReceiveEntries> list{};
+    std::vector<ibv_recv_wr> list(count);
     for (std::uint32_t i = 1; i < count; ++i) list[i - 1].next = &list[i];
     ibv_recv_wr* refused = nullptr;
     check(ibv_post_recv(qp_.get(), list.data(), &refused), "ibv_post_recv");

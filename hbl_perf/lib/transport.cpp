@@ -147,6 +147,7 @@ void QueuePair::note_completed(std::uint64_t count) {
 void QueuePair::note_received(std::uint32_t tag) {
   ++received_;
   last_tag_ = tag;
+  if (on_received) on_received(tag);
 }
 
 }  // namespace hbl::transport

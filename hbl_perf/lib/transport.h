@@ -27,6 +27,9 @@ struct PortSize {
   std::uint32_t qps = 1;
   std::uint32_t wq_entries = 256;   // a power of two, from 16
   std::uint32_t cq_entries = 8192;  // a power of two, from 4
+  // With standard verbs a remote CQE uses up a receive entry. They are posted again half a queue at
+  // a time, so that few writes wait for that doorbell.
+  std::uint32_t receive_entries = 16;
 };
 
 // What a peer must know to connect. An internal port ignores the GID: its cable picks the peer.
@@ -228,6 +231,8 @@ class QueuePair {
 
   // Called from Port::poll(), after completed() has grown. May be empty.
   std::function<void()> on_completed;
+  // The same for each remote CQE.
+  std::function<void(std::uint32_t tag)> on_received;
 
   // Posts one write, and returns when the peer has acknowledged it.
   void write_and_wait(Write write, Keys keys = {});

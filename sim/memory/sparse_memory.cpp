@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
 
 namespace hblsim {
 
@@ -25,7 +24,7 @@ void SparseMemory::write(std::uint64_t address, std::span<const std::uint8_t> fr
     const std::size_t bytes = std::min(from.size(), kChunkBytes - address % kChunkBytes);
     if (const auto found = chunks_.find(address / kChunkBytes); found != chunks_.end()) {
       std::memcpy(found->second->data() + address % kChunkBytes, from.data(), bytes);
-    } else if (!std::ranges::all_of(from.first(bytes), std::logical_not<>())) {
+    } else if (from[0] != 0 || std::memcmp(from.data(), from.data() + 1, bytes - 1) != 0) {
       std::memcpy(storage(address), from.data(), bytes);
     }
     address += bytes;

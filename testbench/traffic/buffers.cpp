@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/fabric/cluster.h"
+
 namespace hblsim::stress {
 namespace {
 
@@ -20,6 +22,14 @@ struct Part {
 };
 
 }  // namespace
+
+Drivers make_drivers(Cluster& cluster, const ChipFacts& chip) {
+  Drivers drivers;
+  for (const Site& site : cluster.sites()) {
+    drivers.push_back(std::make_unique<bench::Driver>(cluster.card(site.card), site, chip));
+  }
+  return drivers;
+}
 
 Buffers::Buffers(const Traffic& traffic, Drivers& drivers) : traffic_(traffic), drivers_(drivers) {
   for (const Buffer& buffer : traffic.buffers) {

@@ -7,9 +7,16 @@
 #include "testbench/driver/driver.h"
 #include "testbench/traffic/traffic.h"
 
+namespace hblsim {
+class Cluster;
+}
+
 namespace hblsim::stress {
 
 using Drivers = std::vector<std::unique_ptr<bench::Driver>>;
+
+// By card. Call it during elaboration.
+Drivers make_drivers(Cluster& cluster, const ChipFacts& chip);
 
 // A traffic file's buffers, in the cards' and their hosts' memory. No two of a buffer's pages are
 // neighbours there in the order in which they are mapped.

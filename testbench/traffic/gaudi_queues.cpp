@@ -20,7 +20,9 @@ class GaudiQueues : public Queues {
  public:
   GaudiQueues(const Traffic& traffic, Drivers& drivers, OnCqe on_cqe)
       : traffic_(traffic), drivers_(drivers), on_cqe_(std::move(on_cqe)) {
-    for (const PortPlan& port : traffic.ports) open(port);
+    std::map<std::pair<unsigned, unsigned>, std::set<std::uint32_t>> asids;  // by card and port
+    for (const End& end : traffic.ends) asids[{end.card, end.port}].insert(end.options.asid);
+    for (const PortPlan& port : traffic.ports) open(port, asids[{port.card, port.number}]);
     connect();
   }
 
@@ -74,13 +76,9 @@ class GaudiQueues : public Queues {
 
  private:
   // Each address space has work queues of its own, at the one address that the port knows.
-  void open(const PortPlan& plan) {
+  void open(const PortPlan& plan, const std::set<std::uint32_t>& asids) {
     bench::Driver& owner = *drivers_[plan.card];
     const bench::PortOptions& options = plan.options;
-    std::set<std::uint32_t> asids;
-    for (const End& end : traffic_.ends) {
-      if (end.card == plan.card && end.port == plan.number) asids.insert(end.options.asid);
-    }
     for (const std::uint32_t asid : asids) {
       bench::AddressSpace& space = owner.space(asid);
       const std::uint64_t page = space.page_bytes(options.wq_memory);

@@ -90,7 +90,7 @@ class NextQueues : public Queues {
   };
   struct Port {
     bench::EventReader event_reader;
-    Time store_interval;
+    const bench::PortOptions* options;
     Time cpu_free_at{0};
     std::vector<bench::SeenEvent> events;
     std::map<unsigned, Cq> cqs;
@@ -126,7 +126,7 @@ class NextQueues : public Queues {
                  .requester_contexts = owner.take_hbm(plan.options.qps * regs::kQpContextBytes),
                  .qp_count = plan.options.qps},
                 window);
-    Port opened{bench::EventReader(owner), plan.options.store_interval};
+    Port opened{bench::EventReader(owner), &plan.options};
     owner.write(formats::regs::kEventQueue, opened.event_reader.ring(), window);
     ports_.emplace(std::pair{plan.card, plan.number}, std::move(opened));
   }
@@ -135,7 +135,7 @@ class NextQueues : public Queues {
     const End& end = traffic_.ends[index];
     const End& peer = traffic_.ends[peer_of(index)];
     const bench::QpOptions& options = end.options;
-    const bench::PortOptions& port_options = traffic_.port_of(end).options;
+    const bench::PortOptions& port_options = *port({end.card, end.port}).options;
     bench::Host& owner = host(end.card);
     const auto make_ring = [&] {
       const std::uint64_t bytes = options.entries * sizeof(NextEntry);
@@ -224,7 +224,7 @@ class NextQueues : public Queues {
     if (kind != Kind::kReceive) {
       Port& owner = port(where);
       at = std::max(at, owner.cpu_free_at);
-      owner.cpu_free_at = at + owner.store_interval;
+      owner.cpu_free_at = at + owner.options->store_interval;
     }
     const std::uint64_t word = place(hw::doorbell::kIndex, index) |
                                place(hw::doorbell::kKind, static_cast<unsigned>(kind)) |

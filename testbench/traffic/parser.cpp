@@ -239,7 +239,7 @@ PortPlan& Parser::port_at(unsigned card, unsigned number) {
     if (port.card == card && port.number == number) return port;
   }
   return traffic_.ports.emplace_back(
-      PortPlan{card, number, {.qps = 2, .max_entries = 16, .retry_limit = max_retries()}});
+      PortPlan{card, number, {.qps = 2, .max_entries = 16, .retry_limit = traffic_.max_retries()}});
 }
 
 PortPlan& Parser::read_port(Statement& line) {
@@ -250,7 +250,7 @@ PortPlan& Parser::read_port(Statement& line) {
 void Parser::declare_port(Statement& line) {
   bench::PortOptions& options = read_port(line).options;
   line.read("wq-memory", options.wq_memory, kMemories);
-  line.read("retries", options.retry_limit, 0, max_retries());
+  line.read("retries", options.retry_limit, 0, traffic_.max_retries());
   options.store_interval = line.duration("store").value_or(options.store_interval);
   options.advanced = !line.flag("basic");
   options.check_indices = !line.flag("no-index-checks");

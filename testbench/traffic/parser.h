@@ -54,7 +54,6 @@ class Parser {
   void add_end(End end);
   std::size_t add_buffer(Buffer buffer, std::optional<std::uint64_t> address);
   void check_overlaps() const;
-  std::uint32_t max_retries() const { return traffic_.on_next() ? 7 : 254; }
   PortPlan& port_at(unsigned card, unsigned number);
   PortPlan& read_port(Statement& line);
   std::size_t buffer_named(std::string_view name) const;

@@ -36,10 +36,7 @@ Player::Player(const Traffic& traffic, Cluster& cluster, Probes& probes, std::ui
     ends_[key({end.card, end.port}, end.options.number)] = i;
     for (const RingId ring : {RingId{i, false}, RingId{i, true}}) backlog_of(ring).ring = ring;
   }
-  for (const Site& site : cluster.sites()) {
-    drivers_.push_back(
-        std::make_unique<bench::Driver>(cluster.card(site.card), site, *traffic.chip));
-  }
+  drivers_ = make_drivers(cluster, *traffic.chip);
   probes.add(*this);
   simulate(Time{0});
 

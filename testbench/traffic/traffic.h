@@ -187,6 +187,7 @@ struct Traffic {
 
   const PortPlan& port_of(const End& end) const;
   bool on_next() const { return chip->chip == Chip::kNext; }
+  std::uint32_t max_retries() const { return on_next() ? 7 : 254; }
 
   std::string name;
   const ChipFacts* chip = nullptr;

@@ -1,16 +1,10 @@
 #include <array>
-#include <fstream>
 #include <set>
 
-#include "tests/examples/simulation.h"
-#include "tests/support/refusal.h"
+#include "tests/hbl_perf/perf.h"
 
 namespace hblsim::test {
 namespace {
-
-Simulation perf(const std::string& hblsim_options, const std::string& perf_options) {
-  return simulate_cleanly(hblsim_options + " -- hbl_perf " + perf_options);
-}
 
 TEST(FirstWrite, DeliversItsMessage) {
   for (const std::string chip : {"gaudi2", "gaudi3"}) {
@@ -195,7 +189,10 @@ TEST(HblPerf, NamesBadOptions) {
       {"hbl_perf write-lat --ranks 3", "2 ranks"},
       {"hbl_perf allreduce --ranks 2 --size 4094", "multiple of 4"},
       {"hblsim run -n 2 -- hbl_perf write-bw --ports 22", "21 internal ports"},
-      {"hblsim run -n 2 -- hbl_perf allreduce --size 16", "--size must be at least 672"},
+      {"hbl_perf allgather --ranks 257", "allgather takes 2 to 256 ranks"},
+      {"hbl_perf allreduce --ranks 2 --size 8..4", "a range must rise"},
+      {"hbl_perf write-bw --size 8..64", "only a collective takes a range"},
+      {"hbl_perf alltoall --ranks 2 --algorithm ring", "--algorithm"},
       {"hblsim run -- hbl_perf write-bw --ranks 2 --rank 0 : hbl_perf write-lat --ranks 2 --rank 1",
        "the ranks differ"},
   };
@@ -251,94 +248,6 @@ TEST(Determinism, TwoCopiesOfOneCommandRunAtOnce) {
     copy && wait $first)");
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_EQ(occurrences(outcome.out, "data check passed"), 2);
-}
-
-TEST(AllReduce, IsRightOnAnyNumberOfRanksAndSizes) {
-  EXPECT_CONTAINS(perf("-n 2", "allreduce --size 100004 --iters 40").out, "ranks 2, ports 21");
-  EXPECT_CONTAINS(perf("--topology server -n 3 --chip gaudi3", "allreduce --size 1MiB").out,
-                  "ranks 3, ports 6");
-  EXPECT_CONTAINS(perf("--topology server -n 8 --fault link.drop=0.02",
-                       "allreduce --size 1MiB --iters 2 --qp-timeout 4")
-                      .out,
-                  "data check passed");
-}
-
-TEST(AllReduce, AddsOnTheHostInHostMemory) {
-  const std::vector<std::array<std::string, 3>> cases{
-      {"--chip next -n 2", "--size 100004 --iters 34", "ranks 2, ports 24, mtu 4096, host"},
-      {"--chip next --topology server -n 8", "--size 1MiB", "ranks 8, ports 21, mtu 4096, host"},
-      {"--chip next --topology server -n 3 --fault link.drop=2%",
-       "--size 1MiB --qp-timeout 4 --memory huge", "ranks 3, ports 24, mtu 4096, huge"},
-      {"--chip next --servers 4 -n 26", "--size 4004 --iters 1",
-       "ranks 26, ports 24, mtu 4096, host"},
-      {"--topology server -n 3", "--size 100004 --memory host", "ranks 3, ports 6, mtu 8192, host"},
-  };
-  for (const auto& [cards, options, heading] : cases) {
-    EXPECT_CONTAINS(perf(cards, "allreduce " + options).out,
-                    heading + " memory\ndata check passed");
-  }
-}
-
-// Any two cards of a server share three cables. Outside the two iterations, the run fills and
-// checks each buffer over one of them, and takes well under 1 ms to find them.
-TEST(AllReduce, NeitherResendsToNorWaitsForCardsWithoutARank) {
-  for (const std::string chip : {"gaudi2", "gaudi3"}) {
-    for (const int ranks : {2, 4, 7, 8}) {
-      const Simulation result =
-          perf("--topology server --chip " + chip + " -n " + std::to_string(ranks),
-               "allreduce --size 4KiB --iters 1 --qp-timeout " +
-                   std::string(ranks % 4 == 0 ? "13" : "2"));
-      EXPECT_EQ(occurrences(result.err, "cannot reach"), 0) << result.err;
-      EXPECT_EQ(result.figure(", ports"), 3 * (ranks - 1));
-      EXPECT_EQ(result.total("retransmitted_packets"), 0) << chip << ", " << ranks;
-      EXPECT_LT(result.total("active_time_ns"), 1e6) << chip << ", " << ranks;
-    }
-  }
-}
-
-TEST(AllReduce, FindsEveryCableOfPartOfALossyServer) {
-  for (const std::string seed : {"1", "2", "3"}) {
-    EXPECT_CONTAINS(perf("--topology server -n 4 --fault link.drop=10% --seed " + seed,
-                         "allreduce --size 4KiB --iters 1 --qp-timeout 4")
-                        .out,
-                    "ranks 4, ports 9");
-  }
-}
-
-TEST(AllReduce, LeavesPortsWithoutACableAlone) {
-  const Scratch scratch;
-  std::ofstream(scratch / "two.toml") << "version = 1\ncards = 2\ncables = ['0:0-1 = 1:4-5']\n";
-  const Simulation result =
-      perf("-n 2 --topology " + scratch / "two.toml", "allreduce --size 4KiB");
-  EXPECT_EQ(result.figure(", ports"), 2);
-  EXPECT_EQ(result.total("retransmitted_packets"), 0);
-  EXPECT_LT(result.total("active_time_ns"), 1e6);
-}
-
-TEST(AllReduce, TwoJobsShareAServer) {
-  std::string ranks;
-  for (int card = 0; card < 4; ++card) {
-    ranks += (card == 0 ? "-- " : " : ") +
-             std::string("hbl_perf allreduce --size 64KiB --ranks 2") + " --card " +
-             std::to_string(card) + " --rank " + std::to_string(card % 2) + " --tcp-port " +
-             std::to_string(18600 + card / 2);
-  }
-  const Simulation result = simulate_cleanly("--topology server " + ranks);
-  EXPECT_EQ(occurrences(result.out, "ranks 2, ports 3, mtu 8192\ndata check passed"), 2);
-}
-
-// The published figures are hccl_demo's, on eight cards.
-TEST(AllReduce, MatchesThePublishedGaudi2Figure) {
-  const Simulation result = perf("--topology server -n 8", "allreduce --size 32MiB --iters 2");
-  EXPECT_NEAR(result.figure("network bandwidth"), 258.2, 258.2 * 0.02);
-  EXPECT_NEAR(result.figure("algorithm bandwidth"), 147.5, 147.5 * 0.02);
-  EXPECT_EQ(result.total("retransmitted_packets"), 0);
-}
-
-TEST(LongAllReduce, MatchesThePublishedGaudi3Figure) {
-  const Simulation result = simulate_cleanly(
-      "--chip gaudi3 --topology server -n 8 -- hbl_perf allreduce --size 256MiB --iters 1", 3000);
-  EXPECT_NEAR(result.figure("network bandwidth"), 513.0, 513.0 * 0.02);
 }
 
 }  // namespace

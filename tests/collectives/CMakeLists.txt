@@ -1,0 +1,1 @@
+hblsim_add_test(schedule_test SOURCES schedule_test.cpp LIBRARIES hblsim_collectives)
