@@ -64,6 +64,8 @@ std::vector<Delay> delays(const Evidence& evidence) {
   all.push_back({Stage::kContext, context, "finding QP contexts", line(Stage::kContext).mean_ns()});
   all.push_back({Stage::kContext, "doorbell_fifo", "in the doorbell FIFO",
                  to_ns(card.cycles(card.doorbell_fifo.cycles))});
+  if (evidence.budget.shows(kPatcherStage))
+    all.push_back({Stage::kPatcher, "patcher", "in the patcher", line(Stage::kPatcher).mean_ns()});
   const std::string_view translating = "translating addresses";
   all.push_back({Stage::kTranslation, "mmu", translating, line(Stage::kTranslation).mean_ns()});
   all.push_back({Stage::kWqeFetch, "mmu", translating, line(Stage::kWqeFetch).mean_waiting_ns()});

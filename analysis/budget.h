@@ -47,6 +47,11 @@ class Budget : public WqeSink {
     total.add(sum);
   }
 
+  // Reports name the patcher only if it did something.
+  bool shows(std::size_t stage) const {
+    return stage != kPatcherStage || stages[stage].mean_ns() != 0;
+  }
+
   std::array<Line, kStages> stages;
   Line total;
 };

@@ -42,6 +42,11 @@ Time IdleTimes::fetch(PathProbe::Entries entries) const {
          card_.cycles(entries.count * card_.wqe_fetch.entry_cycles);
 }
 
+Time IdleTimes::patch(PathProbe::Entries written) const {
+  return card_.cycles(card_.patcher.message_cycles) + 2 * context() + translation(2) +
+         write(formats::rwqe::kBytes, written.on_host);
+}
+
 Time IdleTimes::payload_read(const PacketHeader& packet) const {
   const AccessTrace& trace = packet.journey.read;
   const bool reads = trace.translated != Time{0} && packet.payload_bytes != 0;

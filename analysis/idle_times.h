@@ -19,6 +19,8 @@ class IdleTimes {
   Time build() const { return context() + card_.cycles(card_.tx.packet_cycles); }
 
   Time fetch(PathProbe::Entries entries) const;
+  // From a descriptor leaving its FIFO until the producer index has moved.
+  Time patch(PathProbe::Entries written) const;
   Time build(const PacketHeader& packet) const;
   Time payload_translation(const PacketHeader& packet) const;
   Time payload_read(const PacketHeader& packet) const;

@@ -34,6 +34,10 @@ class Waits : public Probe, public PathProbe, public WqeSink {
   Time longest_storing() const;
 
   void register_write(unsigned card, std::uint64_t address, Raw data, Time delay) override;
+  void patched(PortId where, std::uint32_t qpn, std::uint32_t pi, Entries /*written*/, Time arrived,
+               Time dequeued, Time at) override {
+    rung(where, qpn, pi, arrived, dequeued, at);
+  }
   void fetched(PortId where, std::uint32_t qpn, Entries entries, Time asked, Time at) override;
   void sent(PortId where, const Packet& packet, Time at) override;
   void executed(PortId where, const Packet& packet, Time at) override;

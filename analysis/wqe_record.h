@@ -12,6 +12,7 @@ namespace hblsim {
 
 enum class Stage : std::uint8_t {
   kDoorbell,
+  kPatcher,
   kContext,
   kScheduling,
   kWqeFetch,
@@ -23,9 +24,10 @@ enum class Stage : std::uint8_t {
   kCqe,
 };
 inline constexpr auto kStageNames = std::to_array<std::string_view>(
-    {"doorbell", "context", "scheduling", "wqe_fetch", "translation", "payload_read", "wire",
-     "remote_write", "ack", "cqe"});
+    {"doorbell", "patcher", "context", "scheduling", "wqe_fetch", "translation", "payload_read",
+     "wire", "remote_write", "ack", "cqe"});
 inline constexpr std::size_t kStages = kStageNames.size();
+inline constexpr auto kPatcherStage = static_cast<std::size_t>(Stage::kPatcher);
 
 struct StageTime {
   Time service{0};  // what an idle card with warm caches takes

@@ -113,6 +113,11 @@ void WqeTracker::rung(PortId where, std::uint32_t qpn, std::uint32_t pi, Time ar
   if (doorbells.empty() || doorbells.back().pi != pi) doorbells.push({pi, arrived, dequeued, at});
 }
 
+void WqeTracker::patched(PortId where, std::uint32_t qpn, std::uint32_t pi, Entries written,
+                         Time arrived, Time dequeued, Time at) {
+  queue_of(where, qpn).doorbells.push({pi, arrived, dequeued, at, idle_.patch(written)});
+}
+
 void WqeTracker::fetched(PortId where, std::uint32_t qpn, Entries entries, Time asked, Time at) {
   queue_of(where, qpn).fetch = {entries, asked, at};
 }
@@ -132,8 +137,11 @@ void WqeTracker::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw s
   } else {
     const Doorbell& doorbell = queue.doorbells.front();
     fresh.record.start = fresh.record.end = doorbell.arrived - idle_.pcie();
-    fresh.advance(Stage::kDoorbell, doorbell.dequeued + idle_.fifo(), idle_.pcie() + idle_.fifo());
-    fresh.advance(Stage::kContext, doorbell.taken, idle_.context());
+    const bool by_patcher = doorbell.patcher_service != Time{0};
+    const Time fifo = by_patcher ? Time{0} : idle_.fifo();
+    fresh.advance(Stage::kDoorbell, doorbell.dequeued + fifo, idle_.pcie() + fifo);
+    fresh.advance(by_patcher ? Stage::kPatcher : Stage::kContext, doorbell.taken,
+                  by_patcher ? doorbell.patcher_service : idle_.context());
   }
   fresh.advance(Stage::kScheduling, queue.fetch.asked, idle_.pick());
   fresh.advance(Stage::kWqeFetch, queue.fetch.done, idle_.fetch(queue.fetch.entries));

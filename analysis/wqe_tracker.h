@@ -31,6 +31,8 @@ class WqeTracker : public Probe, public PathProbe {
 
   void rung(PortId where, std::uint32_t qpn, std::uint32_t pi, Time arrived, Time dequeued,
             Time at) override;
+  void patched(PortId where, std::uint32_t qpn, std::uint32_t pi, Entries written, Time arrived,
+               Time dequeued, Time at) override;
   void fetched(PortId where, std::uint32_t qpn, Entries entries, Time asked, Time at) override;
   void wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) override;
   void buffered(PortId where, const Packet& packet) override;
@@ -48,6 +50,7 @@ class WqeTracker : public Probe, public PathProbe {
   struct Doorbell {
     std::uint32_t pi;
     Time arrived, dequeued, taken;
+    Time patcher_service{0};  // of a descriptor
   };
   struct Fetch {
     Entries entries{};

@@ -41,7 +41,9 @@ std::string budget_row(std::string_view name, const Budget::Line& line) {
 std::string budget_table(const Budget& budget) {
   std::string text = fmt::format("  {:<18}{:>12}{:>12}{:>12}{:>12}{:>12}\n", "ns per WQE",
                                  "service", "waiting", "median", "p99", "max");
-  for (std::size_t i = 0; i < kStages; ++i) text += budget_row(kStageNames[i], budget.stages[i]);
+  for (std::size_t i = 0; i < kStages; ++i) {
+    if (budget.shows(i)) text += budget_row(kStageNames[i], budget.stages[i]);
+  }
   return text + budget_row("total", budget.total);
 }
 
@@ -119,6 +121,7 @@ void Analysis::add_to(Json& report) const {
   budget["unfinished_wqes"] = tracker_.unfinished();
   budget["total"] = budget_line(budget_.total);
   for (std::size_t i = 0; i < kStages; ++i) {
+    if (!budget_.shows(i)) continue;
     budget["stages"][std::string(kStageNames[i])] = budget_line(budget_.stages[i]);
   }
 

@@ -57,6 +57,9 @@ inline constexpr Field kIgnoreRank{219, 1};
 inline constexpr Field kIgnoreLag{220, 1};
 inline constexpr Field kLocalSignal{224, 32};  // as the SWQE's last word
 
+// kVariableSizes has its ports here.
+inline constexpr Field kVariablePorts{128, 24};
+
 // kWrite only.
 inline constexpr Field kRemoteBase{256, 64};
 inline constexpr Field kRemoteTag{320, 32};
@@ -75,5 +78,14 @@ inline constexpr Field kLastRankPorts{32, 24};
 
 // Room for any message but kVariableSizes.
 using Message = Bytes<words_of(command::kSetRanks) * kWordBytes>;
+
+inline unsigned words_in(const Message& message) {
+  return words_of(get<unsigned>(message, kCommand));
+}
+// What the message adds to the FIFO's consumer index.
+inline unsigned words_counted(const Message& message) {
+  const bool pads = get(message, kCommand) == command::kPad;
+  return std::max(words_in(message), pads ? get<unsigned>(message, kPadWords) : 0);
+}
 
 }  // namespace hblsim::formats::patcher

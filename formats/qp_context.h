@@ -56,11 +56,12 @@ inline constexpr Field kAckRequestFrequency{808, 8};
 inline constexpr Field kPacingTime{832, 16};
 inline constexpr Field kPsnsDelivered{864, 24};
 
-// Gaudi3's patcher reads these. The driver sets the first two, and the patcher's messages the rest.
+// Gaudi3's patcher reads these. The driver sets the first two, and the patcher the rest.
 inline constexpr Field kLagIndex{32, 6};
 inline constexpr Field kLastInLag{38, 1};
 inline constexpr Field kLastRank{39, 1};
 inline constexpr Field kRank{40, 16};
+inline constexpr Field kPatcherRemotePi{64, 22};  // the rendezvous requests that it has made
 
 // Gaudi3's driver sets these, in places that are not published.
 inline constexpr Field kLoopback{955, 1};  // the QP's frames come straight back to its port

@@ -90,9 +90,9 @@ class Card : public sc_core::sc_module {
   // Fault injection. `hold` is asked once for each request that crosses the seam into `engine`, and
   // that request and those behind it wait so long. Throws std::invalid_argument for a name that is
   // not in kStallableEngines.
-  static constexpr std::array<std::string_view, 9> kStallableEngines{
-      "doorbell_fifo", "qp_context", "scheduler",  "wqe_fetch", "tx", "rx",
-      "mmu",           "cq_writer",  "event_queue"};
+  static constexpr std::array<std::string_view, 10> kStallableEngines{
+      "doorbell_fifo", "qp_context", "scheduler",   "wqe_fetch", "tx", "rx",
+      "mmu",           "cq_writer",  "event_queue", "patcher"};
   void stall(unsigned port, std::string_view engine, std::function<Time()> hold);
   // `fails` is asked once for each translation, and true makes it fault.
   void fail_translations(unsigned port, std::function<bool()> fails);

@@ -36,9 +36,17 @@ CardParts::CardParts(unsigned index, const CardParams& params, Log& log, const P
       params_(params),
       bus_(params, std::move(host)),
       spaces_{.chip = params.chip},
-      sync_objects_(
-          *params.chip,
-          [this] { interrupts_.push(regs::kSyncObjectVector, now() + params_.pcie.latency); }),
+      sync_objects_(*params.chip,
+                    [this](std::uint32_t address) {
+                      interrupts_.push(regs::kSyncObjectVector, now() + params_.pcie.latency);
+                      monitors_.written(address);
+                    }),
+      monitors_(index, params, log, sync_objects_,
+                [this](std::uint64_t address, std::uint32_t word) {
+                  const bool taken = chip_->takes_stores(address);
+                  if (taken) chip_->store(address, formats::bytes_of(word));
+                  return taken;
+                }),
       interrupts_([this, raise = std::move(interrupt)](unsigned vector) {
         bus_.pcie().fence([&raise, vector](Time) { raise(vector); });
       }),

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "sim/gaudi/monitors.h"
 #include "sim/port/port.h"
 
 namespace hblsim {
@@ -45,6 +46,7 @@ class CardParts {
   Bus bus_;
   AddressSpaces spaces_;
   SyncObjects sync_objects_;
+  gaudi::Monitors monitors_;
   TimedQueue<unsigned> interrupts_;
   nic::CardServices services_;
   std::unique_ptr<nic::ChipRegisters> chip_;

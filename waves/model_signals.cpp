@@ -119,7 +119,9 @@ void ModelSignals::tap(Card& card) {
     if (on_next()) {
       tap_rings(dynamic_cast<next::Port&>(card.core(port)).qps);
     } else {
-      tap_rings(dynamic_cast<gaudi::Port&>(card.core(port)).qps);
+      gaudi::QpTable& qps = dynamic_cast<gaudi::Port&>(card.core(port)).qps;
+      tap_rings(qps);
+      tap_patcher(qps);
     }
   }
 }
@@ -159,6 +161,24 @@ void ModelSignals::tap_contexts(gaudi::QpTable& qps) {
            {{"qpn", 24, qpn},
             {"expected_psn", 24, qp.expected_psn},
             {"state", 2, static_cast<unsigned>(qp.state)}});
+    });
+  });
+}
+
+void ModelSignals::tap_patcher(gaudi::QpTable& qps) {
+  qps.seams.patcher.tap([this, id = qps.port.id](gaudi::PatcherRequest& request, Time at) {
+    using namespace formats::patcher;
+    const Message& message = request.message;
+    show(id, "patcher", "req", at,
+         {{"command", 4, get(message, kCommand)},
+          {"qp", 24, get(message, kQp)},
+          {"opcode", 5, get(message, kOpcode)},
+          {"ports", 24, get(message, kPorts)},
+          {"base", 64, get(message, kLocalBase)},
+          {"port_size", 24, get(message, kPortSize)},
+          {"macro_ports", 2, request.macro_ports}});
+    follow(request.done, [this, id](Time when) {
+      show(id, "patcher", "done", when, std::initializer_list<Value>{});
     });
   });
 }
@@ -274,6 +294,12 @@ void ModelSignals::doorbell(PortId where, unsigned fifo, Raw message, Time at) {
        {{"fifo", 5, fifo},
         {"qpn", 24, get(message, formats::doorbell::kQpn)},
         {"pi", 22, get(message, formats::doorbell::kPi)}});
+}
+
+void ModelSignals::descriptor(PortId where, unsigned fifo, Raw message, Time at) {
+  waves_.note_doorbell(at);
+  show(where, "doorbell_fifo", "descriptor", at,
+       {{"fifo", 5, fifo}, {"command", 4, get(message, formats::patcher::kCommand)}});
 }
 
 void ModelSignals::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) {

@@ -42,6 +42,7 @@ class ModelSignals : public Probe {
             const PacketHeader& packet);
   void tap_contexts(gaudi::QpTable& qps);
   void tap_contexts(next::QpTable& qps);
+  void tap_patcher(gaudi::QpTable& qps);
   template <class QpTable>
   void tap_rings(QpTable& qps);
   void tap_common(nic::PortServices& port);
@@ -50,6 +51,7 @@ class ModelSignals : public Probe {
 
   void register_write(unsigned card, std::uint64_t address, Raw data, Time delay) override;
   void doorbell(PortId where, unsigned fifo, Raw message, Time at) override;
+  void descriptor(PortId where, unsigned fifo, Raw message, Time at) override;
   void wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) override;
   void dma(unsigned card, bool write, std::uint64_t bus_address, Raw data, Time at) override;
   void sent(PortId where, const Packet& packet, Time at) override;

@@ -146,12 +146,20 @@ class WqeFetch final : public Adapter {
 
   void configure() override {
     if (pins_.gaudi3) pins_.gaudi3->chosen.set(on_gaudi3_ ? 1 : 0);
-    pins_.send_base.set(qps_.rings.arrays.send_base);
-    pins_.send_stride.set(qps_.rings.arrays.send_stride);
+    show_array();
     pins_.prefetch.set(port_.params.wqe_fetch.prefetch_entries);
   }
 
+  // The block knows one array, so it is shown that of the latest request's QP.
+  void show_array() {
+    const auto [first_qpn, count, array] = qps_.rings.range_of(latest_qpn_);
+    pins_.send_base.set(array.send_base - first_qpn * array.send_stride);
+    pins_.send_stride.set(array.send_stride);
+  }
+
   void drive(const FetchRequest& request) {
+    latest_qpn_ = request.qpn;
+    show_array();
     pins_.qpn.set(request.qpn);
     pins_.asid.set(request.asid);
     pins_.index.set(request.index);
@@ -247,6 +255,7 @@ class WqeFetch final : public Adapter {
   }
 
   Pins pins_{instance()};
+  std::uint32_t latest_qpn_ = 0;
   const ChipRules& rules_ =
       ChipRules::of(port_.params.chip->chip, !instance().has(kDriverChecksPort));
   Resource& occupancy_ = meter("wqe_fetch");

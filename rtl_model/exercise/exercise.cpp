@@ -30,7 +30,7 @@ struct LonePort : Callee<MmuRequest> {
             if (!write) stimulus->read(address, data);
             return Time{0};
           }};
-  SyncObjects sync_objects{*params.chip, [] {}};
+  SyncObjects sync_objects{*params.chip, [](std::uint32_t) {}};
   AddressSpaces spaces{params.chip};
   nic::CardServices card{params, log, probes, bus, sync_objects, spaces};
   nic::PortServices port{kAlone, card};

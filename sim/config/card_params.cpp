@@ -56,6 +56,10 @@ void CardParams::declare(ParamTable& table) {
           "payload that a port moves each cycle, in each direction");
 
   assumed("doorbell_fifo.entry_cycles", &doorbell_fifo.cycles, 1, 1e6, "to take one doorbell");
+  if (chip->chip == Chip::kGaudi3) {
+    assumed("patcher.message_cycles", &patcher.message_cycles, 1, 1e6,
+            "to read one message from its FIFO, and work out its WQEs");
+  }
 
   assumed("qp_context.cache_entries", &qp_context.cache_entries, 1, 32768,
           "contexts in each of a port's caches: two on a Gaudi, one on next", true);
@@ -101,6 +105,10 @@ void CardParams::declare(ParamTable& table) {
       "resolution of the retransmission timers");
   assumed("event_queue.interrupt_latency_ns", &event_queue.interrupt_latency, 0, kMillisecondNs,
           "from an event's arrival in memory to the driver's handler");
+  if (chip->chip != Chip::kNext) {
+    assumed("sync_manager.latency_ns", &sync_manager.latency, 1, kMillisecondNs,
+            "from a monitor's firing to its payloads' arrival");
+  }
 
   assumed("mmu.tlb_entries", &mmu.tlb_entries, 1, 1 << 16, "translations cached by each port",
           true);

@@ -92,6 +92,12 @@ struct CardParams {
     double gbps;
     Time latency = std::chrono::nanoseconds(200);
   } hbm;
+  struct {
+    std::uint32_t message_cycles = 16;
+  } patcher;  // only on Gaudi3
+  struct {
+    Time latency = std::chrono::nanoseconds(100);
+  } sync_manager;
   // Only for the imagined `next` chip.
   struct Next {
     std::uint64_t capabilities() const;

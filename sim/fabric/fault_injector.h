@@ -41,6 +41,9 @@ class FaultInjector : public Probe {
   void attach(unsigned index, Card& card);
 
   void doorbell(PortId where, unsigned fifo, Raw message, Time at) override;
+  void descriptor(PortId where, unsigned fifo, Raw message, Time at) override {
+    doorbell(where, fifo, message, at);
+  }
 
   std::vector<FaultCount> counts() const;
 

@@ -54,6 +54,11 @@ void each_requester_field(Context& qp, Visit visit) {
   visit(kRttPsn, qp.rtt_psn);
   visit(kMarkedAcks, qp.marked_acks);
   visit(kPsnsDelivered, qp.psns_delivered);
+  visit(kPatcherRemotePi, qp.patcher_remote_pi);
+  visit(kRank, qp.rank);
+  visit(kLagIndex, qp.lag_index);
+  visit(kLastInLag, qp.last_in_lag);
+  visit(kLastRank, qp.last_rank);
   visit(kRetiring, qp.retiring);
   visit(kFenced, qp.fenced);
   visit(kAwaitingPeerRoom, qp.awaiting_peer_room);

@@ -65,6 +65,12 @@ struct RequesterContext {
   std::uint32_t marked_acks = 0;
   std::uint32_t psns_delivered = 0;
 
+  std::uint32_t patcher_remote_pi = 0;
+  std::uint16_t rank = 0;
+  std::uint8_t lag_index = 0;
+  bool last_in_lag = false;
+  bool last_rank = false;
+
   bool retiring = false;
   bool fenced = false;
   bool awaiting_peer_room = false;

@@ -6,6 +6,14 @@ namespace hblsim::gaudi {
 
 using formats::get;
 
+void report_overrun(nic::PortServices& port, unsigned fifo, std::uint64_t bytes) {
+  port.warn("FIFO overrun",
+            "FIFO {} overran its {} bytes, and a message is lost; wait for its consumer index "
+            "before each store",
+            fifo + 1, bytes);
+  port.seams.event_queue.send({formats::eqe::Type::kFifoOverrun, fifo, 0}, now());
+}
+
 DoorbellFifo::DoorbellFifo(QpTable& qps, Congestion& congestion, BackPressure& back_pressure)
     : qps_(qps),
       congestion_(congestion),
@@ -37,13 +45,8 @@ void DoorbellFifo::push(unsigned fifo) {
   port_.tell(&Probe::doorbell, fifo, Probe::Raw(state.gathered).first(bytes), now());
   port_.tell(&PathProbe::posted, now());
   ++port_.counters.doorbells;
-  if (state.used_bytes + bytes > sizes_[fifo].bytes) {
-    port_.warn("FIFO overrun",
-               "FIFO {} overran its {} bytes, and a message is lost; wait for its consumer index "
-               "before each store",
-               fifo + 1, sizes_[fifo].bytes);
-    return port_.seams.event_queue.send({formats::eqe::Type::kFifoOverrun, fifo, 0}, now());
-  }
+  if (state.used_bytes + bytes > sizes_[fifo].bytes)
+    return report_overrun(port_, fifo, sizes_[fifo].bytes);
   state.used_bytes += bytes;
   ++queued_;
   port_.seams.doorbell_fifo.send({fifo, state.generation, state.gathered, now()}, now());

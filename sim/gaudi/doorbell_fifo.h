@@ -9,6 +9,9 @@
 
 namespace hblsim::gaudi {
 
+// Tells the user and the driver that a FIFO of `bytes` has lost a message.
+void report_overrun(nic::PortServices& port, unsigned fifo, std::uint64_t bytes);
+
 // A port's FIFOs. They gather stores into messages, hand those to the contexts one at a time in
 // order of arrival, and tell software how far they have got. A store is never stalled: a message
 // that finds its FIFO full is lost.
@@ -18,6 +21,7 @@ class DoorbellFifo : public Callee<nic::FifoEntry> {
 
   void configure(unsigned fifo, const formats::regs::Fifo& setup);
   void configure(unsigned fifo, formats::regs::FifoSize size) { sizes_[fifo] = size; }
+  const formats::regs::Fifo& setup(unsigned fifo) const { return fifos_[fifo].setup; }
   // A 4- or 8-byte store at `offset` in the FIFO's register slot arrives now.
   void store(unsigned fifo, unsigned offset, std::span<const std::uint8_t> data);
 

@@ -31,6 +31,10 @@ bool Port::write_block(std::uint64_t offset, std::span<const std::uint8_t> data)
   const auto configures_one = [](auto& engine) {
     return [&engine](const auto& value, unsigned index) { engine.configure(index, value); };
   };
+  const auto set_up_fifo = [&](const regs::Fifo& setup, unsigned fifo) {
+    fifos_.configure(fifo, setup);
+    descriptor_fifos_.close(fifo);
+  };
   return is(regs::kContextWrite, [&](const auto& write, unsigned) { write_context(write); }) ||
          nic::Port::write_block(offset, data) ||  //
          is(regs::kWqArrays, into(qps.rings.arrays)) ||
@@ -39,11 +43,24 @@ bool Port::write_block(std::uint64_t offset, std::span<const std::uint8_t> data)
          is(regs::kBackPressureMargins, configures(back_pressure_)) ||
          is(regs::kCongestionQueue, configures(congestion_)) ||
          is(regs::kCq, configures_one(completions_)) ||  //
-         is(regs::kFifo, configures_one(fifos_)) || is(regs::kFifoSize, configures_one(fifos_)) ||
+         is(regs::kFifo, set_up_fifo) || is(regs::kFifoSize, configures_one(fifos_)) ||
+         write_patcher_block(offset, data) ||  //
          is(regs::kEncap, [&](regs::Encap encap, unsigned index) {
            encap.header_bytes = std::min<std::uint64_t>(encap.header_bytes, encap.header.size());
            qps.encaps[index] = encap;
          });
+}
+
+bool Port::write_patcher_block(std::uint64_t offset, std::span<const std::uint8_t> data) {
+  const auto open = [&](const regs::PatcherFifo& setup, unsigned fifo) {
+    descriptor_fifos_.open(fifo, fifos_.setup(fifo), setup);
+  };
+  const auto set_arrays = [&](const regs::CollectiveWqArrays& range, unsigned kind) {
+    qps.rings.collective[kind] = range;
+  };
+  return services.params.chip->chip == Chip::kGaudi3 &&
+         (decode_write(regs::kPatcherFifo, offset, data, open) ||
+          decode_write(regs::kCollectiveWqArrays, offset, data, set_arrays));
 }
 
 void Port::write_context(const regs::ContextWrite& write) {
@@ -79,9 +96,10 @@ void Port::write_context(const regs::ContextWrite& write) {
 
 void Port::store(regs::UserSlot slot, std::span<const std::uint8_t> data) {
   if (stand_in != nullptr) return stand_in->store(slot, data);
-  if (slot.kind == regs::UserSlot::Kind::kDoorbell)
-    return fifos_.store(slot.number, slot.within, data);
-  completions_.store(slot.number, slot.within, data);
+  if (slot.kind != regs::UserSlot::Kind::kDoorbell)
+    return completions_.store(slot.number, slot.within, data);
+  if (descriptor_fifos_.is_open(slot.number)) return descriptor_fifos_.store(slot.number, data);
+  fifos_.store(slot.number, slot.within, data);
 }
 
 void Port::describe_waits(std::vector<std::string>& lines) const {
@@ -91,6 +109,7 @@ void Port::describe_waits(std::vector<std::string>& lines) const {
     if (reason.empty()) continue;
     lines.push_back(describe_wait(qpn, qp.local_pi, qp.execution_index, qp.ci, reason));
   }
+  descriptor_fifos_.describe_waits(lines);
   completions_.describe_waits(services.name(), lines);
 }
 
@@ -99,6 +118,8 @@ CardRegisters::CardRegisters(unsigned index, const nic::CardServices& card) {
     ports_.emplace_back(PortId{index, port}, card);
   for (unsigned odd = 1; odd < regs::kPorts; odd += 2)
     ports_[odd].mac.share_buffer_with(ports_[odd - 1].mac);
+  for (unsigned odd = 1; odd < regs::kPorts && card.params.chip->chip == Chip::kGaudi3; odd += 2)
+    patchers_.emplace_back(ports_[odd - 1].for_patcher(), ports_[odd].for_patcher());
 }
 
 bool CardRegisters::takes_stores(std::uint64_t address) const {

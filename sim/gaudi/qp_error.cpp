@@ -7,6 +7,7 @@ namespace {
 
 // A Gaudi3 syndrome is one of these sources plus a cause.
 constexpr std::uint32_t kDoorbell = 0x000;
+constexpr std::uint32_t kPatcher = 0x080;
 constexpr std::uint32_t kCcDoorbell = 0x100;
 constexpr std::uint32_t kResponderRx = 0x200;
 constexpr std::uint32_t kTx = 0x280;
@@ -59,6 +60,10 @@ constexpr Row kRows[] = {
   {kDoorbellReadWq, 0x44, kDoorbell + 4, "a READ_RDV_ENDP QP takes no doorbells"},
   {kCongestionInvalidQp, 0x41, kCcDoorbell + 0, "a congestion message names a QP that is not in RTS"},
   {kScheduledInvalidQp, 0x45, kTx + 64, "the QP's context was cleared while it waited for its turn"},
+  {kPatcherInvalidQp, kUnchecked, kPatcher + 0, "a descriptor enables a port on which its QP is not in RTS; it takes the collective id, without the odd port's offset"},
+  {kPatcherAsid, kUnchecked, kPatcher + 1, "a descriptor names a QP of another address space"},
+  {kPatcherTrust, kUnchecked, kPatcher + 2, "a user's descriptor names a secured QP"},
+  {kPatcherRefusal, kUnchecked, kPatcher + 63, "what the patcher does with this is not public, so hblsim refuses it"},
   {kReceiveIndex, 0x11, off(kRequesterRx + 25), "the RWQE's index is not the low 8 bits of its ring slot"},
   {kReceiveOpcodeWriteWq, 0x12, kRequesterRx + 26, "the RWQE's opcode is not one that a write WQ takes"},
   {kReceiveOpcodeRendezvousWq, 0x13, kRequesterRx + 27, "the RWQE's opcode is not one that a SEND_RDV WQ takes"},

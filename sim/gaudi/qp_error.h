@@ -30,6 +30,11 @@ enum class QpError : std::uint8_t {
   kDoorbellReadWq,
   kCongestionInvalidQp,
   kScheduledInvalidQp,
+  // The patcher.
+  kPatcherInvalidQp,
+  kPatcherAsid,
+  kPatcherTrust,
+  kPatcherRefusal,
   // Receive entries.
   kReceiveIndex,
   kReceiveOpcodeWriteWq,

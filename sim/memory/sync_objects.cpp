@@ -7,16 +7,16 @@
 namespace hblsim {
 namespace {
 
-// Each 64 KiB group starts with its counters; the manager's other registers lie around them.
+namespace manager = formats::sync_manager;
+
 constexpr std::uint32_t kManagerBytes = 0x2'0000;
-constexpr std::uint32_t kGroupBytes = 0x1'0000;
-constexpr std::uint32_t kCounterBytes = 0x8000;
 
 }  // namespace
 
-SyncObjects::SyncObjects(const ChipFacts& chip, std::function<void()> on_change)
+SyncObjects::SyncObjects(const ChipFacts& chip, std::function<void(std::uint32_t)> on_write)
     : managers_(chip.sync_managers),
-      on_change_(std::move(on_change)),
+      layout_(chip.chip == Chip::kGaudi2 ? manager::kGaudi2 : manager::kGaudi3),
+      on_write_(std::move(on_write)),
       pending_([this](SyncWrite write) { apply(write); }) {}
 
 bool SyncObjects::contains(std::uint64_t address) const {
@@ -25,17 +25,21 @@ bool SyncObjects::contains(std::uint64_t address) const {
          offset % managers_.stride < kManagerBytes;
 }
 
+std::uint32_t SyncObjects::word(std::uint32_t address) const {
+  formats::Bytes<4> bytes{};
+  read(address, bytes);
+  return formats::get<std::uint32_t>(bytes, {0, 32});
+}
+
 void SyncObjects::apply(SyncWrite write) {
-  namespace word = formats::sync_word;
-  constexpr formats::Field kWhole{0, 32};
-  const std::span<std::uint8_t> stored = words_.direct(write.address, 4);
+  namespace field = formats::sync_word;
   std::uint64_t value = write.word;
-  if ((write.address - managers_.offset) % kGroupBytes < kCounterBytes) {
-    const std::uint64_t base = get(value, word::kAdd) != 0 ? formats::get(stored, kWhole) : 0;
-    value = get(base + value, get(value, word::kLong) != 0 ? word::kLongValue : word::kValue);
+  if (offset_in_group(write.address) < manager::kObjectsBytes) {
+    const std::uint64_t base = get(value, field::kAdd) != 0 ? word(write.address) : 0;
+    value = get(base + value, get(value, field::kLong) != 0 ? field::kLongValue : field::kValue);
   }
-  formats::set(stored, kWhole, value);
-  on_change_();
+  show(write.address, static_cast<std::uint32_t>(value));
+  on_write_(write.address);
 }
 
 }  // namespace hblsim

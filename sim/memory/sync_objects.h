@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 
+#include "formats/sync_manager.h"
 #include "sim/config/chip.h"
 #include "sim/core/timed_queue.h"
 #include "sim/memory/sparse_memory.h"
@@ -15,11 +16,11 @@ struct SyncWrite {
   std::uint32_t word;
 };
 
-// The counters in the sync managers, addressed by offset from the register base. Monitors are not
-// modelled: their registers only keep what is written.
+// The words of the sync managers, addressed by offset from the register base: their counters, and
+// registers that keep what is written.
 class SyncObjects {
  public:
-  SyncObjects(const ChipFacts& chip, std::function<void()> on_change);
+  SyncObjects(const ChipFacts& chip, std::function<void(std::uint32_t address)> on_write);
 
   // Whether the four bytes at `address` belong to a sync manager.
   bool contains(std::uint64_t address) const;
@@ -29,12 +30,23 @@ class SyncObjects {
   void read(std::uint64_t address, std::span<std::uint8_t> into) const {
     words_.read(address, into);
   }
+  std::uint32_t word(std::uint32_t address) const;
+  // Changes a register at once, and tells nobody.
+  void show(std::uint32_t address, std::uint32_t word) {
+    words_.write(address, formats::bytes_of(word));
+  }
+
+  const formats::sync_manager::Layout& layout() const { return layout_; }
+  std::uint32_t offset_in_group(std::uint32_t address) const {
+    return (address - managers_.offset) % layout_.group_bytes;
+  }
 
  private:
   void apply(SyncWrite write);
 
   SyncManagers managers_;
-  std::function<void()> on_change_;
+  const formats::sync_manager::Layout& layout_;
+  std::function<void(std::uint32_t address)> on_write_;
   SparseMemory words_;
   TimedQueue<SyncWrite> pending_;
 };

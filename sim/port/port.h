@@ -54,10 +54,12 @@ class Port {
       return engine == name;
     };
     CommonSeams& common = services.seams;
-    return is("doorbell_fifo", common.doorbell_fifo) || is("qp_context", contexts...) ||
-           is("scheduler", common.scheduler) || is("wqe_fetch", own.wqe_fetch) ||
-           is("tx", own.tx) || is("rx", common.rx) || is("mmu", common.mmu) ||
-           is("cq_writer", own.cq_writer) || is("event_queue", common.event_queue);
+    // The patcher's seam is the subclass's, if the chip has one.
+    return is("patcher") || is("doorbell_fifo", common.doorbell_fifo) ||
+           is("qp_context", contexts...) || is("scheduler", common.scheduler) ||
+           is("wqe_fetch", own.wqe_fetch) || is("tx", own.tx) || is("rx", common.rx) ||
+           is("mmu", common.mmu) || is("cq_writer", own.cq_writer) ||
+           is("event_queue", common.event_queue);
   }
   std::string describe_wait(std::uint32_t qpn, std::uint32_t pi, std::uint32_t execution_index,
                             std::uint32_t ci, std::string_view reason) const;

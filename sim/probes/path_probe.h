@@ -23,6 +23,9 @@ class PathProbe {
   // A doorbell that reached the card at `arrived` and left its FIFO at `dequeued` has set the PI.
   virtual void rung(PortId /*where*/, std::uint32_t /*qpn*/, std::uint32_t /*pi*/, Time /*arrived*/,
                     Time /*dequeued*/, Time /*at*/) {}
+  // The same for a descriptor, of which the patcher has made `written`.
+  virtual void patched(PortId /*where*/, std::uint32_t /*qpn*/, std::uint32_t /*pi*/,
+                       Entries /*written*/, Time /*arrived*/, Time /*dequeued*/, Time /*at*/) {}
   // The entries that the QP's turn asked for at `asked` have been read and checked.
   virtual void fetched(PortId /*where*/, std::uint32_t /*qpn*/, Entries /*entries*/, Time /*asked*/,
                        Time /*at*/) {}

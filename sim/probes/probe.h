@@ -38,6 +38,8 @@ class Probe {
                        Time /*at*/) {}
   virtual void cqe(PortId /*where*/, unsigned /*cq*/, Raw /*entry*/, Time /*at*/) {}
   virtual void event(PortId /*where*/, Raw /*entry*/, Time /*at*/) {}
+  // A message for Gaudi3's patcher has entered a FIFO. Of a long one, only the first 13 words.
+  virtual void descriptor(PortId /*where*/, unsigned /*fifo*/, Raw /*message*/, Time /*at*/) {}
 };
 
 // The observers of a run, which must outlive it.

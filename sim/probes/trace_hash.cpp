@@ -32,6 +32,10 @@ void TraceHash::doorbell(PortId where, unsigned fifo, Raw message, Time at) {
   add(Edge::kDoorbell, where, fifo, formats::get(message, kFirstWords), at);
 }
 
+void TraceHash::descriptor(PortId where, unsigned fifo, Raw message, Time at) {
+  add(Edge::kDoorbell, where, fifo, formats::get(message, {0, 32}), at);
+}
+
 void TraceHash::dma(unsigned card, bool write, std::uint64_t /*bus_address*/, Raw data, Time at) {
   add(Edge::kDma, {card, 0}, write ? 1 : 0, data.size(), at);
 }

@@ -13,6 +13,7 @@ namespace hblsim {
 class TraceHash : public Probe {
  public:
   void doorbell(PortId where, unsigned fifo, Raw message, Time at) override;
+  void descriptor(PortId where, unsigned fifo, Raw message, Time at) override;
   void dma(unsigned card, bool write, std::uint64_t bus_address, Raw data, Time at) override;
   void sent(PortId where, const Packet& packet, Time at) override;
   void received(PortId where, const Packet& packet, Time at) override;

@@ -74,6 +74,11 @@ void TraceLog::doorbell(PortId where, unsigned fifo, Raw message, Time at) {
   show(Topic::kDoorbell, where, at, [&] { return wording_.doorbell(fifo, message); });
 }
 
+void TraceLog::descriptor(PortId where, unsigned fifo, Raw message, Time at) {
+  show(Topic::kDoorbell, where, at,
+       [&] { return fmt::format("fifo {} {}", fifo, describe_descriptor(message)); });
+}
+
 void TraceLog::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) {
   show(Topic::kWqe, where, at,
        [&] { return fmt::format("qp={} index={} {}", qpn, index, wording_.wqe(swqe)); });

@@ -16,6 +16,7 @@ class TraceLog : public Probe {
   bool wanted() const;
 
   void doorbell(PortId where, unsigned fifo, Raw message, Time at) override;
+  void descriptor(PortId where, unsigned fifo, Raw message, Time at) override;
   void wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) override;
   void dma(unsigned card, bool write, std::uint64_t bus_address, Raw data, Time at) override;
   void sent(PortId where, const Packet& packet, Time at) override;

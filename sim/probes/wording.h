@@ -23,4 +23,7 @@ extern const Wording kGaudi2Wording;
 extern const Wording kGaudi3Wording;
 extern const Wording kNextWording;
 
+// A message for Gaudi3's patcher.
+std::string describe_descriptor(Wording::Raw message);
+
 }  // namespace hblsim

@@ -4,6 +4,7 @@
 
 #include "formats/gaudi2.h"
 #include "formats/gaudi3.h"
+#include "formats/patcher.h"
 #include "formats/queues.h"
 #include "sim/memory/reduction.h"
 #include "sim/probes/wording.h"
@@ -128,6 +129,40 @@ std::string describe_gaudi3_swqe(Raw entry) {
 }
 
 }  // namespace
+
+std::string describe_descriptor(Raw message) {
+  using namespace formats::patcher;
+  const auto code = get<unsigned>(message, kCommand);
+  if (code == command::kPad) return fmt::format("pad words={}", get(message, kPadWords));
+  const auto begin = [&](std::string_view name) {
+    return fmt::format("{} qp={}", name, get(message, kQp));
+  };
+  if (code == command::kSetLastRank)
+    return begin("set-last-rank") + fmt::format(" ports={:#x}", get(message, kLastRankPorts));
+  if (code == command::kSetRanks) {
+    std::string text = begin("set-ranks") + " ranks=";
+    for (unsigned port = 0; port < kPorts.width; ++port)
+      text += fmt::format("{}{}", port == 0 ? "" : ",", get(message, rank_of(port)));
+    return text;
+  }
+  const bool whole = code == command::kWrite;
+  if (!whole && code != command::kSendReceive) return begin(fmt::format("command-{}", code));
+
+  constexpr auto kHalves = std::to_array<std::string_view>({"", "", "send", "", "", "receive"});
+  constexpr auto kWholes = std::to_array<std::string_view>({"", "", "write", "", "", "", "read"});
+  constexpr auto kUnits = std::to_array<std::string_view>({"element", "128B", "256B"});
+  const std::uint64_t opcode = get(message, kOpcode);
+  std::string text = begin(whole ? name_of(opcode, kWholes) : name_of(opcode, kHalves));
+  text += fmt::format(" ports={:#x} base={:#x}", get(message, kPorts), get(message, kLocalBase));
+  if (whole) text += fmt::format(" remote={:#x}", get(message, kRemoteBase));
+  text +=
+      fmt::format(" unit={} reduction={:#x} size={}+{} rank_stride={}+{} signal={:#x}",
+                  name_of(get(message, kUnit), kUnits), get(message, kReduction),
+                  get(message, kPortSize), get(message, kPortResidue), get(message, kRankStride),
+                  get(message, kRankResidue), get(message, kLocalSignal));
+  if (get<bool>(message, kIgnoreRank)) text += " ignore-rank";
+  return text + (get<bool>(message, kIgnoreLag) ? " ignore-lag" : "");
+}
 
 const Wording kGaudi2Wording{describe_doorbell, describe_gaudi2_swqe, describe_cqe,
                              describe_packet};

@@ -36,7 +36,7 @@ Qp& Driver::add_qp(unsigned port_number, const QpOptions& options) {
   auto& qps = ports_[port_number].qps;
   const auto qpn =
       options.number != 0 ? options.number : static_cast<std::uint32_t>(qps.size() + 1);
-  if (qpn >= owner.options.qps || options.entries > owner.options.max_entries) {
+  if (!owner.ring_of(qpn) || options.entries > owner.options.max_entries) {
     throw std::invalid_argument(
         fmt::format("QP {} of {} entries does not fit a port set up for {} QPs of {}", qpn,
                     options.entries, owner.options.qps - 1, owner.options.max_entries));

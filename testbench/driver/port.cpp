@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "formats/patcher.h"
+
 namespace hblsim::bench {
 namespace {
 
@@ -11,6 +13,10 @@ using formats::get;
 using formats::place;
 
 constexpr std::uint32_t kMaxDoorbellsInFifo = 63;
+
+std::uint64_t contexts(const PortOptions& options) {
+  return options.collective_qps != 0 ? regs::kQps : options.qps;
+}
 
 }  // namespace
 
@@ -29,21 +35,28 @@ Port::Port(Host& its_host, AddressSpace& its_space, const ChipFacts& its_chip, c
             .skip_index_checks = options.check_indices ? 0U : 1U,
             .timeout_retry_limit = options.retry_limit,
             .nak_retry_limit = options.retry_limit,
-            .requester_contexts = host.take_hbm(options.qps * formats::requester::kBytes),
-            .responder_contexts = host.take_hbm(options.qps * formats::responder::kBytes),
-            .qp_count = options.qps},
+            .requester_contexts = host.take_hbm(contexts(options) * formats::requester::kBytes),
+            .responder_contexts = host.take_hbm(contexts(options) * formats::responder::kBytes),
+            .qp_count = contexts(options)},
       event_queue_(host) {
   const std::uint64_t send_stride = options.max_entries * formats::swqe::kWideBytes;
   const std::uint64_t receive_stride = options.max_entries * formats::rwqe::kBytes;
-  wq_arrays = {options.wq_address, send_stride, options.wq_address + options.qps * send_stride,
+  wq_arrays = {options.wq_address, send_stride, options.wq_address + options.rings() * send_stride,
                receive_stride};
   if (options.wq_address == 0) {
-    wq_arrays.send_base = space.allocate(options.wq_memory, options.qps * send_stride);
-    wq_arrays.receive_base = space.allocate(options.wq_memory, options.qps * receive_stride);
+    wq_arrays.send_base = space.allocate(options.wq_memory, options.rings() * send_stride);
+    wq_arrays.receive_base = space.allocate(options.wq_memory, options.rings() * receive_stride);
   }
 
   write(regs::kPortSetup, setup);
   write(regs::kWqArrays, wq_arrays);
+  if (options.collective_qps != 0) {
+    write(regs::kCollectiveWqArrays,
+          {formats::patcher::qpn_on(number, kFirstCollectiveQp),
+           options.collective_qps,
+           {wq_arrays.send_base + options.qps * send_stride, send_stride,
+            wq_arrays.receive_base + options.qps * receive_stride, receive_stride}});
+  }
   write(regs::kEventQueue, event_queue_.ring());
   set_up_cq(kCq, {.entries = options.cq_entries});
   fifo_of(space.asid());
@@ -106,6 +119,18 @@ std::uint32_t Port::fifo_ci() {
   formats::Bytes<4> word{};
   host.peek(fifos_[kFifo].ci_address, word);
   return get<std::uint32_t>(word, {0, 32});
+}
+
+unsigned Port::reserve_fifo() {
+  if (fifos_.size() == regs::kFifos) throw std::invalid_argument("a port has at most 30 FIFOs");
+  fifos_.push_back({.asid = regs::kKernelAsid});
+  return static_cast<unsigned>(fifos_.size() - 1);
+}
+
+std::optional<std::uint32_t> Port::ring_of(std::uint32_t qpn) const {
+  const std::uint32_t collective = qpn - formats::patcher::qpn_on(number, kFirstCollectiveQp);
+  if (collective < options.collective_qps) return options.qps + collective;
+  return qpn < options.qps ? std::optional(qpn) : std::nullopt;
 }
 
 void Port::store(std::uint64_t offset, std::span<const std::uint8_t> data) {

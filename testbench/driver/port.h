@@ -15,6 +15,8 @@
 
 namespace hblsim::bench {
 
+inline constexpr std::uint32_t kFirstCollectiveQp = 16384;
+
 struct PortOptions {
   std::uint32_t qps = 64;           // numbers 0 to qps - 1
   std::uint32_t max_entries = 256;  // in a QP's ring
@@ -26,6 +28,10 @@ struct PortOptions {
   bool check_indices = true;
   // Where the work queue arrays start, if the caller maps them; else they are allocated.
   std::uint64_t wq_address = 0;
+  std::uint32_t collective_qps = 0;  // Gaudi3: ids from kFirstCollectiveQp on
+
+  // The collective QPs' rings follow the others'.
+  std::uint32_t rings() const { return qps + collective_qps; }
 };
 
 struct CqOptions {
@@ -67,6 +73,10 @@ class Port {
 
   // Stores a doorbell once the FIFO has room for it.
   void doorbell(std::uint32_t qpn, std::uint32_t pi, unsigned fifo = kFifo);
+  // The number of a FIFO that the caller will set up. Throws as fifo_of() does.
+  unsigned reserve_fifo();
+  // Which ring of the work queue arrays is that QP's, if it has one.
+  std::optional<std::uint32_t> ring_of(std::uint32_t qpn) const;
   // A store by offset in the port's window, after the CPU's earlier ones.
   void store(std::uint64_t offset, std::span<const std::uint8_t> data);
 

@@ -79,7 +79,7 @@ void Qp::post(const WorkRequest& request) {
 }
 
 std::uint64_t Qp::send_entry_address(std::uint32_t slot) const {
-  return port.wq_arrays.send_base + qpn * port.wq_arrays.send_stride +
+  return port.wq_arrays.send_base + place_ * port.wq_arrays.send_stride +
          slot * (options.wide_entries ? formats::swqe::kWideBytes : formats::swqe::kBytes);
 }
 
@@ -93,7 +93,7 @@ void Qp::write_next(const Entries& entries, bool whole) {
     space_.write(send_entry_address(slot) + formats::swqe::kBytes,
                  send.subspan(formats::swqe::kBytes));
   }
-  space_.write(port.wq_arrays.receive_base + qpn * port.wq_arrays.receive_stride +
+  space_.write(port.wq_arrays.receive_base + place_ * port.wq_arrays.receive_stride +
                    slot * formats::rwqe::kBytes,
                entries.receive);
   pi_ = ring_.next(pi_);

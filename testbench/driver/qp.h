@@ -50,6 +50,8 @@ class Qp {
   void write_next(const Entries& entries, bool whole = false);
   void ring() { port.doorbell(qpn, pi_, fifo_); }
   void free_through(std::uint32_t index) { ci_ = ring_.next(index); }
+  // The patcher will write the next entry.
+  void skip_next() { pi_ = ring_.next(pi_); }
   std::uint32_t pi() const { return pi_; }
 
   std::uint64_t send_entry_address(std::uint32_t slot) const;
@@ -71,6 +73,7 @@ class Qp {
  private:
   AddressSpace& space_;
   unsigned fifo_;
+  std::uint32_t place_ = port.ring_of(qpn).value_or(qpn);  // in the work queue arrays
   RingShape ring_;
   Fifo<Entries> backlog_;
   std::uint32_t pi_ = 0;

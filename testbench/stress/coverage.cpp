@@ -103,6 +103,19 @@ constexpr Row kOnlyGaudi3[] = {
     {"signal.basic_port", "a responder CQE that a basic port leaves out"},
 };
 
+constexpr Row kPatcher[] = {
+    {"patcher.write", "a descriptor for a write"},
+    {"patcher.read", "one for a read"},
+    {"patcher.rendezvous", "one for a half of a write rendezvous"},
+    {"patcher.both_ports", "one for both ports of a macro"},
+    {"patcher.port_residue", "one with a residue for the last port of each rank"},
+    {"patcher.rank_residue", "one with a residue for the last rank"},
+    {"patcher.large_unit", "one that counts units of 128 or 256 bytes"},
+    {"patcher.ignore_rank", "one that ignores the ranks"},
+    {"patcher.ignore_lag", "one that ignores the LAG indices"},
+    {"stall.patcher", "a random stall of that engine"},
+};
+
 constexpr Row kOnlyNext[] = {
     {"op.write_immediate", "a write with an immediate"},
     {"op.send", "a send"},
@@ -147,9 +160,10 @@ constexpr Row kOnlyNext[] = {
 constexpr std::uint32_t kGaudi2Syndromes[] = {0x10, 0x11, 0x12, 0x13, 0x40, 0x41, 0x42, 0x43, 0x44,
                                               0x46, 0x49, 0x4A, 0x80, 0x81, 0x82, 0x87, 0x8A, 0x8B,
                                               0x8F, 0x90, 0x91, 0x93, 0x94, 0xA1, 0xA5, 0xAB, 0xAD};
-constexpr std::uint32_t kGaudi3Syndromes[] = {
-    0x000, 0x001, 0x002, 0x003, 0x004, 0x217, 0x280, 0x281, 0x282, 0x287, 0x28A, 0x28B, 0x28E,
-    0x292, 0x296, 0x297, 0x2B8, 0x2B9, 0x2BA, 0x2BB, 0x2BC, 0x31A, 0x31B, 0x342, 0x380, 0x381};
+constexpr std::uint32_t kGaudi3Syndromes[] = {0x000, 0x001, 0x002, 0x003, 0x004, 0x082, 0x217,
+                                              0x280, 0x281, 0x282, 0x287, 0x28A, 0x28B, 0x28E,
+                                              0x292, 0x296, 0x297, 0x2B8, 0x2B9, 0x2BA, 0x2BB,
+                                              0x2BC, 0x31A, 0x31B, 0x342, 0x380, 0x381};
 constexpr std::uint32_t kLegacyGaudi2Syndromes[] = {
     0x10, 0x11, 0x12, 0x13, 0x15, 0x16, 0x17, 0x18, 0x40, 0x41, 0x42, 0x43, 0x44, 0x46,
     0x49, 0x4A, 0x80, 0x81, 0x82, 0x84, 0x85, 0x87, 0x88, 0x89, 0x8A, 0x8B, 0x8C, 0x8D,
@@ -189,6 +203,7 @@ std::vector<PlanPoint> test_plan(Chip chip, bool legacy_checks) {
   }
   if (chip == Chip::kNext || legacy_checks) return plan;
   plan.push_back({kDriverChecksPoint, "a case under the checks that the chip's driver turns on"});
+  if (chip == Chip::kGaudi3) add(kPatcher);
   if (chip == Chip::kGaudi2) {
     plan.push_back({"size.zero", "an empty write"});
     std::erase_if(plan, [](const PlanPoint& point) { return point.name == "op.stride_dual"; });

@@ -85,6 +85,7 @@ std::string GaudiGenerator::signals() {
 }
 
 void GaudiGenerator::write_work(const Connection& qp) {
+  if (has_patcher() && random_.percent(12)) return write_collective_work(qp);
   const bool burst = choose_burst(qp);
   const std::uint64_t count = choose_count(qp, burst);
   const bool asks_peer = qp.serves != Serves::kNothing && random_.percent(55);

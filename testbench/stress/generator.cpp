@@ -77,6 +77,8 @@ void Generator::write_faults() {
     const int percent = random_.pick({3, 20, 60});
     line("fault stall.{}={}%,for={}ns", engine, percent, random_.pick({5, 50, 400, 2000}));
   }
+  if (has_patcher() && random_.percent(35))
+    line("fault stall.patcher=30%,for={}ns", random_.pick({5, 400, 2000}));
 }
 
 std::string Generator::PortChoice::words(unsigned card) const {

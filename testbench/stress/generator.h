@@ -76,6 +76,7 @@ class Generator {
   }
   bool gaudi2() const { return chip_.chip == Chip::kGaudi2; }
   bool on_next() const { return chip_.chip == Chip::kNext; }
+  bool has_patcher() const { return chip_.chip == Chip::kGaudi3 && !legacy_checks_; }
 
   // The words of a 'qp' line that only this chip has.
   virtual std::string connection_options(const Connection& qp) = 0;

@@ -4,11 +4,13 @@
 
 #include <cstdint>
 
+#include "formats/abi/descriptors.h"
 #include "testbench/traffic/traffic.h"
 
 namespace hblsim::stress {
 
-// Takes the messages of one end, in the order in which they are posted.
+// Takes the messages of one end, in the order in which they are posted. For a collective QP it
+// gives the entries that the patcher must write.
 class GaudiEncoder {
  public:
   GaudiEncoder(Chip chip, std::uint32_t ring_entries) : chip_(chip), ring_entries_(ring_entries) {}
@@ -22,6 +24,9 @@ class GaudiEncoder {
   std::uint64_t posted_ = 0;
   std::uint32_t rendezvous_ = 0;
 };
+
+// For all the ends of a collective QP at once, less its id and its ports.
+formats::abi::Descriptor describe_collective(const Work& work, std::uint64_t repeat);
 
 // A send or a receive entry.
 using NextEntry = formats::Bytes<sizeof(formats::next::SendWqe)>;

@@ -7,6 +7,7 @@
 #include "congestion/choice.h"
 #include "sim/config/text.h"
 #include "testbench/driver/congestion_control.h"
+#include "testbench/traffic/descriptors.h"
 #include "testbench/traffic/encoder.h"
 #include "testbench/traffic/queues.h"
 
@@ -43,11 +44,16 @@ class GaudiQueues : public Queues {
 
   void write(RingId ring, const Work& work, std::size_t member, std::uint64_t repeat) override {
     bench::Qp& qp = *qps_[ring.end];
+    if (work.split) {
+      qp.skip_next();
+      return descriptors_.post(work, member, repeat);
+    }
     qp.write_next(encoders_[ring.end].next(work, member, repeat), traffic_.ends[ring.end].planted);
   }
 
   void ring_doorbell(RingId ring) override {
     bench::Qp& qp = *qps_[ring.end];
+    if (traffic_.ends[ring.end].member) return;
     if (traffic_.ends[ring.end].planted)
       qp.write_requester_field(formats::requester::kRemotePi, qp.pi());
     if (qp.options.wq_type != formats::wq_type::kRead) qp.ring();
@@ -82,7 +88,7 @@ class GaudiQueues : public Queues {
     for (const std::uint32_t asid : asids) {
       bench::AddressSpace& space = owner.space(asid);
       const std::uint64_t page = space.page_bytes(options.wq_memory);
-      const std::uint64_t bytes = std::uint64_t{options.qps} * options.max_entries *
+      const std::uint64_t bytes = std::uint64_t{options.rings()} * options.max_entries *
                                   (swqe::kWideBytes + formats::rwqe::kBytes);
       const std::uint64_t frame = options.wq_memory == Memory::kDevice
                                       ? owner.host().take_hbm(bytes, 1 << 20)
@@ -112,6 +118,10 @@ class GaudiQueues : public Queues {
       bench::Qp& qp = *qps_[i];
       qp.requester.trust = traffic_.ends[i].secured ? 1 : 0;
       qp.requester.plain = traffic_.ends[i].plain;
+      if (const auto& member = traffic_.ends[i].member) {
+        qp.requester.lag_index = member->lag_index;
+        qp.requester.last_in_lag = member->last_in_lag;
+      }
       qp.connect(*qps_[peer_of(i)]);
       if (traffic_.ends[i].wrong_key) {
         qp.write_requester_field(formats::requester::kRemoteKey, ~qp.requester.remote_key);
@@ -143,6 +153,7 @@ class GaudiQueues : public Queues {
   std::vector<bench::Qp*> qps_;
   std::vector<GaudiEncoder> encoders_;
   std::map<std::pair<unsigned, unsigned>, bench::CongestionControl> controls_;
+  Descriptors descriptors_{traffic_, drivers_};
 };
 
 }  // namespace

@@ -193,6 +193,7 @@ void Parser::add_work(Work work, bool planted) {
   const std::size_t far = work.first_end | 1;
   require(!traffic_.ends[far].planted || !fed_ends_.contains(far),
           "'{}' cannot both post work of its own and serve its peer's", traffic_.ends[far].name);
+  if (work.split) work.split->slices = slices_of(*work.split, work.first_end, work.qps);
   phase(false).work.push_back(std::move(work));
 }
 
@@ -203,6 +204,8 @@ void Parser::post(Statement& line) {
   const End& peer = traffic_.ends[peer_of(group.first_end)];
   const bool planted = end.options.wq_type != wq_type::kWrite;
   const bool asks_peer = verb == "read" || verb == "rendezvous";
+  require(!end.member || (!planted && (asks_peer || verb == "write")),
+          "a collective QP takes only write, read and rendezvous, and not at an end that serves");
 
   Work work{.line = line.line(),
             .first_end = group.first_end,
@@ -235,6 +238,7 @@ void Parser::post(Statement& line) {
     line.read("size", request.size, 0, kMaxBufferBytes);
     read_arithmetic(line, request);
     if (verb == "write") read_shape(line, end, request);
+    if (end.member) read_split(line, work);
   }
   read_places(line, work, asks_peer ? peer : end, asks_peer ? end : peer);
   if (!asks_peer) return add_work(std::move(work), planted);
@@ -256,6 +260,8 @@ void Parser::post(Statement& line) {
   sent.at = line.duration("sender-at").value_or(work.at);
   sent.request.remote = 0;
   sent.patches.clear();
+  if (work.split && request.reduction && widens(request.reduction->type))
+    work.split->unit_bytes *= 2;
   const ChipRules& rules = ChipRules::of(traffic_.chip->chip, traffic_.legacy_checks);
   request = {.opcode = opcode::kWriteRendezvous,
              .remote = request.remote,

@@ -90,6 +90,7 @@ void Parser::take(Statement& line) {
   if (verb == "buffer") return declare_buffer(line);
   if (verb == "port") return declare_port(line);
   if (verb == "qp") return declare_qp(line);
+  if (verb == "collective") return declare_collective(line);
   if (verb == "cq") return set_up_cq(line);
   if (verb == "map") return remap(line);
   if (verb == "doorbell") return ring(line);
@@ -115,9 +116,9 @@ void Parser::take(Statement& line) {
     require(traffic_.buffers.empty(), "'host-pages' must come before any buffer or work");
     traffic_.pages_64k = choose("page size", line.subject("a size"), {"4kib", "64kib"}) == 1;
   } else {
-    Statement::Names all{"buffer",     "port",          "qp",         "cq",
-                         "map",        "doorbell",      "wait",       "invalidate",
-                         "host-pages", "back-pressure", "deregister", "exercise"};
+    Statement::Names all{"buffer",     "port",     "qp",         "cq",         "map",
+                         "doorbell",   "wait",     "invalidate", "host-pages", "back-pressure",
+                         "deregister", "exercise", "collective"};
     all.insert(all.end(), kWorkVerbs.begin(), kWorkVerbs.end());
     all.insert(all.end(), kPreambleVerbs.begin(), kPreambleVerbs.end());
     choose("statement", verb, all);  // throws
@@ -150,9 +151,12 @@ Traffic Parser::finish() {
     bench::PortOptions& options = port.options;
     options.wq_address =
         slot_address(*traffic_.chip, options.wq_memory, kBufferSlots + port.number);
-    require(std::uint64_t{options.qps} * options.max_entries <= 1 << 24,
+    require(options.collective_qps == 0 || options.qps <= bench::kFirstCollectiveQp,
+            "{}: card={} port={} has collective QPs, so the others' numbers must be below {}",
+            traffic_.name, port.card, port.number, bench::kFirstCollectiveQp);
+    require(std::uint64_t{options.rings()} * options.max_entries <= 1 << 24,
             "{}: card={} port={}: {} QP numbers with rings of {} entries need more than 1 GiB",
-            traffic_.name, port.card, port.number, options.qps, options.max_entries);
+            traffic_.name, port.card, port.number, options.rings(), options.max_entries);
   }
   return std::move(traffic_);
 }
@@ -317,6 +321,7 @@ void Parser::declare_qp(Statement& line) {
   near.plain = line.flag("plain");
   require(!near.plain || traffic_.chip->chip == Chip::kGaudi3, "only gaudi3 has plain QPs");
 
+  if (line.verb() == "collective") return add_collective(line, std::move(near), std::move(far));
   const std::size_t count = line.number("count", 1, regs::kQps - 1).value_or(1);
   const std::string name = near.name;
   groups_[name] = {traffic_.ends.size(), count};

@@ -12,8 +12,8 @@
 
 namespace hblsim::stress {
 
-// Builds a Traffic line by line. parser.cpp has the declarations, parse_work.cpp the work, and
-// parse_next.cpp what only next has.
+// Builds a Traffic line by line. parser.cpp has the declarations, parse_work.cpp the work,
+// parse_collective.cpp what only Gaudi3 has, and parse_next.cpp what only next has.
 class Parser {
  public:
   Parser(std::string_view name, const ChipFacts& chip, bool legacy_checks);
@@ -68,6 +68,12 @@ class Parser {
                    const Work& work);
   void add_work(Work work, bool planted);
 
+  void declare_collective(Statement& line);
+  void add_collective(Statement& line, End near, End far);
+  void read_split(Statement& line, Work& work) const;
+  std::vector<Split::Slice> slices_of(const Split& cut, std::size_t first_end,
+                                      std::size_t qps) const;
+
   static void read_rights(Statement& line, const std::string& key, std::uint8_t& rights);
   std::uint32_t read_key(Statement& line, std::string_view key, std::uint32_t right) const;
   void post_on_next(Statement& line, Work work);
@@ -79,7 +85,8 @@ class Parser {
   std::map<std::string, Group, std::less<>> groups_;
   std::map<std::pair<unsigned, std::uint32_t>, unsigned> slots_taken_;  // by card and ASID
   std::map<std::pair<unsigned, unsigned>, std::set<std::uint32_t>>
-      qpns_;  // by card, and Gaudi's port
+      qpns_;                                       // by card, and Gaudi's port
+  std::map<unsigned, std::uint32_t> collectives_;  // by card
   std::set<std::size_t> fed_ends_;
   std::set<std::size_t> receiving_ends_;
   std::map<std::size_t, unsigned> sends_with_place_;  // the first such line, by the receiving end

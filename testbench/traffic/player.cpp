@@ -87,7 +87,9 @@ void Player::queue(const Work& work) {
   const bool read = work.request.opcode == formats::opcode::kReadRendezvous;
   if (!work.receive) expected_ += work.qps * work.count * (read ? 2 : 1);
   for (std::size_t member = 0; member < work.qps && work.count != 0; ++member) {
-    const Time first = work.poisson ? gap(work) : Time{work.every / work.qps * member};
+    // The ends of a collective QP get their parts from one descriptor.
+    const std::size_t turn = work.split ? 0 : member;
+    const Time first = work.poisson ? gap(work) : Time{work.every / work.qps * turn};
     backlog_of({work.first_end + 2 * member, work.receive})
         .lines.push({&work, member, 0, now() + work.at + first});
   }

@@ -52,6 +52,15 @@ struct PortPlan {
   bench::PortOptions options;
 };
 
+// An end's place in a collective QP of Gaudi3. Its ends on one card lie two apart.
+struct Member {
+  std::uint32_t id;
+  std::uint8_t lag_index;
+  bool last_in_lag;
+  std::uint16_t rank;
+  bool last_rank;
+};
+
 // One end of a connection. Ends 2n and 2n + 1 are each other's peers.
 struct End {
   std::string name;
@@ -63,6 +72,7 @@ struct End {
   bool wrong_key = false;
   bool plain = false;    // as on a port of Gaudi3 that its driver has not set up as advanced
   bool planted = false;  // its entries are written as if its peer had sent them
+  std::optional<Member> member;
   // Only on next.
   std::uint8_t rights = kAllRights;
   std::uint8_t rnr_retries = kEndlessRnrRetries;
@@ -94,6 +104,23 @@ struct VerbsWork {
 // The data of an inline message.
 std::vector<std::uint8_t> inline_bytes(std::uint32_t tag, std::uint32_t size);
 
+// How a descriptor divides its message among the ends of a collective QP, in units.
+struct Split {
+  struct Slice {
+    std::uint64_t first;
+    std::uint32_t units;
+  };
+
+  std::uint32_t unit_bytes;
+  std::uint32_t port_size = 0;
+  std::uint32_t port_residue = 0;
+  std::uint32_t rank_stride = 0;
+  std::uint32_t rank_residue = 0;
+  bool ignore_rank = false;
+  bool ignore_lag = false;
+  std::vector<Slice> slices{};  // what must come of it, by end
+};
+
 // `count` messages on each of `qps` ends, which lie two apart.
 struct Work {
   unsigned line = 0;
@@ -113,6 +140,7 @@ struct Work {
   std::uint64_t batch = 1;  // messages for each doorbell
   bool rings = true;        // else its last messages wait for the next line's doorbell
   std::uint64_t cqe_every = 1;
+  std::optional<Split> split;  // the patcher writes the entries
 
   // Only on next.
   VerbsWork verbs;

@@ -79,6 +79,7 @@ TEST_P(LatencyBudget, each_stage_is_the_sum_of_its_parameters) {
   const double lookup = p.mmu.hit_cycles * cycle;
   const std::array<double, kStages> expected{
       pcie + p.doorbell_fifo.cycles * cycle,
+      0,  // no patcher
       context,
       (p.scheduler.cycles + p.tx.packet_cycles) * cycle + 2 * context,
       lookup + 2 * pcie + tlp(0) + tlp(32) + p.wqe_fetch.entry_cycles * cycle,

@@ -1,6 +1,6 @@
 #include "driver_shim/kernel/accel/register_blocks.h"
 
-#include "formats/registers.h"
+#include "formats/sync_manager.h"
 
 namespace hblsim::kernel {
 namespace {
@@ -11,8 +11,6 @@ namespace regs = formats::regs;
 constexpr unsigned kFirstDoorbellId = 77;
 constexpr unsigned kFirstSyncId = 447;
 
-constexpr std::uint64_t kMacroStride = 0x8'0000;
-constexpr std::uint64_t kOddPortOffset = 0x2'0000;
 constexpr std::uint64_t kSyncGroupStride = 0x1'0000;
 constexpr std::uint64_t kSyncGlobalOffset = 0x1'E000;
 
@@ -29,10 +27,10 @@ std::vector<RegisterBlock> register_blocks(const Machine& machine) {
   };
 
   const DriverFacts& facts = machine.facts;
-  for (unsigned port = 0; port < regs::kPorts && facts.first_doorbell_page != 0; ++port) {
+  for (unsigned port = 0; port < regs::kPorts && facts.maps_doorbell_pages; ++port) {
     for (unsigned page = 0; page < regs::kUserPageCount; ++page) {
       const std::uint64_t offset = page * regs::kUserPageBytes;
-      add(facts.first_doorbell_page + port / 2 * kMacroStride + port % 2 * kOddPortOffset + offset,
+      add(machine.chip.register_base + formats::sync_manager::user_pages(port) + offset,
           regs::kUserPageBytes, regs::port_window(port) + regs::kUserPages + offset);
     }
   }

@@ -63,8 +63,8 @@ struct DriverFacts {
   bool on_demand_paging;
 
   // MAP_BLOCK.
-  std::uint64_t first_doorbell_page;  // 0 if the pages' addresses are not published
-  unsigned sync_groups;               // per manager
+  bool maps_doorbell_pages;  // only where the pages' addresses are known
+  unsigned sync_groups;      // per manager
   std::uint32_t sync_group_bytes;
 
   // The NIC.

@@ -146,11 +146,14 @@ void WorkChecker::check_doorbell(const Origin& origin, PortId where, Raw doorbel
 
 void WorkChecker::wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time /*at*/) {
   HardwareQp* const qp = checked_qp(where, qpn);
-  if (qp == nullptr || qp->posted.entries.empty()) return;
+  if (qp == nullptr) return;
   const QueueFacts queue = facts_of(*qp);
-  const std::size_t place = queue.ring.distance(qp->posted.entries.front().index, index);
-  if (place >= qp->posted.entries.size()) return;
-  const PostedWork::Entry& entry = qp->posted.entries[place];
+  const auto& entries = qp->posted.entries;
+  const std::size_t place = entries.empty() ? 0 : queue.ring.distance(entries.front().index, index);
+  // A monitor or the patcher has moved the producer index, so the program's stores do not tell.
+  qp->posted.stopped = place >= entries.size();
+  if (qp->posted.stopped) return;
+  const PostedWork::Entry& entry = entries[place];
   if (!same_send_entry(rules_, queue, entry.send, swqe)) {
     warn(*qp, entry.doorbell, "WQE changed",
          fmt::format("send WQE {} was changed after its doorbell, and the NIC has read the change",

@@ -61,6 +61,7 @@ void GaudiReference::finish(const Memory::Found& found) {
 void GaudiReference::post(const Work& work, std::size_t member, std::uint64_t repeat) {
   Qp& qp = qps_[work.first_end + 2 * member];
   const std::uint64_t number = qp.encoder.posted();
+  if (work.split && repeat == 0) cover_descriptor(work, *work.split, member);
   qp.posted.push_back({qp.encoder.next(work, member, repeat), work.line, number});
 }
 
@@ -127,7 +128,7 @@ std::vector<GaudiReference::Step> GaudiReference::plan(std::size_t end) {
     return {};
   }
   if (self.secured) {
-    fail(end, 0x42, 0x002);
+    fail(end, 0x42, self.member ? 0x082 : 0x002);
     return {};
   }
 

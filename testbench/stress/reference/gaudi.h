@@ -56,6 +56,7 @@ class GaudiReference : public Reference {
   void fail(std::size_t end, std::uint32_t on_gaudi2, std::uint32_t on_gaudi3);
   void report(const End& end, std::uint32_t qpn, std::uint32_t syndrome);
   void cover(std::size_t end, const Step& step);
+  void cover_descriptor(const Work& work, const Split& split, std::size_t member);
   Queue queue(std::size_t end) const;
   bool gaudi2() const { return traffic_.chip->chip == Chip::kGaudi2; }
 

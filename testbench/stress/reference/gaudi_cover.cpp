@@ -38,4 +38,19 @@ void GaudiReference::cover(std::size_t end, const Step& step) {
   hit("reduce.widened", send.arithmetic->widens());
 }
 
+void GaudiReference::cover_descriptor(const Work& work, const Split& split, std::size_t member) {
+  const std::size_t end = work.first_end + 2 * member;
+  if (member != 0) {
+    return hit("patcher.both_ports", traffic_.ends[end].port == (traffic_.ends[end - 2].port ^ 1));
+  }
+  const unsigned opcode = work.request.opcode;
+  const bool half = opcode == kOffer || traffic_.ends[end].options.wq_type == kSenderQueue;
+  hit(half ? "patcher.rendezvous" : (opcode == kRead ? "patcher.read" : "patcher.write"));
+  hit("patcher.port_residue", split.port_residue != 0);
+  hit("patcher.rank_residue", split.rank_residue != 0);
+  hit("patcher.large_unit", split.unit_bytes >= 128);
+  hit("patcher.ignore_rank", split.ignore_rank);
+  hit("patcher.ignore_lag", split.ignore_lag);
+}
+
 }  // namespace hblsim::stress::reference
