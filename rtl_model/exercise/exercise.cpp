@@ -67,7 +67,7 @@ Hits Exercise::run(std::uint64_t requests) {
     run_from_reset(count, last);
     sent += count;
   }
-  return points_.all(alone_.device.instance);
+  return points_.all(alone_.device.instance, params_.chip->chip);
 }
 
 void Exercise::choose_timing() {

@@ -65,12 +65,20 @@ struct Exempt {
   std::string_view block;
   std::string_view port;
   std::uint64_t bits;  // of the lowest 64
+  std::optional<Chip> only_on = {};
 };
 
 constexpr std::uint64_t kAll = ~std::uint64_t{0};
 constexpr Exempt kExempt[] = {
   {"", "clk_i", kAll},
   {"", "busy_o", kAll},
+  {"", "gaudi3_i", kAll},
+  {"wqe_fetch", "req_plain_i", kAll, Chip::kGaudi2},
+  {"wqe_fetch", "work_fetch_add_o", kAll, Chip::kGaudi2},
+  {"wqe_fetch", "work_convert_o", kAll, Chip::kGaudi2},
+  {"wqe_fetch", "work_down_convert_o", kAll, Chip::kGaudi2},
+  {"wqe_fetch", "work_peer_entry_o", kAll, Chip::kGaudi2},
+  {"mmu", "rsp_bytes_o", 0xE000'0000, Chip::kGaudi3},
   {"qp_context", "requester_rsp_syndrome_o", kAll},  // the test plan has each syndrome
   {"wqe_fetch", "work_syndrome_o", kAll},
   {"wqe_fetch", "work_inline_offset_o", ~std::uint64_t{16}},
@@ -87,10 +95,11 @@ constexpr Exempt kExempt[] = {
 
 constexpr std::string_view kToggle = ".toggle.";
 
-std::uint64_t exempt_bits(std::string_view block, const Pin& pin) {
+std::uint64_t exempt_bits(std::string_view block, Chip chip, const Pin& pin) {
   // A block may be always ready.
   if (pin.name.ends_with("_ready_o")) return kAll;
   for (const Exempt& row : kExempt) {
+    if (row.only_on.value_or(chip) != chip) continue;
     if ((row.block.empty() || row.block == block) && row.port == pin.name) return row.bits;
   }
   return 0;
@@ -118,12 +127,12 @@ void Points::add_address(std::uint64_t base, std::uint64_t offset, unsigned lowe
   hits_.at("carry") = carries_ == kAll ? 1 : 0;
 }
 
-Hits Points::all(Instance& instance) const {
+Hits Points::all(Instance& instance, Chip chip) const {
   Hits named;
   for (const auto& point : hits_)
     named[fmt::format("{}{}.{}", kPointPrefix, block_, point.first)] = point.second;
   for (const Pin& pin : instance.pins()) {
-    const std::uint64_t exempt = exempt_bits(block_, pin);
+    const std::uint64_t exempt = exempt_bits(block_, chip, pin);
     if (exempt == kAll) continue;
     bool toggled = true;
     for (unsigned bit = 0; bit < pin.width; ++bit)

@@ -23,7 +23,7 @@ class Points {
   void add_address(std::uint64_t base, std::uint64_t offset, unsigned lowest_bit);
 
   // With the toggles of the instance's pins.
-  Hits all(Instance& instance) const;
+  Hits all(Instance& instance, Chip chip) const;
 
  private:
   std::string_view block_;

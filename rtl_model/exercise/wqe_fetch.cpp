@@ -29,13 +29,14 @@ class FetchStimulus final : public Stimulus {
 
   void send(Time at) override {
     const std::uint32_t prefetch = params.wqe_fetch.prefetch_entries;
-    const std::uint32_t entries = params.chip->chip == Chip::kGaudi2
-                                      ? word(kIndexBits) + 1
-                                      : static_cast<std::uint32_t>(random.one_bit(kIndexBits + 1));
+    const std::uint32_t entries =
+        gaudi2_ ? word(kIndexBits) + 1 : static_cast<std::uint32_t>(random.one_bit(kIndexBits + 1));
     const QueueFacts queue{qps.rules.ring(entries),
                            static_cast<std::uint8_t>(random.pick({0, 1, 1, 1, 1, 2, 2, 3})),
                            static_cast<std::uint8_t>(random.pick({random.bits(3), random.bits(5)})),
-                           !random.one_in(3), !random.one_in(4)};
+                           !random.one_in(3),
+                           !random.one_in(4),
+                           !gaudi2_ && random.one_in(8)};
     const std::uint64_t to_end = random.pick({1 + random.below(prefetch + 1), random.one_bit(23)});
     const auto index = static_cast<std::uint32_t>(
         random.pick({word(kIndexBits), queue.ring.modulus - to_end}) % queue.ring.modulus);
@@ -83,12 +84,13 @@ class FetchStimulus final : public Stimulus {
     Entry entry;
     random.fill(entry);
     const auto set = [&](Field field, std::uint64_t value) { formats::set(entry, field, value); };
-    const bool gaudi2 = params.chip->chip == Chip::kGaudi2;
     const formats::reduction::Fields& reduction =
-        gaudi2 ? formats::gaudi2::swqe::kReductionFields : formats::gaudi3::swqe::kReductionFields;
+        gaudi2_ ? formats::gaudi2::swqe::kReductionFields : formats::gaudi3::swqe::kReductionFields;
 
     if (!random.one_in(16)) set({7, 23}, 0);
-    set(formats::gaudi2::swqe::kIndex, index);
+    if (gaudi2_) set(formats::gaudi2::swqe::kIndex, index);
+    if (!gaudi2_) set({8, 8}, random.bits(8));
+    if (!gaudi2_ && random.one_in(4)) set(formats::gaudi3::swqe::kDownConvert, random.bits(2));
     if (random.one_in(2)) {
       set(reduction.enable, 1);
       set(reduction.type, random.pick({random.bits(4), random.bits(4), 12, 13}));
@@ -104,9 +106,9 @@ class FetchStimulus final : public Stimulus {
     std::uint64_t size = random.pick({random.any_length(30) & ~3U, random.any_length(30),
                                       random.corner(32), random.near(1 << 30, 32)});
     if (is_inline || opcode == formats::opcode::kWriteRendezvous) {
-      size = random.pick({room, room, 16, 28, random.near(room, 32), random.near(16, 32), size});
+      size = random.pick({room, room, 16, 28, random.near(room, 32), random.near(28, 32), size});
     } else if (opcode == formats::opcode::kFetchAdd && !random.one_in(4)) {
-      size = 0;
+      size = random.one_in(3) ? random.one_bit(32) : 0;
     }
     set(swqe::kSize, size);
     set(swqe::kStrideSize, random.pick({random.near(size, 32), random.below(size + 1),
@@ -118,6 +120,7 @@ class FetchStimulus final : public Stimulus {
     return entry;
   }
 
+  const bool gaudi2_ = params.chip->chip == Chip::kGaudi2;
   formats::regs::WqArrays& arrays_ = qps.rings.arrays;
   std::uint32_t first_qpn_ = 0;
   std::unordered_map<std::uint64_t, formats::Bytes<swqe::kBytes>> batches_;  // by address
