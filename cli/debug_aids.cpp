@@ -12,7 +12,8 @@ DebugAids::DebugAids(const RunOptions& options, const Model& model)
     throw std::invalid_argument("--vectors needs --rtl, to say of which blocks");
   }
   if (options.dumps.empty()) return;
-  dumper_.emplace(options.dumps, model.cluster, model.probes, !model.harness.replaces("mmu"));
+  dumper_.emplace(options.dumps, model.cluster, model.probes,
+                  !model.harness.replaces("mmu") && !model.harness.replaces("port"));
 }
 
 void DebugAids::open() {

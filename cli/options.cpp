@@ -49,7 +49,7 @@ void add_topology_options(CLI::App& app, RunOptions& o) {
 
 void add_rtl_options(CLI::App& app, RtlOptions& o) {
   add(app, "--rtl", "all|BLOCK[=FILE.so],...", o.specs,
-      "Use RTL for qp_context, wqe_fetch, mmu or cq_writer");
+      "Use RTL for qp_context, wqe_fetch, mmu, cq_writer, a port or a partner");
   add(app, "--rtl-coverage", "COUNTS.dat", o.coverage,
       "Add the RTL's line and toggle counts to a file");
   add(app, "--waves", "FILE.fst|FILE.vcd", o.waves, "Write the model's and the RTL's signals");

@@ -66,6 +66,7 @@ RtlRun::RtlRun(const RtlOptions& options, const CardParams& params, Log& log, Cl
       harness_(blame("--rtl", [&] {
         return rtl::Harness(options.specs, params, log, coverage_folder(options));
       })) {
+  blame("--rtl", [&] { harness_.check_cards(cluster.sites().size()); });
   if (options.waves) blame("--waves", [&] { rtl::WaveFile::check_name(*options.waves); });
   if (options.coverage) {
     if (options.specs.empty()) throw std::invalid_argument("--rtl-coverage needs --rtl");

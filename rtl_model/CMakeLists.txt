@@ -23,8 +23,12 @@ foreach(block qp_context wqe_fetch mmu cq_writer)
   set_target_properties(${block}_coverage PROPERTIES EXCLUDE_FROM_ALL ON)
   add_dependencies(rtl_coverage ${block}_coverage)
 endforeach()
+# Loops in place of straight code for its wide buses halve the time to compile it.
+_hblsim_verilate(hblsim_rtl_blocks hblsim_rtl_port_design TOP port SOURCES rtl/port/port.sv
+                 INCLUDE_DIRS rtl/port VERILATOR_ARGS --expand-limit 4 --unroll-count 8)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp blocks/*.cpp exercise/*.cpp scoreboard/*.cpp vectors/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp blocks/*.cpp exercise/*.cpp port/*.cpp scoreboard/*.cpp
+     vectors/*.cpp)
 add_library(hblsim_rtl STATIC ${sources})
 hblsim_publish_headers(hblsim_rtl)
 target_link_libraries(hblsim_rtl PUBLIC hblsim_sim

@@ -28,6 +28,7 @@ namespace hblsim::rtl {
 
 struct Device;
 class Instance;
+class Places;
 class Socket;
 
 inline constexpr std::array<std::string_view, 4> kBlocks{"qp_context", "wqe_fetch", "mmu",
@@ -69,11 +70,13 @@ class Watcher {
 struct Abilities {
   bool has_gaudi3_logic = false;      // all can serve Gaudi3, and some differ for it
   std::optional<bool> legacy_checks;  // whether those in wqe_fetch are hblsim 0.1's, if it is RTL
+  bool only_writes = false;           // there is a whole port
 };
 
 class Harness {
  public:
-  // Each of `specs` is a list between commas of "all", BLOCK and BLOCK=FILE.so; a later item wins.
+  // Each of `specs` is a list between commas of "all", BLOCK, BLOCK=FILE.so,
+  // port[@CARDS][=FILE.so] and partner@CARD:PORT=FILE.so; a later item wins.
   // Throws std::invalid_argument for a bad name, a plug-in that breaks the port contract, or a chip
   // that the RTL does not cover. It must live for as long as the simulation runs.
   // With `coverage_folder`, the built-in blocks are those of the coverage build there.
@@ -86,6 +89,8 @@ class Harness {
   // Before the card has done any work. A block is instantiated when its port first needs it, and
   // anew after Card::reset().
   void install(Card& card);
+  // Throws std::invalid_argument if an item names a card beyond the first `count`.
+  void check_cards(std::size_t count) const;
 
   // Called at the first mismatch, after which all RTL stands still. By default it throws
   // std::runtime_error with the text, out of the simulation, which cannot then go on.
@@ -119,6 +124,7 @@ class Harness {
 
  private:
   friend class Adapter;
+  friend class Design;
 
   void fit(Card& card, std::vector<std::unique_ptr<Socket>>& sockets);
   std::shared_ptr<Device> make_device(PortId where, std::string_view block,
@@ -126,6 +132,7 @@ class Harness {
   // The first block that lacks the ports for Gaudi3.
   std::optional<std::string_view> only_for_gaudi2() const;
 
+  std::unique_ptr<Places> places_;
   std::array<const hblsim_rtl_plugin*, kBlocks.size()> plugins_{};
   double back_pressure_ = 0;
   std::vector<std::shared_ptr<Device>> watched_;  // a watch may still refer to their instances

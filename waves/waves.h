@@ -17,9 +17,9 @@ class ModelSignals;
 class WaveFile;
 
 struct WaveFilter {
-  static constexpr std::array<std::string_view, 13> kBlocks{
-      "doorbell_fifo", "patcher", "qp_context", "scheduler",   "wqe_fetch", "tx", "mac", "rx",
-      "retire",        "mmu",     "cq_writer",  "event_queue", "pcie"};
+  static constexpr std::array<std::string_view, 15> kBlocks{
+      "doorbell_fifo", "patcher", "qp_context", "scheduler",   "wqe_fetch", "tx",   "mac",    "rx",
+      "retire",        "mmu",     "cq_writer",  "event_queue", "pcie",      "port", "partner"};
 
   // Each throws std::invalid_argument.
   void parse_window(std::string_view text);  // FROM..TO, where either may be left out

@@ -120,7 +120,8 @@ std::string Campaign::text(std::size_t number) const {
     const bool legacy_checks =
         chip->chip != Chip::kNext &&
         abilities_.legacy_checks.value_or(Settings(run.model).card.legacy_checks);
-    text = stress::generate(*chip, chosen_topology(run, *chip), seed, legacy_checks);
+    text = stress::generate(*chip, chosen_topology(run, *chip), seed, legacy_checks,
+                            abilities_.only_writes);
     if (!run.rtl.specs.empty()) text += exercises(seed);
   }
   const auto add = [&](const char* verb, std::string value) {

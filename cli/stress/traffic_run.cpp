@@ -62,10 +62,12 @@ class TrafficWorkload : public Workload {
   }
 
  protected:
-  void attach(stress::Player& player) {
+  void attach(stress::Player& player, const Model& model) {
     player.messages().on_success = [this](Time slot_wait, Time total) {
       latency_.add({total - slot_wait, slot_wait});
     };
+    if (model.harness.replaces("port") || model.harness.replaces("partner"))
+      player.messages().sizes_are_known = false;
   }
 
   stress::Coverage exercise_blocks(const Model& model) const {
@@ -104,7 +106,7 @@ class Unchecked : public TrafficWorkload {
 
   host::Result drive(const Model& model, const host::Launch& launch) override {
     stress::Player player(traffic_, model.cluster, model.probes, model.seed);
-    attach(player);
+    attach(player, model);
     if (const auto why = find_uncabled(traffic_, model.cluster.topology()))
       model.log.warn("uncabled", *why);
     const int status = play(player, launch.timeout);
@@ -166,7 +168,7 @@ class Checking : public TrafficWorkload {
 
   host::Result drive(const Model& model, const host::Launch& launch) override {
     stress::Player player(traffic_, model.cluster, model.probes, model.seed);
-    attach(player);
+    attach(player, model);
     const auto throws = model.harness.on_mismatch;
     model.harness.on_mismatch = [this, throws](const rtl::Mismatch& found) {
       outcome.checked.failure = {

@@ -87,6 +87,13 @@ constexpr BlockType block_type(const hblsim_rtl_plugin* (*built_in)()) {
           }};
 }
 
+struct Library {
+  void* handle;
+  const hblsim_rtl_plugin* plugin;
+};
+// Throws std::invalid_argument unless it is a plug-in that `check_ports` accepts as `name`.
+Library load(const std::string& path, std::string_view name, void (*check_ports)(Instance& rtl));
+
 extern const BlockType kQpContext;
 extern const BlockType kWqeFetch;
 extern const BlockType kMmu;

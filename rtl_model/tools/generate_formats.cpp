@@ -1,5 +1,6 @@
 // Writes hbl.svh: the fields and constants that the RTL shares with the model, under their own
 // names.
+#include <bit>
 #include <cctype>
 #include <fstream>
 #include <iostream>
@@ -13,7 +14,9 @@
 #include "formats/queues.h"
 #include "formats/registers.h"
 #include "rtl_model/blocks/cq_kind.h"
+#include "rtl_model/port/register_map.h"
 #include "sim/gaudi/work.h"
+#include "sim/probes/frame_layout.h"
 
 namespace hblsim {
 namespace {
@@ -73,6 +76,8 @@ void syndromes(std::ostream& out, const std::string& name, QpError error) {
 #define FIELD(prefix, space, name) field(out, #prefix, #name, space::name)
 #define CONSTANT(prefix, width, space, name) \
   constant(out, #prefix + std::string(#name).substr(1), width, static_cast<unsigned>(space::name))
+#define NUMBER(prefix, space, name) \
+  number(out, #prefix + std::string(#name).substr(1), static_cast<unsigned>(space::name))
 #define SYNDROME(name) syndromes(out, #name, QpError::k##name)
 
 void write_fields(std::ostream& out) {
@@ -238,6 +243,160 @@ void write_syndromes(std::ostream& out) {
   SYNDROME(PlainConversion);
 }
 
+// What only the whole port needs.
+void write_port_fields(std::ostream& out) {
+  FIELD(SWQE, gaudi2::swqe, kSyncAddress);
+  FIELD(SWQE, gaudi2::swqe, kSyncCommand);
+  FIELD(SWQE, gaudi2::swqe, kSyncData);
+
+  FIELD(RWQE, rwqe, kCompletionType);
+  FIELD(RWQE, rwqe, kIndex);
+  FIELD(RWQE, rwqe, kOpcode);
+  FIELD(RWQE, rwqe, kSize);
+  FIELD(RWQE, gaudi2::rwqe, kSyncAddress);
+  FIELD(RWQE, gaudi2::rwqe, kSyncCommand);
+  FIELD(RWQE, gaudi2::rwqe, kSyncData);
+  FIELD(RWQE, rwqe, kTag);
+
+  FIELD(REQUESTER, requester, kAckRequestFrequency);
+  FIELD(REQUESTER, requester, kBurst);
+  FIELD(REQUESTER, requester, kCcMode);
+  FIELD(REQUESTER, requester, kCompletingBasePsn);
+  FIELD(REQUESTER, requester, kCompletingPsns);
+  FIELD(REQUESTER, requester, kCq);
+  FIELD(REQUESTER, requester, kDestinationIp);
+  FIELD(REQUESTER, requester, kDestinationMac);
+  FIELD(REQUESTER, requester, kDestinationQpn);
+  FIELD(REQUESTER, requester, kEncapEnable);
+  FIELD(REQUESTER, requester, kEncapId);
+  FIELD(REQUESTER, requester, kError);
+  FIELD(REQUESTER, requester, kExecutionIndex);
+  FIELD(REQUESTER, requester, kFirstUnsentPsn);
+  FIELD(REQUESTER, requester, kInWork);
+  FIELD(REQUESTER, requester, kLogPeerRing);
+  FIELD(REQUESTER, requester, kMtu);
+  FIELD(REQUESTER, requester, kNakRetries);
+  FIELD(REQUESTER, requester, kNextPsn);
+  FIELD(REQUESTER, requester, kOldestUnackedPsn);
+  FIELD(REQUESTER, requester, kPriority);
+  FIELD(REQUESTER, requester, kPsnsSinceAckRequest);
+  FIELD(REQUESTER, requester, kRemoteKey);
+  FIELD(REQUESTER, requester, kRetiring);
+  FIELD(REQUESTER, requester, kSchedulerQueue);
+  FIELD(REQUESTER, requester, kSendingBasePsn);
+  FIELD(REQUESTER, requester, kTimeoutRetries);
+  FIELD(REQUESTER, requester, kTimerGranularity);
+  FIELD(REQUESTER, requester, kWideEntries);
+  FIELD(REQUESTER, requester, kWindow);
+
+  FIELD(RESPONDER, responder, kAsid);
+  FIELD(RESPONDER, responder, kCq);
+  FIELD(RESPONDER, responder, kDestinationIp);
+  FIELD(RESPONDER, responder, kDestinationMac);
+  FIELD(RESPONDER, responder, kDestinationQpn);
+  FIELD(RESPONDER, responder, kEcnCount);
+  FIELD(RESPONDER, responder, kEncapEnable);
+  FIELD(RESPONDER, responder, kEncapId);
+  FIELD(RESPONDER, responder, kExpectedPsn);
+  FIELD(RESPONDER, responder, kLocalKey);
+  FIELD(RESPONDER, responder, kPriority);
+  FIELD(RESPONDER, responder, kState);
+  FIELD(RESPONDER, responder, kValid);
+
+  FIELD(DOORBELL, doorbell, kPi);
+  FIELD(DOORBELL, doorbell, kQpn);
+
+  FIELD(EQE, eqe, kData);
+  FIELD(EQE, eqe, kSubject);
+  FIELD(EQE, eqe, kType);
+  FIELD(EQE, eqe, kValid);
+}
+
+void write_port_constants(std::ostream& out) {
+  namespace map = rtl::map;
+  number(out, "Qps", regs::kQps);
+  number(out, "QpBits", std::countr_zero(regs::kQps));
+  number(out, "Commands", map::kCommands);
+  number(out, "Counters", map::kCounters);
+  constant(out, "SramBase", 64, kGaudi2.sram.base);
+  constant(out, "SramBytes", 64, kGaudi2.sram.bytes);
+  constant(out, "RegisterBase", 64, kGaudi2.register_base);
+  CONSTANT(, 8, roce, kAckNoCredits);
+  CONSTANT(, 8, roce, kSequenceNak);
+  CONSTANT(, 8, frame, kUdpProtocol);
+  CONSTANT(, 16, frame, kIpv4EtherType);
+  CONSTANT(, 16, frame, kRocePort);
+
+  CONSTANT(Page, 4, map::Page, kArguments);
+  CONSTANT(Page, 4, map::Page, kCommands);
+  CONSTANT(Page, 4, map::Page, kCqIndices);
+  CONSTANT(Page, 4, map::Page, kDoorbells);
+
+  NUMBER(Command, map::Command, kCq);
+  NUMBER(Command, map::Command, kCqIndex);
+  NUMBER(Command, map::Command, kDoorbell);
+  NUMBER(Command, map::Command, kEventQueue);
+  NUMBER(Command, map::Command, kFifo);
+  NUMBER(Command, map::Command, kInvalidate);
+  NUMBER(Command, map::Command, kLink);
+  NUMBER(Command, map::Command, kMmu);
+  NUMBER(Command, map::Command, kPort);
+  NUMBER(Command, map::Command, kRequester);
+  NUMBER(Command, map::Command, kResponder);
+  NUMBER(Command, map::Command, kRoots);
+  NUMBER(Command, map::Command, kTunnel);
+  NUMBER(Command, map::Command, kWorkQueues);
+
+  CONSTANT(Status, 9, map::Status, kCauses);
+  CONSTANT(Status, 9, map::Status, kCounters);
+  CONSTANT(Status, 9, map::Status, kFaultAddress);
+  CONSTANT(Status, 9, map::Status, kFaultAsid);
+  CONSTANT(Status, 9, map::Status, kRefusal);
+
+  NUMBER(Cause, map::Cause, kBusError);
+  NUMBER(Cause, map::Cause, kEvent);
+  NUMBER(Cause, map::Cause, kFault);
+  NUMBER(Cause, map::Cause, kRefusal);
+
+  CONSTANT(Refusal, 3, map::Refusal, kOpcode);
+  CONSTANT(Refusal, 3, map::Refusal, kReduction);
+  CONSTANT(Refusal, 3, map::Refusal, kRendezvous);
+  CONSTANT(Refusal, 3, map::Refusal, kStride);
+
+  NUMBER(Counter, map::Counter, kContextMisses);
+  NUMBER(Counter, map::Counter, kMmuFaults);
+  NUMBER(Counter, map::Counter, kRequesterAccesses);
+  NUMBER(Counter, map::Counter, kResponderAccesses);
+  NUMBER(Counter, map::Counter, kStaleAcks);
+  NUMBER(Counter, map::Counter, kTimeouts);
+  NUMBER(Counter, map::Counter, kTlbHits);
+  NUMBER(Counter, map::Counter, kTlbMisses);
+
+  CONSTANT(Event, 4, eqe::Type, kCqError);
+  CONSTANT(Event, 4, eqe::Type, kFifoOverrun);
+  CONSTANT(Event, 4, eqe::Type, kLinkChange);
+  CONSTANT(Event, 4, eqe::Type, kQpError);
+
+  CONSTANT(State, 2, responder::State, kError);
+  CONSTANT(State, 2, responder::State, kOpen);
+  CONSTANT(State, 2, responder::State, kResync);
+
+  CONSTANT(Bth, 8, PacketKind, kAck);
+  CONSTANT(Bth, 8, PacketKind, kReadRendezvous);
+  CONSTANT(Bth, 8, PacketKind, kStrideWrite);
+  CONSTANT(Bth, 8, PacketKind, kWrite);
+  CONSTANT(Bth, 8, PacketKind, kWriteRendezvous);
+
+  SYNDROME(AckInvalidQp);
+  SYNDROME(KeyMismatch);
+  SYNDROME(NakRetries);
+  SYNDROME(ReceiveIndex);
+  SYNDROME(ReceiveOpcodeWriteWq);
+  SYNDROME(ScheduledInvalidQp);
+  SYNDROME(TimeoutRetries);
+  SYNDROME(TunnelEmpty);
+}
+
 }  // namespace
 }  // namespace hblsim
 
@@ -250,9 +409,11 @@ int main(int argc, char** argv) {
   out << "// Generated from formats/ by hblsim's build. A macro is the bit range of a field.\n"
          "`ifndef HBL_SVH\n`define HBL_SVH\n\n";
   hblsim::write_fields(out);
+  hblsim::write_port_fields(out);
   out << "\n// verilator lint_off UNUSEDPARAM\npackage hbl;\n";
   hblsim::write_constants(out);
   hblsim::write_syndromes(out);
+  hblsim::write_port_constants(out);
   out << "endpackage\n// verilator lint_on UNUSEDPARAM\n\n`endif\n";
   return out.flush() ? 0 : 1;
 }

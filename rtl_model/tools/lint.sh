@@ -28,3 +28,12 @@ for block in qp_context wqe_fetch mmu cq_writer; do
     $1 ~ /^\$_/ { gates += $2 }
     END { printf "%-12s %8d %11d %12d\n", block, gates, flops, bits }'
 done
+
+# Mapping the whole port to gates takes minutes, so it is only elaborated and checked.
+verilator --lint-only -Wall --assert "-I$generated" -y "$rtl" -y "$rtl/port" "$rtl/port/port.sv"
+yosys -q -e '.*' -p "
+  read_verilog -sv -defer -I$generated -I$rtl $(echo "$rtl"/*.sv "$rtl"/port/*.sv)
+  hierarchy -check -top port
+  proc -noopt
+  select -assert-none t:\$dlatch t:\$adlatch t:\$dlatchsr t:\$sr
+  opt_clean; flatten; check -assert"

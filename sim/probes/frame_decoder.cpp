@@ -145,7 +145,6 @@ class Decoder {
     const std::uint64_t first = take(1);
     require(first == 0x45, "the IPv4 header starts with {:#04x}, not 0x45", first);
     const std::uint64_t service = take(1);
-    packet_->priority = service >> 2 == 24 ? 3 : service >> 2 == 16 ? 2 : 0;
     packet_->dscp = static_cast<std::uint8_t>(service >> 2);
     packet_->ecn_capable = (service & 3) != 0;
     packet_->ecn_marked = (service & 3) == 3;

@@ -1,5 +1,7 @@
 // Illegal work for Gaudi. Each defect gets a QP of its own, and the reference says what must come
 // of it.
+#include <algorithm>
+
 #include "testbench/stress/gaudi_generator.h"
 
 namespace hblsim::stress {
@@ -118,6 +120,12 @@ constexpr Defect kDefects[] = {
 };
 // clang-format on
 
+bool needs_only_writes(const Defect& defect) {
+  const std::string words = fmt::format("{} {} {}", defect.qp, defect.verb, defect.work);
+  return std::ranges::none_of(std::array{"peer-type", "read", "stride", "reduce"},
+                              [&](const char* word) { return words.find(word) != words.npos; });
+}
+
 }  // namespace
 
 void GaudiGenerator::write_victim() {
@@ -127,7 +135,7 @@ void GaudiGenerator::write_victim() {
   };
   do {
     defect = &random_.among(kDefects);
-  } while (!here(defect->chips) ||
+  } while (!here(defect->chips) || (only_writes_ && !needs_only_writes(*defect)) ||
            (legacy_checks_ ? defect->change.added : here(defect->change.not_run)));
   std::string verb = defect->verb;
 

@@ -44,6 +44,7 @@ GaudiGenerator::Shape GaudiGenerator::strided(bool small) {
 }
 
 void GaudiGenerator::add_arithmetic(Shape& shape, bool may_resize) {
+  if (only_writes_) return;
   const bool narrows = may_resize && !gaudi2() && random_.percent(12);
   const bool reduces = random_.percent(25);
   if (!narrows && !reduces) return;
@@ -113,7 +114,7 @@ void GaudiGenerator::write_work(const Connection& qp) {
     shape = {" inline", 0, qp.wide ? 48U : 16U};
     add_arithmetic(shape, false);
     has_source = false;
-  } else if (!asks_peer && kind < 55 && qp.wide) {
+  } else if (!asks_peer && kind < 55 && qp.wide && !only_writes_) {
     shape = strided(burst);
     add_arithmetic(shape, false);
   } else {

@@ -29,10 +29,10 @@ std::vector<Generator::Link> links_of(const Topology& topology) {
 }  // namespace
 
 std::string generate(const ChipFacts& chip, const Topology& topology, std::uint64_t seed,
-                     bool legacy_checks) {
+                     bool legacy_checks, bool only_writes) {
   Random random(Random(seed).next());
   const std::vector<Generator::Link> links = links_of(topology);
-  const Generator::Setting setting{chip, links, random, legacy_checks};
+  const Generator::Setting setting{chip, links, random, legacy_checks, only_writes};
   for (unsigned attempt = 1;; ++attempt) {
     std::string text = fmt::format("{}\nchip {}\nseed {}\n", kFirstLine, chip.name, seed);
     if (legacy_checks) text += "set nic.legacy_checks=true\n";

@@ -70,7 +70,7 @@ void Generator::write_faults() {
     }
   }
   if (random_.percent(40)) line("back-pressure {}%", random_.pick({10, 40, 80}));
-  if (!random_.percent(55)) return;
+  if (only_writes_ || !random_.percent(55)) return;
   for (const char* engine : {"doorbell_fifo", "qp_context", "scheduler", "wqe_fetch", "tx", "rx",
                              "mmu", "cq_writer", "event_queue"}) {
     if (!random_.percent(35)) continue;
@@ -195,9 +195,10 @@ void Generator::write_connections() {
                   on_next() ? 256U << random_.below(5) : 1024U << random_.below(4),
                   !on_next() && random_.percent(50),
                   port.checks_indices,
-                  port.basic || on_next() ? Serves::kNothing
-                                          : random_.pick({Serves::kNothing, Serves::kNothing,
-                                                          Serves::kReads, Serves::kRendezvous})};
+                  port.basic || on_next() || only_writes_
+                      ? Serves::kNothing
+                      : random_.pick({Serves::kNothing, Serves::kNothing, Serves::kReads,
+                                      Serves::kRendezvous})};
     if (random_.percent(4)) qp.entries = 512;
     if (gaudi2() && random_.percent(25))
       qp.entries = static_cast<std::uint32_t>(random_.between(qp.entries / 2 + 1, qp.entries));

@@ -23,13 +23,16 @@ class Generator {
     const std::vector<Link>& links;
     Random& random;
     bool legacy_checks;
+    // For a port in RTL: linear and inline writes and NOPs, and no stalls of the model's engines.
+    bool only_writes = false;
   };
 
   explicit Generator(const Setting& setting)
       : chip_(setting.chip),
         links_(setting.links),
         random_(setting.random),
-        legacy_checks_(setting.legacy_checks) {}
+        legacy_checks_(setting.legacy_checks),
+        only_writes_(setting.only_writes) {}
   virtual ~Generator() = default;
   std::string write();
 
@@ -99,6 +102,7 @@ class Generator {
   const std::vector<Link>& links_;
   Random& random_;
   bool legacy_checks_;
+  bool only_writes_;
   unsigned victims_ = 0;
   std::vector<std::uint32_t> asids_;
   std::vector<PortChoice> ports_;

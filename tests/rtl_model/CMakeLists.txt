@@ -35,3 +35,5 @@ hblsim_add_rtl_plugin(dpi_cq_writer TOP my_cq_writer
 hblsim_add_test(rtl_bridge_test SOURCES bridge_test.cpp
                 NEEDS hblsim hbl_perf first_write hblsim_bridge dpi_cq_writer)
 target_compile_definitions(rtl_bridge_test PRIVATE HBLSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+add_subdirectory(port)

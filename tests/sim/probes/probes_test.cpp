@@ -77,7 +77,7 @@ TEST(Frame, DecodesToWhatEncodesTheSameBytes) {
     packet.message_bytes = 70'001;
     packet.atomic_value = packet.standard.immediate = 0x55667788;
     packet.standard.atomic_value = packet.standard.compare = 0x0102'0304'0506'0708;
-    packet.priority = 3;
+    packet.dscp = 26;
     const Bytes frame = encode_frame(packet);
     ASSERT_TRUE(is_roce_or_pause(frame));
     const PacketPtr decoded = decode_frame(frame, dialect);
@@ -167,7 +167,7 @@ TEST(Capture, TsharkDecodesEveryStandardField) {
   write->address = 0x1001'0016'0020'0000;
   write->key = 0x77;
   write->ack_request = true;
-  write->priority = 3;
+  write->dscp = 24;
   write->ecn_capable = true;
   const PacketPtr nak = packet_of(PacketKind::kAck);
   nak->syndrome = kSequenceNak;
