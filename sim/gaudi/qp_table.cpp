@@ -14,10 +14,15 @@ QpTable::QpTable(nic::PortServices& its_port)
 }
 
 void QpTable::accept(RequesterRequest request, Time at) {
-  Context& qp = requesters_.access(std::visit([](auto& any) { return any.qpn; }, request), at);
-  if (const auto* plain = std::get_if<nic::Visit<Context>>(&request)) return plain->visit(qp, at);
-  const auto& doorbell = std::get<DoorbellVisit>(request);
-  doorbell.visit(qp, rules.ring_doorbell(qp, doorbell.pi, doorbell.asid), at);
+  if (auto* plain = std::get_if<nic::Visit<Context>>(&request))
+    return requesters_.accept(std::move(*plain), at);
+  auto& doorbell = std::get<DoorbellVisit>(request);
+  const std::uint32_t qpn = doorbell.qpn;
+  requesters_.accept({qpn,
+                      [this, rung = std::move(doorbell)](Context& qp, Time when) {
+                        rung.visit(qp, rules.ring_doorbell(qp, rung.pi, rung.asid), when);
+                      }},
+                     at);
 }
 
 std::optional<FetchRequest> QpTable::next_fetch(const Context& qp, std::uint32_t qpn, Time at) {

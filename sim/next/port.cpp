@@ -91,7 +91,7 @@ void Port::configure(const hw::regs::QpSetup& setup) {
   services.seams.doorbell_fifo.flush();
   qps.visit(static_cast<std::uint32_t>(setup.qpn), now(),
             [this, setup](Qp& qp, Time at) { apply(qp, setup, at); });
-  qps.seams.qp_context.flush();
+  qps.flush_visits();
 }
 
 void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {

@@ -40,6 +40,11 @@ class QpTable {
   void visit(std::uint32_t qpn, Time at, std::function<void(Qp&, Time)> use) {
     seams.qp_context.send({qpn, std::move(use)}, at);
   }
+  // Makes all the visits that are waiting now, early.
+  void flush_visits() {
+    seams.qp_context.flush();
+    contexts_.flush();
+  }
   Qp peek(std::uint32_t qpn) const { return contexts_.peek(qpn); }
 
   // Every QP that is not in reset has these.

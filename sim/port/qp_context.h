@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <utility>
 
 #include "sim/core/cache.h"
 #include "sim/core/resource.h"
@@ -24,19 +26,16 @@ class ContextCache : public Callee<Visit<Context>> {
   }
 
   void accept(Visit<Context> request, Time at) override {
-    Context& qp = access(request.qpn, at);
-    request.visit(qp, at);
+    if (evicting_) {
+      waiting_.push({std::move(request), at});
+    } else {
+      serve(std::move(request), at);
+    }
   }
 
-  // Moves `at` to the end of the access. The reference holds until the next one.
-  Context& access(std::uint32_t qpn, Time& at) {
-    at = pipeline_.use(at, port_.params.cycles(port_.params.qp_context.hit_cycles));
-    if (qpn >= port_.setup.qp_count) return absent_ = {};
-    if (Context* cached = cache_.find({qpn})) {
-      ++port_.counters.context_hits;
-      return *cached;
-    }
-    return fill(qpn, at);
+  // Ends the accesses that are waiting now, early.
+  void flush() {
+    while (evicting_ && !resuming_) resume();
   }
 
   Context peek(std::uint32_t qpn) const {
@@ -46,6 +45,48 @@ class ContextCache : public Callee<Visit<Context>> {
 
  private:
   static constexpr std::size_t kBytes = sizeof(typename Context::Raw);
+
+  struct Waiting {
+    Visit<Context> request;
+    Time at;
+  };
+  struct Miss {
+    Visit<Context> request;
+    Context* qp;
+    Time end;
+  };
+
+  // A visit usually runs at once, and is told when it would have ended. But the visits that it sets
+  // off would then pass those that arrive during a miss, and once contexts push each other out,
+  // that order decides which of them hit. So a miss that evicts ends from an event.
+  void serve(Visit<Context>&& request, Time at) {
+    const std::uint32_t qpn = request.qpn;
+    at = pipeline_.use(at, port_.params.cycles(port_.params.qp_context.hit_cycles));
+    if (qpn >= port_.setup.qp_count) return request.visit(absent_ = {}, at);
+    if (Context* cached = cache_.find({qpn})) {
+      ++port_.counters.context_hits;
+      return request.visit(*cached, at);
+    }
+    const bool evicts = cache_.victim({qpn}).valid();
+    Context& qp = fill(qpn, at);
+    if (!evicts) return request.visit(qp, at);
+    evicting_ = true;
+    miss_ = {std::move(request), &qp, at};
+    filled_.schedule_by(at);
+  }
+
+  void resume() {
+    filled_.cancel();
+    resuming_ = true;
+    const Miss miss = *std::exchange(miss_, std::nullopt);
+    miss.request.visit(*miss.qp, miss.end);
+    while (!miss_ && !waiting_.empty()) {
+      Waiting next = waiting_.pop();
+      serve(std::move(next.request), next.at);
+    }
+    resuming_ = false;
+    evicting_ = miss_.has_value();
+  }
 
   Context load(std::uint32_t qpn) const {
     typename Context::Raw raw;
@@ -70,6 +111,12 @@ class ContextCache : public Callee<Visit<Context>> {
   Cache<Context> cache_;
   Resource pipeline_;
   Context absent_{};
+
+  bool evicting_ = false;  // later accesses must wait
+  bool resuming_ = false;
+  std::optional<Miss> miss_;
+  Fifo<Waiting> waiting_;
+  TimedEvent filled_{[this] { resume(); }};
 };
 
 }  // namespace hblsim::nic

@@ -59,11 +59,11 @@ TEST_F(Rtl, the_demo_gives_the_same_data_packets_and_completions) {
   }
 }
 
-// More QPs than the cache holds. The order of accesses then decides how many miss, so times differ.
-TEST_F(Rtl, a_thrashing_context_cache_gives_the_same_results) {
+// More QPs than the cache holds. The order of accesses then decides how many miss.
+TEST_F(Rtl, a_thrashing_context_cache_gives_the_same_results_and_time) {
   EXPECT_CONTAINS(expect_same_with_rtl(
                       "-n 2 -- hbl_perf write-bw --iters 20 --qps 300 --depth 16 --size 8 --check",
-                      "all", 0.25),
+                      "all", 0.03),
                   "data check passed");
 }
 

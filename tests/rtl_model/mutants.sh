@@ -24,7 +24,7 @@ mutate() {
   quietly yosys -p "
     read_verilog -sv -defer -DHBL_FIRST_INDEX -I$build/include/rtl $(echo rtl/*.sv)
     hierarchy -top $1; proc; flatten; opt -full; wreduce; opt -full
-    memory -nomap -nordff; opt_clean -purge
+    memory -nomap -nordff -nowiden; memory_narrow; opt_clean -purge
     mutate -list $((2 * mutants_per_block)) -seed 1 -o $1.drawn; write_rtlil $1.il"
   awk -v most=$mutants_per_block '!/-port (CLK|.._CLK|RD_EN|RD_.RST) / && ++n <= most' \
     "$1.drawn" >"$1.mutants"
