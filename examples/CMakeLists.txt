@@ -8,6 +8,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   target_compile_features(hbl_verbs PUBLIC cxx_std_20)
   target_include_directories(hbl_verbs PUBLIC ..)
   target_link_libraries(hbl_verbs PUBLIC hblsim::provider)
+  add_library(hbl_shipping ALIAS hblsim::shipping)
 endif()
 
 foreach(source first_write lifecycle next/key_cost next/qp_scaling next/stray_write
@@ -18,3 +19,11 @@ foreach(source first_write lifecycle next/key_cost next/qp_scaling next/stray_wr
 endforeach()
 # So that warnings name its lines.
 target_compile_options(lifecycle PRIVATE -g -O0)
+
+# It uses the ABI that Intel ships, and so takes only headers from the others' library.
+find_package(Threads REQUIRED)
+add_executable(all_gather patcher/all_gather.cpp patcher/node.cpp)
+target_compile_features(all_gather PRIVATE cxx_std_20)
+target_include_directories(all_gather PRIVATE
+                           $<TARGET_PROPERTY:hbl_verbs,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(all_gather PRIVATE hbl_shipping Threads::Threads)
