@@ -11,4 +11,4 @@ set_source_files_properties(compare.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set(page ${CMAKE_CURRENT_SOURCE_DIR})
 set_source_files_properties(html.cpp PROPERTIES
   COMPILE_DEFINITIONS "HBLSIM_PAGE_DIR=\"${page}\";HBLSIM_CHART_JS=\"${CHART_JS}\""
-  OBJECT_DEPENDS "${page}/page.html;${page}/page.js;${CHART_JS}")
+  OBJECT_DEPENDS "${page}/page.html;${page}/page.js;${page}/page_fabric.js;${CHART_JS}")

@@ -21,6 +21,8 @@ constexpr double kSaturated = 0.75;
 constexpr double kNearly = 0.93;
 constexpr double kNotable = 0.05;
 
+bool in_switch(const Load& load) { return load.resource == "switch_port" || load.resource == "trunk"; }
+
 std::string describe(const Load& load) {
   return fmt::format("{} of {} is {:.1f}% {}", load.resource, load.place, 100 * load.utilisation,
                      load.state());
@@ -137,7 +139,11 @@ class Inquiry {
   }
   const Load* busiest_server() const {
     const auto found = std::ranges::find(evidence_.loads, Load::Kind::kServer, &Load::kind);
-    return found != evidence_.loads.end() ? &*found : nullptr;
+    if (found == evidence_.loads.end()) return nullptr;
+    // A switch that passes one sender's stream on is as busy as that sender's wire.
+    const Load* const wire = busiest("wire");
+    const bool follows = in_switch(*found) && wire != nullptr && wire->utilisation >= kNearly * found->utilisation;
+    return follows ? wire : &*found;
   }
   double busiest_share() const {
     return busiest_server() != nullptr ? busiest_server()->utilisation : 0;
@@ -145,11 +151,24 @@ class Inquiry {
 
   Suspect blame(const Load& load) const {
     Suspect suspect{load.resource, describe(load), load.utilisation};
-    if (load.resource != "switch_port" && load.resource != "trunk") return suspect;
+    if (!in_switch(load)) return suspect;
     if (const std::uint64_t pauses = evidence_.cluster.switch_counters().pauses_sent) {
       suspect.reason += fmt::format(", and the switches paused senders {} times", pauses);
     }
     return suspect;
+  }
+
+  // Hashing can put several flows on one trunk, and leave others beside it idle.
+  void add_collisions(std::vector<Suspect>& all) const {
+    double trunks = 0;
+    for (const Switch& each : evidence_.cluster.network().switches()) {
+      for (const auto& port : each.ports()) trunks += port->far_end() != nullptr ? 1 : 0;
+    }
+    double mean = 0;
+    for (const Load& load : evidence_.loads) mean += load.resource == "trunk" ? load.utilisation / trunks : 0;
+    if (mean >= kSaturated * all.front().share) return;
+    all.front().reason += fmt::format("; the mean trunk is {:.1f}% busy", 100 * mean);
+    all.push_back({"ecmp", all.front().reason, all.front().share - mean});
   }
 
   // The causes of those stages' delays, largest first, each with its share of them.
@@ -188,8 +207,8 @@ class Inquiry {
       return {{"receive_buffers", "receivers posted them too late, so " + cost, share}};
     }
     const std::uint64_t overflows = evidence_.cluster.switch_counters().buffer_drops;
-    const Load* const output = busiest("switch_port");
-    if (overflows != 0 && output != nullptr) {
+    const auto output = std::ranges::find_if(evidence_.loads, in_switch);
+    if (overflows != 0 && output != evidence_.loads.end()) {
       return {{output->resource,
                fmt::format("{}, and the switches dropped {} frames, so {}", describe(*output),
                            overflows, cost),
@@ -273,7 +292,9 @@ class Inquiry {
     const Load* const window = holder != kHolders.end() ? busiest(holder->window) : nullptr;
     if (busiest_share() >=
         std::max(kSaturated, window != nullptr ? kNearly * window->utilisation : 0)) {
-      return {blame(*busiest_server())};
+      std::vector<Suspect> all{blame(*busiest_server())};
+      if (all.front().name == "trunk") add_collisions(all);
+      return all;
     }
     if (queues && total(&PortCounters::cq_stalls) != 0) {
       return {{"cq_consumer",

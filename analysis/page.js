@@ -33,6 +33,20 @@ function draw(id, type, data, options) {
   new Chart(byId(id), {type, data, options: {...common, ...options}});
 }
 
+const steps = (label, values, interval, colour) => ({
+  label, data: [...values, 0].map((y, bin) => ({x: bin * interval, y})), stepped: true, fill: true,
+  pointRadius: 0, borderWidth: 1.5, borderColor: colour, backgroundColor: `${colour}22`,
+});
+
+const overTime = (scales) => ({
+  interaction: {mode: 'nearest', axis: 'x', intersect: false},
+  scales: {
+    x: {type: 'linear', ticks: {callback: duration}, title: {display: true, text: 'since the first doorbell'}},
+    ...scales,
+  },
+  plugins: {legend: {display: 'right' in scales}, tooltip: {callbacks: {title: ([item]) => duration(item.raw.x)}}},
+});
+
 function showHeading() {
   byId('title').textContent = `hblsim ${report.hblsim_version}: ${report.cards} × ${report.chip}`;
   byId('programs').textContent = (report.programs ?? [])
@@ -45,12 +59,14 @@ function showHeading() {
     report.exit_status !== 0 && `The run failed with status ${report.exit_status}.`,
     !report.reproducible && `Not reproducible: ${report.irreproducible_because.join('; ')}.`,
     unfinished !== 0 && `${unfinished} WQEs never completed, and are left out.`,
+    report.deadlock && `A PFC deadlock formed among ${report.deadlock.switches.join(', ')}.`,
     ...report.faults.map((fault) => `Fault ${fault.spec}: injected ${fault.strikes} times.`),
   ].filter(Boolean).join(' ');
 
   for (const [name, value] of [
     ['goodput', `${report.goodput_gbps.toFixed(2)} Gb/s`],
     ['active time', duration(report.active_time_ns)],
+    ...(report.workload ? [['step time', duration(report.step_time_ns)], ['exposed', duration(report.exposed_communication_ns)]] : []),
     ['WQEs', report.wqes.toLocaleString('en')],
     ['median WQE', duration(report.wqe_p50_ns)],
     ['99th percentile', duration(report.wqe_p99_ns)],
@@ -61,6 +77,10 @@ function showHeading() {
   }
   add(byId('verdict'), 'b', 'Bottleneck: ');
   byId('verdict').append(`${report.utilisation.verdict}.`);
+  if (report.what_if?.length) addRow(byId('what-if'), ['if this were better', 'goodput', 'next bottleneck', 'change'], 'th');
+  for (const {suspect, gain, bottleneck, failure, change} of report.what_if ?? []) {
+    addRow(byId('what-if'), [suspect, (gain > 0 ? '+' : '') + percent(gain), bottleneck ?? failure, change]);
+  }
 }
 
 function showBudget() {
@@ -95,17 +115,35 @@ function showBudget() {
 
 function showThroughput() {
   const {interval_ns: interval, payload_bytes: bytes} = report.throughput;
-  const points = [...bytes, 0].map((count, bin) => ({x: bin * interval, y: 8 * count / interval}));
-  draw('throughput', 'line', {
-    datasets: [{label: 'Gb/s', data: points, stepped: true, fill: true, pointRadius: 0,
-      borderWidth: 1.5, borderColor: BLUE, backgroundColor: `${BLUE}22`}],
+  draw('throughput', 'line', {datasets: [steps('Gb/s', bytes.map((count) => 8 * count / interval), interval, BLUE)]},
+      overTime({y: {min: 0, title: {display: true, text: 'Gb/s'}}}));
+}
+
+// As the report gives the others.
+function percentiles(times) {
+  const sorted = Float64Array.from(times).sort();
+  return report.distributions.wqe.map(([rank]) => [rank, sorted[Math.max(Math.ceil(rank * sorted.length / 100) - 1, 0)]]);
+}
+
+function showDistributions() {
+  const flows = (report.workload?.flows ?? []).map((flow) => flow.time_ns).filter((ns) => ns !== null);
+  const curves = [
+    ['WQEs', report.distributions.wqe, BLUE],
+    ['messages, from arrival', report.distributions.from_arrival, ORANGE],
+    ['flows and collectives, from arrival', flows.length !== 0 && percentiles(flows), ORANGE],
+  ].filter(([, points]) => points);
+  draw('distributions', 'line', {
+    datasets: curves.map(([label, points, colour]) => ({
+      label, data: points.map(([y, x]) => ({x, y})), stepped: 'after', pointRadius: 1.5, borderWidth: 1.5,
+      borderColor: colour, backgroundColor: colour,
+    })),
   }, {
-    interaction: {mode: 'nearest', axis: 'x', intersect: false},
+    interaction: {mode: 'nearest', intersect: false},
     scales: {
-      x: {type: 'linear', ticks: {callback: duration}, title: {display: true, text: 'since the first doorbell'}},
-      y: {min: 0, title: {display: true, text: 'Gb/s'}},
+      x: {type: 'logarithmic', ticks: {callback: duration, maxTicksLimit: 7, maxRotation: 0}},
+      y: {min: 0, max: 100, ticks: {callback: (value) => `${value}%`}},
     },
-    plugins: {legend: {display: false}, tooltip: {callbacks: {title: ([item]) => duration(item.raw.x)}}},
+    plugins: {tooltip: {callbacks: {title: ([item]) => duration(item.raw.x)}}},
   });
 }
 
@@ -113,12 +151,11 @@ function showUtilisation() {
   const busiest = report.utilisation.resources
       .filter((load, i, all) => all.findIndex((other) => other.resource === load.resource) === i)
       .slice(0, 12);
-  const place = (load) => `hbl_${load.card}${load.port === null ? '' : ` port ${load.port + 1}`}`;
   const dataset = (kind, label, backgroundColor) => ({
     label, backgroundColor, data: busiest.map((load) => (load.kind === kind ? 100 * load.utilisation : null)),
   });
   draw('utilisation', 'bar', {
-    labels: busiest.map((load) => `${load.resource}, ${place(load)}`),
+    labels: busiest.map((load) => `${load.resource}, ${load.place}`),
     datasets: [dataset('server', 'server: time busy', BLUE), dataset('window', 'window: mean fill', GREY)],
   }, {
     indexAxis: 'y',
@@ -127,13 +164,16 @@ function showUtilisation() {
 }
 
 function showParameters() {
-  const all = Object.entries(report.parameters);
-  const half = Math.ceil(all.length / 2);
-  for (const part of [all.slice(0, half), all.slice(half)]) {
-    const table = add(add(byId('parameters'), 'div'), 'table');
+  const fill = (table, rows) => {
     addRow(table, ['key', 'value', 'basis'], 'th');
-    for (const [key, {value, basis}] of part) addRow(table, [key, value, basis]).className = basis;
-  }
+    for (const [key, {value, basis}] of rows) addRow(table, [key, value, basis]).className = basis;
+  };
+  const all = Object.entries(report.parameters);
+  const [changed, rest] = [true, false].map((wanted) => all.filter(([, {basis}]) => (basis === 'user') === wanted));
+  if (changed.length !== 0) fill(byId('changed'), changed);
+  byId('unchanged').textContent = `${rest.length} at their defaults`;
+  const half = Math.ceil(rest.length / 2);
+  for (const part of [rest.slice(0, half), rest.slice(half)]) fill(add(add(byId('parameters'), 'div'), 'table'), part);
 }
 
 showHeading();
@@ -144,5 +184,13 @@ if (report.latency_budget.wqes === 0) {
   showBudget();
   showThroughput();
   showUtilisation();
+  showDistributions();
+  showRanks();
+  if (report.switch.forwarded_frames === 0) {
+    for (const part of document.querySelectorAll('.switched')) part.remove();
+  } else {
+    showQueues();
+    showFabric();
+  }
 }
 document.body.dataset.charts = Object.keys(Chart.instances).length;

@@ -22,7 +22,7 @@ Load load_at(std::string_view resource, unsigned card, std::optional<unsigned> p
 }  // namespace
 
 Utilisation::Utilisation(Cluster& cluster, const CardParams& params, Probes& probes)
-    : params_(params), cards_(cluster.sites().size()) {
+    : network_(cluster.network()), params_(params), cards_(cluster.sites().size()) {
   for (unsigned number = 0; number < cards_.size(); ++number) {
     CardState& card = cards_[number];
     Bus& bus = cluster.card(number).core(0).services.card.bus;
@@ -148,6 +148,15 @@ std::vector<Load> Utilisation::loads(Time active_time, CpuTime& cpu_time) const 
       for (std::size_t i = 0; i < full_ns.size(); ++i) {
         if (full_ns[i] > 0) add(load_at(kWindows[i], card, port), full_ns[i]);
       }
+    }
+  }
+  for (const Switch& each : network_.switches()) {
+    for (const auto& port : each.ports()) {
+      std::uint64_t bytes = 0;
+      for (unsigned n = 0; n < port->classes(); ++n) bytes += port->figures(n).wire_bytes;
+      if (bytes == 0) continue;
+      add({port->far_end() != nullptr ? "trunk" : "switch_port", port->name()},
+          to_ns(transfer_time(bytes, port->gbps())));
     }
   }
   for (const auto& [number, thread] : cpu_time.threads()) {

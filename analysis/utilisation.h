@@ -19,6 +19,7 @@
 namespace hblsim {
 
 class Cluster;
+class Network;
 
 struct Load {
   // A server is busy with one thing at a time. A window holds work while something else is done,
@@ -29,7 +30,7 @@ struct Load {
 
   std::string_view resource;
   std::string place;             // "hbl_0 port 1"
-  std::optional<unsigned> card;  // none for a trunk
+  std::optional<unsigned> card;  // none for a switch's port
   std::optional<unsigned> port;  // none for what a card's ports share
   double utilisation;            // 0 to 1
   Kind kind = Kind::kServer;
@@ -95,6 +96,7 @@ class Utilisation : public Probe, public PathProbe {
   std::optional<double> hit_rate(std::uint64_t Lookups::*hits,
                                  std::uint64_t Lookups::*misses) const;
 
+  const Network& network_;
   const CardParams& params_;
   std::vector<CardState> cards_;
   bool began_ = false;

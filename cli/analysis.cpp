@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 
 #include "analysis/invariants.h"
@@ -64,9 +66,40 @@ std::string hit_row(std::string_view name, std::optional<double> rate) {
   return rate ? fmt::format("  {:<18}{:>11.1f}% hits\n", name, 100 * *rate) : "";
 }
 
+Json over_time(const History& history) {
+  std::vector<std::uint64_t> bytes, queues, pauses;
+  std::map<std::size_t, std::vector<std::uint64_t>> by_card;
+  for (const History::Bin& bin : history.bins()) {
+    for (std::size_t card = 0; card < bin.payload_bytes.size(); ++card) {
+      if (bin.payload_bytes[card] == 0) continue;
+      by_card[card].resize(history.bins().size());
+      by_card[card][bytes.size()] = bin.payload_bytes[card];
+    }
+    bytes.push_back(std::reduce(bin.payload_bytes.begin(), bin.payload_bytes.end()));
+    queues.push_back(bin.longest_queue_bytes);
+    pauses.push_back(bin.pauses);
+  }
+  Json cards = Json::array();
+  for (const auto& [card, own] : by_card) cards.push_back({{"card", card}, {"payload_bytes", own}});
+  return {{"interval_ns", to_ns(history.interval())},
+          {"payload_bytes", bytes},
+          {"longest_queue_bytes", queues},
+          {"pauses", pauses},
+          {"cards", cards}};
+}
+
 bool checks_invariants() { return std::getenv("HBLSIM_CHECK_INVARIANTS") != nullptr; }
 
 }  // namespace
+
+void add_distribution(Json& report, const char* name, const Budget::Line& line) {
+  Json& points = report["distributions"][name];
+  const auto add = [&](double percent) {
+    points.push_back({percent, line.percentile_ns(percent)});
+  };
+  for (int percent = 0; percent < 100; percent += percent < 90 ? 5 : 1) add(percent);
+  for (const double percent : {99.5, 99.9, 99.99, 100.0}) add(percent);
+}
 
 bool Analysis::wanted(const RunOptions& options) {
   return options.html || options.wqes || options.timeline || options.budget || options.report ||
@@ -81,9 +114,11 @@ Analysis::Analysis(const RunOptions& options, const Settings& settings, Cluster&
       print_tables_(options.budget),
       tracker_(settings.card, settings.fabric, probes),
       utilisation_(cluster, settings.card, probes),
-      throughput_(probes),
+      history_(cluster.sites().size()),
       waits_(cluster.sites().size(), probes),
       cpu_time_(active_time, probes) {
+  probes.follow_paths(history_);
+  cluster.network().observe(history_);
   tracker_.add(waits_);
   tracker_.add(budget_);
   if (options.wqes) tracker_.add(csv_.emplace(*options.wqes));
@@ -142,8 +177,8 @@ void Analysis::add_to(Json& report) const {
         {{"name", suspect.name}, {"share", suspect.share}, {"reason", suspect.reason}});
   }
   if (what_if_) what_if_->add_to(report);
-  report["throughput"] = {{"interval_ns", to_ns(throughput_.interval())},
-                          {"payload_bytes", throughput_.bytes()}};
+  report["throughput"] = over_time(history_);
+  add_distribution(report, "wqe", budget_.total);
 }
 
 std::string Analysis::summary() const {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "analysis/bottleneck.h"
-#include "analysis/throughput.h"
+#include "analysis/history.h"
 #include "analysis/timeline.h"
 #include "analysis/wqe_csv.h"
 #include "analysis/wqe_tracker.h"
@@ -16,6 +16,9 @@
 #include "sim/probes/active_time.h"
 
 namespace hblsim::cli {
+
+// As pairs of a percentile and its time, under "distributions".
+void add_distribution(nlohmann::ordered_json& report, const char* name, const Budget::Line& line);
 
 class Analysis {
  public:
@@ -47,7 +50,7 @@ class Analysis {
   WqeTracker tracker_;
   Budget budget_;
   Utilisation utilisation_;
-  Throughput throughput_;
+  History history_;
   Waits waits_;
   CpuTime cpu_time_;
   std::vector<Load> loads_;

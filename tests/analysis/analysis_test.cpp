@@ -85,7 +85,7 @@ TEST_F(Analysis, ThePageDrawsItsChartsAndKeepsNamesAsText) {
      "'; hblsim run --html p.html --set pcie.latency=300ns --topology loopback -- './" + name +
      "' write-bw --size 1MiB --iters 20 --ranks 1 : true '</script><b>'");
   const std::string page = render("p.html");
-  EXPECT_CONTAINS(page, "data-charts=\"3\"");
+  EXPECT_CONTAINS(page, "data-charts=\"4\"");
   EXPECT_CONTAINS(page, "&lt;img src=x&gt;&lt;!--&lt;script&gt;&amp;amp;");
   EXPECT_CONTAINS(page, "&lt;/script&gt;&lt;b&gt;");
   EXPECT_CONTAINS(page, "wire of hbl_0 port 1");
@@ -93,6 +93,19 @@ TEST_F(Analysis, ThePageDrawsItsChartsAndKeepsNamesAsText) {
 
   ok("hblsim run --html idle.html -- true");
   EXPECT_CONTAINS(render("idle.html"), "no WQE completed");
+}
+
+TEST_F(Analysis, ThePageShowsTheFabricItsQueuesAndEachRank) {
+  scratch.write("incast.csv", "name,type,src,dst,bytes\n<b>,flow,0,8,2MiB\nb,flow,1,8,2MiB\n");
+  ok("hblsim run --html p.html --report r.json --servers 2 --fabric leaf-spine --workload incast.csv");
+  EXPECT_EQ(number("r.json", ".throughput.longest_queue_bytes | max"), number("r.json", ".switch.longest_queue_bytes"));
+  EXPECT_EQ(number("r.json", ".throughput.pauses | add"), number("r.json", ".switch.pauses_sent"));
+  EXPECT_EQ(query("r.json", ".throughput.cards[] | .card, \" \", (.payload_bytes | add)"), "8 4194304");
+  const std::string page = render("p.html");
+  EXPECT_CONTAINS(page, "data-charts=\"5\"");
+  EXPECT_CONTAINS(page, "<title>leaf1 &gt; hbl_8 port");
+  EXPECT_CONTAINS(page, "data-rows=");
+  EXPECT_CONTAINS(page, "at their defaults</summary>");
 }
 
 TEST_F(Analysis, CompareShowsOnlyWhatDiffers) {

@@ -1,4 +1,6 @@
 // Each case plants a bottleneck. Reruns with each suspect improved are the judge of the verdict.
+#include <fmt/core.h>
+
 #include <string>
 #include <vector>
 
@@ -23,6 +25,18 @@ const std::string kStream = "-n 2 -- hbl_perf write-bw --size 1MiB --iters 10";
 const std::string kMessages = "-n 2 -- hbl_perf write-bw --size 64 --iters 300";
 const std::string kPingPong = "-n 2 -- hbl_perf write-lat --iters 50";
 
+// From each of these cards to the card that `peer` gives, through the switches.
+std::string flows(unsigned first, unsigned last, unsigned (*peer)(unsigned)) {
+  std::string text;
+  for (unsigned card = first; card <= last; ++card) {
+    text += fmt::format("qp q{0} card={0} port=8 peer-card={1} peer-port=8\n"
+                        "write q{0} size=64KiB count=16 from=device to=device\n", card, peer(card));
+  }
+  return text;
+}
+const std::string kIncast = flows(1, 15, [](unsigned) { return 0U; });
+const std::string kAcross = flows(0, 7, [](unsigned card) { return card + 8; });
+
 struct Planted {
   std::string options;
   std::string work;
@@ -44,6 +58,8 @@ const std::vector<Planted> kPlanted{
     {"", kPingPong, "pcie_latency"},
     {"--fault link.drop=0.02", kStream, "loss"},
     {"--set host.store=2us", kMessages, "cpu"},
+    {"--servers 2", kIncast, "switch_port"},
+    {"--servers 2 --fabric leaf-spine --set fabric.card_ports=1 --set fabric.oversubscription=8", kAcross, "trunk"},
     {"--chip gaudi3 --set rx.packet_cycles=200", kSmall, "rx_parser"},
     {"--chip gaudi3 --set tx.packet_cycles=200", kSmall, "tx_builder"},
     {"--chip gaudi3 --set cq_writer.entry_cycles=200", kSmall, "cq_writer"},
