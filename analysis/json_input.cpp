@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <fstream>
 #include <stdexcept>
 #include <vector>
 
@@ -70,6 +71,22 @@ Json parse_json(const std::string& text) {
   LimitCheck check(text);
   Json::sax_parse(text, &check);
   return Json::parse(text);
+}
+
+Json read_report_figures(const std::filesystem::path& path) {
+  using Event = Json::parse_event_t;
+  std::size_t keys = 0;
+  bool in_reasons = false;
+  const auto keep = [&](int depth, Event event, const Json& parsed) {
+    if (depth == 1 && event == Event::key) {
+      in_reasons = parsed == "irreproducible_because";
+      return ++keys <= kMaxKeys;
+    }
+    const bool opens = event == Event::object_start || event == Event::array_start;
+    return !opens || depth == 0 || (depth == 1 && in_reasons && event == Event::array_start);
+  };
+  Json report = Json::parse(std::ifstream(path), keep, false);
+  return report.is_object() ? report : Json();
 }
 
 }  // namespace hblsim

@@ -50,8 +50,8 @@ const overTime = (scales) => ({
 function showHeading() {
   byId('title').textContent = `hblsim ${report.hblsim_version}: ${report.cards} × ${report.chip}`;
   byId('programs').textContent = (report.programs ?? [])
-      .map((program) => `${program.copies} × ${program.argv.map(quoted).join(' ')}`).join('\n');
-  byId('programs').hidden = !report.programs;
+      .map((program) => `${program.copies} × ${program.argv.map(quoted).join(' ')}`).join('\n') || report.workload_path;
+  byId('programs').hidden = !byId('programs').textContent;
   byId('caveat').textContent = `Simulated: ${report.caveat}.`;
 
   const unfinished = report.latency_budget.unfinished_wqes;
@@ -66,7 +66,7 @@ function showHeading() {
   for (const [name, value] of [
     ['goodput', `${report.goodput_gbps.toFixed(2)} Gb/s`],
     ['active time', duration(report.active_time_ns)],
-    ...(report.workload ? [['step time', duration(report.step_time_ns)], ['exposed', duration(report.exposed_communication_ns)]] : []),
+    ...('step_time_ns' in report ? [['step time', duration(report.step_time_ns)], ['exposed', duration(report.exposed_communication_ns)]] : []),
     ['WQEs', report.wqes.toLocaleString('en')],
     ['median WQE', duration(report.wqe_p50_ns)],
     ['99th percentile', duration(report.wqe_p99_ns)],
@@ -77,7 +77,7 @@ function showHeading() {
   }
   add(byId('verdict'), 'b', 'Bottleneck: ');
   byId('verdict').append(`${report.utilisation.verdict}.`);
-  if (report.what_if?.length) addRow(byId('what-if'), ['if this were better', 'goodput', 'next bottleneck', 'change'], 'th');
+  if (report.what_if?.length) addRow(byId('what-if'), ['if this were better', 'speed', 'next bottleneck', 'change'], 'th');
   for (const {suspect, gain, bottleneck, failure, change} of report.what_if ?? []) {
     addRow(byId('what-if'), [suspect, (gain > 0 ? '+' : '') + percent(gain), bottleneck ?? failure, change]);
   }

@@ -133,10 +133,12 @@ void Analysis::conclude(bool paced) {
                      Remedies(settings_.table, defaults.table), active_time_.length(), paced});
 }
 
-void Analysis::try_improvements(const RunOptions& options) {
+void Analysis::try_improvements(const RunOptions& options, const Figures& figures) {
   if (active_time_.goodput_gbps() == 0)
     return note("--what-if has nothing to compare: no data moved");
-  what_if_.emplace(options, suspects_, active_time_.goodput_gbps());
+  Json report{{"goodput_gbps", active_time_.goodput_gbps()}};
+  for (const auto& [name, value] : figures.fields) report[name] = value;
+  what_if_.emplace(options, suspects_, report);
   fmt::print(stderr, "{}", what_if_->summary());
 }
 

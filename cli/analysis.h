@@ -13,6 +13,7 @@
 #include "cli/ending.h"
 #include "cli/settings.h"
 #include "cli/what_if.h"
+#include "cli/workload.h"
 #include "sim/probes/active_time.h"
 
 namespace hblsim::cli {
@@ -32,7 +33,7 @@ class Analysis {
   // Once the run has ended, and before those below. `paced` is as in Evidence.
   void conclude(bool paced);
   // After that, for --what-if.
-  void try_improvements(const RunOptions& options);
+  void try_improvements(const RunOptions& options, const Figures& figures);
 
   void add_to(nlohmann::ordered_json& report) const;
   // For standard error: the bottleneck, and with --budget the tables. Empty if no WQE completed.

@@ -66,8 +66,10 @@ class Replay : public Workload {
   // Why the timing may differ from the recorded run's; null if nothing explains that.
   const char* difference() const {
     if (given_.rtl.specs != reader_.header().rtl) return "--rtl is not as it was";
-    if (!given_.model.sets.empty() || !given_.faults.empty() || given_.seed_given)
+    if (!given_.model.sets.empty() || !given_.faults.empty() || given_.seed_given ||
+        !given_.improvements.empty()) {
       return "the options change the model";
+    }
     return reader_.header().release != kVersion ? "the recording is of another release" : nullptr;
   }
 

@@ -120,6 +120,12 @@ std::string json_report(const FinishedRun& run) {
   for (const host::Program& program : run.launch.programs) {
     report["programs"].push_back({{"argv", program.argv}, {"copies", program.copies}});
   }
+  if (run.options.fabric) report["fabric"] = *run.options.fabric;
+  if (run.options.workload) {
+    report["workload_path"] = *run.options.workload;
+    report["algorithm"] = run.options.algorithm;
+    report["cc"] = run.options.cc;
+  }
 
   report["exit_status"] = run.result.status;
   report["warnings"] = run.warnings;

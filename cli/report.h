@@ -13,6 +13,7 @@
 namespace hblsim::cli {
 
 struct FinishedRun {
+  const RunOptions& options;
   const Settings& settings;
   const Cluster& cluster;
   const kernel::CallRecord& calls;

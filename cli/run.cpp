@@ -214,8 +214,9 @@ int run(const RunOptions& given, Workload& workload) {
     result.status = host::kSimulatorFailed;
 
   const std::chrono::duration<double> wall_time = std::chrono::steady_clock::now() - started;
-  const FinishedRun run{settings, cluster, calls,          observers,         launch,
-                        result,   seed,    log.warnings(), wall_time.count(), workload.figures()};
+  const FinishedRun run{
+      options,        settings,          cluster,           calls, observers, launch, result, seed,
+      log.warnings(), wall_time.count(), workload.figures()};
   if (!options.quiet || options.budget) fmt::print(stderr, "{}", summary(run));
   if (options.budget && observers.analysis->summary().empty()) {
     note("--budget has nothing to show: no WQE completed");
@@ -226,7 +227,7 @@ int run(const RunOptions& given, Workload& workload) {
   if (!options.quiet)
     ending.attempt([&] { fmt::print(stderr, "{}", coverage_summary(options.rtl)); });
   if (options.what_if && ending.status(result.status) == 0) {
-    ending.attempt([&] { observers.analysis->try_improvements(options); });
+    ending.attempt([&] { observers.analysis->try_improvements(options, run.figures); });
   } else if (options.what_if) {
     note("--what-if is left out, since the run failed");
   }

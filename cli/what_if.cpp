@@ -6,6 +6,7 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 
+#include "analysis/json_input.h"
 #include "cli/jobs.h"
 #include "cli/settings.h"
 #include "cli/temp_dir.h"
@@ -25,11 +26,18 @@ bool on_link(const std::string& spec) {
 // Gives the change in words; empty if there is none to make.
 std::string improve(RunOptions& options, std::string_view suspect) {
   if (suspect == kLoss) return std::erase_if(options.faults, on_link) != 0 ? "no link faults" : "";
+  if (suspect == "trunk" && !options.fabric) return "";  // a topology file gives its own rates
   const Settings settings(options.model);
   const Settings defaults({std::string(settings.chip().name)});
   const Words sets = Remedies(settings.table, defaults.table).settings(suspect);
   options.model.sets.insert(options.model.sets.end(), sets.begin(), sets.end());
   return fmt::to_string(fmt::join(sets, " "));
+}
+
+// Goodput leaves out the computation before and after a workload's transfers.
+double speed(const nlohmann::ordered_json& report) {
+  return report.contains("step_time_ns") ? 1 / report["step_time_ns"].get<double>()
+                                         : report.at("goodput_gbps").get<double>();
 }
 
 }  // namespace
@@ -54,7 +62,8 @@ RunOptions improved(RunOptions options) {
   return options;
 }
 
-WhatIf::WhatIf(const RunOptions& options, std::span<const Suspect> suspects, double goodput_gbps) {
+WhatIf::WhatIf(const RunOptions& options, std::span<const Suspect> suspects,
+               const nlohmann::ordered_json& report) {
   for (const Suspect& suspect : suspects) {
     RunOptions changed = options;
     const std::string change = improve(changed, suspect.name);
@@ -75,9 +84,9 @@ WhatIf::WhatIf(const RunOptions& options, std::span<const Suspect> suspects, dou
       reruns_[i].outcome = fmt::format("failed with status {}{}", status, last_errors(stem(i)));
       return;
     }
-    const auto report = nlohmann::json::parse(read_text_file(stem(i) + ".json"));
-    reruns_[i].gain = report["goodput_gbps"].get<double>() / goodput_gbps - 1;
-    reruns_[i].outcome = report["bottleneck"];
+    const auto rerun = read_report_figures(stem(i) + ".json");
+    reruns_[i].gain = speed(rerun) / speed(report) - 1;
+    reruns_[i].outcome = rerun.at("bottleneck");
   });
   std::ranges::stable_sort(reruns_, std::greater<>(), &Rerun::gain);
 }
@@ -96,7 +105,7 @@ std::string WhatIf::summary() const {
   if (reruns_.empty()) return "hblsim: --what-if has no suspect that a parameter can improve\n";
   constexpr const char* kRow = "  {:<18}{:>9}  {:<18}{}\n";
   std::string text = "hblsim: what if each suspect were better?\n" +
-                     fmt::format(kRow, "suspect", "goodput", "next bottleneck", "change");
+                     fmt::format(kRow, "suspect", "speed", "next bottleneck", "change");
   for (const Rerun& rerun : reruns_) {
     text += rerun.gain
                 ? fmt::format(kRow, rerun.suspect, fmt::format("{:+.1f}%", 100 * *rerun.gain),

@@ -18,8 +18,9 @@ RunOptions improved(RunOptions options);
 
 class WhatIf {
  public:
-  // Reruns the command for each leading suspect that has a remedy.
-  WhatIf(const RunOptions& options, std::span<const Suspect> suspects, double goodput_gbps);
+  // Reruns the command for each leading suspect that has a remedy. `report` is this run's.
+  WhatIf(const RunOptions& options, std::span<const Suspect> suspects,
+         const nlohmann::ordered_json& report);
 
   void add_to(nlohmann::ordered_json& report) const;
   std::string summary() const;
@@ -28,7 +29,7 @@ class WhatIf {
   struct Rerun {
     std::string_view suspect;
     std::string change;
-    std::optional<double> gain;  // in goodput, as a share; nothing if it failed
+    std::optional<double> gain;  // in speed, as a share; nothing if it failed
     std::string outcome;         // the next bottleneck, or the failure
   };
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "analysis/budget.h"
+#include "cli/analysis.h"
 #include "cli/launch.h"
 #include "cli/messages.h"
 #include "cli/workload.h"
@@ -58,7 +59,10 @@ class TrafficWorkload : public Workload {
                     "of which {} is the wait for a ring slot\n",
                     print(latency_.percentile_ns(50)), print(latency_.percentile_ns(99)),
                     print(latency_.percentile_ns(100)), print(latency_.mean_ns()),
-                    print(latency_.mean_waiting_ns()))};
+                    print(latency_.mean_waiting_ns())),
+        [this](nlohmann::ordered_json& report) {
+          add_distribution(report, "from_arrival", latency_);
+        }};
   }
 
  protected:

@@ -62,16 +62,6 @@ std::string manifest(const Grid& grid) {
   }
 }
 
-// Null unless it is whole.
-Json read_report(const fs::path& path) {
-  try {
-    Json report = parse_json(read_text_file(path, kMaxReportBytes));
-    if (report.is_object() && report["exit_status"].is_number_integer()) return report;
-  } catch (const std::invalid_argument&) {  // NOLINT(bugprone-empty-catch)
-  }
-  return nullptr;
-}
-
 // A program may answer a signal with status 0, its work undone.
 bool was_stopped(const Json& report) {
   const Json reasons = report.value("irreproducible_because", Json::array());
@@ -83,14 +73,15 @@ bool was_stopped(const Json& report) {
 }  // namespace
 
 std::optional<PointResult> PointResult::read(const fs::path& path) {
-  const Json report = read_report(path);
-  if (report.is_null() || (report["exit_status"] == 0 && was_stopped(report))) return std::nullopt;
+  Json report = read_report_figures(path);
+  if (!report["exit_status"].is_number_integer()) return std::nullopt;
+  if (report["exit_status"] == 0 && was_stopped(report)) return std::nullopt;
   PointResult result{report["exit_status"]};
   bool past_heading = false;
   for (const auto& item : report.items()) {
     past_heading |= item.key() == "exit_status";
     const Json& value = item.value();
-    if (!past_heading || value.is_structured() || item.key() == "wall_time_s") continue;
+    if (!past_heading || !value.is_primitive() || item.key() == "wall_time_s") continue;
     result.fields.emplace_back(item.key(),
                                value.is_string() ? value.get<std::string>() : value.dump());
   }

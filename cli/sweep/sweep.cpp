@@ -68,13 +68,19 @@ Words report_fields() {
   const TempDir scratch;
   const std::string stem = scratch.path() / "sample";
   replace_file(stem + ".traffic", "hblsim-traffic 1\nqp a\nwrite a size=8\n");
-  const Job sample{{"run", "--traffic", stem + ".traffic", "--report", stem + ".json"}, stem};
-  run_jobs(
-      1, 1, [&](std::size_t) -> const Job& { return sample; }, [](std::size_t, int) {});
-  const std::optional<PointResult> result = PointResult::read(stem + ".json");
-  if (!result) throw std::runtime_error("cannot list a report's fields" + last_errors(stem));
+  replace_file(stem + ".workload", "src,dst,size\n0,1,8\n");
   Words names;
-  for (const auto& field : result->fields) names.push_back(field.first);
+  for (const std::string kind : {"traffic", "workload"}) {
+    const Job sample{
+        {"run", "--" + kind, fmt::format("{}.{}", stem, kind), "--report", stem + ".json"}, stem};
+    run_jobs(
+        1, 1, [&](std::size_t) -> const Job& { return sample; }, [](std::size_t, int) {});
+    const std::optional<PointResult> result = PointResult::read(stem + ".json");
+    if (!result) throw std::runtime_error("cannot list a report's fields" + last_errors(stem));
+    for (const auto& field : result->fields) {
+      if (std::ranges::count(names, field.first) == 0) names.push_back(field.first);
+    }
+  }
   return names;
 }
 

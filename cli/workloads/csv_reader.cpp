@@ -123,7 +123,8 @@ class Header {
     static const Pattern like_thousands(R"(^[1-9][0-9]{0,2}\.[0-9]{3}([^0-9]|$))");
     require(separator != ';' || like_thousands.find(number).empty(),
             "the point in '{}' may group thousands; leave it out, or add a fourth decimal", number);
-    if (number.back() >= '0' && number.back() <= '9') number += units_[column];
+    static const Pattern bare(R"((^0[xX][0-9a-fA-F]+|[0-9])$)");
+    if (!units_[column].empty() && !bare.find(number).empty()) number += ' ' + units_[column];
   }
 
   std::vector<Column> columns_;

@@ -68,6 +68,12 @@ class GraphWorkload : public Workload {
     return {.status = 1};
   }
 
+  bool paced() const override {
+    return std::ranges::any_of(graph_->operations, [](const workload::Operation& operation) {
+      return operation.start != Time{0};
+    });
+  }
+
   Figures figures() const override { return workload_figures(*graph_, outcome_); }
 
  private:

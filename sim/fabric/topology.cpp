@@ -75,8 +75,12 @@ bool Topology::joins(PortId a, PortId b) const {
   if (!from) return cabled_to(a) == b;
   const std::optional<unsigned> to = switch_at(b);
   if (!to || from == to) return to.has_value();
+  const std::vector<unsigned> island = islands();
+  return island[*from] == island[*to];
+}
 
-  std::vector<unsigned> parent(switches.size());
+std::vector<unsigned> Topology::islands() const {
+  std::vector<unsigned> parent(switch_count());
   std::iota(parent.begin(), parent.end(), 0);
   const auto root = [&](unsigned n) {
     while (parent[n] != n) n = parent[n] = parent[parent[n]];
@@ -86,7 +90,8 @@ bool Topology::joins(PortId a, PortId b) const {
     const unsigned joined = root(trunk.a);
     parent[root(trunk.b)] = joined;
   }
-  return root(*from) == root(*to);
+  for (unsigned n = 0; n < parent.size(); ++n) parent[n] = root(n);
+  return parent;
 }
 
 std::vector<Topology::Access> Topology::all_accesses() const {

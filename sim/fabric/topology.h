@@ -60,6 +60,8 @@ struct Topology {
   std::optional<unsigned> switch_at(PortId port) const;
   // Whether frames from one port reach the other, while no link has failed.
   bool joins(PortId a, PortId b) const;
+  // For each switch, a number that it shares with those that trunks join it to.
+  std::vector<unsigned> islands() const;
 
   // These three count the one switch as switch 0.
   std::size_t switch_count() const { return has_switch ? 1 : switches.size(); }

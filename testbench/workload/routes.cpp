@@ -58,8 +58,9 @@ void Routes::survey(const Topology& topology) {
         servers_[near.card] = std::min(servers_[near.card], far.card);
     }
   }
+  const std::vector<unsigned> islands = topology.islands();
   for (const Topology::Access& access : topology.all_accesses()) {
-    switched_[access.port.card].push_back(access.port.port);
+    switched_[access.port.card].emplace_back(access.port.port, islands[access.to]);
   }
 }
 
@@ -93,8 +94,12 @@ void Routes::join(unsigned a, unsigned b, Id needed_by) {
   if (const auto cabled = cables_.find(key(a, b)); cabled != cables_.end()) {
     ports = cabled->second;
   } else {
-    for (std::size_t i = 0; i < std::min(switched_[a].size(), switched_[b].size()); ++i) {
-      ports.emplace_back(switched_[a][i], switched_[b][i]);
+    Ports unpaired = switched_[b];
+    for (const auto& [near, island] : switched_[a]) {
+      const auto far = std::ranges::find(unpaired, island, &Ports::value_type::second);
+      if (far == unpaired.end()) continue;
+      ports.emplace_back(near, far->first);
+      unpaired.erase(far);
     }
   }
   if (ports.empty()) {

@@ -49,8 +49,8 @@ class Routes {
 
   const Graph& graph_;
   collectives::Algorithm algorithm_;
-  std::vector<unsigned> servers_;                // by card
-  std::vector<std::vector<unsigned>> switched_;  // by card, its ports on a switch
+  std::vector<unsigned> servers_;  // by card
+  std::vector<Ports> switched_;    // by card, its ports on a switch, each with its island
   std::unordered_map<std::uint32_t, Ports> cables_;
 
   stress::Traffic traffic_;

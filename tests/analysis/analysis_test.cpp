@@ -96,11 +96,14 @@ TEST_F(Analysis, ThePageDrawsItsChartsAndKeepsNamesAsText) {
 }
 
 TEST_F(Analysis, ThePageShowsTheFabricItsQueuesAndEachRank) {
-  scratch.write("incast.csv", "name,type,src,dst,bytes\n<b>,flow,0,8,2MiB\nb,flow,1,8,2MiB\n");
-  ok("hblsim run --html p.html --report r.json --servers 2 --fabric leaf-spine --workload incast.csv");
-  EXPECT_EQ(number("r.json", ".throughput.longest_queue_bytes | max"), number("r.json", ".switch.longest_queue_bytes"));
+  scratch.write("incast.csv", "name,type,src,dst,size\n<b>,flow,0,8,2MiB\nb,flow,1,8,2MiB\n");
+  ok("hblsim run --html p.html --report r.json --servers 2 --fabric leaf-spine --workload "
+     "incast.csv");
+  EXPECT_EQ(number("r.json", ".throughput.longest_queue_bytes | max"),
+            number("r.json", ".switch.longest_queue_bytes"));
   EXPECT_EQ(number("r.json", ".throughput.pauses | add"), number("r.json", ".switch.pauses_sent"));
-  EXPECT_EQ(query("r.json", ".throughput.cards[] | .card, \" \", (.payload_bytes | add)"), "8 4194304");
+  EXPECT_EQ(query("r.json", ".throughput.cards[] | .card, \" \", (.payload_bytes | add)"),
+            "8 4194304");
   const std::string page = render("p.html");
   EXPECT_CONTAINS(page, "data-charts=\"5\"");
   EXPECT_CONTAINS(page, "<title>leaf1 &gt; hbl_8 port");

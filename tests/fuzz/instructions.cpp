@@ -214,7 +214,7 @@ namespace hblsim::preload {
 
 constinit Session session;
 constinit thread_local ThisThread self;
-TimeSlice::TimeSlice() { ++self.shim_depth; }
+TimeSlice::TimeSlice(CpuTime /*cpu_time*/) { ++self.shim_depth; }
 TimeSlice::~TimeSlice() { --self.shim_depth; }
 void report_escape(const char* /*what*/) {}
 std::uint64_t simulated_tsc() { return 0; }

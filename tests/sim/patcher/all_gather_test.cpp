@@ -119,7 +119,7 @@ class Server {
  public:
   explicit Server(Author& author) : author_(author) {
     std::map<std::pair<unsigned, unsigned>, unsigned> cables_between;
-    for (const auto& [a, b] : bench_.cluster().topology().cables) {
+    for (const auto& [a, b, wire] : bench_.cluster().topology().cables) {
       const unsigned lag_index = cables_between[std::minmax(a.card, b.card)]++;
       join(a, b, lag_index);
       join(b, a, lag_index);
