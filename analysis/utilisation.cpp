@@ -22,7 +22,10 @@ Load load_at(std::string_view resource, unsigned card, std::optional<unsigned> p
 }  // namespace
 
 Utilisation::Utilisation(Cluster& cluster, const CardParams& params, Probes& probes)
-    : network_(cluster.network()), params_(params), cards_(cluster.sites().size()) {
+    : network_(cluster.network()),
+      topology_(cluster.topology()),
+      params_(params),
+      cards_(cluster.sites().size()) {
   for (unsigned number = 0; number < cards_.size(); ++number) {
     CardState& card = cards_[number];
     Bus& bus = cluster.card(number).core(0).services.card.bus;
@@ -150,12 +153,16 @@ std::vector<Load> Utilisation::loads(Time active_time, CpuTime& cpu_time) const 
       }
     }
   }
+  std::map<std::string, std::optional<unsigned>> card_of_peer;
+  for (const Topology::Access& access : topology_.all_accesses())
+    card_of_peer[to_string(access.port)] = access.port.card;
   for (const Switch& each : network_.switches()) {
     for (const auto& port : each.ports()) {
       std::uint64_t bytes = 0;
       for (unsigned n = 0; n < port->classes(); ++n) bytes += port->figures(n).wire_bytes;
       if (bytes == 0) continue;
-      add({port->far_end() != nullptr ? "trunk" : "switch_port", port->name()},
+      add({port->far_end() != nullptr ? "trunk" : "switch_port", port->name(),
+           card_of_peer[port->peer_name()]},
           to_ns(transfer_time(bytes, port->gbps())));
     }
   }

@@ -30,7 +30,7 @@ struct Load {
 
   std::string_view resource;
   std::string place;             // "hbl_0 port 1"
-  std::optional<unsigned> card;  // none for a switch's port
+  std::optional<unsigned> card;  // for a switch's port, the one that it sends to; none for a trunk
   std::optional<unsigned> port;  // none for what a card's ports share
   double utilisation;            // 0 to 1
   Kind kind = Kind::kServer;
@@ -97,6 +97,7 @@ class Utilisation : public Probe, public PathProbe {
                                  std::uint64_t Lookups::*misses) const;
 
   const Network& network_;
+  const Topology& topology_;
   const CardParams& params_;
   std::vector<CardState> cards_;
   bool began_ = false;

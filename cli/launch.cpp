@@ -83,7 +83,8 @@ std::vector<std::string> provider_environment(const fs::path& folder, const fs::
   if (has_file(folder, "libhbl-rdmav")) {
     environment.push_back("RDMAV_DRIVERS=" + (folder / "libhbl").string());
   }
-  if (has_file(folder, kShippingVerbs)) environment.push_back("RDMA_CORE_LIB=" + folder.string());
+  if (has_file(folder, kShippingVerbs) && std::getenv("RDMA_CORE_LIB") == nullptr)
+    environment.push_back("RDMA_CORE_LIB=" + folder.string());
   return environment;
 }
 

@@ -94,8 +94,9 @@ std::string missing_receive_buffers(const Cluster& cluster) {
       total, total == 1 ? "" : "s", count(worst), to_string(worst));
 }
 
-std::string_view caveat(const Settings& settings) {
-  return settings.host.cpu_scale != 0 ? kCaveatWithCpuTime : kCaveat;
+std::string_view caveat(const FinishedRun& run) {
+  return run.settings.host.cpu_scale != 0 && !run.launch.programs.empty() ? kCaveatWithCpuTime
+                                                                          : kCaveat;
 }
 
 Json parameters(const Settings& settings) {
@@ -112,7 +113,7 @@ std::string json_report(const FinishedRun& run) {
   Json report;
   report["schema"] = 1;
   report["hblsim_version"] = kVersion;
-  report["caveat"] = caveat(run.settings);
+  report["caveat"] = caveat(run);
   report["chip"] = run.settings.chip().name;
   report["cards"] = run.cluster.sites().size();
   report["seed"] = run.seed;
@@ -182,7 +183,7 @@ std::string summary(const FinishedRun& run) {
   text += missing_receive_buffers(run.cluster);
   text += fabric_summary(run.cluster.network(), active);
   if (run.observers.analysis) text += run.observers.analysis->summary();
-  return text + fmt::format("hblsim: {}\n", caveat(run.settings));
+  return text + fmt::format("hblsim: {}\n", caveat(run));
 }
 
 }  // namespace hblsim::cli

@@ -67,7 +67,7 @@ class Programs : public Workload {
     kernel::Kernel kernel(settings.chip(), settings.kernel, log, tree->path());
     for (const Site& site : cluster.sites()) kernel.add_card(site, cluster.card(site.card));
     for (const kernel::CallFault& fault : model.calls.faults) kernel.add_fault(fault);
-    kernel.set_nic_clock(settings.card.clock_mhz);
+    kernel.describe_cards(settings.card);
     model.probes.add(kernel.checker());
     kernel.boot(cluster.topology());
 

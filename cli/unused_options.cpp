@@ -25,10 +25,12 @@ void note_those_of_programs(const RunOptions& options, const Settings& settings)
                             : options.workload ? "on a workload, which runs no programs"
                                                : "on a traffic file, which runs no programs";
   if (!options.workload) note_no_effect(options.given, {"-n"}, where);
-  note_no_effect(options.given, {"--provider", "--cpu"}, where);
+  note_no_effect(options.given, {"--provider", "--cpu", "--cpu-time"}, where);
   for (const Param& param : settings.table.params()) {
     const bool of_programs = param.key.starts_with("host.") || param.key.starts_with("driver.");
-    if (of_programs && changed_now(options, settings, param)) {
+    const bool noted =
+        param.key == "host.cpu_scale" && std::ranges::count(options.given, "--cpu-time") != 0;
+    if (of_programs && !noted && changed_now(options, settings, param)) {
       note(fmt::format("{} has no effect {}", param.key, where));
     }
   }

@@ -72,6 +72,8 @@ inline constexpr Block<MmuSetup> kMmuSetup{0x000};
 inline constexpr Block<Invalidate> kInvalidate{0x100};
 inline constexpr Block<Fault> kFault{0x200};
 inline constexpr Block<Scrub> kScrub{0x300};
+// Any value zeroes the sync objects and disarms the monitors.
+inline constexpr Block<std::uint64_t> kClearSyncManagers{0x380};
 inline constexpr Block<PageTableRoots> kPageTableRoots{0x4000, kAsids};
 
 // ---- One window a port; the offsets below are within it.

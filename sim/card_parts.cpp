@@ -38,7 +38,7 @@ CardParts::CardParts(unsigned index, const CardParams& params, Log& log, const P
       spaces_{.chip = params.chip},
       sync_objects_(*params.chip,
                     [this](std::uint32_t address) {
-                      interrupts_.push(regs::kSyncObjectVector, now() + params_.pcie.latency);
+                      announce(address);
                       monitors_.written(address);
                     }),
       monitors_(index, params, log, sync_objects_,
@@ -137,10 +137,14 @@ bool CardParts::write_card_block(std::uint64_t address, std::span<const std::uin
   const auto set_roots = [&](regs::PageTableRoots roots, unsigned asid) {
     spaces_.roots[asid] = roots;
   };
+  const auto clear_sync = [&](std::uint64_t, unsigned) {
+    monitors_.clear();
+    sync_objects_.clear();
+  };
   return is(regs::kInvalidate, [&](const auto& range, unsigned) { invalidate(range); }) ||
          is(regs::kFault, [&](regs::Fault fault, unsigned) { fault_ = fault; }) ||
          is(regs::kMmuSetup, set_up) || is(regs::kScrub, scrub) ||
-         is(regs::kPageTableRoots, set_roots);
+         is(regs::kPageTableRoots, set_roots) || is(regs::kClearSyncManagers, clear_sync);
 }
 
 void CardParts::invalidate(const regs::Invalidate& range) {
@@ -156,6 +160,16 @@ void CardParts::deliver(const PostedStore& store) {
                          formats::get<std::uint32_t>(data, {8 * offset, 32})},
                         now());
   }
+}
+
+// On PCIe the answer to a read does not pass the card's writes, so a program that sees a signal
+// also sees the data before it.
+void CardParts::announce(std::uint32_t sync_address) {
+  const SyncWrite value{sync_address, sync_objects_.word(sync_address)};
+  bus_.pcie().after_writes([this, value, due = now() + params_.pcie.latency](Time) {
+    if (sync_objects_.is_counter(value.address)) sync_objects_.reveal(value);
+    interrupts_.push(regs::kSyncObjectVector, std::max(due, now()));
+  });
 }
 
 std::vector<std::string> CardParts::waiting_qps() const {

@@ -40,6 +40,7 @@ class CardParts {
   bool write_card_block(std::uint64_t address, std::span<const std::uint8_t> from);
   void invalidate(const formats::regs::Invalidate& range);
   void deliver(const PostedStore& store);
+  void announce(std::uint32_t sync_address);
 
   unsigned index_;
   const CardParams& params_;

@@ -88,7 +88,10 @@ void Kernel::add_card(const Site& site, Card& card) {
   parts_->machine.drivers.push_back(slot.rdma.get());
 }
 
-void Kernel::set_nic_clock(double mhz) { parts_->machine.nic_clock_mhz = mhz; }
+void Kernel::describe_cards(const CardParams& params) {
+  parts_->machine.nic_clock_mhz = params.clock_mhz;
+  parts_->machine.legacy_checks = params.legacy_checks;
+}
 
 Probe& Kernel::checker() { return parts_->checker ? *parts_->checker : parts_->no_checker; }
 

@@ -7,7 +7,7 @@
 #include "driver_shim/kernel/faults.h"
 #include "driver_shim/kernel/params.h"
 #include "driver_shim/kernel/syscalls.h"
-#include "sim/config/chip.h"
+#include "sim/config/card_params.h"
 #include "sim/config/site.h"
 #include "sim/probes/log.h"
 
@@ -33,7 +33,7 @@ class Kernel : public System {
   void add_card(const Site& site, Card& card);
 
   // What a board's firmware would tell the drivers.
-  void set_nic_clock(double mhz);
+  void describe_cards(const CardParams& params);
 
   // Add it to the cards' probes, or mistakes in work queues and CQs go unnoticed.
   Probe& checker();

@@ -149,7 +149,6 @@ void Node::map_sync_object() {
                            static_cast<off_t>(block.mmap_offset));
   if (words == MAP_FAILED) check(errno, "mapping a sync manager");
   sync_object_ = static_cast<std::uint32_t*>(words);
-  signals_ = *sync_object_;
 }
 
 void Node::await_signals(unsigned count) {

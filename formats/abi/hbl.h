@@ -132,22 +132,38 @@ struct ModifyQpRequest {
   std::uint32_t local_key;
   std::uint32_t remote_key;
   std::uint32_t congestion_wnd;
-  std::uint32_t qp_num_hint;
+  union {
+    Reserved<4> reserved0;
+    std::uint32_t qp_num_hint;
+  };
   std::uint32_t dest_wq_size;  // entries
   std::uint8_t priority;
   WqType wq_type;
   std::uint8_t loopback;
   std::uint8_t congestion_en;
-  std::uint8_t coll_lag_idx;
-  std::uint8_t coll_last_in_lag;
+  union {
+    Reserved<2> reserved1;
+    struct {
+      std::uint8_t coll_lag_idx;
+      std::uint8_t coll_last_in_lag;
+    };
+  };
   std::uint8_t compression_en;
-  std::uint8_t sack_en;
+  union {
+    Reserved<1> reserved2;
+    std::uint8_t sack_en;
+  };
   std::uint8_t encap_en;
   std::uint8_t encap_num;
-  std::uint8_t is_coll;
+  union {
+    Reserved<1> reserved3;
+    std::uint8_t is_coll;
+  };
   Granularity wq_granularity;
-  std::uint8_t coll_lag_size;
-  Reserved<7> reserved4;
+  union {
+    Reserved<8> reserved4;
+    std::uint8_t coll_lag_size;
+  };
 };
 static_assert(sizeof(ModifyQpRequest) == 40 && offsetof(ModifyQpRequest, dest_wq_size) == 16 &&
               offsetof(ModifyQpRequest, compression_en) == 26 &&
@@ -179,9 +195,14 @@ struct SetPortExRequest {
   std::uint64_t bp_offsets_ptr;  // the program's array of uint32_t
   std::uint32_t bp_offsets_count;
   std::uint32_t port_num;
-  std::uint64_t fna_offsets_ptr;  // likewise
-  std::uint32_t fna_offsets_count;
-  std::uint8_t fna_mask_size;
+  union {
+    Reserved<13> reserved0;
+    struct [[gnu::packed]] {
+      std::uint64_t fna_offsets_ptr;  // likewise
+      std::uint32_t fna_offsets_count;
+      std::uint8_t fna_mask_size;
+    };
+  };
   std::uint8_t advanced;
   std::uint8_t adaptive_timeout_en;
   Reserved<1> reserved1;
@@ -200,11 +221,16 @@ struct QueryPortReply {
   std::uint32_t num_allocated_qps;
   std::uint32_t max_allocated_qp_num;
   std::uint32_t max_cq_size;  // bytes
-  std::uint32_t max_num_of_scale_out_coll_qps;
-  std::uint32_t max_num_of_coll_qps;
-  std::uint32_t base_scale_out_coll_qp_num;
-  std::uint32_t base_coll_qp_num;
-  std::uint32_t coll_qps_offset;
+  union {
+    Reserved<20> reserved0;
+    struct {
+      std::uint32_t max_num_of_scale_out_coll_qps;
+      std::uint32_t max_num_of_coll_qps;
+      std::uint32_t base_scale_out_coll_qp_num;
+      std::uint32_t base_coll_qp_num;
+      std::uint32_t coll_qps_offset;
+    };
+  };
   std::uint8_t advanced;
   std::uint8_t max_num_of_cqs;
   std::uint8_t max_num_of_usr_fifos;
@@ -231,12 +257,19 @@ static_assert(sizeof(ReserveQpsReply) == 8);
 
 struct CreateFifoRequest {
   std::uint32_t port_num;
-  std::uint32_t base_sob_addr;
-  std::uint32_t num_sobs;
+  union {
+    Reserved<8> reserved0;
+    struct {
+      std::uint32_t base_sob_addr;
+      std::uint32_t num_sobs;
+    };
+  };
   std::uint32_t usr_fifo_num_hint;
   FifoMode mode;
-  std::uint8_t dir_dup_mask;
-  Reserved<6> reserved1;
+  union {
+    Reserved<7> reserved1;
+    std::uint8_t dir_dup_mask;
+  };
 };
 static_assert(sizeof(CreateFifoRequest) == 24 && offsetof(CreateFifoRequest, mode) == 16);
 

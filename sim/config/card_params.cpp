@@ -48,7 +48,7 @@ void CardParams::declare(ParamTable& table) {
 
   add(Basis::kPublished, driver, "nic.clock_mhz", &clock_mhz, 1, 10000, "the engines' clock");
   if (chip->chip != Chip::kNext) {
-    add(Basis::kPublished, driver, "nic.legacy_checks", &legacy_checks, 0, 1,
+    add(Basis::kAssumed, "hblsim's own", "nic.legacy_checks", &legacy_checks, 0, 1,
         "whether work is checked as hblsim 0.1 did, and not as the driver sets the chip to");
   }
   add(Basis::kPublished, driver, "port.rate_gbps", &port_gbps, 0.1, 10000, "each port's line rate");

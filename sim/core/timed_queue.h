@@ -34,6 +34,10 @@ class TimedQueue {
     while (!items_.empty()) deliver_(items_.pop().item);
   }
 
+  void clear() {
+    while (!items_.empty()) items_.pop();
+  }
+
   bool empty() const { return items_.empty(); }
   std::size_t size() const { return items_.size(); }
 

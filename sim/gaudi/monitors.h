@@ -24,6 +24,10 @@ class Monitors {
 
   // A word of a sync manager has been written.
   void written(std::uint32_t address);
+  void clear() {
+    armed_.clear();
+    payloads_.clear();
+  }
 
  private:
   using Register = formats::sync_manager::Register;

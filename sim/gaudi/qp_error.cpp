@@ -81,7 +81,7 @@ constexpr Row kRows[] = {
   {kRendezvousEmpty, 0x87, kTx + 7, "a rendezvous has size 0"},
   {kWriteTooLarge, off(0x88), off(kTx + 8), "a write is larger than 1 GiB"},
   {kStrideTooLarge, off(0x89), off(kTx + 9), "a stride write is larger than 1 GiB"},
-  {kPeerRingTooSmall, 0x8A, kTx + 10, "a rendezvous needs a peer ring (dest_wq_size) of at least 32 entries on Gaudi2, and 16 on Gaudi3"},
+  {kPeerRingTooSmall, 0x8A, kTx + 10, "a rendezvous needs a peer ring (dest_wq_size) of at least 32 entries on Gaudi2, and 16 on Gaudi3; nic.legacy_checks allows 4"},
   {kWriteRendezvousSize, 0x8B, kTx + 11, "a write rendezvous must have size 16; in a 64-byte entry, 48 on Gaudi2 and 28 on Gaudi3"},
   {kReadRendezvousSize, off(0x8C), off(kTx + 12), "a read rendezvous is larger than 1 GiB"},
   {kInlineSize, undefined(0x8D), undefined(kTx + 13), "inline data has 16 bytes of room in a 32-byte entry, and 48 in a 64-byte one"},

@@ -20,7 +20,9 @@ Time Pcie::write(std::uint64_t address, std::span<const std::uint8_t> from, Time
     spare_buffers_.pop_back();
   }
   request.data.assign(from.begin(), from.end());
-  return send(std::move(request), from.size(), at);
+  const Time sent = send(std::move(request), from.size(), at);
+  writing_until_ = std::max(writing_until_, sent + params_.pcie.latency);
+  return sent;
 }
 
 void Pcie::update(std::uint64_t address, std::uint32_t bytes, Update change, Time at, Done done) {
@@ -32,6 +34,13 @@ void Pcie::update(std::uint64_t address, std::uint32_t bytes, Update change, Tim
 void Pcie::complete_writes(Time sent, Done done) {
   if (posts_writes_) return done(sent);
   in_flight_.push({.kind = Kind::kFence, .done = std::move(done)}, sent + params_.pcie.latency);
+}
+
+void Pcie::after_writes(Done done) {
+  if (writing_until_ < now() && at_host_.empty()) return done(now());
+  const Time arrival = now() + params_.pcie.latency;
+  writing_until_ = std::max(writing_until_, arrival);  // so that later calls keep their order
+  in_flight_.push({.kind = Kind::kFence, .done = std::move(done)}, arrival);
 }
 
 Time Pcie::link_time(const CardParams& params, std::size_t payload_bytes) {

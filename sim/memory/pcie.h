@@ -39,6 +39,9 @@ class Pcie {
   void post_writes(bool posted) { posts_writes_ = posted; }
   // Calls `done` once the host has finished with the requests that have reached it.
   void fence(Done done) { arrive({.kind = Kind::kFence, .done = std::move(done)}); }
+  // Calls `done` once the writes that have left the card have reached the host; at once if no write
+  // is under way.
+  void after_writes(Done done);
   // The host has made the access that it put off.
   void resume(Time added);
 
@@ -73,6 +76,7 @@ class Pcie {
   TimedQueue<Request> in_flight_;
   std::vector<std::vector<std::uint8_t>> spare_buffers_;
   bool posts_writes_ = true;
+  Time writing_until_{-1};
 
   Fifo<Request> at_host_;
   TimedEvent resumed_{[this] { serve_waiting(); }};

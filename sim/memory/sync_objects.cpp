@@ -27,14 +27,20 @@ bool SyncObjects::contains(std::uint64_t address) const {
 
 std::uint32_t SyncObjects::word(std::uint32_t address) const {
   formats::Bytes<4> bytes{};
-  read(address, bytes);
+  words_.read(address, bytes);
   return formats::get<std::uint32_t>(bytes, {0, 32});
+}
+
+void SyncObjects::clear() {
+  pending_.clear();
+  words_ = {};
+  revealed_ = {};
 }
 
 void SyncObjects::apply(SyncWrite write) {
   namespace field = formats::sync_word;
   std::uint64_t value = write.word;
-  if (offset_in_group(write.address) < manager::kObjectsBytes) {
+  if (is_counter(write.address)) {
     const std::uint64_t base = get(value, field::kAdd) != 0 ? word(write.address) : 0;
     value = get(base + value, get(value, field::kLong) != 0 ? field::kLongValue : field::kValue);
   }

@@ -27,18 +27,25 @@ class SyncObjects {
 
   // Sets a counter or adds to it, as the word says. Needs contains().
   void write(SyncWrite write, Time at) { pending_.push(write, at); }
+  // As the host sees them: a counter has the last value that was revealed.
   void read(std::uint64_t address, std::span<std::uint8_t> into) const {
-    words_.read(address, into);
+    revealed_.read(address, into);
   }
+  void reveal(SyncWrite value) { revealed_.write(value.address, formats::bytes_of(value.word)); }
   std::uint32_t word(std::uint32_t address) const;
   // Changes a register at once, and tells nobody.
   void show(std::uint32_t address, std::uint32_t word) {
     words_.write(address, formats::bytes_of(word));
+    if (!is_counter(address)) reveal({address, word});
   }
+  void clear();
 
   const formats::sync_manager::Layout& layout() const { return layout_; }
   std::uint32_t offset_in_group(std::uint32_t address) const {
     return (address - managers_.offset) % layout_.group_bytes;
+  }
+  bool is_counter(std::uint32_t address) const {
+    return offset_in_group(address) < formats::sync_manager::kObjectsBytes;
   }
 
  private:
@@ -48,6 +55,7 @@ class SyncObjects {
   const formats::sync_manager::Layout& layout_;
   std::function<void(std::uint32_t address)> on_write_;
   SparseMemory words_;
+  SparseMemory revealed_;
   TimedQueue<SyncWrite> pending_;
 };
 

@@ -78,7 +78,10 @@ TEST_F(Output, ALaterRefusalLeavesThemAsTheyWere) {
 }
 
 TEST_F(Output, NoneMayNameAnInputOrAnotherOutput) {
-  ok("hblsim run --traffic t --record r; cp /bin/echo app; echo 'cards = 2' > top; echo > p.so;"
+  ok("hblsim run --traffic t --record r; cp /bin/echo app; echo 'cards = 2' > top;"
+     "cp " +
+     (build_dir() / "lib/cq_writer_coverage.so").string() +
+     " p.so;"
      "ln c.toml hard; ln -s c.toml soft; ln -s new dangling; mkdir s; cp t s/junit.xml");
   for (const auto& output : kOutputs) {
     expect_harmless_refusal("run --config c.toml " + output[0] + " c.toml echo ran",
@@ -88,8 +91,9 @@ TEST_F(Output, NoneMayNameAnInputOrAnotherOutput) {
        {"run --config c.toml --report hard true", "run --config c.toml --pcap soft true",
         "run --report new --pcap dangling true", "run --wqes ./x --timeline s/../x true",
         "run --report app ./app", "run --topology top --record top true",
-        "run --rtl mmu=p.so --html p.so true", "run --traffic t --pcap t", "replay r --record r",
-        "stress t --report t", "stress -o s s/junit.xml", "calibrate m.csv -o ./m.csv"}) {
+        "run --rtl cq_writer=p.so --html p.so true", "run --traffic t --pcap t",
+        "replay r --record r", "stress t --report t", "stress -o s s/junit.xml",
+        "calibrate m.csv -o ./m.csv"}) {
     expect_harmless_refusal(words, "both name");
   }
   ok("hblsim run --report /dev/null --pcap /dev/null true");

@@ -156,7 +156,7 @@ TEST_F(Cli, StrictFailsARunThatWasWarned) {
   EXPECT_EQ(sh("hblsim run" + run).status, 0);
   const Outcome strict = sh("hblsim run --strict" + run);
   EXPECT_EQ(strict.status, 125);
-  EXPECT_CONTAINS(strict.err, "no port on it has that MAC address");
+  EXPECT_CONTAINS(strict.err, "no port of a switch has that MAC address");
   ok("hblsim run --strict" + kTenWrites);
 }
 

@@ -63,7 +63,7 @@ class ProviderAlone : public Shell {
 
 TEST_F(ProviderAlone, NeedsOnlyLibibverbs) {
   EXPECT_EQ(ok("sed -n 's/_MODULE_NAME:INTERNAL=.*//p' b/CMakeCache.txt"), "Ibverbs\n");
-  ok("ninja -C b CMakeFiles/hbl.dir/plug_in.cpp.o");
+  ok("ninja -C b CMakeFiles/hbl_objects.dir/plug_in.cpp.o");
 }
 
 using LongProviderAlone = ProviderAlone;

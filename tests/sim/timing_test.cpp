@@ -278,8 +278,9 @@ TEST_P(Timing, every_parameter_moves_a_figure) {
   CardParams params(kGaudi2);
   ParamTable table;
   params.declare(table);
-  // Those three, and nic.legacy_checks, which the tests of errors cover.
-  EXPECT_EQ(table.params().size(), all.size() + 4) << "a parameter has no test";
+  // Those three; nic.legacy_checks and sync_manager.latency_ns, which the tests of errors and of
+  // monitors cover.
+  EXPECT_EQ(table.params().size(), all.size() + 5) << "a parameter has no test";
 }
 
 }  // namespace

@@ -45,6 +45,7 @@ ComputeContext::ComputeContext(Board& board)
 
 ComputeContext::~ComputeContext() {
   board_.link.watched = {};
+  board_.link.card().write(formats::regs::kClearSyncManagers, std::uint64_t{1});
   for (const auto& entry : allocations_) give_back(entry.second);
 }
 

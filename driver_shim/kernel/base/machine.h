@@ -41,6 +41,7 @@ struct Machine {
   HostMemory memory{params, log, system};
   Topology topology{};
   double nic_clock_mhz = 0;
+  bool legacy_checks = false;
   std::vector<const RdmaDriver*> drivers{};  // by card
   WaitClock drain_waits{};
   ResourceTracker resources{log};

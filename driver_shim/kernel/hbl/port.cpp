@@ -75,6 +75,10 @@ CardLink::Window Port::registers() const { return device_.board().link.port(inde
 
 const DriverFacts& Port::facts() const { return device_.machine().facts; }
 
+bool Port::is_plain() const {
+  return facts().plain_ports && !config_.advanced && !device_.machine().legacy_checks;
+}
+
 std::uint32_t Port::first_qpn(unsigned array) const {
   if (array == hbl::wq_array::kGeneric) return facts().qp_numbers.of(index_).first - 1;
   return formats::patcher::qpn_on(index_, facts().collective_ids(array).first);

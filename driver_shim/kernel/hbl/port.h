@@ -56,7 +56,7 @@ class Port {
   const PortConfig& config() const { return config_; }
   const DriverFacts& facts() const;
   bool has_back_pressure() const { return config_.back_pressure_addresses() != 0; }
-  bool is_plain() const { return facts().plain_ports && !config_.advanced; }
+  bool is_plain() const;
 
   // What a program maps to reach a register, and where in that page it lies.
   struct UserRegister {

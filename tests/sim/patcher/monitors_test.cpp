@@ -91,6 +91,18 @@ TEST_P(SyncMonitors, clearing_the_status_disarms) {
   EXPECT_EQ(rig.a.sync_object(1), 0U);
 }
 
+TEST_P(SyncMonitors, the_driver_can_clear_them_and_their_objects) {
+  Manager rig(GetParam());
+  rig.set_payload(0, rig.object(1), 7);
+  rig.write(rig.object(16), 1);
+  rig.write(rig.place(kArm, 0), Manager::arm_word(16, 2));
+  rig.a.host().write_registers(regs::kClearSyncManagers.at(), formats::bytes_of(std::uint64_t{1}));
+  EXPECT_EQ(rig.a.sync_object(16), 0U);
+  rig.write(rig.object(16), 2);
+  EXPECT_EQ(rig.a.sync_object(1), 0U);
+  EXPECT_EQ(rig.logged, "");
+}
+
 // As Linux's driver does it: signal, take one from the object, and arm again.
 TEST_P(SyncMonitors, further_payloads_can_arm_their_monitor_again) {
   Manager rig(GetParam(), {.settings = {"sync_manager.latency_ns=1000"}});
