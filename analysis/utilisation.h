@@ -20,6 +20,7 @@ namespace hblsim {
 
 class Cluster;
 class Network;
+struct Topology;
 
 struct Load {
   // A server is busy with one thing at a time. A window holds work while something else is done,

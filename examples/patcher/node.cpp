@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <chrono>
+#include <ranges>
 #include <stdexcept>
 
 #include "formats/gaudi3.h"
@@ -71,6 +72,11 @@ Node::Node(unsigned index, Cables its_cables, hbldv_mem_id wq_memory)
   map_sync_object();
 }
 
+Node::~Node() {
+  for (accel::MemoryArgs& args : std::views::reverse(releases_))
+    ioctl(accel_.fd(), accel::drm_request(accel::Ioctl::kMemory), &args);
+}
+
 void Node::make_qp(unsigned port, Role role) {
   Port& owner = ports_.at(port);
   ibv_qp_init_attr attr{.send_cq = owner.cq.get(),
@@ -129,16 +135,22 @@ accel::MemoryArgs Node::request(accel::MemoryArgs args) {
   return args;
 }
 
+std::uint64_t Node::map(const accel::MemoryArgs& args) {
+  const std::uint64_t address = request(args).address;
+  releases_.push_back({.address = address, .op = accel::MemoryOp::kUnmap});
+  return address;
+}
+
 std::uint64_t Node::map(std::span<std::uint32_t> host) {
-  return request({.map_host = {reinterpret_cast<std::uintptr_t>(host.data()), 0, host.size_bytes()},
-                  .op = accel::MemoryOp::kMap,
-                  .flags = accel::memory_flag::kUserPointer})
-      .address;
+  return map({.map_host = {reinterpret_cast<std::uintptr_t>(host.data()), 0, host.size_bytes()},
+              .op = accel::MemoryOp::kMap,
+              .flags = accel::memory_flag::kUserPointer});
 }
 
 std::uint64_t Node::allocate(std::uint64_t bytes) {
   const std::uint64_t handle = request({.alloc = {bytes}, .op = accel::MemoryOp::kAlloc}).handle;
-  return request({.map_device = {.handle = handle}, .op = accel::MemoryOp::kMap}).address;
+  releases_.push_back({.handle = handle, .op = accel::MemoryOp::kFree});
+  return map({.map_device = {.handle = handle}, .op = accel::MemoryOp::kMap});
 }
 
 void Node::map_sync_object() {

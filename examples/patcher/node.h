@@ -33,6 +33,7 @@ class Node {
  public:
   // The patcher can use WQs in device memory, and the program only those in its own.
   Node(unsigned index, Cables its_cables, hbldv_mem_id wq_memory);
+  ~Node();
 
   void connect(unsigned port, const Node& peer);
 
@@ -57,6 +58,7 @@ class Node {
   };
 
   hblsim::formats::abi::accel::MemoryArgs request(hblsim::formats::abi::accel::MemoryArgs args);
+  std::uint64_t map(const hblsim::formats::abi::accel::MemoryArgs& args);
   void make_qp(unsigned port, Role role);
   void map_sync_object();
 
@@ -65,6 +67,7 @@ class Node {
   hbl::Handle<ibv_pd> pd_;
   std::map<unsigned, Port> ports_;
   std::array<std::uint32_t, 2> ids_{};
+  std::vector<hblsim::formats::abi::accel::MemoryArgs> releases_;
   const volatile std::uint32_t* sync_object_ = nullptr;
   std::uint32_t signals_ = 0;
 };

@@ -46,8 +46,9 @@ TEST_F(AllGatherExample, the_patcher_and_the_host_move_the_same_checked_data) {
     EXPECT_EQ(ok("jq '.latency_budget.stages | has(\"patcher\")' r.json"),
               patched ? "true\n" : "false\n");
     for (const Row& row : rows) {
-      // Two descriptors of four stores for each of 12 macros, or two doorbells for each port.
-      EXPECT_EQ(row.stores, patched ? 2 * 4 * 12 : 2 * kPorts);
+      // Two descriptors of four stores for each of the 11 macros that have an internal port, or two
+      // doorbells for each port.
+      EXPECT_EQ(row.stores, patched ? 2 * 4 * 11 : 2 * kPorts);
       EXPECT_EQ(row.wq_bytes, patched ? 0 : kPorts * (32 + 16 + 2 * 16));
       EXPECT_LT(row.gbps, kPorts * 200);
     }
@@ -65,8 +66,8 @@ TEST_F(AllGatherExample, wrong_data_and_wrong_arguments_fail) {
     EXPECT_EQ(outcome.status, 1);
     EXPECT_CONTAINS(outcome.err, cause);
   }
-  // So late a translation is one of the data's, and that page is then lost.
-  const Outcome spoilt = sh("hblsim run --fault mmu.fault,nth=20,card=2" + kServer +
+  // So late a translation is of the neighbour's part, and that page is then lost.
+  const Outcome spoilt = sh("hblsim run --fault mmu.fault,nth=60,card=2" + kServer +
                             "-- all_gather wiring.txt patcher 1048576");
   EXPECT_EQ(spoilt.status, 1);
   EXPECT_CONTAINS(spoilt.err, "of a card's result is wrong");
