@@ -140,7 +140,8 @@ function showDistributions() {
   }, {
     interaction: {mode: 'nearest', intersect: false},
     scales: {
-      x: {type: 'logarithmic', ticks: {callback: duration, maxTicksLimit: 7, maxRotation: 0}},
+      x: {type: 'logarithmic', ticks: {callback: duration, maxTicksLimit: 7, maxRotation: 0},
+          afterBuildTicks: (axis) => { axis.ticks = axis.ticks.filter(({value}) => /^[13]e/.test(value.toExponential())); }},
       y: {min: 0, max: 100, ticks: {callback: (value) => `${value}%`}},
     },
     plugins: {tooltip: {callbacks: {title: ([item]) => duration(item.raw.x)}}},

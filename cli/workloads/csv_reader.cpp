@@ -195,6 +195,9 @@ class Reader {
     if (std::ranges::all_of(row_, &std::string::empty)) return;
 
     const std::string name = take(kName);
+    static const Pattern total("^((grand |sub)?totals?|sum):?$");
+    require(!row_[kType].empty() || total.find(lower_case(name)).empty(),
+            "'{}' looks like a spreadsheet's total; remove the row, or give it a type", name);
     Operation operation{.name =
                             graph_.add_name(name.empty() ? fmt::format("line {}", line_) : name)};
     if (!row_[kStart].empty()) operation.start = parse(kStart, parse_duration);

@@ -95,6 +95,13 @@ TEST_F(Analysis, ThePageDrawsItsChartsAndKeepsNamesAsText) {
   EXPECT_CONTAINS(render("idle.html"), "no WQE completed");
 }
 
+TEST_F(Analysis, ATrafficRunHasTheDistributionOfTimesFromArrival) {
+  scratch.write("t", "hblsim-traffic 1\nqp a entries=16\nwrite a size=64KiB count=100 every=1us\n");
+  ok("hblsim run --traffic t --report r.json");
+  EXPECT_EQ(number("r.json", ".distributions.from_arrival[-1][1]"),
+            number("r.json", ".from_arrival_max_ns"));
+}
+
 TEST_F(Analysis, ThePageShowsTheFabricItsQueuesAndEachRank) {
   scratch.write("incast.csv", "name,type,src,dst,size\n<b>,flow,0,8,2MiB\nb,flow,1,8,2MiB\n");
   ok("hblsim run --html p.html --report r.json --servers 2 --fabric leaf-spine --workload "

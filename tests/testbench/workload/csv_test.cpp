@@ -95,6 +95,35 @@ TEST_F(CsvWorkload, ReadsAFileAsASpreadsheetSavesIt) {
   EXPECT_EQ(saved.substr(saved.find("\"workload\"")), plain.substr(plain.find("\"workload\"")));
 }
 
+TEST_F(CsvWorkload, AHeadingsUnitAppliesToAHexadecimalSize) {
+  EXPECT_EQ(play("src,dst,size_bytes\n0,1,0x1000").total("payload_bytes"), 4096);
+  EXPECT_EQ(play("src,dst,size (KiB)\n0,1,0x1F").total("payload_bytes"), 31 << 10);
+}
+
+TEST_F(CsvWorkload, PairsPortsThatASwitchJoins) {
+  const auto topology = [&](const std::string& cables) {
+    return " --topology " +
+           scratch.write("t.toml", "cards = 2\nswitches = ['a', 'b']\ncables = [" + cables + "]");
+  };
+  const std::string crossed = topology("'0:8 = a', '0:22 = b', '1:8 = b', '1:22 = a'");
+  EXPECT_EQ(play("src,dst,size\n0,1,1MiB", crossed).total("delivered_bytes"), kMiB);
+  expect_refusal(scratch / "w.csv" + topology("'0:8 = a', '1:8 = b'"), "no cable or switch joins");
+}
+
+TEST_F(CsvWorkload, WhatIfAndASweepMeasureTheStep) {
+  const Simulation run = play(kHeader + "a,compute,,,,,1ms\nb,,0,1,,8MiB,,,a", "--what-if");
+  // Twice the rate saves half of the time on the wire, and none of the computation.
+  const double step_ns = run.total("step_time_ns");
+  EXPECT_NEAR(number_after(run.report, "\"gain\":"),
+              step_ns / (step_ns - wire_ns(8 * kMiB, 3) / 2) - 1, 0.005);
+
+  const Outcome swept =
+      test::run("hblsim sweep --vary port.rate=100,200 --plot step_time_ns --out " + scratch / "s" +
+                " --workload " + scratch / "w.csv");
+  EXPECT_EQ(swept.status, 0) << swept.err;
+  EXPECT_CONTAINS(swept.err, "step_time_ns.svg");
+}
+
 TEST_F(CsvWorkload, NamesWhatIsWrongAndWhere) {
   const std::vector<std::array<std::string, 2>> cases{
       {"a,,0,1,,8,,,c\nb,compute,,,,,1us,,a\nc,,1,0,,8,,,b",
@@ -105,6 +134,7 @@ TEST_F(CsvWorkload, NamesWhatIsWrongAndWhere) {
        "w.csv:4: after: no row has the name 'frist'; did you"},
       {"a,,0,1,,8\na,,0,1,,8", "w.csv:3: line 2 has the name 'a' too"},
       {"a,,1,1,,8", "src and dst are both 1"},
+      {"a,,0,1,,8\nTotal,,0,1,,8", "w.csv:3: 'Total' looks like a spreadsheet's total"},
       {"a,,0,1", "this row needs a size"},
       {"a,,0,1,,2000GiB", "at most 1024 GiB"},
       {"a,,0,1,,8,1us", "a row of type flow takes no duration"},
