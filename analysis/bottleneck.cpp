@@ -21,7 +21,9 @@ constexpr double kSaturated = 0.75;
 constexpr double kNearly = 0.93;
 constexpr double kNotable = 0.05;
 
-bool in_switch(const Load& load) { return load.resource == "switch_port" || load.resource == "trunk"; }
+bool in_switch(const Load& load) {
+  return load.resource == "switch_port" || load.resource == "trunk";
+}
 
 std::string describe(const Load& load) {
   return fmt::format("{} of {} is {:.1f}% {}", load.resource, load.place, 100 * load.utilisation,
@@ -118,6 +120,7 @@ class Inquiry {
                          [](const Suspect& other) { return other.share >= kNotable; });
     std::set<std::string_view> seen;
     std::erase_if(all, [&](const Suspect& each) { return !seen.insert(each.name).second; });
+    add_collisions(all);
     for (Suspect& each : all) {
       if (each.name != "none" && !each.reason.starts_with(fmt::format("{} of ", each.name))) {
         each.reason.insert(0, fmt::format("{}: ", each.name));
@@ -142,7 +145,8 @@ class Inquiry {
     if (found == evidence_.loads.end()) return nullptr;
     // A switch that passes one sender's stream on is as busy as that sender's wire.
     const Load* const wire = busiest("wire");
-    const bool follows = in_switch(*found) && wire != nullptr && wire->utilisation >= kNearly * found->utilisation;
+    const bool follows =
+        in_switch(*found) && wire != nullptr && wire->utilisation >= kNearly * found->utilisation;
     return follows ? wire : &*found;
   }
   double busiest_share() const {
@@ -160,15 +164,18 @@ class Inquiry {
 
   // Hashing can put several flows on one trunk, and leave others beside it idle.
   void add_collisions(std::vector<Suspect>& all) const {
+    const auto trunk = std::ranges::find(all, kTrunk, &Suspect::name);
+    if (trunk == all.end()) return;
     double trunks = 0;
     for (const Switch& each : evidence_.cluster.network().switches()) {
       for (const auto& port : each.ports()) trunks += port->far_end() != nullptr ? 1 : 0;
     }
     double mean = 0;
-    for (const Load& load : evidence_.loads) mean += load.resource == "trunk" ? load.utilisation / trunks : 0;
-    if (mean >= kSaturated * all.front().share) return;
-    all.front().reason += fmt::format("; the mean trunk is {:.1f}% busy", 100 * mean);
-    all.push_back({"ecmp", all.front().reason, all.front().share - mean});
+    for (const Load& load : evidence_.loads)
+      mean += load.resource == "trunk" ? load.utilisation / trunks : 0;
+    if (mean >= kSaturated * trunk->share) return;
+    trunk->reason += fmt::format("; the mean trunk is {:.1f}% busy", 100 * mean);
+    all.insert(trunk + 1, {"ecmp", trunk->reason, trunk->share - mean});
   }
 
   // The causes of those stages' delays, largest first, each with its share of them.
@@ -292,9 +299,7 @@ class Inquiry {
     const Load* const window = holder != kHolders.end() ? busiest(holder->window) : nullptr;
     if (busiest_share() >=
         std::max(kSaturated, window != nullptr ? kNearly * window->utilisation : 0)) {
-      std::vector<Suspect> all{blame(*busiest_server())};
-      if (all.front().name == "trunk") add_collisions(all);
-      return all;
+      return {blame(*busiest_server())};
     }
     if (queues && total(&PortCounters::cq_stalls) != 0) {
       return {{"cq_consumer",
@@ -309,6 +314,14 @@ class Inquiry {
         cause.reason.insert(0, "congestion windows are full, and ");
       }
       if (!all.empty()) return {all.front()};
+    }
+    // Computation between transfers leaves every resource idle.
+    const double under_way = share_of(evidence_.waits.in_flight);
+    if (queues && busiest_share() >= kSaturated * under_way) {
+      Suspect suspect = blame(*busiest_server());
+      suspect.reason +=
+          fmt::format("; WQEs are under way for only {:.1f}% of the time", 100 * under_way);
+      return {suspect};
     }
     if (queues) {
       const auto& stages = evidence_.budget.stages;

@@ -21,7 +21,6 @@ struct Remedy {
 constexpr auto kRemedies = std::to_array<Remedy>({
     {"wire", "port.rate_gbps", kRaise},
     {"switch_port", "port.rate_gbps", kRaise},
-    {"trunk", "fabric.oversubscription", kLower},
     {"ecmp", "switch.spray", kLargest},
     {"link_latency", "mac.latency_ns", kLower},
     {"link_latency", "link.internal_latency_ns", kLower},
@@ -80,7 +79,7 @@ void for_each_param(const ParamTable& values, const ParamTable& defaults, std::s
 }  // namespace
 
 std::vector<std::string_view> Remedies::names() {
-  std::vector<std::string_view> all{kLoss};
+  std::vector<std::string_view> all{kLoss, kTrunk};
   for (const Remedy& remedy : kRemedies) {
     if (remedy.name != all.back()) all.push_back(remedy.name);
   }

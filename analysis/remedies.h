@@ -10,6 +10,7 @@
 namespace hblsim {
 
 inline constexpr std::string_view kLoss = "loss";
+inline constexpr std::string_view kTrunk = "trunk";
 
 class Remedies {
  public:
@@ -17,7 +18,7 @@ class Remedies {
   Remedies(const ParamTable& values, const ParamTable& defaults)
       : values_(values), defaults_(defaults) {}
 
-  // All that have one, and kLoss, whose remedy is to inject no link faults.
+  // All that have one, and kLoss and kTrunk, whose remedies are not parameters.
   static std::vector<std::string_view> names();
 
   // As KEY=VALUE. Each parameter becomes twice as good, or its default if that is better still; a

@@ -80,6 +80,7 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
       "Run a Chakra trace, or a CSV of flows and collectives, in place of programs");
   add(app, "--algorithm", "hierarchical|ring", o.algorithm, "The schedule of its collectives");
   add(app, "--cc", "LAW", o.cc, "Its congestion control, such as dcqcn or swift");
+  add(app, "--qp-timeout", "N", o.qp_timeout, "When its QPs resend, as in hbl_perf");
   add(app, "--report", "FILE.json", o.report, "Write figures, counters and parameters");
   add(app, "--html", "FILE", o.html, "Write the report as a page with charts");
   add(app, "--wqes", "FILE.csv", o.wqes, "Write each WQE's latency budget");
@@ -121,7 +122,7 @@ CLI::App& add_without_programs(CLI::App& parent, RunOptions& o, const char* name
   CLI::App& app = *add_run(parent, o, name, help);
   app.prefix_command(false);
   for (const char* option : {"-n", "--provider", "--cpu", "--cpu-time", "--traffic", "--workload",
-                             "--algorithm", "--cc"}) {
+                             "--algorithm", "--cc", "--qp-timeout"}) {
     app.remove_option(app.get_option(option));
   }
   return app;

@@ -47,7 +47,8 @@ struct RunOptions {
   bool budget = false;
   bool what_if = false;
   Words improvements;
-  std::optional<std::string> rerun;  // the report of a run that --what-if has started
+  std::optional<ModelOptions> unimproved;  // `model` without them, which sizes the fabric
+  std::optional<std::string> rerun;        // the report of a run that --what-if has started
   std::optional<std::string> pcap;
   Words log_filters;
   bool strict = false;
@@ -59,6 +60,7 @@ struct RunOptions {
   std::optional<std::string> workload;
   std::string algorithm = "hierarchical";
   std::string cc = "none";
+  std::optional<std::string> qp_timeout;
   std::optional<std::string> recording;  // that is being replayed
   std::optional<std::string> record;
   std::optional<std::string> vectors;

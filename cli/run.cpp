@@ -132,7 +132,8 @@ Topology chosen_cards(const RunOptions& options, const ChipFacts& chip) {
 Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
   Topology topology = chosen_cards(options, chip);
   if (!options.fabric) return topology;
-  const Settings settings({std::string(chip.name), options.model.configs, options.model.sets});
+  const ModelOptions model = options.unimproved.value_or(options.model);
+  const Settings settings({std::string(chip.name), model.configs, model.sets});
   const auto tiers = static_cast<unsigned>(
       1 + choose("fabric", *options.fabric, {"switch", "leaf-spine", "fat-tree"}));
   blame("--fabric " + *options.fabric,
@@ -141,7 +142,8 @@ Topology chosen_topology(const RunOptions& options, const ChipFacts& chip) {
 }
 
 host::Launch check(const RunOptions& options) {
-  chosen_topology(options, Settings(improved(options).model).chip());
+  const RunOptions changed = improved(options);
+  improved(chosen_topology(changed, Settings(changed.model).chip()), changed);
   parse_faults(options.faults);
   return options.traffic || options.workload ? host::Launch{} : plan_launch(options);
 }
@@ -171,8 +173,9 @@ int run(const RunOptions& given, Workload& workload) {
   const Faults faults = parse_faults(options.faults);
   kernel::CallRecord calls{faults.of_calls};
   Probes probes;
-  Cluster cluster(workload.topology().value_or(chosen_topology(options, settings.chip())),
-                  settings.card, settings.fabric, log, probes, faults.of_model, seed);
+  Cluster cluster(
+      improved(workload.topology().value_or(chosen_topology(options, settings.chip())), options),
+      settings.card, settings.fabric, log, probes, faults.of_model, seed);
   ModelEvents::seal();
   check_files(options, launch);
   RtlRun rtl(options.rtl, settings.card, log, cluster);

@@ -71,7 +71,8 @@ void note_unused_options(const RunOptions& options, const Settings& settings,
                          const Workload& workload, const Topology& topology) {
   if (options.command.empty()) note_those_of_programs(options, settings);
   if (!options.workload)
-    note_no_effect(options.given, {"--algorithm", "--cc"}, "without --workload");
+    note_no_effect(options.given, {"--algorithm", "--cc", "--qp-timeout"},
+                   "without --workload; hbl_perf takes its own, after its name");
   const Param& backlog = settings.table.find("cq_writer.backlog_entries");
   if (settings.chip().chip == Chip::kNext && changed_now(options, settings, backlog)) {
     note(backlog.key + " has no effect on next");

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <nlohmann/json.hpp>
 
@@ -26,7 +27,7 @@ bool on_link(const std::string& spec) {
 // Gives the change in words; empty if there is none to make.
 std::string improve(RunOptions& options, std::string_view suspect) {
   if (suspect == kLoss) return std::erase_if(options.faults, on_link) != 0 ? "no link faults" : "";
-  if (suspect == "trunk" && !options.fabric) return "";  // a topology file gives its own rates
+  if (suspect == kTrunk) return "each trunk at twice its rate";
   const Settings settings(options.model);
   const Settings defaults({std::string(settings.chip().name)});
   const Words sets = Remedies(settings.table, defaults.table).settings(suspect);
@@ -44,6 +45,7 @@ double speed(const nlohmann::ordered_json& report) {
 
 RunOptions improved(RunOptions options) {
   const std::vector<std::string_view> names = Remedies::names();
+  if (!options.improvements.empty()) options.unimproved = options.model;
   for (const std::string& name : options.improvements) {
     if (improve(options, names[choose("suspect to improve", name, names)]).empty()) {
       throw std::invalid_argument(fmt::format("--improve {}: there is nothing to improve", name));
@@ -60,6 +62,18 @@ RunOptions improved(RunOptions options) {
   options.what_if = false;
   options.cpu = "auto";
   return options;
+}
+
+Topology improved(Topology topology, const RunOptions& options) {
+  if (!options.unimproved) return topology;
+  const auto doublings = std::ranges::count(options.improvements, kTrunk, lower_case);
+  if (doublings != 0 && topology.trunks.empty())
+    throw std::invalid_argument("--improve trunk: there is nothing to improve");
+  // Faster ports must not bring faster trunks with them.
+  const double port_gbps = Settings(*options.unimproved).card.port_gbps;
+  for (Topology::Trunk& trunk : topology.trunks)
+    trunk.wire.gbps = std::ldexp(trunk.wire.gbps.value_or(port_gbps), static_cast<int>(doublings));
+  return topology;
 }
 
 WhatIf::WhatIf(const RunOptions& options, std::span<const Suspect> suspects,

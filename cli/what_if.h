@@ -9,12 +9,15 @@
 
 #include "analysis/bottleneck.h"
 #include "cli/options.h"
+#include "sim/fabric/topology.h"
 
 namespace hblsim::cli {
 
 // With --improve turned into settings, and for a rerun, with no output but its report. Throws
 // std::invalid_argument.
 RunOptions improved(RunOptions options);
+// For options that have been through that.
+Topology improved(Topology topology, const RunOptions& options);
 
 class WhatIf {
  public:

@@ -107,7 +107,10 @@ Words default_plots(const Table& table, const std::vector<Figure>& figures) {
   for (const Figure& figure : figures) columns.push_back(figure.name);
   const auto has_headline = [](const Table::Row& row) { return row.contains("headline"); };
   if (std::ranges::any_of(table.rows, has_headline)) columns.emplace_back("headline");
-  if (columns.empty()) columns.emplace_back("goodput_gbps");
+  const auto has_step = [](const Table::Row& row) { return row.contains("step_time_ns"); };
+  if (columns.empty())
+    columns.emplace_back(std::ranges::any_of(table.rows, has_step) ? "step_time_ns"
+                                                                   : "goodput_gbps");
   return columns;
 }
 

@@ -288,6 +288,9 @@ class Reader {
   }
 
   unsigned take_rank(Column column) {
+    require(row_[column].find_first_of("- ,;", 1) == std::string::npos,
+            "{} takes one rank, not '{}'; write a row for each", kColumnNames[column],
+            row_[column]);
     return parse(column, [&](std::string_view text) { return rank_in(text); });
   }
 

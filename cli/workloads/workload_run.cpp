@@ -47,6 +47,10 @@ class GraphWorkload : public Workload {
                      "on a workload with no collective that has a ring");
     }
     blame("--cc", [&] { choose_law(settings, topology); });
+    if (options_.qp_timeout) {
+      routes_->set_timeout(
+          blame("--qp-timeout", [&] { return parse_index("timeout", *options_.qp_timeout, 32); }));
+    }
     return {.timeout = time_limit(options_)};
   }
 
@@ -54,6 +58,10 @@ class GraphWorkload : public Workload {
     const bool idle =
         workload::Runner(*graph_, *routes_, model.cluster, outcome_).run(launch.timeout);
     model.log.flush();
+    if (const auto timeouts = model.cluster.total(&formats::regs::PortCounters::timeouts))
+      note(fmt::format(
+          "QPs waited {} times for a timer before resending; --qp-timeout sets how long",
+          timeouts));
     if (outcome_.unfinished == 0) return {.status = 0};
     if (!idle) {
       fmt::print(stderr, "hblsim: the time limit is reached\n");
@@ -84,6 +92,8 @@ class GraphWorkload : public Workload {
     if (law.make({settings.card.port_gbps, 4096}) == nullptr) return;
     if (!routes_->control_congestion(options_.cc, topology))
       note("--cc has no effect on a workload that uses no external port");
+    if (lower_case(options_.cc).starts_with("dcqcn") && !settings.fabric.ethernet_switch.ecn)
+      note("--cc dcqcn has no effect without switch.ecn");
   }
 
   unsigned count_ranks(std::size_t cards, std::size_t files) const {

@@ -84,9 +84,11 @@ struct CableLine {
 
 class Builder {
  public:
-  Builder(const ChipFacts& chip, const Setting& cards) {
-    cards.with_value([&](const std::string& text) {
+  // `size` is the number of cards, or of servers.
+  Builder(const ChipFacts& chip, const Setting& size) {
+    size.with_value([&](const std::string& text) {
       const std::uint64_t count = parse_whole(text);
+      if (size.key == "servers") return add_servers(chip, count);
       if (count < 1 || count > kMaxCards) {
         throw std::invalid_argument(
             fmt::format("a run takes 1 to {} cards, not {}", kMaxCards, count));
@@ -100,10 +102,10 @@ class Builder {
 
   // All but the cables, which need the switches and the kinds of port.
   void apply(const Setting& setting) {
-    enum Key : std::size_t { kCards, kExternalPorts, kCables, kSwitch, kSwitches };
+    enum Key : std::size_t { kCards, kExternalPorts, kCables, kSwitch, kSwitches, kServers };
     switch (blame(setting.place, [&] {
       return choose("key", setting.key,
-                    {"cards", "external_ports", "cables", "switch", "switches"});
+                    {"cards", "external_ports", "cables", "switch", "switches", "servers"});
     })) {
       case kExternalPorts:
         for (Site& site : topology_.sites) site.external_ports = port_mask(setting);
@@ -159,6 +161,15 @@ class Builder {
   const Topology& topology() const { return topology_; }
 
  private:
+  void add_servers(const ChipFacts& chip, std::size_t count) {
+    topology_ = Topology::servers(chip, count);
+    cabled_.resize(topology_.sites.size());
+    for (const Topology::Cable& cable : topology_.cables) {
+      occupy(cable.a);
+      occupy(cable.b);
+    }
+  }
+
   void want_one_switch(bool wanted) {
     topology_.has_switch = one_switch_wanted_ = wanted;
     if (wanted && !topology_.switches.empty()) {
@@ -200,7 +211,7 @@ class Builder {
       if (!topology_.sites[port.card].external(port.port)) {
         throw std::invalid_argument(fmt::format(
             "port {} of card {} is internal, so it has no address for a switch; add it to "
-            "'external_ports'",
+            "'external_ports', or mind that a file counts ports from 0 and verbs from 1",
             port.port, port.card));
       }
       occupy(port);
@@ -251,12 +262,15 @@ class Builder {
 
 Topology Topology::read(const ChipFacts& chip, const std::filesystem::path& path) {
   const std::vector<Setting> settings = read_toml_file(path);
-  const auto cards = std::ranges::find(settings, "cards", &Setting::key);
-  if (cards == settings.end()) {
+  const auto is_size = [](const Setting& each) {
+    return each.key == "cards" || each.key == "servers";
+  };
+  if (std::ranges::count_if(settings, is_size) != 1) {
     throw std::invalid_argument(fmt::format(
-        "{}: a topology needs the number of its cards, as in 'cards = 2'", path.string()));
+        "{}: a topology needs the number of its cards, as in 'cards = 2', or else of its 'servers'",
+        path.string()));
   }
-  Builder builder(chip, *cards);
+  Builder builder(chip, *std::ranges::find_if(settings, is_size));
   // A card's own keys win over the common ones, wherever they stand.
   for (const Setting& setting : settings) {
     if (!setting.key.starts_with("card.")) builder.apply(setting);

@@ -88,6 +88,10 @@ bool Routes::control_congestion(const std::string& law, const Topology& topology
   return any;
 }
 
+void Routes::set_timeout(unsigned code) {
+  for (stress::End& end : traffic_.ends) end.options.timeout = static_cast<std::uint8_t>(code);
+}
+
 void Routes::join(unsigned a, unsigned b, Id needed_by) {
   if (routes_.contains(key(a, b))) return;
   Ports ports;

@@ -33,6 +33,7 @@ class Routes {
 
   // Gives the law to the QPs on external ports. False if there are none.
   bool control_congestion(const std::string& law, const Topology& topology);
+  void set_timeout(unsigned code);
 
   Placement place(const Operation& collective) const;
   const Route& route(unsigned from, unsigned to) const { return routes_.at(key(from, to)); }

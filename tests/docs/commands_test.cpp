@@ -64,7 +64,8 @@ struct Counts {
   int output_lines = 0;
 };
 
-void follow(const std::string& page, Counts expected) {
+// It stops where a page turns to 64 cards, unless there is a command that checks their results.
+void follow(const std::string& page, Counts expected, const std::string& check_of_study = "") {
   // It looks like the top of the source tree, but what the commands write stays in it.
   const Scratch top;
   fs::create_directory_symlink(build_dir(), top / "build");
@@ -82,16 +83,19 @@ void follow(const std::string& page, Counts expected) {
       }
     }
     if (block.language != "sh") continue;
+    if (check_of_study.empty() && contains(block.lines.at(0), "--servers 8")) break;
     output.clear();
     for (const std::string& command : commands_in(block)) {
       ++(is_left_out(command) ? counts.left_out : counts.run);
       if (is_left_out(command)) continue;
-      const Outcome outcome = run("cd '" + top / "" + "' || exit\n" + command + "\n", 240);
+      const Outcome outcome = run("cd '" + top / "" + "' || exit\n" + command + "\n",
+                                  check_of_study.empty() ? 240 : 900);
       ASSERT_EQ(outcome.status, status_shown(command)) << command << "\n"
                                                        << outcome.out << outcome.err;
       output += outcome.out + outcome.err;
     }
   }
+  EXPECT_EQ(run("cd '" + top / "" + "'\n" + check_of_study).status, 0) << check_of_study;
   EXPECT_EQ(counts.run, expected.run);
   EXPECT_EQ(counts.left_out, expected.left_out);
   EXPECT_EQ(counts.output_lines, expected.output_lines);
@@ -111,6 +115,12 @@ TEST(Docs, the_provider_guide_runs_as_shown) {
 
 TEST(Docs, the_performance_guide_runs_as_shown) {
   follow("docs/guides/performance-modelling.md", {.run = 7, .output_lines = 9});
+}
+
+TEST(LongDocs, the_performance_guides_study_draws_its_plot) {
+  follow(
+      "docs/guides/performance-modelling.md", {.run = 9, .output_lines = 11},
+      "cmp fabric/step_time_ns.svg " + (source_dir() / "docs/images/studies/fabric.svg").string());
 }
 
 }  // namespace

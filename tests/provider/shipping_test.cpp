@@ -120,6 +120,15 @@ TEST(VendorShipping, MappingPrintsEveryPort) {
   EXPECT_EQ(read_file(scratch / "ports.csv"), expected);
 }
 
+TEST(VendorShipping, HclsVerbsCodeConnectsCollectiveQps) {
+  REQUIRE_VENDOR(program, "HBLSIM_VENDOR_HCL_VERBS");
+  const Simulation result =
+      simulate_cleanly("--chip gaudi3 --log=ioctl -- " + std::string(program));
+  // HCL uses six QPs for a connection.
+  EXPECT_EQ(occurrences(result.err, "state=RTS"), 6 * 24);
+  EXPECT_EQ(occurrences(result.err, "refusal"), 0);
+}
+
 TEST(VendorShipping, HlThunksGenericTestsPass) {
   REQUIRE_VENDOR(folder, "HBLSIM_VENDOR_HL_THUNK");
   const std::string bin = folder + std::string("/bin/");

@@ -14,6 +14,13 @@ namespace regs = formats::regs;
 
 accel::Ioctl decode(std::uint32_t request, bool control) {
   const unsigned type = _IOC_TYPE(request);
+  if (type == 0) {
+    refuse(ENOTTY,
+           "request {:#x} is only an index, so the program was built with the wrong "
+           "habanalabs_accel.h; INFO is {:#x}",
+           request, accel::drm_request(accel::Ioctl::kInfo));
+  }
+  // Libraries ask any descriptor whether it is a terminal.
   if (type != accel::kDrmType && type != accel::kLegacyType) answer_with(ENOTTY);
   const bool legacy = type == accel::kLegacyType;
   const unsigned index =

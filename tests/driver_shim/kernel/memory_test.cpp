@@ -189,6 +189,7 @@ TEST(Accel, AnswersInfoInBothNumberingsAndAnySize) {
   EXPECT_EQ(card.info(28, 0, 1).error, EINVAL);
   EXPECT_EQ(card.info(0, 8, 0, 0xC018'6447).error, EINVAL);
   EXPECT_EQ(card.info(0, 8, 0, 0xC018'5540).error, ENOTTY);
+  EXPECT_EQ(card.info(0, 8, 0, 5).error, ENOTTY);
   EXPECT_EQ(card.info(0, 8, 0, 0xC018'6442).error, EOPNOTSUPP);
   EXPECT_THAT(rig.take_log(), HasSubstr("does not serve CS"));
 

@@ -124,6 +124,29 @@ TEST_F(CsvWorkload, WhatIfAndASweepMeasureTheStep) {
   EXPECT_CONTAINS(swept.err, "step_time_ns.svg");
 }
 
+TEST_F(CsvWorkload, WhatIfBlamesTheTrunkOfAStepWithGaps) {
+  const std::string flows = kHeader + "a,,0,8,,2MiB\nb,compute,,,,,1ms,,a\nc,,0,8,,2MiB,,,b";
+  const std::string file = scratch.write("t.toml", R"(servers = 2
+    switches = ['a', 'b']
+    cables = ['0-7:8,22 = a', '8-15:8,22 = b', 'a = b'])");
+  const Simulation run = play(flows, "--what-if --topology " + file);
+  EXPECT_CONTAINS(run.report, R"("bottleneck": "trunk")");
+  const double step_ns = run.total("step_time_ns");
+  const double saved_ns = wire_ns(4 * kMiB, 1) - wire_ns(4 * kMiB, 2);
+  EXPECT_NEAR(number_after(run.report, "\"gain\":"), step_ns / (step_ns - saved_ns) - 1, 0.005);
+  // Faster ports leave the trunk as it was.
+  EXPECT_GT(play(flows, "--improve wire --topology " + file).total("step_time_ns"),
+            1e6 + wire_ns(4 * kMiB, 1));
+}
+
+TEST_F(CsvWorkload, ALostPacketWaitsForTheQpTimeout) {
+  const Simulation run = simulate("--qp-timeout 8 --fault link.drop,nth=1 --workload " +
+                                  scratch.write("w.csv", "src,dst,size\n0,1,8"));
+  EXPECT_CONTAINS(run.err, "--qp-timeout sets how long");
+  EXPECT_GE(run.total("step_time_ns"), 1024e3);
+  EXPECT_LT(run.total("step_time_ns"), 2 * 1024e3 + kStartNs);
+}
+
 TEST_F(CsvWorkload, NamesWhatIsWrongAndWhere) {
   const std::vector<std::array<std::string, 2>> cases{
       {"a,,0,1,,8,,,c\nb,compute,,,,,1us,,a\nc,,1,0,,8,,,b",
@@ -135,6 +158,7 @@ TEST_F(CsvWorkload, NamesWhatIsWrongAndWhere) {
       {"a,,0,1,,8\na,,0,1,,8", "w.csv:3: line 2 has the name 'a' too"},
       {"a,,1,1,,8", "src and dst are both 1"},
       {"a,,0,1,,8\nTotal,,0,1,,8", "w.csv:3: 'Total' looks like a spreadsheet's total"},
+      {"a,,0-6,7,,8", "src takes one rank, not '0-6'"},
       {"a,,0,1", "this row needs a size"},
       {"a,,0,1,,2000GiB", "at most 1024 GiB"},
       {"a,,0,1,,8,1us", "a row of type flow takes no duration"},
