@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <exception>
+#include <numeric>
 
 namespace hblsim::cli {
 namespace {

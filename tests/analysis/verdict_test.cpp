@@ -29,8 +29,10 @@ const std::string kPingPong = "-n 2 -- hbl_perf write-lat --iters 50";
 std::string flows(unsigned first, unsigned last, unsigned (*peer)(unsigned)) {
   std::string text;
   for (unsigned card = first; card <= last; ++card) {
-    text += fmt::format("qp q{0} card={0} port=8 peer-card={1} peer-port=8\n"
-                        "write q{0} size=64KiB count=16 from=device to=device\n", card, peer(card));
+    text += fmt::format(
+        "qp q{0} card={0} port=8 peer-card={1} peer-port=8\n"
+        "write q{0} size=64KiB count=16 from=device to=device\n",
+        card, peer(card));
   }
   return text;
 }
@@ -59,7 +61,8 @@ const std::vector<Planted> kPlanted{
     {"--fault link.drop=0.02", kStream, "loss"},
     {"--set host.store=2us", kMessages, "cpu"},
     {"--servers 2", kIncast, "switch_port"},
-    {"--servers 2 --fabric leaf-spine --set fabric.card_ports=1 --set fabric.oversubscription=8", kAcross, "trunk"},
+    {"--servers 2 --fabric leaf-spine --set fabric.card_ports=1 --set fabric.oversubscription=8",
+     kAcross, "trunk"},
     {"--chip gaudi3 --set rx.packet_cycles=200", kSmall, "rx_parser"},
     {"--chip gaudi3 --set tx.packet_cycles=200", kSmall, "tx_builder"},
     {"--chip gaudi3 --set cq_writer.entry_cycles=200", kSmall, "cq_writer"},

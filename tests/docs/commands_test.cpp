@@ -83,7 +83,7 @@ void follow(const std::string& page, Counts expected, const std::string& check_o
       }
     }
     if (block.language != "sh") continue;
-    if (check_of_study.empty() && contains(block.lines.at(0), "--servers 8")) break;
+    if (check_of_study.empty() && block.lines.at(0).find("--servers 8") != std::string::npos) break;
     output.clear();
     for (const std::string& command : commands_in(block)) {
       ++(is_left_out(command) ? counts.left_out : counts.run);

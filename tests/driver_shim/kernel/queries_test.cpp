@@ -11,7 +11,9 @@ using namespace std::chrono_literals;
 
 TEST(Queries, GiveTheNicsClock) {
   Rig rig;
-  rig.kernel.set_nic_clock(600);
+  CardParams params(kGaudi2);
+  params.clock_mhz = 600;
+  rig.kernel.describe_cards(params);
   Client card(*rig.process, 0);
   ASSERT_EQ(card.open_nodes(), 0);
   EXPECT_EQ(card.info(8, 8).core.bytes, Blob(8, {{0, 4, 600}, {4, 4, 600}}).bytes);
