@@ -188,6 +188,10 @@ void WqeTracker::sent(PortId /*where*/, const Packet& packet, Time at) {
   record.bytes = packet.message_bytes;
 }
 
+void WqeTracker::received(PortId /*where*/, const Packet& packet, Time /*at*/) {
+  has_outside_peer_ |= packet.journey.built == kNever;
+}
+
 void WqeTracker::executed(PortId where, const Packet& packet, Time at) {
   // Nothing more will be heard of a datagram, or of a frame from outside the model.
   if (is_datagram(packet) || packet.journey.built == kNever) {
@@ -257,7 +261,9 @@ void WqeTracker::closed(PortId where, std::uint32_t qpn) { queues_.erase(qp_key(
 void WqeTracker::finish(const Wqe& done) {
   --unfinished_;
   in_flight_bytes_ -= done.delivered_bytes;
-  if (done.reliable) completed_bytes_ += done.record.bytes;
+  // A peer outside the model may keep a message, or pass it on as frames of its own.
+  if (done.reliable)
+    completed_bytes_ += has_outside_peer_ ? done.delivered_bytes : done.record.bytes;
   for (WqeSink* sink : sinks_) sink->take(done.record);
 }
 

@@ -37,6 +37,7 @@ class WqeTracker : public Probe, public PathProbe {
   void wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw swqe, Time at) override;
   void buffered(PortId where, const Packet& packet) override;
   void sent(PortId where, const Packet& packet, Time at) override;
+  void received(PortId where, const Packet& packet, Time at) override;
   void executed(PortId where, const Packet& packet, Time at) override;
   void acknowledged(PortId where, std::uint32_t qpn, std::uint32_t first_unacked_psn,
                     Time at) override;
@@ -97,6 +98,7 @@ class WqeTracker : public Probe, public PathProbe {
   std::uint64_t in_flight_bytes_ = 0;
   Time retirement_service_{0};
   bool wants_cqe_ = false;
+  bool has_outside_peer_ = false;
 };
 
 }  // namespace hblsim

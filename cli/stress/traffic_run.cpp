@@ -111,7 +111,9 @@ class Unchecked : public TrafficWorkload {
   host::Result drive(const Model& model, const host::Launch& launch) override {
     stress::Player player(traffic_, model.cluster, model.probes, model.seed);
     attach(player, model);
-    if (const auto why = find_uncabled(traffic_, model.cluster.topology()))
+    // A partner may take frames anywhere.
+    if (const auto why = find_uncabled(traffic_, model.cluster.topology());
+        why && !model.harness.replaces("partner"))
       model.log.warn("uncabled", *why);
     const int status = play(player, launch.timeout);
     model.log.flush();

@@ -106,7 +106,7 @@ TEST(Docs, the_readme_runs_as_shown) {
 }
 
 TEST(Docs, the_pre_silicon_guide_runs_as_shown) {
-  follow("docs/guides/pre-silicon.md", {.run = 11, .left_out = 1, .output_lines = 10});
+  follow("docs/guides/pre-silicon.md", {.run = 11, .left_out = 1, .output_lines = 8});
 }
 
 TEST(Docs, the_provider_guide_runs_as_shown) {

@@ -135,7 +135,7 @@ TEST_F(RtlPort, each_breach_of_axi_is_a_mismatch) {
       {"m_axi_wvalid:m_axi_wlast=1", "0, on beat 1 of"},
       {"m_axi_wvalid:m_axi_wstrb=255", "only lanes"},
       {"m_axi_wvalid:m_axi_wdata=time", "no change, until taken"},
-      {"m_axi_awready:m_axi_wvalid=0", "1, until taken"},
+      {"s_axil_bready:s_axil_bvalid=0", "1, until taken"},
       {"m_axi_bready:m_axis_tvalid=1", "0 until the first edge after reset"},
       {"s_axil_awvalid:s_axil_rvalid=1", "0, until a read's address is taken"},
       {"s_axil_awvalid:s_axil_bvalid=1", "0, until a write's address and data are taken"},
@@ -143,7 +143,7 @@ TEST_F(RtlPort, each_breach_of_axi_is_a_mismatch) {
       {"m_axis_tvalid:m_axis_tkeep=127", "all ones, but in a frame's last beat"},
       {"m_axis_tlast:m_axis_tkeep=254", "ones from bit 0 up"},
       {"m_axis_tlast:m_axis_tdata=1", "the ICRC is"},
-      {"m_axis_tvalid:m_axis_tlast=0", "1, within 9600 bytes"}};
+      {"m_axis_tvalid:m_axis_tlast=0,m_axis_tvalid:m_axis_tkeep=255", "1, within 9600 bytes"}};
   for (const auto& [plant, rule] : cases) {
     expect_failure(
         "PLANT=" + plant + " hblsim run --traffic case --rtl port=" + plug_in("wrapped_port"),
@@ -161,13 +161,14 @@ TEST_F(RtlPort, shows_in_waves) {
 TEST_F(RtlPort, a_partner_has_faults_and_captures_as_usual) {
   write_traffic("qp a peer-card=0 timeout=3\nwrite a size=9000 count=20 step=9000");
   const std::string run =
-      "hblsim run --traffic case --report r.json --pcap p.pcap --rtl "
+      "hblsim run --strict --traffic case --report r.json --pcap p.pcap --rtl "
       "partner@1:0=" +
       plug_in("echo");
   ok(run);
   const std::string frames = "tshark -r p.pcap -Y 'infiniband.bth.opcode == 10' | wc -l";
   EXPECT_EQ(std::stoi(ok(frames)), 2 * 20 * 2);
   EXPECT_EQ(figure(".ports[0].retransmitted_packets"), 0);
+  EXPECT_EQ(figure(".completed_bytes"), 20 * 9000);
   ok(run + " --fault link.drop=10%,card=1");
   EXPECT_EQ(figure(".ports[0].wqes"), 20);
   EXPECT_GT(figure(".ports[0].retransmitted_packets"), 0);

@@ -1,12 +1,16 @@
 // Our port as a user's plug-in, with an adapter of its own that prints the set-up and passes it on.
-// PLANT=WHILE:OUTPUT=VALUE puts VALUE in each byte of OUTPUT while the signal WHILE is high. The
-// value "time" changes at each edge.
+// PLANT=WHILE:OUTPUT=VALUE,... puts VALUE in each byte of OUTPUT while the signal WHILE is high, or
+// with -WHILE low. The value "time" changes at each edge.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <span>
+#include <sstream>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "rtl_model/port/whole_port.h"
 
@@ -26,16 +30,24 @@ std::span<std::uint8_t> signal(void* instance, std::string_view name) {
 }
 
 const char* eval(void* instance, std::uint64_t time_ps) {
+  // An output may be a register, which the design must find as it left it.
+  static std::map<void*, std::map<std::string, std::vector<std::uint8_t>>> true_outputs;
+  auto& own = true_outputs[instance];
+  for (const auto& [name, bytes] : std::exchange(own, {}))
+    std::ranges::copy(bytes, signal(instance, name).begin());
+
   const char* const complaint = hblsim_rtl_port_design()->eval(instance, time_ps);
-  const char* const plant = std::getenv("PLANT");
-  if (plant == nullptr) return complaint;
-  const std::string text = plant;
-  const std::size_t first = text.find(':');
-  const std::size_t second = text.find('=');
-  if (signal(instance, text.substr(0, first))[0] == 0) return complaint;
-  const std::string value = text.substr(second + 1);
-  std::ranges::fill(signal(instance, text.substr(first + 1, second - first - 1)),
-                    static_cast<std::uint8_t>(value == "time" ? time_ps : std::stoul(value)));
+  const char* const plants = std::getenv("PLANT");
+  std::istringstream text(plants != nullptr ? plants : "");
+  for (std::string when, name, value;
+       getline(text, when, ':') && getline(text, name, '=') && getline(text, value, ',');) {
+    const bool while_low = when.starts_with('-');
+    if ((signal(instance, when.substr(while_low ? 1 : 0))[0] == 0) != while_low) continue;
+    const std::span<std::uint8_t> output = signal(instance, name);
+    own.try_emplace(name, output.begin(), output.end());
+    std::ranges::fill(output,
+                      static_cast<std::uint8_t>(value == "time" ? time_ps : std::stoul(value)));
+  }
   return complaint;
 }
 
