@@ -59,14 +59,6 @@ void Adapter::drain(OutChannel& channel, std::function<void()> take) {
   sinks_.push_back({channel, std::move(take), data_of(channel.name)});
 }
 
-Resource& Adapter::meter(std::string_view name) {
-  Resource& own = meters_.emplace_front();
-  for (nic::PortServices::Meter& each : port_.meters) {
-    if (each.name == name) each.resource = &own;
-  }
-  return own;
-}
-
 void Adapter::tick() {
   if (harness_.mismatch_) return;
   try {
@@ -137,9 +129,10 @@ void Adapter::reset() {
 }
 
 void Adapter::scramble(const std::vector<Pin*>& inputs) {
+  // It is drawn even if unused, so that the stalls stay the same.
+  std::size_t at = random().below(kNoiseBytes);
   if (!harness_.randomise) return;
   const std::uint8_t* const bytes = noise().data();
-  std::size_t at = random().below(kNoiseBytes);
   for (const Pin* pin : inputs) {
     std::memcpy(pin->bytes.data(), bytes + at, pin->bytes.size());
     pin->bytes.back() &= static_cast<std::uint8_t>(0xFF >> (8 * pin->bytes.size() - pin->width));

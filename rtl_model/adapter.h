@@ -2,7 +2,6 @@
 // into handshakes and back, and holds each channel to the port contract.
 #pragma once
 
-#include <forward_list>
 #include <functional>
 #include <memory>
 #include <string>
@@ -77,8 +76,6 @@ class Adapter {
   // `take` runs at each handshake, with the ports as the clock edge sees them. It may throw a
   // Difference.
   void drain(OutChannel& channel, std::function<void()> take);
-  // Takes the place of the model's engine in reports of utilisation.
-  Resource& meter(std::string_view name);
   // The block has done something for its callers, so it is not stuck in a loop.
   void note_progress() { cycles_without_progress_ = 0; }
 
@@ -132,7 +129,6 @@ class Adapter {
   std::vector<Feed*> feeds_;
   std::vector<Sink> sinks_;
   unsigned cycles_without_progress_ = 0;
-  std::forward_list<Resource> meters_;
   bool gated_ = true;
   TimedEvent clock_;
 };

@@ -25,8 +25,10 @@ constexpr std::uint32_t set_mask(std::uint32_t entries, std::uint32_t max_sets) 
 // An instance of a block, with what looks at it.
 struct Device {
   Device(const hblsim_rtl_plugin& plugin, std::uint64_t seed, bool random_state)
+      // It draws either way, so that the stalls stay the same.
       : random(seed),
-        instance(plugin, random_state ? static_cast<std::uint32_t>(random.bits(32) | 1) : 0) {}
+        instance(plugin,
+                 static_cast<std::uint32_t>(random.bits() | 1) & (random_state ? ~0U : 0U)) {}
 
   Random random;
   Instance instance;

@@ -90,7 +90,6 @@ class CqWriter final : public Adapter {
     const auto whole = scoreboard_.check_write({*pins_.write_asid, *pins_.write_address},
                                                *pins_.write_bytes, *pins_.write_data);
     note_progress();
-    occupancy_.use(now() - period_, period_);
     if (!whole) return;
     const Time left = port_.dma.post(whole->to, std::span(whole->data).first(whole->bytes), now());
     if (whole->bytes == formats::cqe::kBytes) {
@@ -110,7 +109,6 @@ class CqWriter final : public Adapter {
   std::string transaction() const override { return scoreboard_.transaction(); }
 
   Pins pins_{instance()};
-  Resource& occupancy_ = meter("cq_writer");
   CqScoreboard scoreboard_{qps_.rules};
   Source<CqRequest> requests_{*this, pins_.req,
                               [this](const CqRequest& request) {

@@ -60,7 +60,6 @@ class Mmu final : public Adapter {
   struct Item {
     MmuRequest request;
     MmuScoreboard::Query query;
-    Time asked{0};
   };
   struct Read {
     LineRead read;
@@ -102,7 +101,6 @@ class Mmu final : public Adapter {
     if (const auto* range = std::get_if<Invalidate>(&item.request))
       return scoreboard_.invalidation_taken(*range);
     scoreboard_.translation_taken(item.query);
-    item.asked = now() - period_;
     open_.push(std::move(item));
   }
 
@@ -130,7 +128,6 @@ class Mmu final : public Adapter {
     note_progress();
     ++(*pins_.hit ? port_.counters.tlb_hits : port_.counters.tlb_misses);
     const Item item = open_.pop();
-    occupancy_.occupy(item.asked, now());
     std::get<TranslateRequest>(item.request).done(result, now());
   }
 
@@ -151,7 +148,6 @@ class Mmu final : public Adapter {
   MmuScoreboard scoreboard_;
   Fifo<Item> open_;
   std::deque<Read> reads_;
-  Resource& occupancy_ = meter("mmu");
 };
 
 class MmuSocket final : public LazySocket<Mmu>, Callee<MmuRequest> {

@@ -63,7 +63,6 @@ class QpContext final : public Adapter {
     std::uint32_t qpn = 0;
     std::function<void(Context&, Time)> visit;
     DoorbellVisit doorbell{};  // if there is no `visit`
-    Time asked{0};
     bool in_table = false;
     bool missed = false;
   };
@@ -125,7 +124,6 @@ class QpContext final : public Adapter {
 
     void begin(Access<Context> access) {
       access.in_table = access.qpn < owner_.pins_.qp_count.get();
-      access.asked = now() - owner_.period_;
       open_.push(std::move(access));
     }
 
@@ -196,7 +194,6 @@ class QpContext final : public Adapter {
       [[maybe_unused]] const QpError error = check_answer(open_.front(), raw);
       const Access<Context> access = open_.pop();
       owner_.note_progress();
-      occupancy_.occupy(access.asked, now());
       auto& counters = owner_.port_.counters;
       if (access.in_table) ++(access.missed ? counters.context_misses : counters.context_hits);
 
@@ -218,7 +215,6 @@ class QpContext final : public Adapter {
     Source<Raw> updates_;
     Source<Raw> fills_;
     Fifo<Access<Context>> open_;
-    Resource& occupancy_ = owner_.meter(pins_.side + "_context");
   };
 
   explicit QpContext(const Placement& placement) : Adapter(placement) {

@@ -232,7 +232,6 @@ class WqeFetch final : public Adapter {
     work.undefined = expected.undefined;
     first.entries.push_back(work);
     note_progress();
-    occupancy_.use(now() - period_, period_);
     if (!*pins_.last) return;
 
     Run done = runs_.pop();
@@ -258,7 +257,6 @@ class WqeFetch final : public Adapter {
   std::uint32_t latest_qpn_ = 0;
   const ChipRules& rules_ =
       ChipRules::of(port_.params.chip->chip, !instance().has(kDriverChecksPort));
-  Resource& occupancy_ = meter("wqe_fetch");
   Source<Run> requests_{*this, pins_.req, [this](const Run& fresh) { drive(fresh.request); },
                         [this](Run fresh) { begin(std::move(fresh)); }};
   Source<Entry> entries_{*this, pins_.entry,

@@ -93,7 +93,8 @@ TEST_F(Contract, coverage_names_what_a_short_exercise_leaves_out) {
 TEST_F(Contract, a_recording_holds_its_back_pressure) {
   scratch.write("t", "hblsim-traffic 1\nback-pressure 60%\nqp a\nwrite a size=64 count=20\n");
   ok("hblsim run --traffic t --rtl all --record r");
-  EXPECT_CONTAINS(ok("hblsim replay r --rtl all 2>&1"), "has the recorded trace_hash");
+  for (const std::string vectors : {"", "--vectors v"})
+    EXPECT_CONTAINS(ok("hblsim replay r --rtl all 2>&1 " + vectors), "has the recorded trace_hash");
 }
 
 TEST_F(LongContract, the_default_campaign_accepts_each_design_and_hits_every_point_of_the_blocks) {
