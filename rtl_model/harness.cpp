@@ -146,6 +146,13 @@ Harness::Harness(const std::vector<std::string>& specs, const CardParams& params
     throw std::invalid_argument(
         "a whole port leaves no place for a block; give it only some cards, as in port@0");
   }
+  if (const hblsim_rtl_plugin* fetch = plugins_[block_number("wqe_fetch")];
+      places_->has_port() && fetch != nullptr && !has_port(*fetch, kDriverChecksPort)) {
+    throw std::invalid_argument(fmt::format(
+        "a whole port makes the driver's checks, and a run has one set of checks; the plug-in for "
+        "wqe_fetch makes those of hblsim 0.1, as it lacks `output {}`",
+        kDriverChecksPort));
+  }
   note_ignored_parameters(*this, params, log);
 }
 

@@ -99,14 +99,10 @@ bool AxiMemory::sample() {
     if (bursts[id].empty()) bursts.erase(id);
   };
   if (moves(b_)) finish(answers_, answering_->id);
-  if (moves(r_) && ++reading_->beats_done == reading_->beats) {
-    finish(reads_, reading_->id);
-    --open_reads_;
-  }
+  if (moves(r_) && ++reading_->beats_done == reading_->beats) finish(reads_, reading_->id);
   if (moves(ar_.channel)) {
     Burst taken = ar_.take(rdata_.bytes.size());
     Burst& read = reads_[taken.id].emplace_back(std::move(taken));
-    ++open_reads_;
     target_.read(read.address, read.data, [&read](Time arrival) { read.ready = arrival; });
   }
   if (moves(aw_.channel)) writes_.push_back(aw_.take(wdata_.bytes.size()));
@@ -163,7 +159,8 @@ void AxiMemory::finish_write(Burst burst) {
     }
   }
   end_run(burst.data.size());
-  answers_[burst.id].push_back({.id = burst.id, .beats = 1, .ready = burst.ready});
+  Burst& answer = answers_[burst.id].emplace_back(Burst{.id = burst.id, .beats = 1});
+  target_.complete(burst.address, burst.ready, [&answer](Time at) { answer.ready = at; });
 }
 
 Time AxiMemory::next() const {

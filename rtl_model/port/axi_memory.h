@@ -18,16 +18,17 @@ class AxiMemory : public Agent {
  public:
   struct Target {
     std::function<void(std::uint64_t address, std::span<std::uint8_t> into, Done done)> read;
-    // The first beat came at `began`. Returns when the write may be answered.
+    // The first beat came at `began`. Returns when the data has left.
     std::function<Time(std::uint64_t address, std::span<const std::uint8_t> from, Time began)>
         write;
+    // Calls `done` with the time at which a burst may be answered, whose data left at `sent`.
+    std::function<void(std::uint64_t address, Time sent, Done done)> complete;
   };
 
   // Throws std::invalid_argument if the design lacks the bus.
   AxiMemory(Instance& rtl, const Stall& stall, Target target = {});
 
-  // Whether a read's answer is still to come.
-  bool reading() const { return open_reads_ != 0; }
+  bool owes_answer() const { return !reads_.empty() || !answers_.empty(); }
 
   void drive() override;
   bool sample() override;
@@ -80,7 +81,6 @@ class AxiMemory : public Agent {
   ById answers_, reads_;
   Burst* answering_ = nullptr;
   Burst* reading_ = nullptr;
-  unsigned open_reads_ = 0;
 };
 
 }  // namespace hblsim::rtl

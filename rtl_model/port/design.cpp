@@ -1,11 +1,17 @@
 #include "rtl_model/port/design.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace hblsim::rtl {
 namespace {
 
 constexpr unsigned kResetCycles = 16;
+// Under back-pressure a ready waits for its valid, so a valid that waits for its ready would hang.
+// A quiet design therefore gets a trial with every ready high: before its clock stops, and at
+// random while it stays busy.
+constexpr unsigned kTrialCycles = 16;
+constexpr unsigned kPatienceCycles = 4096;
 constexpr Time kMicrosecond = std::chrono::microseconds(1);
 
 }  // namespace
@@ -51,11 +57,19 @@ void Design::cycle() {
   ++harness_.cycles_;
   pins_.link_up.set(port_.mac.link_up() ? 1 : 0);
   pins_.time_us.set(now() / kMicrosecond);
+  stall_.trial = now() < trial_end_;
   for (Agent* agent : agents_) agent->drive();
   pins_.clk.set(0);
   settle(now() - period_ / 2, Watcher::Phase::kBeforeEdge);
   for (Agent* agent : agents_) {
     if (agent->sample()) moved_at_ = now();
+  }
+  if (moved_at_ == now()) {
+    trial_end_ = now();
+    tried_ = false;
+  } else if (stall_ && now() - moved_at_ > kPatienceCycles * period_ &&
+             device_->random.one_in(kPatienceCycles)) {
+    trial_end_ = now() + kTrialCycles * period_;
   }
   pins_.clk.set(1);
   settle(now(), Watcher::Phase::kAfterEdge);
@@ -67,19 +81,28 @@ void Design::settle(Time at, Watcher::Phase phase) {
   if (complaint != nullptr) throw Difference{"assertion", "no failure", complaint};
 }
 
+Time Design::alarm() const {
+  const std::uint64_t us = pins_.alarm_us.get();
+  const bool set = us != pins_.alarm_us.all_ones() && us < kNever / kMicrosecond - 1;
+  return set ? static_cast<Time::rep>(us) * kMicrosecond : kNever;
+}
+
 Time Design::next_edge() {
   const Time soonest = now() + period_;
-  if (pins_.busy.get() != 0 || moved_at_ == now()) return soonest;
+  if (pins_.busy.get() != 0 || moved_at_ == now() || now() < trial_end_) return soonest;
   if (!pins_.busy && now() - moved_at_ < kLinger) return soonest;
   // On a chip the clock may never stop.
   if (stall() && device_->random.one_in(2)) return soonest;
   Time next = kNever;
   for (const Agent* agent : agents_) next = std::min(next, agent->next());
-  if (next == kNever && on_rest) on_rest();
-  if (const std::uint64_t alarm = pins_.alarm_us.get();
-      alarm != pins_.alarm_us.all_ones() && alarm < kNever / kMicrosecond - 1) {
-    next = std::min(next, static_cast<Time::rep>(alarm) * kMicrosecond);
+  const Time trial_end = now() + kTrialCycles * period_;
+  if (next == kNever && stall_ && alarm() > trial_end && !std::exchange(tried_, true)) {
+    trial_end_ = trial_end;
+    return soonest;
   }
+  tried_ = false;
+  if (next == kNever && on_rest) on_rest();
+  next = std::min(next, alarm());
   return next == kNever ? kNever
                         : std::max(soonest, (next + period_ - Time{1}) / period_ * period_);
 }

@@ -32,7 +32,7 @@ class Design {
          const hblsim_rtl_plugin& plugin);
 
   Instance& rtl() { return device_->instance; }
-  const Stall& stall() const { return harness_.stall; }
+  const Stall& stall() const { return stall_; }
   Time period() const { return period_; }
   void add(Agent& agent) { agents_.push_back(&agent); }
   // Gives it the first edge after `at`.
@@ -45,6 +45,7 @@ class Design {
   void tick();
   void cycle();
   void settle(Time at, Watcher::Phase phase);
+  Time alarm() const;
   Time next_edge();
 
   Harness& harness_;
@@ -55,6 +56,9 @@ class Design {
   Pins pins_{rtl()};
   std::vector<Agent*> agents_;
   Time moved_at_ = now();
+  Stall stall_{&harness_.stall};
+  Time trial_end_{0};
+  bool tried_ = false;  // since the last transfer, or the last stop of the clock
   TimedEvent clock_{[this] { tick(); }};
 };
 

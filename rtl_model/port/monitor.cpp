@@ -40,23 +40,27 @@ std::optional<std::uint64_t> Monitor::translate(std::uint32_t asid, std::uint64_
   return std::nullopt;
 }
 
-// A write may hold several entries.
+// A write may hold several entries, or a part of one.
 void Monitor::wrote(std::uint64_t bus_address, std::span<const std::uint8_t> data) {
-  constexpr std::size_t kBytes = formats::cqe::kBytes;
-  if (data.size() % kBytes != 0) return;
   for (auto& [number, writer] : rings_) {
-    while (writer.enabled() && !data.empty() &&
-           translate(static_cast<std::uint32_t>(writer.ring.asid), writer.next_address(kBytes)) ==
-               bus_address) {
+    formats::Bytes<kEntryBytes>& entry = writer.entry;
+    for (std::uint64_t done = 0; writer.enabled() && done < data.size();) {
+      const auto slot =
+          translate(static_cast<std::uint32_t>(writer.ring.asid), writer.next_address(kEntryBytes));
+      if (!slot) break;
+      for (; done < data.size() && bus_address + done - *slot < kEntryBytes; ++done) {
+        entry[bus_address + done - *slot] = data[done];
+        writer.written.set(bus_address + done - *slot);
+      }
+      if (!writer.written.all()) break;
+      writer.written.reset();
       ++writer.pi;
       if (number == kEventQueue) {
-        note_event(data.first(kBytes));
+        note_event(entry);
       } else {
         ++port_.counters.cqes;
-        port_.tell(&Probe::cqe, number, data.first(kBytes), now());
+        port_.tell(&Probe::cqe, number, Probe::Raw(entry), now());
       }
-      data = data.subspan(kBytes);
-      bus_address += kBytes;
     }
   }
 }

@@ -1,12 +1,13 @@
 #pragma once
 
-#include <array>
+#include <bitset>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <span>
 #include <utility>
 
+#include "formats/queues.h"
 #include "sim/card.h"
 #include "sim/gaudi/contexts.h"
 #include "sim/port/port.h"
@@ -20,8 +21,8 @@ class Monitor {
  public:
   Monitor(Card& card, nic::PortServices& port) : card_(card), port_(port) {}
 
-  void set_up_cq(unsigned cq, const formats::regs::Ring& ring) { rings_[cq] = {ring}; }
-  void set_up_event_queue(const formats::regs::Ring& ring) { rings_[kEventQueue] = {ring}; }
+  void set_up_cq(unsigned cq, const formats::regs::Ring& ring) { rings_[cq] = {{ring}}; }
+  void set_up_event_queue(const formats::regs::Ring& ring) { rings_[kEventQueue] = {{ring}}; }
   void write_context(const formats::regs::ContextWrite& write);
 
   void wrote(std::uint64_t bus_address, std::span<const std::uint8_t> data);
@@ -31,7 +32,12 @@ class Monitor {
 
  private:
   static constexpr unsigned kEventQueue = formats::regs::kCqs;
+  static constexpr std::size_t kEntryBytes = formats::cqe::kBytes;
 
+  struct Ring : nic::RingWriter {
+    formats::Bytes<kEntryBytes> entry{};  // the next one, as far as it is written
+    std::bitset<kEntryBytes> written;
+  };
   struct Sender {
     std::uint32_t qpn;
     std::uint32_t first_unsent_psn;
@@ -42,7 +48,7 @@ class Monitor {
 
   Card& card_;
   nic::PortServices& port_;
-  std::map<unsigned, nic::RingWriter> rings_;
+  std::map<unsigned, Ring> rings_;
   std::map<std::uint32_t, ResponderContext> responders_;
   std::map<std::pair<std::uint64_t, std::uint32_t>, Sender>
       senders_;  // by their peer's MAC and QPN

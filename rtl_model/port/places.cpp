@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <filesystem>
 #include <stdexcept>
 
 #include "rtl_model/blocks/blocks.h"
@@ -18,11 +19,24 @@ namespace hblsim::rtl {
 
 using formats::regs::kPorts;
 
+namespace {
+
+// A bridge is a copy of one library, so its adapter lies in its folder.
+const hblsim_port_adapter* find_adapter(const std::string& path, void* plugin) {
+  const std::string apart = std::filesystem::canonical(path).string() + ".d/adapter.so";
+  const bool is_apart = std::filesystem::exists(apart);
+  void* const library = is_apart ? dlopen(apart.c_str(), RTLD_NOW | RTLD_LOCAL) : plugin;
+  void* const entry = library != nullptr ? dlsym(library, HBLSIM_PORT_ADAPTER_ENTRY_NAME) : nullptr;
+  if (entry != nullptr) return reinterpret_cast<const hblsim_port_adapter* (*)()>(entry)();
+  if (is_apart) throw std::invalid_argument(fmt::format("cannot load the adapter: {}", dlerror()));
+  return &kOurAdapter;
+}
+
+}  // namespace
+
 Places::Port Places::load_port(const std::string& path) {
   const Library library = load(path, "port", check_port);
-  const auto entry = reinterpret_cast<const hblsim_port_adapter* (*)()>(
-      dlsym(library.handle, HBLSIM_PORT_ADAPTER_ENTRY_NAME));
-  const hblsim_port_adapter* const adapter = entry != nullptr ? entry() : &kOurAdapter;
+  const hblsim_port_adapter* const adapter = find_adapter(path, library.handle);
   if (adapter->version != HBLSIM_PORT_ADAPTER_VERSION) {
     throw std::invalid_argument(
         fmt::format("the adapter in {} has version {}, and this hblsim takes {}; rebuild it", path,

@@ -23,7 +23,8 @@ RunningPort::RunningPort(Harness& harness, nic::Port& port, Monitor& monitor,
   design_.add(memory_);
   design_.add(*this);
   design_.on_rest = [this] {
-    if (!memory_.reading() && std::exchange(worked_, false)) call(&hblsim_port_adapter::at_rest);
+    if (!memory_.owes_answer() && std::exchange(worked_, false))
+      call(&hblsim_port_adapter::at_rest);
   };
   ethernet_.holds_arrivals = [this] { return registers_.writes_answered() < set_up_writes_; };
   ethernet_.on_taken = [this](const Packet& packet) {
@@ -79,26 +80,39 @@ hblsim_port_host RunningPort::host_for(RunningPort* self) {
 }
 
 AxiMemory::Target RunningPort::target() {
-  const auto read = [this](std::uint64_t address, std::span<std::uint8_t> into, const Done& done) {
+  const auto read = [this](std::uint64_t address, std::span<std::uint8_t> into, Done done) {
     worked_ = true;
-    port_.card.bus.read(address, into, now(), [this, done](Time arrival) {
-      done(arrival);
-      design_.wake(arrival - Time{1});
-    });
+    port_.card.bus.read(address, into, now(), and_wake(std::move(done)));
   };
-  return {read, std::bind_front(&RunningPort::write_memory, this)};
+  const auto complete = [this](std::uint64_t address, Time sent, Done done) {
+    Bus& bus = port_.card.bus;
+    if (bus.hbm().contains(address) || is_register(address)) return done(sent);
+    bus.pcie().complete_writes(sent, and_wake(std::move(done)));
+  };
+  return {read, std::bind_front(&RunningPort::write_memory, this), complete};
+}
+
+Done RunningPort::and_wake(Done done) {
+  return [this, done = std::move(done)](Time at) {
+    done(at);
+    design_.wake(at - Time{1});
+  };
+}
+
+bool RunningPort::is_register(std::uint64_t address) const {
+  return address - port_.params.chip->register_base < kRegisterSpaceBytes;
 }
 
 Time RunningPort::write_memory(std::uint64_t address, std::span<const std::uint8_t> data,
                                Time began) {
   worked_ = true;
-  const std::uint64_t offset = address - port_.params.chip->register_base;
-  if (offset >= kRegisterSpaceBytes) {
+  if (!is_register(address)) {
     monitor_.wrote(address, data);
     // PCIe sends its packets as the beats come, while HBM's latency counts from the last.
     Bus& bus = port_.card.bus;
     return bus.write(address, data, bus.hbm().contains(address) ? now() : began);
   }
+  const std::uint64_t offset = address - port_.params.chip->register_base;
   SyncObjects& objects = port_.card.sync_objects;
   if (data.size() == 4 && objects.contains(offset)) {
     objects.write({static_cast<std::uint32_t>(offset), formats::get<std::uint32_t>(data, {0, 32})},

@@ -40,6 +40,8 @@ class RunningPort : Agent {
  private:
   static hblsim_port_host host_for(RunningPort* self);
   AxiMemory::Target target();
+  Done and_wake(Done done);
+  bool is_register(std::uint64_t address) const;
   Time write_memory(std::uint64_t address, std::span<const std::uint8_t> data, Time began);
 
   void drive() override {}

@@ -52,6 +52,12 @@ FromDesign::FromDesign(Instance& rtl, const std::string& prefix, const Stall& st
 bool FromDesign::transfers() {
   if (std::exchange(after_reset_, false) && valid())
     throw Difference{valid_.name, "0 until the first edge after reset", "1"};
+  // Once may be chance: a timer of the design's can run out during a trial.
+  constexpr unsigned kProof = 3;
+  if (!std::exchange(was_valid_, valid()) && valid())
+    rises_in_trials_ = stall_.trial ? rises_in_trials_ + 1 : 0;
+  if (rises_in_trials_ == kProof)
+    throw Difference{valid_.name, "1, without waiting for ready", "0 until ready is high"};
   if (holding_) {
     if (!valid()) throw Difference{valid_.name, "1, until taken", "0"};
     auto before = held_.begin();

@@ -54,8 +54,14 @@ class Signal {
 
 inline constexpr unsigned kMaxDataBits = 1024;
 
-// Asked in each cycle for each channel, if set: true holds the channel up.
-using Stall = std::function<bool()>;
+// Back-pressure.
+struct Stall {
+  explicit operator bool() const { return ask != nullptr && *ask; }
+  bool holds_up() const { return *this && (*ask)(); }
+
+  const std::function<bool()>* ask = nullptr;  // in each cycle, for each channel
+  bool trial = false;  // the design has gone quiet, so no ready waits for its valid
+};
 
 // A channel that the design drives, such as "m_axi_aw".
 class FromDesign {
@@ -67,9 +73,11 @@ class FromDesign {
   // Under back-pressure it also waits for valid, as AXI allows, so that a design that waits for
   // ready is found out.
   void set_ready(bool ready) const {
-    ready_.set(ready && !(stall_ && (!valid() || stall_())) ? 1 : 0);
+    const bool waits = ready && stall_ && !stall_.trial && (!valid() || stall_.holds_up());
+    ready_.set(ready && !waits ? 1 : 0);
   }
-  // Whether the coming edge transfers. Throws a Difference if an offer has changed or gone.
+  // Whether the coming edge transfers. Throws a Difference if an offer has changed or gone, or if
+  // offers begin only in trials.
   bool transfers();
 
  private:
@@ -80,6 +88,8 @@ class FromDesign {
   std::vector<std::uint8_t> held_;
   bool holding_ = false;
   bool after_reset_ = true;
+  bool was_valid_ = false;
+  unsigned rises_in_trials_ = 0;  // in a row
 };
 
 // A channel into the design.
@@ -92,7 +102,7 @@ class ToDesign {
 
   // True if a new offer begins now, whose payload the caller must then drive.
   bool offer(bool has_one) {
-    const bool begins = has_one && !offered_ && !(stall_ && stall_());
+    const bool begins = has_one && !offered_ && !stall_.holds_up();
     offered_ |= begins;
     valid_.set(offered_ ? 1 : 0);
     return begins;

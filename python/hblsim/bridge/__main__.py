@@ -31,13 +31,14 @@ def parse_options() -> argparse.Namespace:
     add("--build-arg", action="append", default=[], metavar="ARG", help="as --build-arg=-DNAME")
     add("--instances", type=int, default=2 * PORTS, metavar="N", help="the most that a run may use")
     add("--test-module", type=Path, metavar="FILE.py", help="your cocotb test, which calls serve()")
+    add("--adapter", type=Path, metavar="FILE.so", help="a library with a whole port's adapter")
     add("--waves", action="store_true", help="the simulator dumps waves into FILE.so.d")
     options = parser.parse_args()
     if not 1 <= options.instances <= MAX_INSTANCES:
         parser.error(f"--instances takes 1 to {MAX_INSTANCES}")
     if options.output.suffix != ".so":
         parser.error("the name of --output must end in .so")
-    for path in [*options.sources, options.test_module]:
+    for path in [*options.sources, options.test_module, options.adapter]:
         if path and not path.is_file():
             parser.error(f"there is no file {path}")
     return options
@@ -112,6 +113,9 @@ def build(options: argparse.Namespace) -> None:
         f"Simulator({options.simulator!r}, folder, {TOP!r}, {options.waves}).run({test!r})\n"
     )
     (folder / "run").chmod(0o755)
+    (folder / "adapter.so").unlink(missing_ok=True)
+    if options.adapter:
+        shutil.copyfile(options.adapter, folder / "adapter.so")
     shutil.copyfile(FOLDER / "hblsim_bridge.so", options.output)
 
 

@@ -125,6 +125,13 @@ TEST_F(RtlPort, a_users_adapter_gets_the_decoded_set_up) {
   EXPECT_CONTAINS(run.err, "cq 5: 16 entries\n");
 }
 
+TEST_F(RtlPort, an_adapter_in_a_plug_ins_folder_must_be_one) {
+  write_traffic("qp a\nwrite a");
+  ok("mkdir p.so.d; cp " + plug_in("wrapped_port") + " p.so; cp " + plug_in("echo") +
+     " p.so.d/adapter.so");
+  expect_refusal("hblsim run --traffic case --rtl port=p.so", "hblsim_port_adapter_entry");
+}
+
 TEST_F(RtlPort, each_breach_of_axi_is_a_mismatch) {
   write_traffic("back-pressure 30%\nqp a\nwrite a size=5000 count=3 to=host+5");
   const std::vector<std::pair<std::string, std::string>> cases{
@@ -148,6 +155,18 @@ TEST_F(RtlPort, each_breach_of_axi_is_a_mismatch) {
     expect_failure(
         "PLANT=" + plant + " hblsim run --traffic case --rtl port=" + plug_in("wrapped_port"),
         rule);
+  }
+}
+
+TEST_F(RtlPort, a_valid_that_waits_for_its_ready_is_a_mismatch_and_no_hang) {
+  write_traffic("back-pressure 30%\nqp a\nwrite a size=64 count=8 every=20us");
+  for (const char* channel : {"m_axi_ar", "m_axi_aw", "m_axi_w", "m_axis_t", "s_axil_b"}) {
+    for (const char* always_busy : {"", ",rst_ni:busy_o=1"}) {
+      expect_failure(
+          fmt::format("PLANT=-{0}ready:{0}valid=0{1} hblsim run --traffic case --rtl port@0={2}",
+                      channel, always_busy, plug_in("wrapped_port")),
+          fmt::format("{}valid\n  expected     1, without waiting for ready", channel));
+    }
   }
 }
 
@@ -220,6 +239,8 @@ TEST_F(LongRtlPort, the_model_agrees_with_it_on_whole_workloads) {
       "write-bw --size 1MiB --iters 4",
       "write-bw --size 1MiB --iters 4 --memory host",
       "write-bw --size 1MiB --iters 3 --memory host --ports 3",
+      "write-bw --size 1MiB --iters 3 --memory host --ports 4",
+      "write-bw --size 1MiB --iters 3 --memory host --ports 6",
       "write-bw --size 64KiB --iters 30 --memory host --mtu 1024",
       "write-bw --size 64KiB --iters 3 --memory host --qps 16",
       "write-bw --size 4KiB --iters 300",

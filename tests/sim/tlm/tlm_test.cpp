@@ -6,6 +6,7 @@
 
 #include "cpu.h"
 #include "rtl_model/harness.h"
+#include "rtl_model/port/monitor.h"
 #include "sim/core/event_loop.h"
 #include "sim/fabric/link.h"
 #include "tests/support/refusal.h"
@@ -41,10 +42,12 @@ struct Memory : sc_core::sc_module {
     access.set_dmi_allowed(dmi != tlm::tlm_dmi::DMI_ACCESS_NONE);
     const bool fails = access.get_address() == broken;
     access.set_response_status(fails ? tlm::TLM_GENERIC_ERROR_RESPONSE : tlm::TLM_OK_RESPONSE);
-    if (!fails) debug(access);
+    if (!fails) copy(access);
   }
 
-  unsigned debug(tlm::tlm_generic_payload& access) {
+  unsigned debug(tlm::tlm_generic_payload& access) { return debugs ? copy(access) : 0; }
+
+  unsigned copy(tlm::tlm_generic_payload& access) {
     const std::span data(access.get_data_ptr(), access.get_data_length());
     const std::span cells = at(access.get_address(), data.size());
     std::ranges::copy(access.is_read() ? cells : data, (access.is_read() ? data : cells).begin());
@@ -66,6 +69,7 @@ struct Memory : sc_core::sc_module {
   tlm_utils::simple_target_socket<Memory> socket{"socket"};
   Data bytes = Data(kMemoryBytes);
   bool waits = false;
+  bool debugs = true;
   Time read_time{0};
   Time write_time{0};
   Time dmi_time{0};
@@ -283,10 +287,71 @@ TEST_F(Tlm, byte_enables_must_enable_every_byte) {
   EXPECT_EQ(a.transport(write), tlm::TLM_BYTE_ENABLE_ERROR_RESPONSE);
 }
 
-TEST_F(Tlm, a_reset_at_any_moment_leaves_a_fresh_card) {
-  rtl::Harness harness({"all"}, params, log);
-  harness.install(a.card);
-  harness.install(b.card);
+class TlmRtl : public Tlm, public testing::WithParamInterface<std::string> {
+ protected:
+  TlmRtl() {
+    harness.install(a.card);
+    harness.install(b.card);
+  }
+
+  rtl::Harness harness{{GetParam()}, params, log};
+};
+INSTANTIATE_TEST_SUITE_P(, TlmRtl, testing::Values("all", "port"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(TlmRtl, data_is_acknowledged_only_once_the_memory_has_it) {
+  const Time at_once = time_of_write(64);
+  b.memory.write_time = 30us;
+  for (const bool waits : {false, true}) {
+    b.memory.waits = waits;
+    EXPECT_NEAR(to_ns(time_of_write(64) - at_once), 30'000, 20);
+  }
+}
+
+// To tell CQEs from payload, a whole port's monitor looks at the page tables of each CQ.
+TEST_P(TlmRtl, a_memory_that_waits_needs_no_debug_transport) {
+  constexpr unsigned kAsid = 1;
+  b.memory.waits = true;
+  b.memory.debugs = false;
+  b.memory.write_time = 1us;
+  start(64);
+  simulate(100us);
+  regs::PageTableRoots roots{.host = 0x7000};
+  regs::Ring ring{1, kAsid, kCqRing, kEntries, kCqIndex};
+  b.transport(b.payload(tlm::TLM_WRITE_COMMAND, regs::kPageTableRoots.at(kAsid), roots));
+  b.transport(
+      b.payload(tlm::TLM_WRITE_COMMAND, regs::port_window(kPort) + regs::kCq.at(kCq + 1), ring));
+  b.cpu.post({.local = kDestination, .remote = kDestination, .size = 64});
+  simulate(100us);
+  EXPECT_EQ(b.card.counters(kPort).cqes, 1);
+  EXPECT_TRUE(std::ranges::equal(a.memory.at(kSource, 64), a.memory.at(kDestination, 64)));
+}
+
+TEST_F(Tlm, a_ports_monitor_sees_a_cqe_however_it_is_cut) {
+  struct : Probe {
+    void cqe(PortId /*where*/, unsigned /*cq*/, Raw entry, Time /*at*/) override {
+      bytes.insert(bytes.end(), entry.begin(), entry.end());
+    }
+    Data bytes;
+  } seen;
+  a.probes.add(seen);
+  rtl::Monitor monitor(a.card, a.card.core(kPort).services);
+  monitor.set_up_cq(kCq, {1, regs::kKernelAsid, kCqRing, kEntries, kCqIndex});
+  Data entries(5 * formats::cqe::kBytes);
+  std::ranges::generate(entries, std::ref(random));
+  const auto write = [&](std::size_t first, std::size_t bytes) {
+    monitor.wrote(kCqRing + first, std::span(entries).subspan(first, bytes));
+  };
+  write(8, 8);
+  EXPECT_TRUE(seen.bytes.empty());
+  write(0, 8);
+  write(16, 8);
+  write(24, 44);
+  write(68, 12);
+  EXPECT_EQ(seen.bytes, entries);
+}
+
+TEST_P(TlmRtl, a_reset_at_any_moment_leaves_a_fresh_card) {
   for (Node* node : {&a, &b}) {
     node->memory.waits = true;
     node->memory.read_time = node->memory.write_time = 2us;
