@@ -19,7 +19,11 @@ class ContextStimulus final : public Stimulus {
     setup_.qp_count = random.pick({low_bits(kQpnBits), random.corner(kQpnBits)});
     first_qpn_ = static_cast<std::uint32_t>(
         random.pick({random.below(setup_.qp_count + 1), setup_.qp_count - 1}) & low_bits(kQpnBits));
-    if (random.one_in(4)) lap_qps_ = 260 + random.below(300);
+    if (random.one_in(3)) lap_qps_ = 260 + random.below(300);
+    if (lap_qps_ != 0 && random.one_in(2)) {
+      set_stride_ = random.below(kContextSets) | 1;
+      params.qp_context.cache_entries = kWays * kContextSets;
+    }
 
     const auto table = [&](std::size_t context_bytes) {
       return random.pick({random.bits(), random.base_that_carries(first_qpn_ * context_bytes)});
@@ -79,7 +83,9 @@ class ContextStimulus final : public Stimulus {
     if (lap_qps_ != 0) {
       points.hit("many_qps",
                  sent_ >= lap_qps_ && first_qpn_ < setup_.qp_count && first_qpn_ >= lap_qps_);
-      qpn = first_qpn_ - sent_++ % lap_qps_;
+      const std::uint32_t step = sent_++ % lap_qps_;
+      const std::uint32_t set = step / (kWays + 1) * set_stride_ % kContextSets;
+      qpn = first_qpn_ - (set_stride_ == 0 ? step : set + step % (kWays + 1) * kContextSets);
     } else if (recent_.size() > random.below(48) && !random.one_in(30)) {
       qpn = random.one_in(4) ? recent_.back() : random.among(recent_);
     } else {
@@ -143,6 +149,8 @@ class ContextStimulus final : public Stimulus {
   Queues responders_;
   // If not 0, one cache gets so many QPs in turn: more than it is likely to hold.
   std::uint32_t lap_qps_ = 0;
+  // If not 0, the lap overfills one set after another, while those in between are still empty.
+  std::uint32_t set_stride_ = 0;
   bool laps_responders_ = random.one_in(2);
   std::uint32_t sent_ = 0;
 };

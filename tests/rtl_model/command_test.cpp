@@ -109,6 +109,7 @@ TEST_F(Rtl, bad_options_are_refused_by_name) {
       {"--rtl all --chip next", "covers gaudi2 and gaudi3, and the chip is next"},
       {"--chip gaudi3 --rtl wqe_fetch=" + plug_in("old_wqe_fetch"),
        "covers only gaudi2: it lacks `input gaudi3_i`"},
+      {"--rtl port@0,wqe_fetch=" + plug_in("old_wqe_fetch"), "lacks `output driver_checks_o`"},
       {"--rtl mmu,tx", "unknown block 'tx'"},
       {"--rtl mmu=absent.so", "absent.so"},
       {"--rtl mmu=text.so", "cannot load the plug-in"},
@@ -313,6 +314,13 @@ TEST_F(LongRtl, stress_catches_every_planted_bug) {
       ok(fmt::format("{}/tests/rtl_model/plant_bugs.sh {}", kSource, build_dir().string()), 3000);
   fmt::print("{}", out);
   EXPECT_GE(std::stoi(after(out, "caught: ")), 20);
+}
+
+TEST_F(LongRtl, the_default_campaign_catches_98_percent_of_mechanical_mutants) {
+  const std::string out =
+      ok(fmt::format("{}/tests/rtl_model/mutants.sh {} work", kSource, build_dir().string()), 3000);
+  fmt::print("{}", out);
+  EXPECT_GE(std::stoi(after(out, "caught: ")), 200);
 }
 
 TEST_F(LongRtl, stress_covers_95_percent_of_the_lines) {

@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
 # Lets Yosys draw mutants of each block, and runs `hblsim stress` on each. One plug-in holds all the
 # mutants of a block, and $MUTANT selects one; 0 is the block as it is, which must pass. It fails
-# if a mutant survives that survivors.txt does not explain.
-# usage: mutants.sh BUILD_FOLDER WORK_FOLDER [SEEDS [BLOCK...]]
+# if a mutant survives that survivors.txt does not explain, or if under 98% of those that break
+# the contract are caught.
+# usage: mutants.sh BUILD_FOLDER WORK_FOLDER [BLOCK...]
 set -euo pipefail
 build=$(realpath "$1")
 here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 mkdir -p "$2"
 cd "$2"
-seeds=${3-1-100}
-blocks=("${@:4}")
+blocks=("${@:3}")
 ((${#blocks[@]} != 0)) || blocks=(qp_context wqe_fetch mmu cq_writer)
 mutants_per_block=64
 
@@ -37,8 +37,7 @@ mutate() {
 
 stress() {
   rm -rf out
-  MUTANT=$2 "$build/bin/hblsim" stress --seeds "$seeds" --fail-fast --no-shrink --out out \
-    --rtl "$1=build/$1.so"
+  MUTANT=$2 "$build/bin/hblsim" stress --fail-fast --no-shrink --out out --rtl "$1=build/$1.so"
 }
 
 cp -r "$here/../../rtl_model/rtl" .
@@ -71,4 +70,4 @@ for block in "${blocks[@]}"; do
   done <"$block.mutants"
 done
 for verdict in caught same legal missed UNEXPLAINED; do echo "$verdict: ${count[$verdict]}"; done
-((count[UNEXPLAINED] == 0))
+((count[UNEXPLAINED] == 0 && 100 * count[caught] >= 98 * (count[caught] + count[missed])))
