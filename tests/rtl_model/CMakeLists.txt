@@ -1,6 +1,6 @@
 # Left out: the tests that hold the model's engines to their parameters, which RTL does not follow,
 # one of checks that our RTL lacks, and one whose bound on a saturated PCIe link leaves no room for
-# another order of the ports' DMA.
+# ports that keep in step, as docs/reference/rtl-port.md explains.
 hblsim_add_test(rtl_card_test SOURCES rtl_engines.cpp LIBRARIES hblsim_card_tests hblsim_rtl
                 PREFIX Rtl EXCLUDE *every_parameter_moves* *sum_of_its_parameters* *tlb_has_its_knee*
                 *bound_by_pcie* *legacy_checks*)
@@ -33,7 +33,7 @@ hblsim_add_test(rtl_contract_test SOURCES contract_test.cpp LIBRARIES fmt::fmt
 hblsim_add_rtl_plugin(dpi_cq_writer TOP my_cq_writer
                       SOURCES ${example} designs/dpi_cq_writer.sv designs/dpi_cq_writer.c)
 hblsim_add_test(rtl_bridge_test SOURCES bridge_test.cpp
-                NEEDS hblsim hbl_perf first_write hblsim_bridge dpi_cq_writer)
+                NEEDS hblsim hbl_perf first_write hblsim_bridge dpi_cq_writer wrapped_port)
 target_compile_definitions(rtl_bridge_test PRIVATE HBLSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_subdirectory(port)

@@ -1,5 +1,5 @@
-// How many cycles the model's engines take, against the RTL. The test prints the table in
-// docs/reference/rtl.md.
+// How many cycles the model's engines take, against the RTL. docs/reference/rtl.md has the means
+// that it prints.
 #include <cmath>
 
 #include "tests/rtl_model/blocks_rig.h"

@@ -118,6 +118,23 @@ TEST_F(LongCocotb, stress_passes_a_good_design_and_fails_a_bad_one) {
   EXPECT_CONTAINS(outcome.err, "write_address_o");
 }
 
+// Icarus does not take the port's SystemVerilog, so Yosys writes it as Verilog.
+TEST_F(LongCocotb, a_whole_port_moves_data_under_a_users_adapter) {
+  const std::string rtl = kSource + "/rtl_model/rtl";
+  ok("yosys -q -p \"read_verilog -sv -defer -I" + (build_dir() / "include/rtl").string() + " -I" +
+         rtl + " $(echo " + rtl + "/*.sv " + rtl +
+         "/port/*.sv); hierarchy -top port; proc; opt_clean; "
+         "write_verilog -noattr port.v\"",
+     600);
+  const Outcome built =
+      build("--top port port.v --instances 1 --adapter " + kLibraries + "/wrapped_port.so");
+  ASSERT_EQ(built.status, 0) << built.out << built.err;
+  scratch.write("t", "hblsim-traffic 1\nqp a number=7 peer-number=9\nwrite a size=100\n");
+  const Outcome outcome = sh("hblsim stress t --cpu-limit 900 --rtl port@0=b.so", 900);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_CONTAINS(outcome.err, "requester 7: to 9");
+}
+
 TEST_F(LongCocotb, an_x_on_a_sampled_output_is_reported) {
   const std::string command = "hblsim run --rtl cq_writer=b.so -- first_write";
   build_cq_writer("/if (!rst_ni) {rsp_valid_o/d");
