@@ -10,8 +10,9 @@ namespace hblsim {
 class CardAdapter::Sockets : public sc_core::sc_module, public tlm::tlm_analysis_if<unsigned> {
  public:
   Sockets(const sc_core::sc_module_name& name, Card& card, InterruptHandler on_interrupt)
-      : sc_module(name), on_interrupt_(std::move(on_interrupt)) {
+      : sc_module(name), card_(card), on_interrupt_(std::move(on_interrupt)) {
     registers_.bind(card.registers);
+    dma_.register_transport_dbg(this, &Sockets::debug);
     card.dma.bind(dma_);
     card.interrupt.bind(*this);
   }
@@ -31,10 +32,16 @@ class CardAdapter::Sockets : public sc_core::sc_module, public tlm::tlm_analysis
 
  private:
   void write(const unsigned& vector) override { on_interrupt_(vector); }
+  unsigned debug(tlm::tlm_generic_payload& access) {
+    if (!access.is_read()) return 0;
+    card_.peek_memory(access.get_address(), {access.get_data_ptr(), access.get_data_length()});
+    return access.get_data_length();
+  }
 
+  Card& card_;
   InterruptHandler on_interrupt_;
   tlm_utils::simple_initiator_socket<Sockets> registers_{"registers"};
-  tlm_utils::simple_target_socket<Sockets> dma_{"dma"};  // unused, but a socket must be bound
+  tlm_utils::simple_target_socket<Sockets> dma_{"dma"};  // only for debug transport
 };
 
 CardAdapter::CardAdapter(Card& card, DmaHandler on_dma, InterruptHandler on_interrupt)

@@ -64,10 +64,7 @@ DmaResult DmaInitiator::transport(const DmaAccess& access) {
   tlm::tlm_generic_payload payload;
   describe(payload, access);
   sc_core::sc_time delay;
-  const auto moment = [] { return std::pair(sc_core::sc_time_stamp(), sc_core::sc_delta_count()); };
-  const auto called = moment();
   socket_->b_transport(payload, delay);
-  target_waits_ |= moment() != called;
   error_ = payload.is_response_ok() ? "" : payload.get_response_string();
 
   if (payload.is_dmi_allowed()) {
@@ -109,8 +106,6 @@ void DmaInitiator::peek(std::uint64_t address, std::span<std::uint8_t> into) {
     describe(payload, {false, address + done, into.subspan(done)});
     const unsigned served = socket_->transport_dbg(payload);
     if (served == 0) {
-      // Its caller may be no thread, and must see no time pass.
-      if (target_waits_) return;
       describe(payload, {false, address + done, into.subspan(done)});
       sc_core::sc_time delay;
       socket_->b_transport(payload, delay);

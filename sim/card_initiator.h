@@ -37,7 +37,6 @@ class DmaInitiator {
   Finish finish_;
   std::vector<tlm::tlm_dmi> regions_;
   std::string error_;
-  bool target_waits_ = false;
 
   std::optional<sc_core::sc_event> started_;  // made with the thread
   std::optional<DmaAccess> waiting_;

@@ -22,6 +22,25 @@ void Monitor::write_context(const formats::regs::ContextWrite& write) {
   }
 }
 
+// Host memory is not read with peek_memory(), whose last resort is a b_transport that may wait.
+std::uint64_t Monitor::table_entry(std::uint64_t bus_address) const {
+  formats::Bytes<formats::pte::kBytes> entry{};
+  if (port_.card.bus.hbm().contains(bus_address)) {
+    card_.peek_memory(bus_address, entry);
+    return get(entry, {0, 64});
+  }
+  tlm::tlm_generic_payload access;
+  access.set_read();
+  access.set_address(bus_address);
+  access.set_data_ptr(entry.data());
+  access.set_data_length(entry.size());
+  if (card_.dma->transport_dbg(access) == entry.size()) return get(entry, {0, 64});
+  port_.card.log.note("no debug transport",
+                      "the memory gives no debug transport to a page table, so counters and "
+                      "probes miss the CQEs that an RTL port writes through it");
+  return 0;
+}
+
 // With no TLB and no time, and unseen by observers.
 std::optional<std::uint64_t> Monitor::translate(std::uint32_t asid, std::uint64_t address) const {
   if (asid == formats::regs::kKernelAsid) return address;
@@ -30,9 +49,9 @@ std::optional<std::uint64_t> Monitor::translate(std::uint32_t asid, std::uint64_
   const std::uint64_t spread = layout.spread(address);
   std::uint64_t table = spaces.root(asid, address);
   for (unsigned hop = 0; table != 0; ++hop) {
-    formats::Bytes<formats::pte::kBytes> entry{};
-    card_.peek_memory(table + layout.index(spread, hop) * entry.size(), entry);
-    const WalkStep step = walk_step(layout, hop, get(entry, {0, 64}));
+    const std::uint64_t entry =
+        table_entry(table + layout.index(spread, hop) * formats::pte::kBytes);
+    const WalkStep step = walk_step(layout, hop, entry);
     if (step.kind == WalkStep::Kind::kPage)
       return step.target + spread % (std::uint64_t{1} << layout.shifts[hop]);
     table = step.kind == WalkStep::Kind::kTable ? step.target : 0;

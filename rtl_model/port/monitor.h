@@ -43,6 +43,7 @@ class Monitor {
     std::uint32_t first_unsent_psn;
   };
 
+  std::uint64_t table_entry(std::uint64_t bus_address) const;
   std::optional<std::uint64_t> translate(std::uint32_t asid, std::uint64_t address) const;
   void note_event(std::span<const std::uint8_t> entry);
 

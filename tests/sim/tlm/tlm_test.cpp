@@ -315,16 +315,15 @@ TEST_P(TlmRtl, a_memory_that_waits_needs_no_debug_transport) {
   b.memory.debugs = false;
   b.memory.write_time = 1us;
   start(64);
-  simulate(100us);
   regs::PageTableRoots roots{.host = 0x7000};
   regs::Ring ring{1, kAsid, kCqRing, kEntries, kCqIndex};
   b.transport(b.payload(tlm::TLM_WRITE_COMMAND, regs::kPageTableRoots.at(kAsid), roots));
   b.transport(
       b.payload(tlm::TLM_WRITE_COMMAND, regs::port_window(kPort) + regs::kCq.at(kCq + 1), ring));
-  b.cpu.post({.local = kDestination, .remote = kDestination, .size = 64});
   simulate(100us);
-  EXPECT_EQ(b.card.counters(kPort).cqes, 1);
-  EXPECT_TRUE(std::ranges::equal(a.memory.at(kSource, 64), a.memory.at(kDestination, 64)));
+  EXPECT_TRUE(completed());
+  EXPECT_TRUE(std::ranges::equal(a.memory.at(kSource, 64), b.memory.at(kDestination, 64)));
+  EXPECT_EQ(logged.find("no debug transport") != std::string::npos, GetParam() == "port");
 }
 
 TEST_F(Tlm, a_ports_monitor_sees_a_cqe_however_it_is_cut) {
