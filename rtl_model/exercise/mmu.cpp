@@ -25,8 +25,8 @@ class MmuStimulus final : public Stimulus {
 
   // As a driver would: it changes a leaf, and then invalidates the page.
   void while_idle() override {
-    if (recent_.empty() || !random.one_in(4)) return;
-    const VirtualAddress where = random.among(recent_);
+    if (recent_.empty() || !random.one_in(2)) return;
+    const VirtualAddress where = random.one_in(2) ? recent_.back() : random.among(recent_);
     const auto leaf = walk(where);
     if (!leaf) return;
     const std::uint64_t old_entry = formats::get(*leaf->line, leaf->bits);
@@ -35,6 +35,10 @@ class MmuStimulus final : public Stimulus {
         old_entry ^ random.pick({place(pte::kFrame, random.bits()), place(pte::kReadOnly, 1)}));
     points.hit("remapped");
     invalidate(where.asid, where.address, 1, now());
+    // A stale entry may show only once pages of other sizes have joined it.
+    const AddressRange device = params.chip->device_virtual;
+    for (unsigned others = random.below(4); others != 0; --others)
+      translate({where.asid, device.base + random.bits() % device.bytes}, now());
     translate(where, now());
   }
 

@@ -38,9 +38,10 @@ TEST_F(RtlPort, moves_the_same_data_as_the_model_with_either_as_its_peer) {
                                  "write-bw --size 5000 --iters 9 --first-port 9 --mtu 1024"}) {
     std::string by_model;
     for (const std::string rtl : {"", "--rtl port", "--rtl port@0", "--rtl port@1"}) {
-      EXPECT_CONTAINS(ok("hblsim run --strict --report r.json -n 2 " + rtl + " -- hbl_perf " +
-                         work + " --check"),
-                      "data check passed");
+      EXPECT_CONTAINS(
+          ok(fmt::format("hblsim run --strict --report r.json -n 2 {} -- hbl_perf {} --check", rtl,
+                         work)),
+          "data check passed");
       const std::string counts =
           ok("jq -c '[.data_packets, .payload_bytes, .doorbells, .wqes, .cqes]' r.json");
       if (rtl.empty()) by_model = counts;
@@ -258,7 +259,8 @@ TEST_F(LongRtlPort, the_model_agrees_with_it_on_whole_workloads) {
                               : work.find("size 8 ") != std::string::npos ? "message rate"
                                                                           : "bandwidth";
     const auto measure = [&](const std::string& rtl) {
-      const std::string out = ok("hblsim run -n 2 " + rtl + " -- hbl_perf " + work + " --check");
+      const std::string out =
+          ok(fmt::format("hblsim run -n 2 {} -- hbl_perf {} --check", rtl, work));
       return std::stod(out.substr(out.rfind(label) + label.size()));
     };
     const double model = measure("");
