@@ -141,9 +141,14 @@ void Adapter::scramble(const std::vector<Pin*>& inputs) {
 }
 
 // Now and then a stall is long, so that the block's queues fill.
-bool Adapter::holds_up(unsigned& pause_cycles) {
+bool Adapter::holds_up(unsigned& pause_cycles, const Sink* sink) {
   if (!stall_) return false;
   if (pause_cycles != 0) return pause_cycles-- != 0;
+  if (alone_ != nullptr && alone_->sole_stall) {
+    if (sink == &sinks_[*alone_->sole_stall % sinks_.size()] && random().one_in(4))
+      pause_cycles = static_cast<unsigned>(random().bits(8));
+    return false;
+  }
   if (!stall_()) return false;
   if (random().one_in(32)) pause_cycles = static_cast<unsigned>(random().any_length(8));
   return true;
@@ -163,7 +168,7 @@ void Adapter::drive_channels() {
   }
   for (Sink& sink : sinks_) {
     const bool waits = stall_ && sink.ready_waits_for_valid && !sink.held;
-    sink.channel.ready.set(waits || holds_up(sink.pause_cycles) ? 0 : 1);
+    sink.channel.ready.set(waits || holds_up(sink.pause_cycles, &sink) ? 0 : 1);
   }
 }
 

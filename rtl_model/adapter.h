@@ -108,7 +108,7 @@ class Adapter {
   void tick();
   void reset();
   void scramble(const std::vector<Pin*>& inputs);
-  bool holds_up(unsigned& pause_cycles);
+  bool holds_up(unsigned& pause_cycles, const Sink* sink = nullptr);
   void drive_channels();
   static void check_held(Sink& sink);
   [[noreturn]] void hang(Difference otherwise);

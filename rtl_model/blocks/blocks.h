@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "rtl_model/harness.h"
@@ -38,8 +39,9 @@ struct Device {
 // What an exercise sets, for a block that is in no card.
 struct Alone {
   Device& device;
-  std::function<bool()> stall;    // in place of the harness'
-  std::uint32_t first_index = 0;  // cq_writer's register
+  std::function<bool()> stall;         // in place of the harness'
+  std::optional<unsigned> sole_stall;  // picks one channel out, which alone stalls, and for long
+  std::uint32_t first_index = 0;       // cq_writer's register
 };
 
 struct Placement {

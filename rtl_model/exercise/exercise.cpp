@@ -75,6 +75,7 @@ void Exercise::choose_timing() {
   params_.hbm.latency = params_.pcie.latency;
   const std::uint64_t percent = random_.pick({0, 0, 5, 25, 50, 80});
   alone_.stall = {};
+  alone_.sole_stall = random_.one_in(8) ? std::optional(random_.below(60)) : std::nullopt;
   if (percent == 0) return;
   alone_.stall = [percent, &random = alone_.device.random] { return random.below(100) < percent; };
 }
@@ -82,8 +83,8 @@ void Exercise::choose_timing() {
 void Exercise::run_from_reset(std::uint64_t requests, bool last) {
   simulate(params_.cycles(8));
   LonePort lone(params_);
-  lone.stimulus = make_stimulus(
-      block_, {random_, points_, params_, lone.spaces, lone.qps, alone_, harness_.randomise, last});
+  lone.stimulus = make_stimulus(block_, {random_, points_, params_, lone.spaces, lone.qps, alone_,
+                                         before_reset_, harness_.randomise, last});
   const std::unique_ptr<Socket> socket =
       type_.install({harness_, lone.qps, block_, plugin_, &alone_});
 

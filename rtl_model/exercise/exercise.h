@@ -1,6 +1,8 @@
 // Drives one block alone, under its adapter and scoreboard, with values that no card can give it.
 #pragma once
 
+#include <any>
+
 #include "rtl_model/blocks/blocks.h"
 #include "rtl_model/exercise/points.h"
 
@@ -27,6 +29,7 @@ class Exercise {
   // Apart from the adapter's, so that every design gets the same requests.
   Random random_;
   Points points_;
+  std::any before_reset_;
 };
 
 }  // namespace hblsim::rtl

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "rtl_model/exercise/stimulus.h"
@@ -21,18 +22,17 @@ class MmuStimulus final : public Stimulus {
     params.mmu.tlb_entries =
         kWays * (1 + static_cast<std::uint32_t>(random.pick({0, 15, 15, random.bits(4)})));
     if (random.one_in(3)) spaces.host_tables = &formats::kHostTables64K;
+    auto* const old = std::any_cast<Tables>(&before_reset);
+    if (old != nullptr && random.one_in(2)) reuse(*old);
   }
+  ~MmuStimulus() override { before_reset = Tables{spaces, std::move(recent_), std::move(lines_)}; }
 
   // As a driver would: it changes a leaf, and then invalidates the page.
   void while_idle() override {
+    if (std::exchange(reused_, false)) translate(recent_.back(), now());
     if (recent_.empty() || !random.one_in(2)) return;
     const VirtualAddress where = random.one_in(2) ? recent_.back() : random.among(recent_);
-    const auto leaf = walk(where);
-    if (!leaf) return;
-    const std::uint64_t old_entry = formats::get(*leaf->line, leaf->bits);
-    formats::set(
-        *leaf->line, leaf->bits,
-        old_entry ^ random.pick({place(pte::kFrame, random.bits()), place(pte::kReadOnly, 1)}));
+    if (!remap(where)) return;
     points.hit("remapped");
     invalidate(where.asid, where.address, 1, now());
     // A stale entry may show only once pages of other sizes have joined it.
@@ -86,6 +86,33 @@ class MmuStimulus final : public Stimulus {
     Line* line;
     formats::Field bits;
   };
+
+  struct Tables {
+    AddressSpaces spaces;
+    std::vector<VirtualAddress> recent;
+    std::unordered_map<std::uint64_t, Line> lines;
+  };
+
+  // The same roots and addresses, with other entries, show a cache that outlives a reset.
+  void reuse(Tables& old) {
+    spaces = old.spaces;
+    recent_ = std::move(old.recent);
+    window_ = std::max(window_, recent_.size());
+    reused_ = !recent_.empty();
+    if (random.one_in(2)) return;
+    lines_ = std::move(old.lines);
+    for (const VirtualAddress where : recent_) remap(where);
+  }
+
+  bool remap(VirtualAddress where) {
+    const auto leaf = walk(where);
+    if (!leaf) return false;
+    const std::uint64_t old_entry = formats::get(*leaf->line, leaf->bits);
+    formats::set(
+        *leaf->line, leaf->bits,
+        old_entry ^ random.pick({place(pte::kFrame, random.bits()), place(pte::kReadOnly, 1)}));
+    return true;
+  }
 
   // Addresses and ASIDs that differ in one bit show a tag that is too short.
   VirtualAddress choose_address() {
@@ -192,6 +219,7 @@ class MmuStimulus final : public Stimulus {
   }
 
   std::size_t window_ = random.pick({4, 24, 150});
+  bool reused_ = false;
   std::vector<VirtualAddress> recent_;
   std::unordered_map<std::uint64_t, Line> lines_;  // by bus address
 };

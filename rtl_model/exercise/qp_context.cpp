@@ -40,7 +40,7 @@ class ContextStimulus final : public Stimulus {
     points.hit("highest_qpn", qpn == low_bits(kQpnBits) - 1 && qpn < setup_.qp_count);
     points.hit("last_in_table", qpn + 1 == setup_.qp_count);
     points.hit("first_beyond_table", qpn == setup_.qp_count);
-    if (lap_qps_ != 0 ? laps_responders_ : random.one_in(3)) {
+    if (lap_qps_ != 0 || one_hot_qp_ ? on_responders_ : random.one_in(3)) {
       prepare<ResponderContext>(qpn, setup_.responder_contexts, responders_);
       return qps.visit_responder(
           qpn, at, [seed = random.bits()](ResponderContext& qp, Time) { change(qp, seed); });
@@ -86,6 +86,8 @@ class ContextStimulus final : public Stimulus {
       const std::uint32_t step = sent_++ % lap_qps_;
       const std::uint32_t set = step / (kWays + 1) * set_stride_ % kContextSets;
       qpn = first_qpn_ - (set_stride_ == 0 ? step : set + step % (kWays + 1) * kContextSets);
+    } else if (one_hot_qp_ && !recent_.empty() && !random.one_in(64)) {
+      qpn = recent_.back();
     } else if (recent_.size() > random.below(48) && !random.one_in(30)) {
       qpn = random.one_in(4) ? recent_.back() : random.among(recent_);
     } else {
@@ -151,7 +153,9 @@ class ContextStimulus final : public Stimulus {
   std::uint32_t lap_qps_ = 0;
   // If not 0, the lap overfills one set after another, while those in between are still empty.
   std::uint32_t set_stride_ = 0;
-  bool laps_responders_ = random.one_in(2);
+  // Many updates of one QP can pass its stalled write.
+  bool one_hot_qp_ = random.one_in(6);
+  bool on_responders_ = random.one_in(2);  // in a lap, or with a hot QP
   std::uint32_t sent_ = 0;
 };
 

@@ -1,6 +1,7 @@
 // Random requests for one block, from one reset to the next.
 #pragma once
 
+#include <any>
 #include <memory>
 #include <span>
 
@@ -17,8 +18,9 @@ struct Environment {
   AddressSpaces& spaces;
   gaudi::QpTable& qps;
   Alone& alone;
-  bool resets;  // false if the block must see nothing that vectors cannot hold
-  bool last;    // no reset follows, however many requests do
+  std::any& before_reset;  // what the last stimulus left for this one
+  bool resets;             // false if the block must see nothing that vectors cannot hold
+  bool last;               // no reset follows, however many requests do
 };
 
 // Operands are evaluated in no fixed order, so no expression in a stimulus draws twice, except

@@ -132,8 +132,8 @@ void MmuScoreboard::check_translation(const Open& open, Translation actual, bool
   if (allowed) return;
 
   if (!expected) {
-    throw Difference{"rsp_valid_o", "a read of the page tables first",
-                     "an answer that rests on nothing read since the last invalidation"};
+    throw Difference{"rsp_valid_o", "0, until the block has read this address's page tables",
+                     "1, from a stale entry or another address's"};
   }
   expect("rsp_fault_o", expected->bytes == 0 ? 1 : 0, actual.bytes == 0 ? 1 : 0);
   expect("rsp_address_o", expected->bus_address, actual.bus_address);
