@@ -66,7 +66,8 @@ struct FakeFile {
   std::atomic<std::uint64_t> inode;  // 0 if the entry is vacant
   std::uint64_t device;              // st_rdev; 0 for an event file
   int clock;                         // of a timer
-  Text<44> path;
+  bool always_ready;                 // its driver has no poll method
+  Text<43> path;
 };
 
 using IpAddress = std::array<std::uint8_t, 16>;  // IPv4 is mapped into IPv6

@@ -39,6 +39,8 @@ struct Watch {
 // have another address in each, kSharedKey and its offset in the page. Zero names nothing.
 using Key = std::uint64_t;
 inline constexpr Key kSharedKey = Key{1} << 63;
+// Woken by each command that a fake file takes, since that may have made a listener.
+inline constexpr Key kListenerKey = ~Key{0};
 
 struct Wait {
   Moment deadline = kNoDeadline;
@@ -80,6 +82,7 @@ enum class Op : std::uint8_t {
   kTimer,      // timer id, whether to set, timer -> the old setting in timer
   kTimerFile,  // the same for a timer descriptor, by inode
   kOpenTimer,  // flags, clock -> descriptor
+  kWrite,      // inode, address, bytes, whether it may wait for a listener -> bytes written
 
   // Notices. They take no time, and the thread keeps its time slice.
   kStored,

@@ -40,13 +40,13 @@ Fd Files::add(const std::shared_ptr<kernel::File>& file, int clock) {
   const file_tree::Node* const node = system_.tree().find(path);
   listing->device = node != nullptr ? node->device() : 0;
   listing->clock = clock;
+  listing->always_ready = node != nullptr && !file->can_poll();
   listing->path = {};
   path.copy(listing->path.data(), listing->path.size() - 1);
   listing->inode = inode;
 
   entries_.emplace(inode, Entry{file, Fd(ends[1]), listing, added_++});
-  // The drivers have no poll method, so Linux calls their descriptors always ready.
-  if (listing->device != 0) checked(write(ends[1], "", 1), "cannot write to a pipe");
+  if (listing->always_ready) checked(write(ends[1], "", 1), "cannot write to a pipe");
   file->on_readiness = [this, inode] { refresh(inode, true); };
   refresh(inode);
   return Fd(ends[0]);

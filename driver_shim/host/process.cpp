@@ -136,6 +136,8 @@ std::optional<kernel::Inode> Process::inode(int fd) {
   return kernel::Inode{{status.st_dev, status.st_ino}, held};
 }
 
+unsigned Process::rank() const { return caller != nullptr ? caller->slot->rank : 0; }
+
 bool Process::has_capability(unsigned capability) const {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, pid_};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};

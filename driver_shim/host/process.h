@@ -28,6 +28,7 @@ class Process final : public kernel::Process {
   Process(Services services, pid_t pid, std::string name);
 
   std::string name() const override { return name_; }
+  unsigned rank() const override;
   bool has_capability(unsigned capability) const override;
   std::uint64_t clock_ns(int clock, Time at) const override;
   bool read(std::uint64_t address, std::span<std::uint8_t> into) override;

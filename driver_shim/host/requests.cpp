@@ -193,6 +193,11 @@ Reply RequestServer::call_file(Thread& thread) {
       return {-error};
     return {static_cast<std::int64_t>(kind_of(mapping)), mapping.address};
   }
+  if (request.op == Op::kWrite) {
+    if (const int error = file->write(*thread.process, a, b, c != 0)) return {-error};
+    run_.table.wake_key(thread, channel::kListenerKey, ~std::uint64_t{0});
+    return {static_cast<std::int64_t>(b)};
+  }
   std::uint64_t bytes_read = 0;
   const int error = file->read(*thread.process, a, b, bytes_read);
   run_.files.refresh(inode);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver_shim/kernel/cm/manager.h"
 #include "driver_shim/kernel/hbl/driver.h"
 #include "driver_shim/kernel/next/driver.h"
 #include "driver_shim/kernel/uverbs/methods.h"
@@ -40,6 +41,7 @@ std::vector<std::string_view> verb_names() {
   for (const Method& method : methods()) names.push_back(method.verb);
   for (const std::string_view name : GaudiDriver::command_names()) names.push_back(name);
   for (const std::string_view name : next::NextDriver::command_names()) names.push_back(name);
+  for (const std::string_view name : cm::Manager::command_names()) names.push_back(name);
   std::erase(names, kInvokeWrite);
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());

@@ -5,6 +5,8 @@
 #include <stdexcept>
 
 #include "driver_shim/kernel/check/work_checker.h"
+#include "driver_shim/kernel/cm/channel.h"
+#include "driver_shim/kernel/cm/manager.h"
 #include "driver_shim/kernel/hbl/driver.h"
 #include "driver_shim/kernel/next/driver.h"
 
@@ -54,6 +56,14 @@ struct Kernel::Parts {
     return driver;
   }
 
+  std::shared_ptr<File> open_rdma_cm(Call& call) {
+    if (!machine.facts.channel_adapter) {
+      call.note("no rdma_cm", "a Gaudi has no rdma_cm; for a card that has, give --chip next");
+      return nullptr;
+    }
+    return std::make_shared<cm::Channel>(rdma_cm ? *rdma_cm : rdma_cm.emplace(machine));
+  }
+
   // Null if there is no such card: the address comes from a program.
   CardLink* link_at(std::uint64_t system_address) {
     const std::uint64_t card = system_address >> kCardAddressBits;
@@ -65,6 +75,7 @@ struct Kernel::Parts {
   std::optional<WorkChecker> checker;  // it knows only Gaudi's rings
   Probe no_checker;
   std::deque<Slot> slots;
+  std::optional<cm::Manager> rdma_cm;
 };
 
 Kernel::Kernel(const ChipFacts& chip, const Params& params, Log& log,
@@ -110,6 +121,7 @@ void Kernel::boot(const Topology& topology) {
     throw std::runtime_error("cannot load the drivers: " + refusal.reason);
   }
   for (Slot& slot : parts_->slots) parts_->sysfs.add_card(slot.board);
+  if (parts_->machine.facts.channel_adapter) parts_->sysfs.add_rdma_cm();
 }
 
 const FileTree& Kernel::tree() const { return parts_->sysfs.tree(); }
@@ -124,7 +136,7 @@ int Kernel::open(Process& caller, std::string_view path, int flags, std::shared_
   const std::string_view name = path.substr(path.rfind('/') + 1);
   return Call::serve(parts_->machine, caller, name, Syscall::kOpen, [&](Call& call) {
     call.in("{}, flags={:#x}", path, flags);
-    result = nullptr;
+    result = path == kRdmaCmNode ? parts_->open_rdma_cm(call) : nullptr;
     for (Slot& slot : parts_->slots) {
       const NodePaths& nodes = slot.nodes;
       if (path == nodes.uverbs) result = slot.rdma->open_uverbs(nodes.uverbs);

@@ -12,6 +12,9 @@ void Params::declare(ParamTable& table) {
   table.declare({"driver.qp_drain_ns", &qp_drain, 0, 3600e9, Basis::kPublished,
                  "the hbl_cn module's qp_drain_time",
                  "how long a destroyed QP's responder stays live; close() waits for it"});
+  table.declare({"driver.cm_work_ns", &cm_work, 0, 1e9, Basis::kAssumed,
+                 "an interrupt and a turn of a work queue",
+                 "how long rdma_cm takes to handle a MAD, or to resolve an address or a route"});
   table.declare({"driver.host_page_bytes", &host_page_bytes, 4096, 65536, Basis::kPublished,
                  "x86-64", "the page size that the drivers and the MMU assume: 4096 or 65536",
                  true});

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cerrno>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -56,6 +57,9 @@ class Process : public std::enable_shared_from_this<Process> {
 
   // For messages; the same in every run of one command.
   virtual std::string name() const = 0;
+
+  // Its HBLSIM_RANK. It may be called only during one of its system calls.
+  virtual unsigned rank() const { return 0; }
 
   // Such as CAP_NET_RAW.
   virtual bool has_capability(unsigned /*capability*/) const { return true; }
@@ -132,6 +136,15 @@ class File {
   virtual int ioctl(Process& caller, std::uint32_t request, std::uint64_t argument) = 0;
   virtual int mmap(Process& caller, std::uint64_t offset, std::uint64_t bytes, int flags,
                    Mapping& result) = 0;
+
+  // A command, which is taken whole. It never blocks: it gives EAGAIN while it needs an event, and,
+  // if `may_wait`, EINPROGRESS while it would connect to a port where nothing listens.
+  virtual int write(Process& /*caller*/, std::uint64_t /*address*/, std::uint64_t /*bytes*/,
+                    bool /*may_wait*/) {
+    return EINVAL;
+  }
+  // Linux calls a device node always ready, unless its driver has a poll method.
+  virtual bool can_poll() const { return false; }
 
   // Event files. read() never blocks: it gives EAGAIN while readable() is false.
   virtual int read(Process& caller, std::uint64_t address, std::uint64_t bytes,

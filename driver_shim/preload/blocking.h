@@ -9,6 +9,9 @@
 
 namespace hblsim::preload {
 
+// The longest that a connect waits for its listener.
+inline constexpr timespec kListenerWait{60, 0};
+
 // What a signal handler does to a call.
 enum class OnSignal : std::uint8_t {
   kGoOn,        // nothing, as for a lock

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "driver_shim/preload/blocking.h"
+#include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/descriptors.h"
 #include "driver_shim/preload/interfaces.h"
 #include "driver_shim/preload/ports.h"
@@ -54,6 +55,23 @@ Served control(int fd, unsigned request, std::uint64_t argument) {
   return call(Op::kIoctl, file->inode, request, argument).result;
 }
 
+// `attempt` gives EAGAIN until the file is readable.
+template <class Attempt>
+long await_event(int fd, const char* what, Attempt attempt) {
+  const std::uint64_t handled = signals_handled();
+  long result = attempt();
+  if (result == -EAGAIN && is_nonblocking(fd)) {
+    note_empty_poll();
+  } else if (result == -EAGAIN) {
+    const int error = block(
+        waiting_for_io(what), OnSignal::kMayRestart,
+        [&] { return is_ready(fd, POLLIN) && (result = attempt()) != -EAGAIN; }, handled);
+    if (error != 0) result = -error;
+  }
+  if (result >= 0) note_progress();
+  return result;
+}
+
 }  // namespace
 
 const FakeFile* fake_file_with_inode(std::uint64_t inode) {
@@ -81,21 +99,31 @@ long open_device(const char* path, int flags) {
 long read_fake_file(int fd, const FakeFile& file, void* into, std::size_t bytes) {
   join();
   const std::uint64_t inode = file.inode;
-  const std::uint64_t handled = signals_handled();
-  const auto read = [&] {
+  return await_event(fd, "a read of an event descriptor", [&] {
     return call(Op::kRead, inode, reinterpret_cast<std::uint64_t>(into), bytes).result;
+  });
+}
+
+long write_fake_file(int fd, const FakeFile& file, const void* from, std::size_t bytes) {
+  join();
+  const std::uint64_t inode = file.inode;
+  const auto write = [&](bool may_wait) {
+    return call(Op::kWrite, inode, reinterpret_cast<std::uint64_t>(from), bytes, may_wait).result;
   };
-  long result = read();
-  if (result == -EAGAIN && is_nonblocking(fd)) {
-    note_empty_poll();
-  } else if (result == -EAGAIN) {
-    const int error = block(
-        waiting_for_io("a read of an event descriptor"), OnSignal::kMayRestart,
-        [&] { return is_ready(fd, POLLIN) && (result = read()) != -EAGAIN; }, handled);
-    if (error != 0) result = -error;
-  }
-  if (result >= 0) note_progress();
-  return result;
+  // In Linux the call keeps its file open, so it waits on if another thread closes the descriptor.
+  long result = await_event(fd, "rdma_get_cm_event", [&] {
+    const bool open = fake_file(fd) == &file && file.inode == inode;
+    return open ? write(!is_nonblocking(fd)) : -EAGAIN;
+  });
+  if (result != -EINPROGRESS) return result;
+
+  // As a socket's connect does, rdma_connect gives the server time to listen.
+  channel::Wait wait = waiting_in("rdma_connect, for a listener", deadline_after(&kListenerWait));
+  wait.key = channel::kListenerKey;
+  wait.connect = true;
+  const int error =
+      block(wait, OnSignal::kGoOn, [&] { return (result = write(true)) != -EINPROGRESS; });
+  return error != 0 ? write(false) : result;
 }
 
 Served serve_device_call(SystemCall& call) {
@@ -108,7 +136,7 @@ Served serve_device_call(SystemCall& call) {
       return fake_file(call.arg<int>(0)) != nullptr ? -EBADF : Served{};
     case SYS_epoll_ctl: {
       const FakeFile* const file = fake_file(call.arg<int>(2));
-      return file != nullptr && file->device != 0 ? -EPERM : Served{};
+      return file != nullptr && file->always_ready ? -EPERM : Served{};
     }
     case SYS_close:
       return close_and_tell(closing(call.arg<int>(0)), call);

@@ -17,5 +17,6 @@ const channel::FakeFile* fake_file_with_inode(std::uint64_t inode);
 // Their first use makes the process join.
 long open_device(const char* path, int flags);
 long read_fake_file(int fd, const channel::FakeFile& file, void* into, std::size_t bytes);
+long write_fake_file(int fd, const channel::FakeFile& file, const void* from, std::size_t bytes);
 
 }  // namespace hblsim::preload

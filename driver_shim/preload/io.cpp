@@ -125,7 +125,10 @@ bool writes_in_lockstep(const Descriptor& descriptor) {
 
 Served write_vector(int fd, const iovec* pieces, std::size_t count, bool dont_wait = false) {
   const Descriptor descriptor(fd);
-  if (descriptor.fake != nullptr) return has_access(fd, O_RDONLY) ? -EINVAL : -EBADF;
+  if (descriptor.fake != nullptr) {
+    if (!has_access(fd, O_RDONLY)) return -EBADF;
+    return count > 0 ? write_fake_file(fd, *descriptor.fake, pieces->iov_base, pieces->iov_len) : 0;
+  }
   if (!writes_in_lockstep(descriptor) || count > IOV_MAX) return {};
   return transmit(descriptor, {.msg_iov = const_cast<iovec*>(pieces), .msg_iovlen = count},
                   dont_wait ? MSG_DONTWAIT : 0);
@@ -230,6 +233,9 @@ Served serve_io_call(SystemCall& call) {
       if (!at_position) return {};
       return read_vector(fd, pieces, call.args[2], (call.args[5] & RWF_NOWAIT) != 0);
     case SYS_write:
+      // A forked child joins here, if it begins by using its parent's event channel.
+      if (!session.joined && fake_file(fd) != nullptr) break;
+      [[fallthrough]];
     case SYS_writev:
     case SYS_sendto:
     case SYS_sendmsg:

@@ -233,6 +233,10 @@ Served serve_named(SystemCall& call, const Row* row, int folder, bool follow) {
   const char* const path = call.arg<const char*>(row->path);
   const Lookup found(folder, path != nullptr ? path : "", follow);
   if (found.fake != nullptr) return serve_fake(call, *row, *found.fake);
+  // The kernel says why this chip has none.
+  if (found.error == ENOENT && row->action == kOpen &&
+      std::strcmp(path, "/dev/infiniband/rdma_cm") == 0)
+    return open_device(path, open_flags(call, *row));
   if (found.error != 0) {
     const bool creates =
         row->action == kCreate || (row->action == kOpen && (open_flags(call, *row) & O_CREAT) != 0);

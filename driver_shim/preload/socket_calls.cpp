@@ -13,7 +13,6 @@ namespace hblsim::preload {
 namespace {
 
 // How long a connect waits for a listener while other programs are still moving.
-constexpr timespec kSimulatedTimeout{60, 0};
 constexpr int kWallTimeoutMs = 10'000;
 
 long announce(long result) {
@@ -22,9 +21,9 @@ long announce(long result) {
 }
 
 long connect_in_lockstep(int fd, const Endpoint& target, std::uint64_t handled) {
-  channel::Wait wait = waiting_for_io(
-      "connect, for a listener",
-      std::min(deadline_after(&kSimulatedTimeout), socket_deadline(fd, SO_SNDTIMEO)));
+  channel::Wait wait =
+      waiting_for_io("connect, for a listener",
+                     std::min(deadline_after(&kListenerWait), socket_deadline(fd, SO_SNDTIMEO)));
   wait.connect = true;
   long result = 0;
   const auto attempt = [&] {

@@ -3,7 +3,8 @@
 // the counters.
 //
 // QPs, keys, CQs and receive queues are numbered across the card. Rings are given by bus address.
-// A protection domain is an ASID.
+// A protection domain is an ASID. Only a UD QP with the number 1 is its port's own: each may have
+// one.
 #pragma once
 
 #include "formats/next/rings.h"

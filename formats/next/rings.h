@@ -24,6 +24,7 @@ namespace doorbell {
 inline constexpr Field kIndex{0, 22};
 inline constexpr Field kKind{24, 3};
 inline constexpr Field kNumber{32, 24};  // of the QP, receive queue or CQ
+inline constexpr Field kPort{56, 8};     // 0; or for a port's own QP 1, that port plus one
 
 enum class Kind : std::uint8_t {
   kSend = 0,     // index: the send ring's PI

@@ -1,5 +1,6 @@
 #include "sim/next/card_registers.h"
 
+#include "formats/mad.h"
 #include "sim/core/register_block.h"
 
 namespace hblsim::next {
@@ -46,7 +47,10 @@ bool CardRegisters::write_block(std::uint64_t address, std::span<const std::uint
 void CardRegisters::configure(const regs::QpSetup& setup) {
   const auto qpn = static_cast<std::uint32_t>(setup.qpn);
   if (setup.port >= ports_.size()) return;
-  port_by_qpn_.try_emplace(qpn, &ports_[setup.port]).first->second->configure(setup);
+  Port* const first = port_by_qpn_.try_emplace(qpn, &ports_[setup.port]).first->second;
+  const bool on_each_port =
+      qpn == formats::mad::kQpn && setup.type == static_cast<unsigned>(QpType::kUd);
+  (on_each_port ? ports_[setup.port] : *first).configure(setup);
   if (static_cast<QpState>(setup.state) == QpState::kReset) port_by_qpn_.erase(qpn);
 }
 
@@ -65,7 +69,10 @@ void CardRegisters::store(std::uint64_t address, std::span<const std::uint8_t> d
   const auto kind = formats::get<Kind>(data, doorbell::kKind);
   const auto number = formats::get<std::uint32_t>(data, doorbell::kNumber);
   const auto index = formats::get<std::uint32_t>(data, doorbell::kIndex);
-  Port* const port = kind == Kind::kSend ? port_of(number) : nullptr;
+  const auto named = formats::get<unsigned>(data, doorbell::kPort) - 1;
+  Port* const port = kind != Kind::kSend                                     ? nullptr
+                     : number == formats::mad::kQpn && named < ports_.size() ? &ports_[named]
+                                                                             : port_of(number);
   if (kind <= Kind::kTagOps) {
     nic::PortServices& where = port != nullptr ? port->services : first;
     ++where.counters.doorbells;

@@ -109,6 +109,10 @@ TEST(Docs, the_provider_guide_runs_as_shown) {
   follow("docs/guides/provider-development.md", {.run = 7, .output_lines = 5});
 }
 
+TEST(Docs, the_ci_guide_runs_as_shown) {
+  follow("docs/guides/ci.md", {.run = 8, .output_lines = 3});
+}
+
 TEST(Docs, the_performance_guide_runs_as_shown) {
   follow("docs/guides/performance-modelling.md", {.run = 7, .output_lines = 9});
 }

@@ -26,7 +26,7 @@ for folder in bin sbin lib lib64; do ln -s "usr/$folder" "$root/$folder"; done
 cp -a /etc/{libibverbs.d,alternatives,ld.so.cache} "$root/etc"
 cp /bin/busybox "$root/boot"
 modprobe -d "$kernel" -S "$version" --show-depends -a \
-  virtio_pci 9pnet_virtio 9p dummy crc32_generic rdma_rxe |
+  virtio_pci 9pnet_virtio 9p dummy crc32_generic rdma_rxe rdma_ucm |
   awk '$1 == "insmod" && !seen[$2]++ { print $2 }' >"$work/modules"
 xargs cp -t "$root/boot" <"$work/modules"
 xargs -n 1 basename <"$work/modules" >"$root/boot/modules"

@@ -147,16 +147,19 @@ ibv_wc_status Card::await() const {
 int main(int argc, char** argv) {
   using namespace hblsim::test;
   require(argc == 2, "usage: linux_checks PCI_FUNCTION");
-  // Root's rights would lift the limit on locked memory, and allow controlled qkeys.
+  // Root's rights would lift the limit on locked memory, and allow controlled qkeys and low ports.
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> rights{};
   syscall(SYS_capget, &header, rights.data());
-  rights[0].effective &= ~(1U << CAP_IPC_LOCK | 1U << CAP_NET_RAW);
+  rights[0].effective &= ~(1U << CAP_IPC_LOCK | 1U << CAP_NET_RAW | 1U << CAP_NET_BIND_SERVICE);
   require(syscall(SYS_capset, &header, rights.data()) == 0, "capset");
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   check_objects();
   check_qp_states();
   check_ioctls();
+  check_cm_commands();
+  check_cm_addresses();
+  check_cm_connections();
   check_descriptors();
   check_memory();
   check_trees(argv[1]);

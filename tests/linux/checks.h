@@ -78,6 +78,9 @@ int mask_for(ibv_qp_state state);
 void check_objects();
 void check_qp_states();
 void check_ioctls();
+void check_cm_commands();
+void check_cm_addresses();
+void check_cm_connections();
 void check_descriptors();
 void check_memory();
 // `pci_function` is the folder of a PCI Express device, since Soft-RoCE has none of its own.

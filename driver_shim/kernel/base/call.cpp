@@ -14,7 +14,7 @@ std::string errno_name(int error) {
 
 int Call::serve(Machine& machine, Process& caller, std::string_view device, Syscall syscall,
                 const std::function<void(Call&)>& body) {
-  constexpr std::array<std::string_view, 3> kNames{"open", "ioctl", "mmap"};
+  constexpr std::array<std::string_view, 4> kNames{"open", "ioctl", "mmap", "write"};
   Call call(machine, caller, device, kNames.at(static_cast<unsigned>(syscall)));
   Refusal outcome{};
   try {

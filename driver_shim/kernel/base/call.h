@@ -11,7 +11,7 @@
 
 namespace hblsim::kernel {
 
-enum class Syscall : std::uint8_t { kOpen, kIoctl, kMmap };
+enum class Syscall : std::uint8_t { kOpen, kIoctl, kMmap, kWrite };
 
 class Call {
  public:

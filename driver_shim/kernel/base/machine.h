@@ -41,7 +41,7 @@ struct Machine {
   HostMemory memory{params, log, system};
   Topology topology{};
   double nic_clock_mhz = 0;
-  std::vector<const RdmaDriver*> drivers{};  // by card
+  std::vector<RdmaDriver*> drivers{};  // by card
   WaitClock drain_waits{};
   ResourceTracker resources{log};
   CallRecord calls{};

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "driver_shim/kernel/base/event_rings.h"
+#include "driver_shim/kernel/base/mad_port.h"
 #include "driver_shim/kernel/base/sysfs.h"
 
 namespace hblsim::kernel {
@@ -24,6 +25,8 @@ class RdmaDriver {
   virtual std::shared_ptr<File> open_uverbs(const std::string& path) = 0;
   // The interrupt handler of a hardware port's event queue.
   virtual void handle_events(unsigned port) = 0;
+  // A hardware port's QP 1, which the first call starts. Only a channel adapter has one.
+  virtual MadPort* mad_port(unsigned /*port*/) { return nullptr; }
 
  protected:
   RdmaDriver(Board& board, Sysfs& sysfs)

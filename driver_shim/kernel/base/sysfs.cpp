@@ -1,9 +1,11 @@
 #include "driver_shim/kernel/base/sysfs.h"
 
 #include <fmt/core.h>
+#include <linux/major.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/rdma_user_cm.h>
 #include <sys/sysmacros.h>
 
 #include <cstdio>
@@ -19,6 +21,7 @@ using file_tree::Role;
 constexpr unsigned kUverbsMajor = 231;
 constexpr unsigned kFirstUverbsMinor = 192;
 constexpr unsigned kAccelMajor = 261;
+constexpr unsigned kRdmaCmMinor = 58;
 constexpr unsigned kFirstInterfaceIndex = 1'000'000;  // clear of the machine's own
 
 std::string_view phys_state(Board& board, unsigned port) {
@@ -81,6 +84,25 @@ void Sysfs::add_card(Board& board) {
                makedev(kUverbsMajor, kFirstUverbsMinor + card), "DEVMODE=0666");
   verbs.file("ibdev", fmt::format("hbl_{}", card));
   verbs.file("abi_version", std::to_string(board.machine.facts.abi_version));
+}
+
+void Sysfs::add_rdma_cm() {
+  const Folder root = tree_.root();
+  const Folder misc = classes_.shared("misc");
+  const Folder device = root.shared("sys/devices/virtual/misc").folder("rdma_cm");
+  const std::string pair = fmt::format("{}:{}", MISC_MAJOR, kRdmaCmMinor);
+  misc.link(device);
+  device.link("subsystem", misc);
+  device.file("abi_version", std::to_string(RDMA_USER_CM_ABI_VERSION));
+  device.file("dev", pair);
+  device.file("uevent",
+              fmt::format("MAJOR={}\nMINOR={}\nDEVNAME=infiniband/rdma_cm\nDEVMODE=0666",
+                          MISC_MAJOR, kRdmaCmMinor),
+              0644);
+  verbs_.in_dev.device("rdma_cm", makedev(MISC_MAJOR, kRdmaCmMinor));
+  root.shared("sys/dev/char").link(pair, device);
+  add_module(root, "rdma_cm");
+  add_module(root, "rdma_ucm");
 }
 
 Folder Sysfs::add_node(const NodeClass& its_class, Folder function, Folder group,

@@ -13,6 +13,8 @@
 
 namespace hblsim::kernel {
 
+inline constexpr std::string_view kRdmaCmNode = "/dev/infiniband/rdma_cm";
+
 // A card's device nodes, by their usual paths.
 struct NodePaths {
   explicit NodePaths(unsigned card);
@@ -31,6 +33,7 @@ class Sysfs {
 
   // In the order of their numbers.
   void add_card(Board& board);
+  void add_rdma_cm();
   // After a change of link.
   void update_port(Board& board, unsigned port);
   // Counters are read from the card only when a program reads one.

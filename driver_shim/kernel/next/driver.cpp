@@ -87,6 +87,7 @@ void NextDriver::dispatch(unsigned port, formats::eqe::Type type, std::uint32_t 
   switch (type) {
     case Type::kCompletion:
       if (Cq* cq = cqs.find(subject)) cq->notify();
+      if (mad_ports_.contains(subject)) mad_ports_.at(subject)->on_interrupt();
       return;
     case Type::kCqError:
       return post(cqs.find(subject), AsyncEvent::kCqError);

@@ -41,6 +41,7 @@ class NextDriver final : public RdmaDriver {
   void boot() override;
   std::shared_ptr<File> open_uverbs(const std::string& path) override;
   void handle_events(unsigned port) override;
+  MadPort* mad_port(unsigned port) override;
 
   CardLink::Window registers() const { return board().link.card(); }
 
@@ -66,6 +67,7 @@ class NextDriver final : public RdmaDriver {
 
   std::uint64_t capabilities_ = 0;
   std::uint64_t pinned_bytes_ = 0;
+  std::map<std::uint32_t, std::unique_ptr<MadPort>> mad_ports_;  // by the numbers of their CQs
 };
 
 // A ring in the driver's memory, which its context may map.
