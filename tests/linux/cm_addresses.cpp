@@ -214,8 +214,10 @@ void check_resolving() {
   }
   say("cm path", fields + ibv_get_device_name(id->verbs->device));
 
-  const Id looped = channel.route(channel.create(), SocketAddress("127.0.0.1", 7000));
-  say("cm connect to 127.0.0.1", result(rdma_connect(looped.get(), &parameters)));
+  const Id looped = channel.create();
+  resolve(looped, "127.0.0.1");
+  channel.next();
+  say("cm route to 127.0.0.1", result(rdma_resolve_route(looped.get(), 100)));
 }
 
 void check_groups() {

@@ -142,6 +142,8 @@ void check_endings() {
   };
   for (const auto& [name, end] : endings) {
     for (const std::string step : {"request", "response", "establish"}) {
+      // Linux would go on sending its REP, and hold up rdma_destroy_id for minutes.
+      if (step == "response" && name == std::string("the passive end rejects")) continue;
       Pair pair;
       if (step == "response") pair.answer();
       if (step == "establish") pair.establish();

@@ -92,7 +92,7 @@ void Address::encode(std::span<std::uint8_t> into) const {
   } else if (family == AF_INET6) {
     put(sockaddr_in6{family, htons(port), 0, std::bit_cast<in6_addr>(gid), scope});
   } else if (family == AF_IB) {
-    put(IbAddress{family, kPkey, 0, gid, htobe64(service_id(space, port)), ~std::uint64_t{0}});
+    put(IbAddress{family, 0, 0, gid, htobe64(service_id(space, port)), ~std::uint64_t{0}});
   }
 }
 

@@ -191,7 +191,7 @@ void query(const Request& request) {
   if (given.option > RDMA_USER_CM_QUERY_GID) refuse(ENOSYS, "option must be 0, 1 or 2");
 
   request.need_room(offsetof(rdma_ucm_query_addr_resp, ibdev_index));
-  rdma_ucm_query_addr_resp reply{.pkey = id.source() ? kPkey : std::uint16_t{0}};
+  rdma_ucm_query_addr_resp reply{};
   const auto put = [&](Address address, auto& into) {
     if (given.option == RDMA_USER_CM_QUERY_GID && address.family != AF_IB) {
       address = {AF_IB, id.source() ? address.gid : Gid{}, address.port, 0, id.space()};
@@ -280,6 +280,8 @@ void set_path(const Request& request, const rdma_ucm_set_option& given) {
 
 void set_option(const Request& request) {
   const auto given = request.command<rdma_ucm_set_option>();
+  if (given.optlen > 4 << 20)
+    refuse(EINVAL, "optlen is {}, but must be the option's size", given.optlen);
   Id& id = request.id(given.id);
   request.call.in("level={}, optname={}", given.level, given.optname);
   if (given.level == RDMA_OPTION_IB && given.optname == RDMA_OPTION_IB_PATH)

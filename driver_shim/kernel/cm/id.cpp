@@ -202,6 +202,10 @@ void Id::later(Time delay, State state, const Event& event) {
 
 void Id::resolve_route() {
   require(kAddressResolved, "resolve a route once, after RDMA_CM_EVENT_ADDR_RESOLVED");
+  if (local_.is_any()) {
+    refuse(ENODEV, "RoCE has no route to {}; give a port's address: {}", to_string(remote_),
+           kAddresses);
+  }
   const Board& board = manager_.machine.drivers.at(source_->port.card)->board();
   path_ = {.source = *source_,
            .dgid = remote_.gid,

@@ -77,7 +77,7 @@ class CmStock : public testing::TestWithParam<Stock> {};
 TEST_P(CmStock, Runs) {
   const Simulation result = on_next(GetParam().arguments());
   EXPECT_THAT(result.out, ContainsRegex(GetParam().proof));
-  EXPECT_THAT(result.err, Not(ContainsRegex("refusal|Bad file descriptor")));
+  EXPECT_THAT(result.err, Not(ContainsRegex("rdma_cm rdma_[a-z_]*: E|Bad file descriptor")));
   EXPECT_GE(result.total("payload_bytes"), GetParam().payload_bytes);
 }
 const auto kName = [](const auto& each) { return each.param.name; };
