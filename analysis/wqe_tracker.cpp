@@ -30,15 +30,17 @@ std::string_view operation_of(const PacketHeader& packet) {
 // Its packets do not say all this, as a Gaudi's do.
 void describe_next(WqeRecord& record, Probe::Raw raw) {
   constexpr auto kOperations = std::to_array<std::string_view>(
-      {"write", "write_imm", "send", "send_imm", "read", "compare_swap", "fetch_add"});
+      {"write", "write_imm", "send", "send_imm", "read", "compare_swap", "fetch_add", "invalidate",
+       "bind", "send_invalidate"});
   const next::hw::SendWqe entry = next::Rings::decode_send(raw, {}, 0).wqe;
   const auto opcode = static_cast<std::size_t>(entry.opcode);
   if (opcode < kOperations.size()) record.operation = kOperations[opcode];
-  if (entry.opcode <= next::hw::Opcode::kRead) record.bytes = next::request_bytes(entry);
+  if (!is_atomic(entry.opcode)) record.bytes = next::request_bytes(entry);
 }
 
-bool is_datagram(const PacketHeader& packet) {
-  return packet.standard.opcode.service == formats::roce::Service::kUd;
+bool is_unreliable(const PacketHeader& packet) {
+  const formats::roce::Service service = packet.standard.opcode.service;
+  return service == formats::roce::Service::kUd || service == formats::roce::Service::kUc;
 }
 
 }  // namespace
@@ -155,16 +157,16 @@ void WqeTracker::read_payload(Wqe& owner, const Packet& packet) const {
   owner.advance(Stage::kPayloadRead, journey.ready, idle_.payload_read(packet));
 }
 
-// A datagram's WQE ends before its packet is on the wire.
+// An unreliable WQE ends before its packet is on the wire.
 void WqeTracker::buffered(PortId /*where*/, const Packet& packet) {
-  Wqe* const owner = is_datagram(packet) ? sender_of(packet) : nullptr;
+  Wqe* const owner = is_unreliable(packet) ? sender_of(packet) : nullptr;
   if (owner == nullptr) return;
   read_payload(*owner, packet);
   ++owner->record.packets;
 }
 
 void WqeTracker::sent(PortId /*where*/, const Packet& packet, Time at) {
-  Wqe* const owner = is_datagram(packet) ? nullptr : sender_of(packet);
+  Wqe* const owner = is_unreliable(packet) ? nullptr : sender_of(packet);
   if (owner == nullptr) return;
   WqeRecord& record = owner->record;
   owner->reliable = true;
@@ -189,8 +191,8 @@ void WqeTracker::sent(PortId /*where*/, const Packet& packet, Time at) {
 }
 
 void WqeTracker::executed(PortId where, const Packet& packet, Time at) {
-  // Nothing more will be heard of a datagram, or of a frame from outside the model.
-  if (is_datagram(packet) || packet.journey.built == kNever) {
+  // Nothing more will be heard of an unreliable packet, or of one from outside the model.
+  if (is_unreliable(packet) || packet.journey.built == kNever) {
     completed_bytes_ += packet.payload_bytes;
     return;
   }

@@ -16,12 +16,25 @@ inline constexpr std::uint32_t kAtomicAckEthBytes = 8;
 inline constexpr std::uint32_t kXrcEthBytes = 4;
 inline constexpr std::uint32_t kDethBytes = 8;
 inline constexpr std::uint32_t kImmediateBytes = 4;
+inline constexpr std::uint32_t kIethBytes = 4;
 inline constexpr std::uint32_t kIcrcBytes = 4;
 inline constexpr std::uint32_t kFcsBytes = 4;
 inline constexpr std::uint32_t kMinFrameBytes = 64;
 
 // Where IEEE 802.1Qbb sends a pause frame.
 inline constexpr std::uint64_t kPauseMac = 0x0180'C200'0001;
+
+inline constexpr std::uint8_t kDefaultHopLimit = 64;
+inline constexpr std::uint32_t kMulticastQpn = 0xFF'FFFF;
+
+// Those of RFC 1112 and RFC 2464.
+constexpr bool is_multicast_mac(std::uint64_t mac) {
+  return mac >> 24 == 0x01'005E || mac >> 32 == 0x3333;
+}
+constexpr bool is_multicast_ipv4(std::uint32_t address) { return address >> 28 == 0xE; }
+constexpr std::uint64_t multicast_mac(std::uint32_t ipv4) {
+  return 0x0100'5E00'0000 | (ipv4 & 0x7F'FFFF);
+}
 
 // Gaudi's own.
 inline constexpr std::uint32_t kSignalHeaderBytes = 8;
@@ -43,7 +56,7 @@ constexpr std::uint32_t rnr_delay_us(unsigned code) {
 }
 static_assert(rnr_delay_us(12) == 640 && rnr_delay_us(25) == 61440 && rnr_delay_us(0) == 655360);
 
-enum class Service : std::uint8_t { kRc = 0x00, kUd = 0x60, kXrc = 0xA0 };
+enum class Service : std::uint8_t { kRc = 0x00, kUc = 0x20, kUd = 0x60, kXrc = 0xA0 };
 
 // Each value is the operation's first opcode.
 enum class Operation : std::uint8_t {
@@ -63,6 +76,7 @@ struct Opcode {
   bool first = true;
   bool last = true;
   bool immediate = false;
+  bool invalidate = false;  // only of a send's last packet
 
   constexpr bool is(Operation other) const { return operation == other; }
   constexpr bool is_atomic() const { return operation >= Operation::kCompareSwap; }
@@ -76,7 +90,9 @@ struct Opcode {
 
   constexpr std::uint8_t code() const {
     unsigned place = 0;
-    if (is(Operation::kSend) || is(Operation::kWrite)) {
+    if (invalidate) {
+      place = first ? 0x17 : 0x16;
+    } else if (is(Operation::kSend) || is(Operation::kWrite)) {
       place = !last ? (first ? 0 : 1) : (first ? 4 : 2) + (immediate ? 1 : 0);
     } else if (is(Operation::kReadResponse)) {
       place = !last ? (first ? 0 : 1) : (first ? 3 : 2);
@@ -89,7 +105,7 @@ struct Opcode {
     return (has_xrceth() ? kXrcEthBytes : 0) + (service == Service::kUd ? kDethBytes : 0) +
            (has_reth() ? kRethBytes : 0) + (is_atomic() ? kAtomicEthBytes : 0) +
            (has_aeth() ? kAethBytes : 0) + (is(Operation::kAtomicAck) ? kAtomicAckEthBytes : 0) +
-           (immediate ? kImmediateBytes : 0);
+           (immediate ? kImmediateBytes : 0) + (invalidate ? kIethBytes : 0);
   }
 };
 

@@ -26,6 +26,10 @@ void Params::declare(ParamTable& table) {
   table.declare({"driver.enforce_memlock", &enforce_memlock, 0, 1, Basis::kAssumed,
                  "RDMA hosts usually lift the limit",
                  "whether a registration past RLIMIT_MEMLOCK fails; if not, it draws a note"});
+  table.declare(
+      {"driver.strict_cqs", &strict_cqs, 0, 1, Basis::kAssumed,
+       "real cards forgive more than the specification does",
+       "on next, a CQ overruns at its size, and arming ignores the entries that it holds"});
   table.declare({"driver.device_wq_pool_bytes", &device_wq_pool_bytes, 0, 512 * kMiB,
                  Basis::kAssumed, "no published figure", "HBM set aside for work queues"});
   table.declare({"driver.netdev_mtu_bytes", &netdev_mtu_bytes, 1500, 8192, Basis::kAssumed,

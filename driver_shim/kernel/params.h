@@ -22,6 +22,7 @@ struct Params {
   std::uint64_t device_wq_pool_bytes = std::uint64_t{384} << 20;
   std::uint32_t netdev_mtu_bytes = 8192;
   std::uint32_t netdev_down_mask = 0;
+  bool strict_cqs = false;
 };
 
 }  // namespace hblsim::kernel

@@ -4,18 +4,14 @@
 
 #include <cstdint>
 
+#include "formats/next/rings.h"
+
 namespace hblsim::formats::abi::next {
 
 // Far from any real driver's, so that a provider for Gaudi declines the device.
 inline constexpr std::uint32_t kAbiVersion = 100;
 
-namespace capability {
-inline constexpr std::uint64_t kRdmaRead = 1;
-inline constexpr std::uint64_t kRdmaWrite = 2;
-inline constexpr std::uint64_t kAtomics = 4;
-inline constexpr std::uint64_t kXrc = 8;
-inline constexpr std::uint64_t kTagMatching = 16;
-}  // namespace capability
+namespace capability = formats::next::capability;
 
 struct Ring {
   std::uint64_t handle;  // for mmap; 0 if the program has no such ring
@@ -34,6 +30,15 @@ struct GetContextReply {
 struct CreateCqReply {
   Ring ring;
   std::uint64_t index_handle;  // a page that starts with the producer index
+  std::uint64_t strict;        // the card must hear at once of each entry that is consumed or seen
+};
+
+struct ResizeCqRequest {
+  std::uint64_t consumed;  // the index of the first entry that the program has still to see
+};
+struct ResizeCqReply {
+  Ring ring;                  // no handle if the CQ keeps the one that it has
+  std::uint64_t first_index;  // the entries before it are in the rings before
 };
 
 struct CreateQpRequest {
@@ -52,8 +57,12 @@ struct CreateSrqReply {
   Ring tag_ops;
 };
 
+struct ModifySrqReply {
+  Ring receive;  // no handle if the SRQ keeps the one that it has; else it holds the same entries
+};
+
 struct CreateAhReply {
-  std::uint64_t mac;
+  std::uint64_t mac;  // as a WQE has it
   std::uint32_t ipv4;
   std::uint32_t reserved;
 };

@@ -18,6 +18,29 @@ inline constexpr unsigned kMaxReadsAndAtomics = 16;  // outstanding on one QP, i
 inline constexpr unsigned kMaxRendezvousHeaderBytes = 64;
 inline constexpr std::uint32_t kIndexMask = (1U << 22) - 1;
 
+// The features that a card can lack.
+namespace capability {
+inline constexpr std::uint64_t kRdmaRead = 1 << 0;
+inline constexpr std::uint64_t kRdmaWrite = 1 << 1;
+inline constexpr std::uint64_t kAtomics = 1 << 2;
+inline constexpr std::uint64_t kXrc = 1 << 3;
+inline constexpr std::uint64_t kTagMatching = 1 << 4;
+inline constexpr std::uint64_t kUc = 1 << 5;
+inline constexpr std::uint64_t kMemoryWindows = 1 << 6;
+inline constexpr std::uint64_t kReregistration = 1 << 7;
+inline constexpr std::uint64_t kZeroLengthRegions = 1 << 8;
+inline constexpr std::uint64_t kZeroBasedRegions = 1 << 9;
+inline constexpr std::uint64_t kMulticast = 1 << 10;
+inline constexpr std::uint64_t kResize = 1 << 11;
+inline constexpr std::uint64_t kTrafficClass = 1 << 12;  // and the hop limit
+
+// By bit. Each is the parameter `next.NAME`.
+inline constexpr auto kNames =
+    std::to_array<const char*>({"rdma_read", "rdma_write", "atomics", "xrc", "tag_matching", "uc",
+                                "memory_windows", "reregistration", "zero_length_regions",
+                                "zero_based_regions", "multicast", "resize", "traffic_class"});
+}  // namespace capability
+
 // One 8-byte store, anywhere in the process's doorbell page. A doorbell for an object that another
 // user owns is dropped.
 namespace doorbell {
@@ -35,6 +58,7 @@ enum class Kind : std::uint8_t {
   kConsumed = 3,
   kArm = 4,
   kArmSolicited = 5,
+  kSeen = 6,  // index: a PI of the CQ; the entries before it will raise no event
 };
 }  // namespace doorbell
 
@@ -54,7 +78,18 @@ enum class Opcode : std::uint8_t {
   kRead = 4,
   kCompareSwap = 5,
   kFetchAdd = 6,
+  kLocalInvalidate = 7,
+  kBindWindow = 8,
+  kSendInvalidate = 9,
 };
+
+constexpr bool is_atomic(Opcode opcode) {
+  return opcode == Opcode::kCompareSwap || opcode == Opcode::kFetchAdd;
+}
+// It changes a window of the card's own, and sends nothing.
+constexpr bool is_local(Opcode opcode) {
+  return opcode == Opcode::kLocalInvalidate || opcode == Opcode::kBindWindow;
+}
 
 // The first four are those of ibv_send_flags.
 namespace send_flag {
@@ -72,9 +107,17 @@ struct SendWqe {
     std::uint64_t swap_or_add;
   };
   struct Datagram {
-    std::uint64_t mac;   // first byte on the wire in bits 47:40
+    // The MAC's first byte on the wire is in bits 47:40. Above it is the traffic class, and above
+    // that the hop limit, of which 0 stands for 64.
+    std::uint64_t mac;
     std::uint32_t ipv4;  // first byte on the wire in bits 31:24
     std::uint32_t qkey;  // with bit 31 set, the QP's own is used
+  };
+  // The window gets the key `remote_key`, and starts at `remote_address` of the region.
+  struct Bind {
+    std::uint64_t bytes;  // 0 unbinds a window of type 1
+    std::uint32_t region_key;
+    std::uint32_t access;
   };
 
   Opcode opcode;
@@ -85,12 +128,13 @@ struct SendWqe {
   std::uint64_t wr_id;
   std::uint64_t remote_address;
   std::uint32_t remote_key;
-  std::uint32_t immediate;      // its bytes go on the wire in memory order
+  std::uint32_t immediate;      // goes on the wire in memory order; or the key to invalidate
   std::uint32_t remote_number;  // XRC: the SRQ; UD: the QP
   Bytes<12> reserved2;
   union {
     Atomic atomic;
     Datagram datagram;
+    Bind bind;
   };
   union {
     Sges sges;
@@ -137,7 +181,9 @@ enum class Status : std::uint8_t {
   kLocalQpOperation = 2,
   kLocalProtection = 4,
   kFlushed = 5,
+  kWindowBind = 6,
   kBadResponse = 7,
+  kLocalAccess = 8,
   kRemoteInvalidRequest = 9,
   kRemoteAccess = 10,
   kRemoteOperation = 11,
@@ -152,6 +198,8 @@ enum class Completed : std::uint8_t {
   kRead = 2,
   kCompareSwap = 3,
   kFetchAdd = 4,
+  kBindWindow = 5,
+  kLocalInvalidate = 6,
   kReceive = 128,
   kReceiveWriteImmediate = 129,
   kTagAdd = 130,
@@ -163,6 +211,7 @@ enum class Completed : std::uint8_t {
 namespace cqe_flag {
 inline constexpr std::uint8_t kGrh = 1;
 inline constexpr std::uint8_t kImmediate = 2;
+inline constexpr std::uint8_t kInvalidated = 8;  // the key is in `immediate`
 inline constexpr std::uint8_t kSyncRequest = 16;
 inline constexpr std::uint8_t kMatch = 32;
 inline constexpr std::uint8_t kDataValid = 64;

@@ -68,38 +68,43 @@ KernelObject::~KernelObject() {
   if (kernel_ != nullptr && !kernel_->closing) guard("clean-up", [this] { destroy(); });
 }
 
-KernelObject::Events KernelObject::destroy() {
+KernelObject::Events KernelObject::destroy(std::uint32_t handle) {
   Events events;
   static_assert(sizeof events == sizeof(ib_uverbs_destroy_cq_resp));
   const auto by_command = [&](std::uint32_t number) {
-    Command::legacy(number).in(UVERBS_ATTR_CORE_IN, handle_).run(kernel_->fd);
+    Command::legacy(number).in(UVERBS_ATTR_CORE_IN, handle).run(kernel_->fd);
   };
   switch (type_) {
     case UVERBS_OBJECT_PD:
       Command(type_, UVERBS_METHOD_PD_DESTROY)
-          .handle(UVERBS_ATTR_DESTROY_PD_HANDLE, handle_)
+          .handle(UVERBS_ATTR_DESTROY_PD_HANDLE, handle)
           .run(kernel_->fd);
       break;
     case UVERBS_OBJECT_CQ:
       Command(type_, UVERBS_METHOD_CQ_DESTROY)
-          .handle(UVERBS_ATTR_DESTROY_CQ_HANDLE, handle_)
+          .handle(UVERBS_ATTR_DESTROY_CQ_HANDLE, handle)
           .out(UVERBS_ATTR_DESTROY_CQ_RESP, events)
           .run(kernel_->fd);
       break;
     case UVERBS_OBJECT_QP:
       Command(type_, UVERBS_METHOD_QP_DESTROY)
-          .handle(UVERBS_ATTR_DESTROY_QP_HANDLE, handle_)
+          .handle(UVERBS_ATTR_DESTROY_QP_HANDLE, handle)
           .out(UVERBS_ATTR_DESTROY_QP_RESP, events.async)
           .run(kernel_->fd);
       break;
     case UVERBS_OBJECT_SRQ:
       Command::legacy(IB_USER_VERBS_CMD_DESTROY_SRQ)
-          .in(UVERBS_ATTR_CORE_IN, ib_uverbs_destroy_srq{.srq_handle = handle_})
+          .in(UVERBS_ATTR_CORE_IN, ib_uverbs_destroy_srq{.srq_handle = handle})
           .out(UVERBS_ATTR_CORE_OUT, events.async)
           .run(kernel_->fd);
       break;
     case UVERBS_OBJECT_MR:
       by_command(IB_USER_VERBS_CMD_DEREG_MR);
+      break;
+    case UVERBS_OBJECT_MW:
+      Command::legacy(IB_USER_VERBS_CMD_DEALLOC_MW)
+          .in(UVERBS_ATTR_CORE_IN, ib_uverbs_dealloc_mw{.mw_handle = handle})
+          .run(kernel_->fd);
       break;
     case UVERBS_OBJECT_AH:
       by_command(IB_USER_VERBS_CMD_DESTROY_AH);
@@ -109,7 +114,7 @@ KernelObject::Events KernelObject::destroy() {
       break;
     default:
       Command(type_, hbl::method::kDestroy)
-          .handle(hbl::attribute::kDestroyHandle, handle_)
+          .handle(hbl::attribute::kDestroyHandle, handle)
           .run(kernel_->fd);
   }
   kernel_ = nullptr;

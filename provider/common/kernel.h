@@ -79,7 +79,9 @@ class KernelObject {
     std::uint32_t completion = 0;
     std::uint32_t async = 0;
   };
-  Events destroy();
+  Events destroy() { return destroy(handle_); }
+  // By the handle that the program's structure has now, as rdma-core's providers do.
+  Events destroy(std::uint32_t handle);
 
   std::uint32_t handle() const { return handle_; }
 

@@ -18,7 +18,7 @@ namespace {
 
 // Releases insert operations in the middle of the table. Each of these is the first slot of a run
 // that has always moved as one.
-constexpr std::array<unsigned, 10> kRuns{0, 15, 26, 31, 39, 47, 58, 61, 67, 69};
+constexpr std::array<unsigned, 10> kRuns{0, 15, 25, 31, 39, 47, 58, 61, 67, 69};
 
 struct Layout {
   unsigned private_version;  // N of IBVERBS_PRIVATE_N, which alone does not fix the layout
@@ -112,6 +112,14 @@ bool landed(const Verb& verb, const verbs_context& context) {
   switch (verb.slot) {
     case Slot::kAllocPd:
       return is(ops._compat_alloc_pd);
+    case Slot::kAllocMw:
+      return is(ops.alloc_mw);
+    case Slot::kDeallocMw:
+      return is(ops.dealloc_mw);
+    case Slot::kDetachMcast:
+      return is(ops._compat_detach_mcast);
+    case Slot::kResizeCq:
+      return is(ops._compat_resize_cq);
     case Slot::kCreateCq:
       return is(ops._compat_create_cq);
     case Slot::kCreateQpEx:

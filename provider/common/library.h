@@ -54,8 +54,11 @@ static_assert(sizeof(VerbsMr) == 56);
 
 // A verb's place in the table of operations of rdma-core 36 to 58.
 enum class Slot : std::uint8_t {
+  kAllocMw = 2,
   kAllocPd = 5,
   kAsyncEvent = 7,
+  kAttachMcast = 9,
+  kBindMw = 10,
   kCloseXrcd = 11,
   kCreateAh = 13,
   kCreateCq = 15,
@@ -64,12 +67,14 @@ enum class Slot : std::uint8_t {
   kCreateQpEx = 20,
   kCreateSrq = 22,
   kCreateSrqEx = 23,
+  kDeallocMw = 25,
   kDeallocPd = 26,
   kDeregMr = 28,
   kDestroyAh = 29,
   kDestroyCq = 31,
   kDestroyQp = 34,
   kDestroySrq = 36,
+  kDetachMcast = 38,
   kFreeContext = 39,
   kGetSrqNum = 41,
   kModifyQp = 47,
@@ -87,6 +92,8 @@ enum class Slot : std::uint8_t {
   kQuerySrq = 64,
   kRegMr = 68,
   kReqNotifyCq = 69,
+  kReregMr = 70,
+  kResizeCq = 71,
 };
 
 struct Verb {

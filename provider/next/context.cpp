@@ -12,6 +12,8 @@
 namespace hblsim::provider::next {
 namespace {
 
+std::atomic<unsigned> rings_in_process;
+
 void* open_context(ibv_device* device, int command_fd, void* direct) {
   return guard("open_device", [&] {
     auto* context =
@@ -42,19 +44,19 @@ bool is_next(const ibv_device* device) {
 }
 
 std::uint64_t device_caps(ibv_context* context) {
-  constexpr std::array<std::pair<std::uint64_t, hbldv_next_caps>, 5> kBits{{
-      {abi::capability::kRdmaRead, HBLDV_NEXT_CAP_RDMA_READ},
-      {abi::capability::kRdmaWrite, HBLDV_NEXT_CAP_RDMA_WRITE},
-      {abi::capability::kAtomics, HBLDV_NEXT_CAP_ATOMICS},
-      {abi::capability::kXrc, HBLDV_NEXT_CAP_XRC},
-      {abi::capability::kTagMatching, HBLDV_NEXT_CAP_TAG_MATCHING},
-  }};
-  std::uint64_t caps = HBLDV_NEXT_CAP_PRESENT;
-  for (const auto& [from_kernel, to_program] : kBits) {
-    if ((Context::of(context).capabilities() & from_kernel) != 0) caps |= to_program;
-  }
-  return caps;
+  constexpr unsigned kShift = 17;
+  static_assert(abi::capability::kRdmaRead << kShift == HBLDV_NEXT_CAP_RDMA_READ &&
+                abi::capability::kTrafficClass << kShift == HBLDV_NEXT_CAP_TRAFFIC_CLASS);
+  return HBLDV_NEXT_CAP_PRESENT | Context::of(context).capabilities() << kShift;
 }
+
+RingMemory::RingMemory(const Kernel& kernel, std::uint64_t handle, std::size_t bytes)
+    : kernel_(kernel), handle_(handle), bytes_(bytes) {
+  if (rings_in_process < 1 << 15) data();
+  ++rings_in_process;
+}
+
+RingMemory::~RingMemory() { --rings_in_process; }
 
 Context::Context(VerbsDevice& device, int command_fd, bool direct)
     : BasicContext(device, command_fd, next::verbs()) {
@@ -69,6 +71,7 @@ Context::~Context() {
   cqs.clear();
   xrcds.clear();
   ahs.clear();
+  mws.clear();
   mrs.clear();
   pds.clear();
 }

@@ -15,12 +15,34 @@ namespace hw = formats::next;
 class Ah;
 class Cq;
 class Mr;
+class Mw;
 class Pd;
 class Qp;
 class ReceiveRing;
 class SendRing;
 class Srq;
 class Xrcd;
+
+// Memory of the driver's. Linux gives a process some 65,000 mappings, fewer than a card has rings,
+// so after the first half of those a ring is mapped only when it is first used.
+class RingMemory {
+ public:
+  RingMemory(const Kernel& kernel, std::uint64_t handle, std::size_t bytes = kPageBytes);
+  ~RingMemory();
+  RingMemory(const RingMemory&) = delete;
+  RingMemory& operator=(const RingMemory&) = delete;
+
+  std::uint8_t* data() const {
+    if (mapping_.data() == nullptr) mapping_ = Mapping(kernel_, handle_, bytes_);
+    return mapping_.data();
+  }
+
+ private:
+  const Kernel& kernel_;
+  std::uint64_t handle_;
+  std::size_t bytes_;
+  mutable Mapping mapping_;
+};
 
 class Context : public BasicContext<Context> {
  public:
@@ -39,6 +61,7 @@ class Context : public BasicContext<Context> {
 
   Owned<Pd> pds;
   Owned<Mr> mrs;
+  Owned<Mw> mws;
   Owned<Ah> ahs;
   Owned<Xrcd> xrcds;
   Owned<Cq> cqs;

@@ -1,6 +1,7 @@
 #include "provider/next/cq.h"
 
 #include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
 
 #include <atomic>
 
@@ -61,13 +62,40 @@ Cq::Cq(Context& owner, const ibv_cq_init_attr_ex& attr) : context_(owner) {
   if (attr.channel != nullptr) command.handle(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, attr.channel->fd);
   handle = adopt(owner, UVERBS_OBJECT_CQ,
                  command.create(owner.kernel().fd, UVERBS_ATTR_CREATE_CQ_HANDLE));
-  memory_ = Mapping(owner.kernel(), rings_.ring.handle, rings_.ring.entries * sizeof(hw::Cqe));
-  index_page_ = Mapping(owner.kernel(), rings_.index_handle);
+  map_ring(0);
+  index_page_ = std::make_unique<RingMemory>(owner.kernel(), rings_.index_handle);
   install_extended_calls();
 }
 
+void Cq::map_ring(std::uint32_t first_index) {
+  const abi::Ring& ring = rings_.ring;
+  memory_.push_back(
+      {std::make_unique<RingMemory>(context_.kernel(), ring.handle, ring.entries * sizeof(hw::Cqe)),
+       ring.entries, first_index});
+}
+
+void Cq::resize(std::uint32_t completions) {
+  abi::ResizeCqRequest position{consumed_};
+  for (std::uint32_t index = consumed_; index != produced_; ++index) {
+    if (entry_at(index).reserved == kDiscarded) ++position.consumed;
+  }
+  const ib_uverbs_resize_cq request{.cq_handle = handle, .cqe = completions};
+  ib_uverbs_resize_cq_resp reply{};
+  abi::ResizeCqReply change{};
+  Command::legacy(IB_USER_VERBS_CMD_RESIZE_CQ)
+      .in(UVERBS_ATTR_CORE_IN, request)
+      .in(UVERBS_ATTR_UHW_IN, position)
+      .out(UVERBS_ATTR_CORE_OUT, reply)
+      .out(UVERBS_ATTR_UHW_OUT, change)
+      .run(context_.kernel().fd);
+  cqe = static_cast<int>(reply.cqe);
+  if (change.ring.handle == 0) return;
+  rings_.ring = change.ring;
+  map_ring(static_cast<std::uint32_t>(change.first_index));
+}
+
 std::uint32_t Cq::read_producer_index() const {
-  const std::uint32_t index = *reinterpret_cast<const volatile std::uint32_t*>(index_page_.data());
+  const std::uint32_t index = *reinterpret_cast<const volatile std::uint32_t*>(index_page_->data());
   std::atomic_thread_fence(std::memory_order_acquire);
   return index;
 }
@@ -80,6 +108,7 @@ void Cq::note_produced(std::uint32_t index) {
 
 // A thread can spend long in this load, and must not keep the others from posting.
 void Cq::refresh(std::unique_lock<std::mutex>& lock) {
+  index_page_->data();  // any mapping is done under the lock
   lock.unlock();
   const std::uint32_t index = read_producer_index();
   lock.lock();
@@ -87,14 +116,18 @@ void Cq::refresh(std::unique_lock<std::mutex>& lock) {
 }
 
 hw::Cqe& Cq::entry_at(std::uint32_t index) const {
-  return reinterpret_cast<hw::Cqe*>(memory_.data())[index & (rings_.ring.entries - 1)];
+  const Ring* ring = &memory_.back();
+  while (ring != memory_.data() && static_cast<std::int32_t>(index - ring->first_index) < 0) --ring;
+  return reinterpret_cast<hw::Cqe*>(ring->memory->data())[index & (ring->entries - 1)];
 }
 
 bool Cq::take(hw::Cqe& entry) {
   while (known_entries() != 0) {
+    while (memory_.size() > 1 && memory_[1].first_index == consumed_)
+      memory_.erase(memory_.begin());
     entry = entry_at(consumed_++);
     // The ring is twice the CQ's size, so the card need not hear of every entry.
-    if (consumed_ - reported_ >= rings_.ring.entries / 8) {
+    if (rings_.strict != 0 || consumed_ - reported_ >= rings_.ring.entries / 8) {
       reported_ = consumed_;
       context_.ring(Doorbell::kConsumed, rings_.ring.number, consumed_);
     }
@@ -103,7 +136,7 @@ bool Cq::take(hw::Cqe& entry) {
   return false;
 }
 
-int Cq::poll(std::span<ibv_wc> into) {
+int Cq::poll(std::span<ibv_wc> into) try {
   std::unique_lock lock(context_.mutex);
   std::size_t count = 0;
   const auto drain = [&] {
@@ -116,9 +149,13 @@ int Cq::poll(std::span<ibv_wc> into) {
     drain();
   }
   return static_cast<int>(count);
+} catch (const Error& error) {
+  report("poll_cq", error);
+  return -error.code;
 }
 
 void Cq::arm(bool solicited_only) {
+  if (rings_.strict != 0) context_.ring(Doorbell::kSeen, rings_.ring.number, read_producer_index());
   reported_ = consumed_;
   context_.ring(solicited_only ? Doorbell::kArmSolicited : Doorbell::kArm, rings_.ring.number,
                 consumed_);
@@ -139,7 +176,7 @@ void Cq::discard_entries_of(std::uint32_t qpn) {
   }
 }
 
-int Cq::advance() {
+int Cq::advance() try {
   std::unique_lock lock(context_.mutex);
   if (!take(current_)) {
     refresh(lock);
@@ -148,6 +185,9 @@ int Cq::advance() {
   wr_id = current_.wr_id;
   status = static_cast<ibv_wc_status>(current_.status);
   return 0;
+} catch (const Error& error) {
+  report("poll_cq", error);
+  return error.code;
 }
 
 void Cq::install_extended_calls() {

@@ -1,6 +1,8 @@
 // A completion queue, for ibv_poll_cq and for the extended calls alike.
 #pragma once
 
+#include <vector>
+
 #include "provider/next/objects.h"
 
 namespace hblsim::provider::next {
@@ -15,12 +17,14 @@ class Cq : public Handle<ibv_cq_ex> {
   int poll(std::span<ibv_wc> into);
 
   void arm(bool solicited_only);
+  void resize(std::uint32_t completions);
   // Drops the entries of a QP that has been reset or destroyed.
   void discard_entries_of(std::uint32_t qpn);
 
  private:
   static Cq& of(ibv_cq_ex* cq) { return *static_cast<Cq*>(cq); }
   void install_extended_calls();
+  void map_ring(std::uint32_t first_index);
   int advance();
 
   std::uint32_t read_producer_index() const;
@@ -32,8 +36,14 @@ class Cq : public Handle<ibv_cq_ex> {
 
   Context& context_;
   abi::CreateCqReply rings_{};
-  Mapping memory_;
-  Mapping index_page_;
+  // The rings that the CQ has had, for as long as they hold entries. The last is `rings_.ring`.
+  struct Ring {
+    std::unique_ptr<RingMemory> memory;
+    std::uint32_t entries;
+    std::uint32_t first_index;
+  };
+  std::vector<Ring> memory_;
+  std::unique_ptr<RingMemory> index_page_;
   std::uint32_t produced_ = 0;  // as last seen
   std::uint32_t consumed_ = 0;
   std::uint32_t reported_ = 0;

@@ -35,10 +35,44 @@ Mr::Mr(const Context& owner, const ibv_pd& pd, void* address, std::size_t bytes,
   access = flags;
 }
 
+void Mr::change(const Context& owner, int what, const ibv_pd* pd, void* address, std::size_t bytes,
+                int flags) {
+  const ib_uverbs_rereg_mr request{
+      .mr_handle = mr.handle,
+      .flags = static_cast<std::uint32_t>(what),
+      .start = reinterpret_cast<std::uintptr_t>(address),
+      .length = bytes,
+      .hca_va = reinterpret_cast<std::uintptr_t>(address),
+      .pd_handle = (what & IBV_REREG_MR_CHANGE_PD) != 0 ? required(pd, "pd").handle : 0,
+      .access_flags = static_cast<std::uint32_t>(flags)};
+  ib_uverbs_rereg_mr_resp reply{};
+  Command::legacy(IB_USER_VERBS_CMD_REREG_MR)
+      .in(UVERBS_ATTR_CORE_IN, request)
+      .out(UVERBS_ATTR_CORE_OUT, reply)
+      .run(owner.kernel().fd);
+  mr.lkey = reply.lkey;
+  mr.rkey = reply.rkey;
+  if ((what & IBV_REREG_MR_CHANGE_ACCESS) != 0) access = flags;
+}
+
+Mw::Mw(const Context& owner, ibv_pd& domain, ibv_mw_type its_type) {
+  const ib_uverbs_alloc_mw request{.pd_handle = domain.handle,
+                                   .mw_type = static_cast<std::uint8_t>(its_type)};
+  ib_uverbs_alloc_mw_resp reply{};
+  Command::legacy(IB_USER_VERBS_CMD_ALLOC_MW)
+      .in(UVERBS_ATTR_CORE_IN, request)
+      .out(UVERBS_ATTR_CORE_OUT, reply)
+      .run(owner.kernel().fd);
+  static_cast<ibv_mw&>(*this) = {owner.verbs(), &domain, reply.rkey,
+                                 adopt(owner, UVERBS_OBJECT_MW, reply.mw_handle), its_type};
+}
+
 Ah::Ah(const Context& owner, const ibv_pd& domain, const ibv_ah_attr& attr) {
   ib_uverbs_create_ah request{.pd_handle = domain.handle};
   std::ranges::copy(attr.grh.dgid.raw, request.attr.grh.dgid);
   request.attr.grh.sgid_index = attr.grh.sgid_index;
+  request.attr.grh.hop_limit = attr.grh.hop_limit;
+  request.attr.grh.traffic_class = attr.grh.traffic_class;
   request.attr.is_global = attr.is_global;
   request.attr.port_num = attr.port_num;
   ib_uverbs_create_ah_resp reply{};

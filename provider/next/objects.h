@@ -9,7 +9,9 @@ namespace hblsim::provider::next {
 template <class Public>
 class Handle : public Public {
  public:
-  KernelObject::Events destroy() { return object_->destroy(); }
+  KernelObject::Events destroy(std::uint32_t public_handle) {
+    return object_->destroy(public_handle);
+  }
   std::uint32_t kernel_handle() const { return object_->handle(); }
 
  protected:
@@ -32,6 +34,15 @@ class Mr : public Handle<VerbsMr> {
  public:
   Mr(const Context& owner, const ibv_pd& pd, void* address, std::size_t bytes, std::uint64_t iova,
      int flags);
+
+  // The arguments are those of ibv_rereg_mr.
+  void change(const Context& owner, int what, const ibv_pd* pd, void* address, std::size_t bytes,
+              int flags);
+};
+
+class Mw : public Handle<ibv_mw> {
+ public:
+  Mw(const Context& owner, ibv_pd& domain, ibv_mw_type its_type);
 };
 
 class Ah : public Handle<ibv_ah> {

@@ -153,8 +153,17 @@ void Qp::query(ibv_qp_attr& attr, ibv_qp_init_attr& init_attr) const {
                attr.cap,           qp_base.qp_type, from.sq_sig_all};
 }
 
-KernelObject::Events Qp::destroy() {
-  const KernelObject::Events events = Handle::destroy();
+void Qp::set_membership(const ibv_gid& group, std::uint16_t lid, bool attached) const {
+  static_assert(sizeof(ib_uverbs_attach_mcast) == sizeof(ib_uverbs_detach_mcast));
+  ib_uverbs_attach_mcast request{.qp_handle = qp_base.handle, .mlid = lid};
+  std::ranges::copy(group.raw, request.gid);
+  Command::legacy(attached ? IB_USER_VERBS_CMD_ATTACH_MCAST : IB_USER_VERBS_CMD_DETACH_MCAST)
+      .in(UVERBS_ATTR_CORE_IN, request)
+      .run(context_.kernel().fd);
+}
+
+KernelObject::Events Qp::destroy(std::uint32_t public_handle) {
+  const KernelObject::Events events = Handle::destroy(public_handle);
   discard_completions();
   send_ring_.reset();
   receive_ring_.reset();

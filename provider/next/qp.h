@@ -1,4 +1,4 @@
-// A queue pair: RC, UD, or either end of XRC.
+// A queue pair: RC, UC, UD, or either end of XRC.
 #pragma once
 
 #include <vector>
@@ -28,7 +28,10 @@ class Qp : public Handle<PublicQp> {
 
   void modify(const ibv_qp_attr& attr, int mask);
   void query(ibv_qp_attr& attr, ibv_qp_init_attr& init_attr) const;
-  KernelObject::Events destroy();
+  KernelObject::Events destroy(std::uint32_t public_handle);
+  void set_membership(const ibv_gid& group, std::uint16_t lid, bool attached) const;
+  // Of a window of type 1.
+  void bind(ibv_mw& window, const ibv_mw_bind& request);
 
   // These leave `request` at one that fails.
   void post(ibv_send_wr*& request);

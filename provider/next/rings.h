@@ -14,12 +14,11 @@ std::uint8_t copy_sges(const ibv_sge* list, std::size_t count, hw::Sges& to);
 template <class Entry, hw::doorbell::Kind kDoorbell>
 class WorkRing {
  public:
-  WorkRing(Context& context, const abi::Ring& ring)
-      : context_(context),
-        ring_(ring),
-        memory_(context.kernel(), ring.handle, ring.entries * sizeof(Entry)) {}
+  WorkRing(Context& context, const abi::Ring& ring) : context_(context) { move_to(ring); }
 
   std::uint32_t number() const { return ring_.number; }
+  std::uint32_t entries() const { return ring_.entries; }
+  std::uint32_t outstanding() const { return head_ - tail_; }
 
   void require_room(std::size_t count = 1) const {
     if (count > ring_.entries - (head_ - tail_)) {
@@ -29,7 +28,7 @@ class WorkRing {
   }
   void append(const Entry& entry) {
     require_room();
-    reinterpret_cast<Entry*>(memory_.data())[head_++ & (ring_.entries - 1)] = entry;
+    reinterpret_cast<Entry*>(memory_->data())[head_++ & (ring_.entries - 1)] = entry;
   }
   // Tells the card of what has been appended.
   void publish() {
@@ -46,14 +45,20 @@ class WorkRing {
     return true;
   }
   void restart() { head_ = tail_ = published_ = 0; }
+  // The indices stay, so the ring must hold the same entries.
+  void move_to(const abi::Ring& ring) {
+    memory_ =
+        std::make_unique<RingMemory>(context_.kernel(), ring.handle, ring.entries * sizeof(Entry));
+    ring_ = ring;
+  }
 
  protected:
   Context& context() const { return context_; }
 
  private:
   Context& context_;
-  abi::Ring ring_;
-  Mapping memory_;
+  abi::Ring ring_{};
+  std::unique_ptr<RingMemory> memory_;
   std::uint32_t head_ = 0;
   std::uint32_t tail_ = 0;
   std::uint32_t published_ = 0;

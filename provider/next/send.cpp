@@ -14,6 +14,9 @@ constexpr std::uint64_t kWrites = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDM
 constexpr std::uint64_t kReads = IBV_QP_EX_WITH_RDMA_READ;
 constexpr std::uint64_t kAtomics =
     IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+constexpr std::uint64_t kLocal = IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW;
+constexpr std::uint64_t kWindows = kLocal | IBV_QP_EX_WITH_SEND_WITH_INV;
+constexpr std::uint64_t kCarryData = kSends | kWrites | IBV_QP_EX_WITH_SEND_WITH_INV;
 
 constexpr std::uint64_t operation(Opcode opcode) {
   return std::uint64_t{1} << static_cast<unsigned>(opcode);
@@ -45,6 +48,25 @@ void set_datagram(hw::SendWqe& wqe, ibv_ah* ah, std::uint32_t qpn, std::uint32_t
   wqe.remote_number = qpn;
 }
 
+// `type` is the one that this way of binding is for.
+void set_bind(hw::SendWqe& wqe, const ibv_mw* window, ibv_mw_type type, std::uint32_t key,
+              const ibv_mw_bind_info& info) {
+  constexpr unsigned kRights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                               IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
+                               IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED;
+  if (required(window, "mw").type != type) {
+    throw Error{EINVAL, "ibv_bind_mw binds a window of type 1, and a work request one of type 2"};
+  }
+  if ((info.mw_access_flags & ~kRights) != 0) throw Error{EINVAL, "unknown mw_access_flags"};
+  if (type == IBV_MW_TYPE_1 && (info.mw_access_flags & IBV_ACCESS_ZERO_BASED) != 0) {
+    throw Error{EINVAL, "only a window of type 2 can be zero-based"};
+  }
+  // The program chooses only the key's last byte.
+  set_remote(wqe, (window->rkey & ~0xFFU) | (key & 0xFF), info.addr);
+  wqe.bind = {info.length, info.length != 0 ? required(info.mr, "bind_info.mr").lkey : 0,
+              info.mw_access_flags};
+}
+
 void add_inline(hw::SendWqe& wqe, const void* data, std::size_t bytes) {
   if (bytes > wqe.inline_data.size() - wqe.inline_bytes) {
     throw Error{EINVAL, "inline data may have " + std::to_string(hw::kMaxInlineBytes) + " bytes"};
@@ -55,15 +77,20 @@ void add_inline(hw::SendWqe& wqe, const void* data, std::size_t bytes) {
 }
 
 hw::SendWqe to_wqe(const ibv_send_wr& request, ibv_qp_type type) {
-  if (request.opcode > IBV_WR_ATOMIC_FETCH_AND_ADD) {
-    throw Error{EOPNOTSUPP, "the NIC has sends, writes, reads and the two atomics"};
+  if (request.opcode > IBV_WR_SEND_WITH_INV) {
+    throw Error{EOPNOTSUPP, "the NIC has sends, writes, reads, two atomics, bind and invalidate"};
   }
   hw::SendWqe wqe = begin(static_cast<Opcode>(request.opcode), request.wr_id, request.send_flags);
   const std::uint64_t kind = operation(wqe.opcode);
   if (wqe.opcode == Opcode::kSendImmediate || wqe.opcode == Opcode::kWriteImmediate) {
     wqe.immediate = request.imm_data;
   }
-  if ((kind & kAtomics) != 0) {
+  if (wqe.opcode == Opcode::kBindWindow) {
+    const auto& bind = request.bind_mw;
+    set_bind(wqe, bind.mw, IBV_MW_TYPE_2, bind.rkey, bind.bind_info);
+  } else if ((kind & kWindows) != 0) {
+    wqe.immediate = request.invalidate_rkey;
+  } else if ((kind & kAtomics) != 0) {
     const auto& atomic = request.wr.atomic;
     set_remote(wqe, atomic.rkey, atomic.remote_addr);
     wqe.atomic = wqe.opcode == Opcode::kFetchAdd
@@ -76,7 +103,8 @@ hw::SendWqe to_wqe(const ibv_send_wr& request, ibv_qp_type type) {
   }
   if (type == IBV_QPT_XRC_SEND) wqe.remote_number = request.qp_type.xrc.remote_srqn;
 
-  if ((request.send_flags & IBV_SEND_INLINE) != 0 && (kind & (kSends | kWrites)) != 0) {
+  if ((kind & kLocal) != 0) return wqe;
+  if ((request.send_flags & IBV_SEND_INLINE) != 0 && (kind & kCarryData) != 0) {
     for (int i = 0; i < request.num_sge; ++i) {
       const ibv_sge& part = request.sg_list[i];
       add_inline(wqe, reinterpret_cast<const void*>(part.addr), part.length);
@@ -90,13 +118,15 @@ hw::SendWqe to_wqe(const ibv_send_wr& request, ibv_qp_type type) {
 }  // namespace
 
 std::uint64_t operations_of(ibv_qp_type type) {
-  return type == IBV_QPT_UD ? kSends : kSends | kWrites | kReads | kAtomics;
+  if (type == IBV_QPT_UD) return kSends;
+  return kSends | kWrites | (type == IBV_QPT_UC ? kLocal : kReads | kAtomics | kWindows);
 }
 
 std::uint64_t capabilities_for(std::uint64_t operations) {
   return ((operations & kWrites) != 0 ? abi::capability::kRdmaWrite : 0) |
          ((operations & kReads) != 0 ? abi::capability::kRdmaRead : 0) |
-         ((operations & kAtomics) != 0 ? abi::capability::kAtomics : 0);
+         ((operations & kAtomics) != 0 ? abi::capability::kAtomics : 0) |
+         ((operations & kWindows) != 0 ? abi::capability::kMemoryWindows : 0);
 }
 
 SendRing& Qp::ready_send_ring() {
@@ -107,14 +137,20 @@ SendRing& Qp::ready_send_ring() {
 
 void Qp::check(const hw::SendWqe& wqe) const {
   const std::uint64_t kind = operation(wqe.opcode);
-  if ((kind & operations_of(qp_base.qp_type)) == 0) throw Error{EINVAL, "a UD QP only sends"};
-  if ((capabilities_for(kind) & ~context_.capabilities()) != 0) {
+  if ((kind & operations_of(qp_base.qp_type)) == 0) {
+    throw Error{EINVAL, "UD only sends, and UC has no reads, atomics or sends with invalidate"};
+  }
+  const bool zero_based =
+      wqe.opcode == Opcode::kBindWindow && (wqe.bind.access & IBV_ACCESS_ZERO_BASED) != 0;
+  const std::uint64_t needed =
+      capabilities_for(kind) | (zero_based ? abi::capability::kZeroBasedRegions : 0);
+  if ((needed & ~context_.capabilities()) != 0) {
     throw Error{EOPNOTSUPP, "the device's capability for this operation is off"};
   }
   if (qp_base.qp_type == IBV_QPT_UD && wqe.datagram.ipv4 == 0) {
     throw Error{EINVAL, "a datagram needs ibv_wr_set_ud_addr"};
   }
-  if ((wqe.flags & hw::send_flag::kInline) != 0 && (kind & (kSends | kWrites)) == 0) {
+  if ((wqe.flags & hw::send_flag::kInline) != 0 && (kind & kCarryData) == 0) {
     throw Error{EINVAL, "only sends and writes take inline data"};
   }
 }
@@ -126,6 +162,16 @@ void Qp::post(ibv_send_wr*& request) {
     check(wqe);
     ring.append(wqe);
   });
+}
+
+void Qp::bind(ibv_mw& window, const ibv_mw_bind& request) {
+  SendRing& ring = ready_send_ring();
+  hw::SendWqe wqe = begin(Opcode::kBindWindow, request.wr_id, request.send_flags);
+  set_bind(wqe, &window, IBV_MW_TYPE_1, ibv_inc_rkey(window.rkey), request.bind_info);
+  check(wqe);
+  ring.append(wqe);
+  ring.publish();
+  window.rkey = wqe.remote_key;
 }
 
 class Qp::Batch {
@@ -218,6 +264,18 @@ void Qp::install_batch_calls() {
   };
   wr_atomic_fetch_add = [](ibv_qp_ex* qp, uint32_t key, uint64_t address, uint64_t add) {
     Batch(qp).add(Opcode::kFetchAdd).remote(key, address).operands(0, add);
+  };
+
+  wr_send_inv = [](ibv_qp_ex* qp, uint32_t key) {
+    Batch(qp).add(Opcode::kSendInvalidate).immediate(key);
+  };
+  wr_local_inv = [](ibv_qp_ex* qp, uint32_t key) {
+    Batch(qp).add(Opcode::kLocalInvalidate).immediate(key);
+  };
+  wr_bind_mw = [](ibv_qp_ex* qp, ibv_mw* window, uint32_t key, const ibv_mw_bind_info* info) {
+    Batch(qp).add(Opcode::kBindWindow).set([&](hw::SendWqe& wqe) {
+      set_bind(wqe, window, IBV_MW_TYPE_2, key, required(info, "bind_info"));
+    });
   };
 
   wr_set_ud_addr = [](ibv_qp_ex* qp, ibv_ah* ah, uint32_t qpn, uint32_t qkey) {

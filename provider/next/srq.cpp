@@ -55,10 +55,20 @@ Srq::Srq(Context& owner, ibv_srq_init_attr_ex& attr)
   attr.attr.max_sge = reply.max_sge;
 }
 
-void Srq::modify(const ibv_srq_attr& attr, int mask) const {
+void Srq::modify(ibv_srq_attr& attr, int mask) {
+  const bool resizes = (mask & IBV_SRQ_MAX_WR) != 0;
+  if (resizes && attr.max_wr < ring_->outstanding()) {
+    throw Error{EINVAL, "max_wr is less than the number of requests that the SRQ holds"};
+  }
   const ib_uverbs_modify_srq request{handle, static_cast<std::uint32_t>(mask), attr.max_wr,
                                      attr.srq_limit};
-  Command::legacy(IB_USER_VERBS_CMD_MODIFY_SRQ).in(UVERBS_ATTR_CORE_IN, request).run(kernel_.fd);
+  abi::ModifySrqReply change{};
+  Command::legacy(IB_USER_VERBS_CMD_MODIFY_SRQ)
+      .in(UVERBS_ATTR_CORE_IN, request)
+      .out(UVERBS_ATTR_UHW_OUT, change)
+      .run(kernel_.fd);
+  if (change.receive.handle != 0) ring_->move_to(change.receive);
+  if (resizes) attr.max_wr = ring_->entries();
 }
 
 ibv_srq_attr Srq::query() const {

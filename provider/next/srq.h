@@ -13,7 +13,8 @@ class Srq : public Handle<ibv_srq> {
 
   static Srq& of(ibv_srq* srq) { return *static_cast<Srq*>(srq); }
 
-  void modify(const ibv_srq_attr& attr, int mask) const;
+  // Puts the real size in `attr`, if it is to change.
+  void modify(ibv_srq_attr& attr, int mask);
   ibv_srq_attr query() const;
 
   ibv_srq_type type() const { return type_; }

@@ -17,17 +17,19 @@ T* make(const char* verb, ibv_context* context, Owned<T> Context::*all, Argument
 // `acknowledged` waits for the program to acknowledge the events that it has read.
 template <class T, class Wait>
 int destroy(const char* verb, ibv_context* context, Owned<T> Context::*all, T& object,
-            Wait acknowledged) {
+            std::uint32_t handle, Wait acknowledged) {
   KernelObject::Events events;
-  const int error = Context::locked(verb, context, [&](Context&) { events = object.destroy(); });
+  const int error =
+      Context::locked(verb, context, [&](Context&) { events = object.destroy(handle); });
   if (error != 0) return error;
   acknowledged(events);
   return Context::locked(verb, context, [&](Context& self) { (self.*all).release(&object); });
 }
 
 template <class T>
-int destroy(const char* verb, ibv_context* context, Owned<T> Context::*all, T& object) {
-  return destroy(verb, context, all, object, [](KernelObject::Events) {});
+int destroy(const char* verb, ibv_context* context, Owned<T> Context::*all, T& object,
+            std::uint32_t handle) {
+  return destroy(verb, context, all, object, handle, [](KernelObject::Events) {});
 }
 
 template <class Request, class Post>
@@ -53,7 +55,7 @@ int query_verbs_port(ibv_context* context, std::uint8_t port, ibv_port_attr* att
 ibv_pd* alloc_pd(ibv_context* context) { return make("alloc_pd", context, &Context::pds); }
 
 int dealloc_pd(ibv_pd* pd) {
-  return destroy("dealloc_pd", pd->context, &Context::pds, *static_cast<Pd*>(pd));
+  return destroy("dealloc_pd", pd->context, &Context::pds, *static_cast<Pd*>(pd), pd->handle);
 }
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t bytes, std::uint64_t iova, int access) {
@@ -62,7 +64,26 @@ ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t bytes, std::uint64_t iova,
 }
 
 int dereg_mr(VerbsMr* region) {
-  return destroy("dereg_mr", region->mr.context, &Context::mrs, *static_cast<Mr*>(region));
+  return destroy("dereg_mr", region->mr.context, &Context::mrs, *static_cast<Mr*>(region),
+                 region->mr.handle);
+}
+
+int rereg_mr(VerbsMr* region, int what, ibv_pd* pd, void* address, std::size_t bytes, int access) {
+  return Context::locked("rereg_mr", region->mr.context, [&](Context& self) {
+    static_cast<Mr*>(region)->change(self, what, pd, address, bytes, access);
+  });
+}
+
+ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
+  return make("alloc_mw", pd->context, &Context::mws, *pd, type);
+}
+
+int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* request) {
+  return Context::locked("bind_mw", qp->context, [&](Context&) { Qp::of(qp).bind(*mw, *request); });
+}
+
+int dealloc_mw(ibv_mw* mw) {
+  return destroy("dealloc_mw", mw->context, &Context::mws, *static_cast<Mw*>(mw), mw->handle);
 }
 
 ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
@@ -70,7 +91,7 @@ ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
 }
 
 int destroy_ah(ibv_ah* ah) {
-  return destroy("destroy_ah", ah->context, &Context::ahs, *static_cast<Ah*>(ah));
+  return destroy("destroy_ah", ah->context, &Context::ahs, *static_cast<Ah*>(ah), ah->handle);
 }
 
 ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attr) {
@@ -78,7 +99,8 @@ ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attr) {
 }
 
 int close_xrcd(ibv_xrcd* xrcd) {
-  return destroy("close_xrcd", xrcd->context, &Context::xrcds, *static_cast<Xrcd*>(xrcd));
+  auto& domain = *static_cast<Xrcd*>(xrcd);
+  return destroy("close_xrcd", xrcd->context, &Context::xrcds, domain, domain.kernel_handle());
 }
 
 ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) {
@@ -93,12 +115,18 @@ ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, 
 }
 
 int destroy_cq(ibv_cq* cq) {
-  return destroy("destroy_cq", cq->context, &Context::cqs, Cq::of(cq), [cq](auto events) {
-    await_acknowledgements(*cq, [&] {
-      return cq->comp_events_completed == events.completion &&
-             cq->async_events_completed == events.async;
-    });
-  });
+  return destroy("destroy_cq", cq->context, &Context::cqs, Cq::of(cq), cq->handle,
+                 [cq](auto events) {
+                   await_acknowledgements(*cq, [&] {
+                     return cq->comp_events_completed == events.completion &&
+                            cq->async_events_completed == events.async;
+                   });
+                 });
+}
+
+int resize_cq(ibv_cq* cq, int entries) {
+  return Context::locked("resize_cq", cq->context,
+                         [&](Context&) { Cq::of(cq).resize(static_cast<std::uint32_t>(entries)); });
 }
 
 int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
@@ -122,7 +150,8 @@ ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attr) {
 }
 
 int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) {
-  return guard("modify_srq", [&] { Srq::of(srq).modify(required(attr, "attr"), mask); });
+  return Context::locked("modify_srq", srq->context,
+                         [&](Context&) { Srq::of(srq).modify(required(attr, "attr"), mask); });
 }
 
 int query_srq(ibv_srq* srq, ibv_srq_attr* attr) {
@@ -137,9 +166,10 @@ int get_srq_num(ibv_srq* srq, std::uint32_t* number) {
 }
 
 int destroy_srq(ibv_srq* srq) {
-  return destroy("destroy_srq", srq->context, &Context::srqs, Srq::of(srq), [srq](auto events) {
-    await_acknowledgements(*srq, [&] { return srq->events_completed == events.async; });
-  });
+  return destroy(
+      "destroy_srq", srq->context, &Context::srqs, Srq::of(srq), srq->handle, [srq](auto events) {
+        await_acknowledgements(*srq, [&] { return srq->events_completed == events.async; });
+      });
 }
 
 int post_srq_recv(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** refused) {
@@ -185,9 +215,19 @@ int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init
 }
 
 int destroy_qp(ibv_qp* qp) {
-  return destroy("destroy_qp", qp->context, &Context::qps, Qp::of(qp), [qp](auto events) {
-    await_acknowledgements(*qp, [&] { return qp->events_completed == events.async; });
-  });
+  return destroy(
+      "destroy_qp", qp->context, &Context::qps, Qp::of(qp), qp->handle, [qp](auto events) {
+        await_acknowledgements(*qp, [&] { return qp->events_completed == events.async; });
+      });
+}
+
+int attach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) {
+  return guard("attach_mcast", [&] { Qp::of(qp).set_membership(required(gid, "gid"), lid, true); });
+}
+
+int detach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) {
+  return guard("detach_mcast",
+               [&] { Qp::of(qp).set_membership(required(gid, "gid"), lid, false); });
 }
 
 int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
@@ -204,7 +244,10 @@ int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** refused) {
 
 std::span<const Verb> verbs() {
   static const auto kVerbs = std::to_array<Verb>({
+      {Slot::kAllocMw, alloc_mw},
       {Slot::kAllocPd, alloc_pd},
+      {Slot::kAttachMcast, attach_mcast},
+      {Slot::kBindMw, bind_mw},
       {Slot::kCloseXrcd, close_xrcd},
       {Slot::kCreateAh, create_ah},
       {Slot::kCreateCq, create_cq},
@@ -213,12 +256,14 @@ std::span<const Verb> verbs() {
       {Slot::kCreateQpEx, create_qp_ex},
       {Slot::kCreateSrq, create_srq},
       {Slot::kCreateSrqEx, create_srq_ex},
+      {Slot::kDeallocMw, dealloc_mw},
       {Slot::kDeallocPd, dealloc_pd},
       {Slot::kDeregMr, dereg_mr},
       {Slot::kDestroyAh, destroy_ah},
       {Slot::kDestroyCq, destroy_cq},
       {Slot::kDestroyQp, destroy_qp},
       {Slot::kDestroySrq, destroy_srq},
+      {Slot::kDetachMcast, detach_mcast},
       {Slot::kFreeContext, free_context},
       {Slot::kGetSrqNum, get_srq_num},
       {Slot::kModifyQp, modify_qp},
@@ -236,6 +281,8 @@ std::span<const Verb> verbs() {
       {Slot::kQuerySrq, query_srq},
       {Slot::kRegMr, reg_mr},
       {Slot::kReqNotifyCq, req_notify_cq},
+      {Slot::kReregMr, rereg_mr},
+      {Slot::kResizeCq, resize_cq},
   });
   return kVerbs;
 }

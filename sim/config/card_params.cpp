@@ -134,6 +134,16 @@ void CardParams::declare(ParamTable& table) {
   assumed("next.atomics", &next.atomics, 0, 1, "... compare-and-swap and fetch-and-add");
   assumed("next.xrc", &next.xrc, 0, 1, "... XRC");
   assumed("next.tag_matching", &next.tag_matching, 0, 1, "... tag matching");
+  assumed("next.uc", &next.uc, 0, 1, "... unreliable connections");
+  assumed("next.memory_windows", &next.memory_windows, 0, 1, "... memory windows");
+  assumed("next.reregistration", &next.reregistration, 0, 1, "... changes to a region");
+  assumed("next.zero_length_regions", &next.zero_length_regions, 0, 1, "... regions of no bytes");
+  assumed("next.zero_based_regions", &next.zero_based_regions, 0, 1,
+          "... regions and windows that are addressed from 0");
+  assumed("next.multicast", &next.multicast, 0, 1, "... multicast");
+  assumed("next.resize", &next.resize, 0, 1, "... the resizing of CQs and SRQs");
+  assumed("next.traffic_class", &next.traffic_class, 0, 1,
+          "... an address's traffic class and hop limit");
   assumed("next.key_cache_entries", &next.key_cache_entries, 1, 1 << 20,
           "memory regions cached by the card", true);
   assumed("next.key_hit_cycles", &next.key_hit_cycles, 0, 1e6, "to check a cached key");
@@ -148,7 +158,11 @@ std::uint64_t CardParams::Next::capabilities() const {
   namespace bit = formats::next::regs::capability;
   return (rdma_read ? bit::kRdmaRead : 0) | (rdma_write ? bit::kRdmaWrite : 0) |
          (atomics ? bit::kAtomics : 0) | (xrc ? bit::kXrc : 0) |
-         (tag_matching ? bit::kTagMatching : 0);
+         (tag_matching ? bit::kTagMatching : 0) | (uc ? bit::kUc : 0) |
+         (memory_windows ? bit::kMemoryWindows : 0) | (reregistration ? bit::kReregistration : 0) |
+         (zero_length_regions ? bit::kZeroLengthRegions : 0) |
+         (zero_based_regions ? bit::kZeroBasedRegions : 0) | (multicast ? bit::kMulticast : 0) |
+         (resize ? bit::kResize : 0) | (traffic_class ? bit::kTrafficClass : 0);
 }
 
 void CardParams::validate() const {

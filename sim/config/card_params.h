@@ -110,6 +110,14 @@ struct CardParams {
     std::uint32_t key_cache_entries = 256;
     std::uint32_t key_hit_cycles = 2;
     congestion::DcqcnParams dcqcn;
+    bool uc = true;
+    bool memory_windows = true;
+    bool reregistration = true;
+    bool zero_length_regions = true;
+    bool zero_based_regions = true;
+    bool multicast = true;
+    bool resize = true;
+    bool traffic_class = true;
   } next;
   bool legacy_checks = false;  // the checks on work are those of hblsim 0.1
 };

@@ -27,6 +27,7 @@ struct Route {
   std::uint8_t priority = 0;  // on a Gaudi
   bool loopback = false;
   std::uint8_t dscp = 0;  // on next
+  std::uint8_t hop_limit = formats::roce::kDefaultHopLimit;
 };
 
 // The values are BTH opcodes, but for the last two.
@@ -70,7 +71,8 @@ struct RemoteSignal {
   std::uint32_t tag;
 };
 
-// A standard packet's RETH is PacketHeader's address, key and message_bytes.
+// A standard packet's RETH is PacketHeader's address, key and message_bytes, and its IETH
+// is the key.
 struct StandardHeaders {
   formats::roce::Opcode opcode;
   bool solicited = false;
@@ -126,6 +128,7 @@ struct PacketHeader {
   PacketTrace journey;
 
   std::uint8_t pause_classes = kAllClasses;  // kPause: those that it speaks of
+  std::uint8_t hop_limit = formats::roce::kDefaultHopLimit;
 
   unsigned traffic_class() const { return dscp / kClasses; }
   std::uint16_t udp_source_port() const {
@@ -168,6 +171,9 @@ class FrameSink {
   virtual ~FrameSink() = default;
   // The frame's last bit passes this point at `at`, which is now or later.
   virtual void receive(PacketPtr packet, Time at) = 0;
+  // The sender joins or leaves a multicast group. This stands for IGMP, but takes no time and is
+  // never lost.
+  virtual void set_membership(std::uint64_t /*mac*/, bool /*member*/) {}
 };
 
 }  // namespace hblsim

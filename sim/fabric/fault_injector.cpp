@@ -104,6 +104,10 @@ class FaultInjector::FaultyCable : public FrameSink {
     for (Trigger* trigger : triggers_) trigger->cables.push_back(&where_);
   }
 
+  void set_membership(std::uint64_t mac, bool member) override {
+    cable_.set_membership(mac, member);
+  }
+
   void receive(PacketPtr packet, Time at) override {
     // A pause lasts until it is lifted and is never repeated, so it must not be lost.
     if (packet->kind == PacketKind::kPause) return deliver(std::move(packet), at);

@@ -25,6 +25,9 @@ class Link {
         other_end_->device_->receive(std::move(packet), at + latency_);
       }
     }
+    void set_membership(std::uint64_t mac, bool member) override {
+      if (other_end_->device_ != nullptr) other_end_->device_->set_membership(mac, member);
+    }
 
    private:
     const End* other_end_;

@@ -97,7 +97,7 @@ SwitchPort* Switch::route(const Packet& packet) {
   const Switch& to = last->owner();
   if (&to == this) return last;
 
-  Route& ways = routes_[to.index_ < route_to_.size() ? route_to_[to.index_] : 0];
+  Route& ways = routes_[route_index(to)];
   if (ways.count == 0) {
     if (domain_->counters.no_route_drops++ == 0) {
       domain_->log.note("switch.no_route",
@@ -108,6 +108,26 @@ SwitchPort* Switch::route(const Packet& packet) {
   }
   if (domain_->params.spray) return spray(ways);
   return next_hops_[ways.first + hash_flow(packet) % ways.count];
+}
+
+// A frame takes, backwards, each member's first way to the sender. Those ways form a tree, so no
+// member gets it twice.
+std::vector<SwitchPort*> Switch::replicate(const Packet& packet) const {
+  std::vector<SwitchPort*> outputs;
+  const auto group = domain_->groups.find(packet.destination_mac);
+  if (group == domain_->groups.end()) return outputs;
+  const SwitchPort* const sender = domain_->find(packet.source_mac);
+  const Switch& root = sender != nullptr ? sender->owner() : *this;
+  for (SwitchPort* port : group->second) {
+    if (port == sender) continue;
+    while (port != nullptr && &port->owner() != this) {
+      const Switch& below = port->owner();
+      const Route& up = below.routes_[below.route_index(root)];
+      port = up.count != 0 ? below.next_hops_[up.first]->far_end() : nullptr;
+    }
+    if (port != nullptr && std::ranges::count(outputs, port) == 0) outputs.push_back(port);
+  }
+  return outputs;
 }
 
 // The shortest queue, and equal ones in turn.

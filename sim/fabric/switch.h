@@ -47,6 +47,7 @@ class SwitchDomain {
   SwitchCounters counters;
   std::vector<FabricProbe*> probes;
   Resequencer* resequencer = nullptr;  // if frames are sprayed, and put back in order
+  std::unordered_map<std::uint64_t, std::vector<SwitchPort*>> groups;  // members, by multicast MAC
 
  private:
   std::vector<SwitchPort*> of_cards_;  // by card and port
@@ -95,6 +96,11 @@ class Switch {
 
   // Null, and counted, if the frame cannot be delivered.
   SwitchPort* route(const Packet& packet);
+  // The outputs that get a copy of a multicast frame.
+  std::vector<SwitchPort*> replicate(const Packet& packet) const;
+  std::size_t route_index(const Switch& to) const {
+    return to.index_ < route_to_.size() ? route_to_[to.index_] : 0;
+  }
   SwitchPort* spray(Route& route);
   std::uint64_t hash_flow(const Packet& packet) const;
   bool marks(std::uint64_t queue_bytes);

@@ -36,6 +36,13 @@ void SwitchPort::receive(PacketPtr packet, Time at) {
   arrivals_.push(std::move(packet), pause ? at : at + params_.latency);
 }
 
+void SwitchPort::set_membership(std::uint64_t mac, bool member) {
+  std::vector<SwitchPort*>& members = domain_.groups[mac];
+  std::erase(members, this);
+  if (member) members.push_back(this);
+  if (members.empty()) domain_.groups.erase(mac);
+}
+
 void SwitchPort::restart_flow_control() {
   set_paused(kAllClasses, false);
   for (unsigned n = 0; n < classes(); ++n) {
@@ -80,7 +87,11 @@ void SwitchPort::arrive(PacketPtr packet) {
     send_next();
   } else {
     lanes_[class_of(*packet)].received_wire_bytes += packet->wire_bytes();
-    if (SwitchPort* output = owner_.route(*packet)) forward(std::move(packet), *output);
+    if (formats::roce::is_multicast_mac(packet->destination_mac)) {
+      for (SwitchPort* output : owner_.replicate(*packet)) forward(clone(*packet), *output);
+    } else if (SwitchPort* output = owner_.route(*packet)) {
+      forward(std::move(packet), *output);
+    }
   }
 }
 
@@ -113,7 +124,9 @@ void SwitchPort::forward(PacketPtr packet, SwitchPort& output) {
                             "between switch.xoff_bytes and switch.buffer_bytes");
   }
   const bool from_trunk = far_end_ != nullptr;
-  if (domain_.resequencer != nullptr && from_trunk != (output.far_end_ != nullptr)) {
+  // Multicast is never sprayed.
+  if (domain_.resequencer != nullptr && from_trunk != (output.far_end_ != nullptr) &&
+      !formats::roce::is_multicast_mac(packet->destination_mac)) {
     // A frame that waits is in no buffer, or it could pause the one that it waits for.
     if (from_trunk) {
       return domain_.resequencer->take(

@@ -34,6 +34,7 @@ class SwitchPort : public FrameSink {
   SwitchPort(Switch& owner, FrameSink& cable, std::string peer_name, double gbps, unsigned number);
 
   void receive(PacketPtr packet, Time at) override;
+  void set_membership(std::uint64_t mac, bool member) override;
   void restart_flow_control();
 
   // For the ends of a trunk.

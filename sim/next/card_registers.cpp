@@ -19,11 +19,27 @@ Port* CardRegisters::port_of(std::uint32_t qpn) {
 }
 
 bool CardRegisters::read(std::uint64_t address, std::span<std::uint8_t> into) {
-  const Port* const port = address == regs::kQpStatus.at() ? port_of(selected_qpn_) : nullptr;
-  return decode_read(regs::kCapabilities, {card_.params.next.capabilities()}, address, into) ||
-         decode_read(regs::kQpStatus,
-                     port != nullptr ? port->status(selected_qpn_) : regs::QpStatus{}, address,
-                     into);
+  const auto is = [&](auto block, auto value) {
+    return address - block.at() < sizeof(decltype(value())) &&
+           decode_read(block, value(), address, into);
+  };
+  CardTables& tables = *tables_;
+  return is(regs::kCapabilities,
+            [&] { return regs::Capabilities{card_.params.next.capabilities()}; }) ||
+         is(regs::kQpStatus,
+            [&] {
+              const Port* const port = port_of(selected_);
+              return port != nullptr ? port->status(selected_) : regs::QpStatus{};
+            }) ||
+         is(regs::kKeyStatus,
+            [&] { return regs::KeyStatus{tables.keys.bound_windows(selected_)}; }) ||
+         is(regs::kCqStatus, [&] { return tables.cqs.status(selected_); }) ||
+         is(regs::kEstablished, [&] {
+           if (tables.established.empty()) return regs::Established{};
+           const regs::Established first{tables.established.front()};
+           tables.established.pop_front();
+           return first;
+         });
 }
 
 bool CardRegisters::write_block(std::uint64_t address, std::span<const std::uint8_t> from) {
@@ -33,10 +49,18 @@ bool CardRegisters::write_block(std::uint64_t address, std::span<const std::uint
   CardTables& tables = *tables_;
   return is(regs::kQpSetup, [&](const auto& setup) { configure(setup); }) ||
          is(regs::kQpSelect,
-            [&](auto select) { selected_qpn_ = static_cast<std::uint32_t>(select.qpn); }) ||
+            [&](auto select) { selected_ = static_cast<std::uint32_t>(select.qpn); }) ||
          is(regs::kKeyTable, [&](const auto& table) { tables.keys.place(table); }) ||
          is(regs::kKeySetup, [&](const auto& setup) { tables.keys.configure(setup); }) ||
          is(regs::kCqSetup, [&](const auto& setup) { tables.cqs.configure(setup); }) ||
+         is(regs::kCqResize, [&](const auto& resize) { tables.cqs.resize(resize); }) ||
+         is(regs::kCqLimit, [&](const auto& limit) { tables.cqs.set_limit(limit); }) ||
+         is(regs::kMulticastSetup,
+            [&](const auto& setup) {
+              if (setup.port < ports_.size()) ports_[setup.port].configure(setup);
+            }) ||
+         is(regs::kReceiveQueueResize,
+            [&](const auto& resize) { tables.receive_queues.resize(resize); }) ||
          is(regs::kReceiveQueueSetup,
             [&](const auto& setup) { tables.receive_queues.configure(setup); }) ||
          is(regs::kReceiveQueueLimit,
@@ -87,7 +111,7 @@ void CardRegisters::store(std::uint64_t address, std::span<const std::uint8_t> d
   }
   const bool taken = kind == Kind::kReceive || kind == Kind::kTagOps
                          ? tables_->receive_queues.doorbell(user, number, kind, index)
-                         : kind != Kind::kSend && kind <= Kind::kArmSolicited &&
+                         : kind != Kind::kSend && kind <= Kind::kSeen &&
                                tables_->cqs.doorbell(user, number, kind, index);
   if (!taken) {
     drop(fmt::format(

@@ -29,7 +29,7 @@ class CardRegisters : public nic::ChipRegisters {
   std::optional<CardTables> tables_;
   std::deque<Port> ports_;
   std::unordered_map<std::uint32_t, Port*> port_by_qpn_;
-  std::uint32_t selected_qpn_ = 0;
+  std::uint32_t selected_ = 0;
 };
 
 }  // namespace hblsim::next

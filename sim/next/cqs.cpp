@@ -18,10 +18,33 @@ void Cqs::configure(const hw::regs::CqSetup& setup) {
   notifications_[cq] = std::make_shared<CqNotification>(CqNotification{setup.user});
 }
 
+void Cqs::resize(const hw::regs::Resize& resize) {
+  const auto cq = static_cast<std::uint32_t>(resize.number);
+  if (!notifications_.contains(cq) || resize.entries < rings[cq].ring.entries) return;
+  rings[cq].ring.address = resize.address;
+  rings[cq].ring.entries = resize.entries;
+  make_room(cq);
+}
+
+void Cqs::set_limit(const hw::regs::CqLimit& limit) {
+  const auto found = notifications_.find(static_cast<std::uint32_t>(limit.number));
+  if (found != notifications_.end()) found->second->limit = limit.limit;
+}
+
+hw::regs::CqStatus Cqs::status(std::uint32_t cq) const {
+  const auto found = rings.find(cq);
+  return {found != rings.end() ? found->second.pi : 0};
+}
+
 bool Cqs::doorbell(unsigned user, std::uint32_t number, Kind kind, std::uint32_t ci) {
   const auto found = notifications_.find(number);
   if (found == notifications_.end() || found->second->user != user) return false;
   CqNotification& state = *found->second;
+  if (kind == Kind::kSeen) {
+    const std::uint32_t since = index_distance(ci, static_cast<std::uint32_t>(state.pi));
+    if (since <= state.pi - state.announced_pi) state.announced_pi = state.pi - since;
+    return true;
+  }
   // An index that is older than the last, or past the producer's, says nothing new.
   const std::uint32_t consumed = index_distance(static_cast<std::uint32_t>(state.ci), ci);
   if (consumed <= state.pi - state.ci) state.ci += consumed;
@@ -32,11 +55,20 @@ bool Cqs::doorbell(unsigned user, std::uint32_t number, Kind kind, std::uint32_t
   return true;
 }
 
-void Cqs::complete(nic::CqWriter<Rings>& writer, std::uint32_t cq, Completion completion, Time at) {
+bool Cqs::complete(nic::CqWriter<Rings>& writer, std::uint32_t cq, Completion completion, Time at) {
   const auto found = notifications_.find(cq);
-  if (found == notifications_.end()) return;
+  if (found == notifications_.end()) return true;
+  CqNotification& state = *found->second;
   completion.cq = found->second;
-  append(writer, cq, completion, at);
+  if (state.limit != 0 && !state.overrun && !Rings::orphaned(completion) &&
+      rings[cq].pi - rings[cq].ci + queues_[cq].waiting.size() >= state.limit) {
+    state.overrun = true;
+    events_port_.card.log.print(Topic::kRefusal, "hbl_{} CQ {}: overrun; it holds {} completions",
+                                events_port_.id.card, cq, state.limit);
+    events_port_.seams.event_queue.send({formats::eqe::Type::kCqError, cq, rings[cq].pi}, at);
+  }
+  if (!state.overrun) append(writer, cq, completion, at);
+  return !state.overrun;
 }
 
 void Cqs::on_taken(std::uint32_t cq, const Completion& completion, std::uint32_t pi, Time at) {

@@ -14,9 +14,13 @@ class Cqs : public nic::CqBacklog<Rings> {
   explicit Cqs(nic::PortServices& events_port) : events_port_(events_port) {}
 
   void configure(const hw::regs::CqSetup& setup);
+  void resize(const hw::regs::Resize& resize);
+  void set_limit(const hw::regs::CqLimit& limit);
+  hw::regs::CqStatus status(std::uint32_t cq) const;
   // False if `user` has no such CQ.
   bool doorbell(unsigned user, std::uint32_t number, hw::doorbell::Kind kind, std::uint32_t ci);
-  void complete(nic::CqWriter<Rings>& writer, std::uint32_t cq, Completion completion, Time at);
+  // False if the CQ has been overrun.
+  bool complete(nic::CqWriter<Rings>& writer, std::uint32_t cq, Completion completion, Time at);
   // Runs `action` once each completion so far has been written, or has found its CQ full.
   void after_writes(std::function<void(Time)> action);
 

@@ -9,8 +9,6 @@
 namespace hblsim::next {
 namespace {
 
-constexpr std::uint32_t kFatalEvent = 1;  // of ibv_event_type
-
 template <class T>
 void narrow(T& into, std::uint64_t value) {
   into = static_cast<T>(value);
@@ -48,8 +46,21 @@ void take_settings(Qp& qp, const hw::regs::QpSetup& setup) {
   narrow(qp.retry_count, setup.retry_count % 8);
   narrow(qp.rnr_retry, setup.rnr_retry % 8);
   narrow(qp.min_rnr_timer, setup.min_rnr_timer % 32);
+  qp.hop_limit = hop_limit_of(setup.destination_ipv4 >> 40);
+
+  const std::uint64_t limits = setup.max_reads_and_atomics;
+  const bool both = (limits & hw::regs::kBothReadLimits) != 0;
   narrow(qp.max_reads_and_atomics,
-         std::clamp<std::uint64_t>(setup.max_reads_and_atomics, 1, hw::kMaxReadsAndAtomics));
+         std::clamp<std::uint64_t>(both ? limits & 0xFF : limits, both ? 0 : 1,
+                                   hw::kMaxReadsAndAtomics));
+  narrow(qp.max_answers, both ? limits >> 8 : 0xFF);
+}
+
+std::array<std::uint8_t, 16> destination_gid(const Packet& packet) {
+  std::array<std::uint8_t, 16> gid{};
+  gid[10] = gid[11] = 0xFF;
+  for (unsigned i = 0; i < 4; ++i) narrow(gid[15 - i], packet.destination_ip >> 8 * i);
+  return gid;
 }
 
 }  // namespace
@@ -94,6 +105,15 @@ void Port::configure(const hw::regs::QpSetup& setup) {
   qps.flush_visits();
 }
 
+void Port::configure(const hw::regs::MulticastSetup& setup) {
+  if (!services.params.next.multicast || !roce::is_multicast_mac(setup.mac)) return;
+  const auto qpn = static_cast<std::uint32_t>(setup.qpn);
+  std::set<std::uint32_t>& members = groups_[setup.gid];
+  if (setup.attached != 0 && members.insert(qpn).second) mac.join(setup.mac);
+  if (setup.attached == 0 && members.erase(qpn) != 0) mac.leave(setup.mac);
+  if (members.empty()) groups_.erase(setup.gid);
+}
+
 void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {
   const auto qpn = static_cast<std::uint32_t>(setup.qpn);
   const auto state = static_cast<QpState>(setup.state);
@@ -107,6 +127,7 @@ void Port::apply(Qp& qp, const hw::regs::QpSetup& setup, Time at) {
       }
     }
     qp = {};
+    std::erase(qps.tables.established, qpn);
     sender_.buffer.abort(qpn);
     requester_.timer().forget(qpn);
     services.tell(&PathProbe::closed, qpn);
@@ -166,15 +187,23 @@ bool Port::check_doorbell(Qp& qp, std::uint32_t qpn, unsigned user, std::uint32_
   const std::uint32_t posted = index_distance(qp.ci, pi);
   if (posted <= qp.send_entries && posted >= index_distance(qp.ci, qp.pi)) return true;
   if (qp.state == QpState::kError) return false;
-  services.explain_error(
-      qpn, fmt::format("a doorbell's index {} goes backwards, or more than a ring ahead", pi));
-  qps.raise(formats::eqe::Type::kQpError, qpn, kFatalEvent, at);
-  enter_error(qp, qpn, at);
+  qps.fail(qp, qpn,
+           fmt::format("a doorbell's index {} goes backwards, or more than a ring ahead", pi), at);
   return false;
 }
 
 void Port::accept(PacketPtr packet, Time at) {
-  unchecked_.push(std::move(packet));
+  const auto group = packet->destination_qpn == roce::kMulticastQpn
+                         ? groups_.find(destination_gid(*packet))
+                         : groups_.end();
+  if (group != groups_.end() && packet->standard.opcode.service == roce::Service::kUd) {
+    // The last member gets the frame itself.
+    for (const std::uint32_t qpn : group->second) {
+      packet->destination_qpn = qpn;
+      if (qpn != *group->second.rbegin()) unchecked_.push({clone(*packet), true});
+    }
+  }
+  unchecked_.push({std::move(packet)});
   check_next(at);
 }
 
@@ -182,8 +211,8 @@ void Port::check_next(Time at) {
   if (checking_ || unchecked_.empty()) return;
   checking_ = true;
   at = parser_.use(at, services.params.cycles(services.params.rx.packet_cycles));
-  qps.visit(unchecked_.front()->destination_qpn, at, [this](Qp& qp, Time when) {
-    Packet& packet = *unchecked_.front();
+  qps.visit(unchecked_.front().packet->destination_qpn, at, [this](Qp& qp, Time when) {
+    Packet& packet = *unchecked_.front().packet;
     if (packet.kind == PacketKind::kCnp) {
       dcqcn::on_cnp(qps, qp, packet.destination_qpn, when);
     } else if (packet.kind != PacketKind::kStandard) {
@@ -198,7 +227,9 @@ void Port::check_next(Time at) {
     const Time streamed = datapath_.use(when, services.params.datapath_time(packet.payload_bytes));
     uncommitted_.push(unchecked_.pop());
     qps.commit(streamed, [this] {
-      mac.release(*uncommitted_.pop());
+      const Arrival done = uncommitted_.pop();
+      if (done.copy) return;
+      mac.release(*done.packet);
       services.seams.rx.return_credit();
     });
     checking_ = false;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <set>
 
 #include "sim/next/responder.h"
 #include "sim/next/sender.h"
@@ -16,6 +18,7 @@ class Port : public nic::Port, Callee<nic::FifoEntry>, Callee<PacketPtr> {
   Port(PortId id, const nic::CardServices& card, std::optional<CardTables>& tables);
 
   void configure(const hw::regs::QpSetup& setup);
+  void configure(const hw::regs::MulticastSetup& setup);
   hw::regs::QpStatus status(std::uint32_t qpn) const;
 
   void describe_waits(std::vector<std::string>& lines) const override;
@@ -47,8 +50,13 @@ class Port : public nic::Port, Callee<nic::FifoEntry>, Callee<PacketPtr> {
 
   Resource parser_;
   Resource datapath_;
-  Fifo<PacketPtr> unchecked_;
-  Fifo<PacketPtr> uncommitted_;
+  struct Arrival {
+    PacketPtr packet;
+    bool copy = false;  // of a multicast frame, so it has no room of its own in the receive buffer
+  };
+  Fifo<Arrival> unchecked_;
+  Fifo<Arrival> uncommitted_;
+  std::map<std::array<std::uint8_t, 16>, std::set<std::uint32_t>> groups_;  // QPs, by GID
   bool checking_ = false;
 };
 

@@ -32,6 +32,11 @@ constexpr std::uint32_t packets_for(std::uint32_t bytes, std::uint32_t mtu_bytes
   return bytes == 0 ? 1 : (bytes - 1) / mtu_bytes + 1;
 }
 
+constexpr std::uint8_t hop_limit_of(std::uint64_t field) {
+  const auto given = static_cast<std::uint8_t>(field);
+  return given != 0 ? given : roce::kDefaultHopLimit;
+}
+
 constexpr bool is_doorbell(std::uint64_t address) {
   return address >= hw::regs::doorbell_page(0) &&
          address < hw::regs::doorbell_page(hw::regs::kUsers);
@@ -59,13 +64,16 @@ struct Qp {
     return {.mac = destination_mac,
             .ip = destination_ipv4,
             .qpn = destination_qpn,
-            .dscp = static_cast<std::uint8_t>(traffic_class >> 2)};
+            .dscp = static_cast<std::uint8_t>(traffic_class >> 2),
+            .hop_limit = hop_limit};
   }
   roce::Service service() const {
     return type == QpType::kRc   ? roce::Service::kRc
+           : type == QpType::kUc ? roce::Service::kUc
            : type == QpType::kUd ? roce::Service::kUd
                                  : roce::Service::kXrc;
   }
+  bool reliable() const { return type != QpType::kUc && type != QpType::kUd; }
   bool receives() const { return state >= QpState::kRtr && state != QpState::kError; }
   bool sends() const { return state == QpState::kRts || state == QpState::kSqDrain; }
   bool flushes_sends() const { return state == QpState::kSqError || state == QpState::kError; }
@@ -100,11 +108,13 @@ struct Qp {
   QpType type;
   std::uint8_t access;
   std::uint8_t traffic_class;
+  std::uint8_t hop_limit;
   std::uint8_t timeout;
   std::uint8_t retry_count;
   std::uint8_t rnr_retry;
   std::uint8_t min_rnr_timer;
   std::uint8_t max_reads_and_atomics;
+  std::uint8_t max_answers;  // the same, as responder
   std::uint8_t retries;
   std::uint8_t rnr_retries;
   std::uint8_t reads_and_atomics;  // outstanding
@@ -137,7 +147,7 @@ struct Buffers {
 
 // A send entry that has begun and not completed.
 struct SendRequest {
-  bool wants_answer() const { return opcode >= hw::Opcode::kRead; }
+  bool wants_answer() const { return opcode == hw::Opcode::kRead || is_atomic(opcode); }
 
   std::uint64_t wr_id;
   hw::Opcode opcode;
@@ -194,6 +204,8 @@ struct Progress {
   std::deque<Reply> atomic_answers;  // the latest, for duplicates
   std::deque<Reply> replies;         // waiting for the transmitter
   unsigned replies_in_buffer = 0;
+  std::deque<std::uint32_t> unanswered;  // the last PSN of each such read or atomic
+  bool established = false;              // a request has come in RTR
   // For the counters: how many of each read's packets have never been sent, by the first one's PSN.
   std::map<std::uint32_t, std::uint32_t> unsent_read_packets;
 

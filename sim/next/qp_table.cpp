@@ -39,7 +39,25 @@ void QpTable::complete(std::uint32_t qpn, std::uint32_t cq, hw::Cqe cqe, Time at
   Rings::Completion completion{cqe, lifetime(qpn), solicited, cqe.source == hw::Source::kSendRing};
   const ReceiveQueue* queue = tables.receive_queues.find(cqe.receive_queue);
   if (queue != nullptr && queue->setup.shared != 0) completion.lifetime.reset();
-  commit(at, [this, cq, completion] { tables.cqs.complete(cq_writer, cq, completion, now()); });
+  commit(at, [this, qpn, cq, completion, owner = lifetime(qpn)] {
+    if (tables.cqs.complete(cq_writer, cq, completion, now())) return;
+    overruns_.push(owner, now());
+  });
+}
+
+void QpTable::fail_for_overrun(const Lifetime& owner) {
+  const auto progress = owner.lock();
+  if (progress == nullptr) return;
+  visit(progress->qpn, now(), [this, owner, qpn = progress->qpn](Qp& qp, Time at) {
+    if (!owner.expired() && qp.state != QpState::kError) fail(qp, qpn, "its CQ was overrun", at);
+  });
+}
+
+void QpTable::fail(Qp& qp, std::uint32_t qpn, std::string_view why, Time at) {
+  constexpr std::uint32_t kFatalEvent = 1;  // of ibv_event_type
+  port.explain_error(qpn, why);
+  raise(formats::eqe::Type::kQpError, qpn, kFatalEvent, at);
+  enter_error(qp, qpn, at);
 }
 
 void QpTable::raise(formats::eqe::Type type, std::uint32_t qpn, std::uint32_t data, Time at) {

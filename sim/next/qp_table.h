@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 
@@ -20,6 +21,7 @@ struct CardTables {
   Keys keys;
   Cqs cqs;
   ReceiveQueues receive_queues;
+  std::deque<std::uint32_t> established;  // QPs that the driver has still to hear of
 };
 
 struct Seams : nic::RingSeams<Rings> {
@@ -80,6 +82,8 @@ class QpTable {
   void complete(std::uint32_t qpn, std::uint32_t cq, hw::Cqe cqe, Time at, bool solicited = false);
   // Raises an event once the completions before it are written.
   void raise(formats::eqe::Type type, std::uint32_t qpn, std::uint32_t data, Time at);
+  // From a visit: raises IBV_EVENT_QP_FATAL, and moves the QP to the error state.
+  void fail(Qp& qp, std::uint32_t qpn, std::string_view why, Time at);
   // Calls a function of the probes once the data so far is in memory, adding the time.
   void tell_in_order(Time at, auto what, auto... args) {
     commit(at, [this, what, args...] { port.tell(what, args..., now()); });
@@ -106,11 +110,15 @@ class QpTable {
  private:
   static constexpr std::uint64_t kTableAddress = 0;
 
+  void fail_for_overrun(const Lifetime& owner);
+
   // It costs HBM's time, but is out of the driver's reach: a context must agree with `progress_`.
   SparseMemory evicted_;
   nic::ContextCache<Qp> contexts_{port, "qp_context", evicted_, kTableAddress};
   std::map<std::uint32_t, std::shared_ptr<Progress>> progress_;
   nic::ReorderBuffer<std::function<void()>> commits_{[](const auto& action) { action(); }};
+  // A commit may run within a visit, which must not begin another.
+  TimedQueue<Lifetime> overruns_{[this](const Lifetime& owner) { fail_for_overrun(owner); }};
 };
 
 }  // namespace hblsim::next

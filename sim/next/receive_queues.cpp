@@ -10,6 +10,13 @@ void ReceiveQueues::configure(const hw::regs::ReceiveQueueSetup& setup) {
   if (setup.entries != 0) queues_.emplace(number, ReceiveQueue{setup});
 }
 
+void ReceiveQueues::resize(const hw::regs::Resize& resize) {
+  ReceiveQueue* const queue = find(static_cast<std::uint32_t>(resize.number));
+  if (queue == nullptr || resize.entries < queue->setup.entries) return;
+  queue->setup.address = resize.address;
+  queue->setup.entries = resize.entries;
+}
+
 void ReceiveQueues::set_limit(const hw::regs::ReceiveQueueLimit& limit) {
   if (ReceiveQueue* queue = find(static_cast<std::uint32_t>(limit.number))) {
     queue->limit = static_cast<std::uint32_t>(limit.limit);

@@ -29,6 +29,7 @@ class ReceiveQueues {
   explicit ReceiveQueues(nic::PortServices& events_port) : events_port_(events_port) {}
 
   void configure(const hw::regs::ReceiveQueueSetup& setup);
+  void resize(const hw::regs::Resize& resize);
   void set_limit(const hw::regs::ReceiveQueueLimit& limit);
   // False if `user` has no such queue, or the index is more than a ring ahead.
   bool doorbell(unsigned user, std::uint32_t number, hw::doorbell::Kind kind, std::uint32_t pi);

@@ -167,6 +167,8 @@ Responder::Outcome Responder::send(Request& request) {
   if (deliver(request, progress.message->received_bytes, data) != Outcome::kDone)
     return Outcome::kRefused;
   progress.message->received_bytes += static_cast<std::uint32_t>(data.size());
+  if (request.opcode().invalidate && invalidate(request) != Outcome::kDone)
+    return Outcome::kRefused;
   if (request.opcode().last) finish_receive(request, progress.message->received_bytes);
   return Outcome::kDone;
 }
@@ -195,15 +197,41 @@ Responder::Outcome Responder::datagram(Request& request) {
   return Outcome::kDone;
 }
 
+// An unreliable QP lives on. As in Linux's Soft-RoCE, it keeps the entry for the next message,
+// unless that is a shared queue's.
+Responder::Outcome Responder::too_long(Request& request) {
+  std::optional<ReceiveRequest>& receive = request.progress.receive;
+  const std::string why = fmt::format("it is longer than the {} bytes of receive request {:#x}",
+                                      receive->buffers.bytes(), receive->cqe.wr_id);
+  if (request.qp.reliable()) {
+    receive->cqe.status = Status::kLocalLength;
+  } else if (request.queue != nullptr && request.queue->setup.shared != 0) {
+    receive->cqe.status = Status::kRemoteInvalidRequest;
+    qps_.complete(request.qpn(), receive->cq, receive->cqe, request.at);
+    receive.reset();
+  }
+  return refuse(request, roce::kInvalidRequestNak, why);
+}
+
+Responder::Outcome Responder::invalidate(Request& request) {
+  hw::Cqe& cqe = request.progress.receive->cqe;
+  const std::string_view why = qps_.tables.keys.invalidate(
+      request.packet.key, request.asid, request.qpn(), request.at, qps_.port.counters);
+  if (!why.empty()) {
+    cqe.status = Status::kWindowBind;
+    return refuse(request, roce::kAccessNak, why);
+  }
+  cqe.flags |= hw::cqe_flag::kInvalidated;
+  cqe.immediate = request.packet.key;
+  return Outcome::kDone;
+}
+
 Responder::Outcome Responder::deliver(Request& request, std::uint32_t offset,
                                       std::span<std::uint8_t> data) {
   ReceiveRequest& receive = *request.progress.receive;
   if (offset + data.size() >
       std::min<std::uint64_t>(receive.buffers.bytes(), hw::kMaxMessageBytes)) {
-    receive.cqe.status = Status::kLocalLength;
-    return refuse(request, roce::kInvalidRequestNak,
-                  fmt::format("it is longer than the {} bytes of receive request {:#x}",
-                              receive.buffers.bytes(), receive.cqe.wr_id));
+    return too_long(request);
   }
   if (!qps_.scatter(receive.buffers, offset, data, request.at, request.packet.journey.write)) {
     receive.cqe.status = Status::kLocalProtection;

@@ -18,8 +18,7 @@ void Replies::enqueue(const Lifetime& qp, const Reply& reply) {
   const CardParams& params = qps_.port.params;
   const bool read = reply.opcode.is(Operation::kReadResponse);
   if (!read && progress->replies.empty() && progress->replies_in_buffer == 0) {
-    return mac_.send_ack(build(progress->qpn, reply),
-                         now() + params.cycles(params.tx.packet_cycles));
+    return mac_.send_ack(build(*progress, reply), now() + params.cycles(params.tx.packet_cycles));
   }
   if (progress->replies.empty()) waiting_.push(qp);
   // A read that is asked for again makes what was queued from there on useless.
@@ -32,8 +31,13 @@ void Replies::enqueue(const Lifetime& qp, const Reply& reply) {
   issue();
 }
 
-PacketPtr Replies::build(std::uint32_t qpn, const Reply& reply) const {
-  PacketPtr packet = qps_.port.packet_for(reply.route, qpn);
+PacketPtr Replies::build(Progress& progress, const Reply& reply) const {
+  auto& unanswered = progress.unanswered;
+  while (!reply.opcode.is(Operation::kAck) && !unanswered.empty() &&
+         !psn::before(reply.psn, unanswered.front())) {
+    unanswered.pop_front();
+  }
+  PacketPtr packet = qps_.port.packet_for(reply.route, progress.qpn);
   packet->kind = PacketKind::kStandard;
   packet->psn = reply.psn;
   packet->syndrome = reply.syndrome;
@@ -62,11 +66,12 @@ void Replies::send_next(Progress& progress) {
   std::optional<VirtualAddress> source;
   if (bytes != 0) {
     source = qps_.tables.keys.check(
-        {reply.key, reply.asid, reply.address, bytes, hw::regs::access::kRemoteRead}, at,
-        qps_.port.counters);
+        {reply.key, reply.asid, reply.address, bytes, hw::regs::access::kRemoteRead, progress.qpn},
+        at, qps_.port.counters);
   }
   if (bytes != 0 && !source) {
-    qps_.port.explain_error(progress.qpn, "a region was deregistered while a peer was reading it");
+    qps_.port.explain_error(progress.qpn,
+                            "a region or a window was withdrawn while a peer was reading it");
     reply = {reply.route,
              {reply.opcode.service, Operation::kAck},
              reply.psn,
@@ -76,7 +81,7 @@ void Replies::send_next(Progress& progress) {
   }
 
   reply.opcode.last = bytes == reply.bytes;
-  PacketPtr packet = build(progress.qpn, reply);
+  PacketPtr packet = build(progress, reply);
   packet->payload_bytes = bytes;
   packet->journey = {reply.journey.sender, reply.journey.wqe_index, reply.opcode.last, built};
   auto& unsent_packets = progress.unsent_read_packets;

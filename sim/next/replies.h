@@ -26,7 +26,7 @@ class Replies {
 
  private:
   void enqueue(const Lifetime& qp, const Reply& reply);
-  PacketPtr build(std::uint32_t qpn, const Reply& reply) const;
+  PacketPtr build(Progress& progress, const Reply& reply) const;
   void send_next(Progress& progress);
 
   QpTable& qps_;

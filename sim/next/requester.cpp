@@ -79,7 +79,7 @@ void Requester::take_answer(Qp& qp, Packet& packet, Time at) {
   const bool atomic = packet.standard.opcode.is(Operation::kAtomicAck);
   const std::uint32_t offset = psn::distance(request.first_psn, packet.psn) * qp.mtu_bytes;
   const bool fits =
-      atomic ? request.opcode > hw::Opcode::kRead
+      atomic ? is_atomic(request.opcode)
              : request.opcode == hw::Opcode::kRead &&
                    packet.payload_bytes == std::min(request.bytes - offset, qp.mtu_bytes);
   if (!fits) {
@@ -163,7 +163,7 @@ void Requester::retire(Qp& qp, std::uint32_t qpn, Time at) {
     if (request.wants_answer()) --qp.reads_and_atomics;
     outstanding.pop_front();
     qp.held = false;
-    if (failed && qp.type != QpType::kUd) return qps_.enter_error(qp, qpn, at);
+    if (failed && qp.reliable()) return qps_.enter_error(qp, qpn, at);
     if (failed) {
       qp.state = QpState::kSqError;
       return flush(qp, qpn, at);

@@ -41,8 +41,16 @@ bool Responder::take_request(Qp& qp, Packet& packet, Time at) {
       xrc && queue != nullptr ? static_cast<std::uint32_t>(queue->setup.asid) : qp.asid;
   Request request{qp, qps_.progress(packet.destination_qpn), packet, at, queue, asid};
 
+  if (qp.state == QpState::kRtr && qp.type != QpType::kUd &&
+      !std::exchange(request.progress.established, true)) {
+    qps_.tables.established.push_back(request.qpn());
+    qps_.port.card.interrupt(qps_.port.id.port, at);
+  }
+  if (qp.type == QpType::kUc && !follows_on(request)) return true;
   if (qp.type == QpType::kUd || packet.psn == qp.expected_psn) {
     const Outcome outcome = qp.type == QpType::kUd ? datagram(request) : execute(request);
+    if (outcome == Outcome::kRefused && qp.type == QpType::kUc)
+      qp.expected_psn = psn::add(packet.psn, 1);
     if (outcome == Outcome::kDone) qps_.tell_in_order(at, &PathProbe::executed, std::cref(packet));
     return outcome != Outcome::kWaiting;
   }
@@ -54,6 +62,18 @@ bool Responder::take_request(Qp& qp, Packet& packet, Time at) {
     if (!qp.nak_sent) nak(request, roce::kSequenceNak);
   }
   return true;
+}
+
+// UC takes any packet that starts a message. A gap loses the message that it falls in, whose
+// receive entry serves the next.
+bool Responder::follows_on(Request& request) {
+  const bool in_sequence = request.packet.psn == request.qp.expected_psn;
+  if (!in_sequence) ++qps_.port.counters.out_of_sequence_psns;
+  if (!in_sequence || request.opcode().first) request.progress.message.reset();
+  request.qp.expected_psn = request.packet.psn;
+  if (request.opcode().first || request.progress.message) return true;
+  request.qp.expected_psn = psn::add(request.packet.psn, 1);
+  return false;
 }
 
 // A read is read again, an atomic gets its saved answer, and the rest is only acknowledged.
@@ -77,7 +97,10 @@ std::string_view Responder::why_invalid(const Request& request) const {
   if (request.qp.type == QpType::kXrcReceive && request.queue == nullptr) {
     return "the SRQ that it names is not in this QP's XRC domain";
   }
-  if ((capability_for(opcode.operation) & ~qps_.port.params.next.capabilities()) != 0) {
+  if (!request.qp.reliable() && opcode.operation > Operation::kWrite) {
+    return "UC has only sends and writes";
+  }
+  if ((capabilities_for(opcode) & ~qps_.port.params.next.capabilities()) != 0) {
     return "its operation is switched off on this card";
   }
   if ((rights_for(opcode.operation) & ~std::uint64_t{request.qp.access}) != 0) {
@@ -89,8 +112,6 @@ std::string_view Responder::why_invalid(const Request& request) const {
   }
   if (opcode.has_reth() && request.packet.message_bytes > hw::kMaxMessageBytes)
     return "it is longer than 1 GiB";
-  if (opcode.is_atomic() && request.packet.address % 8 != 0)
-    return "an atomic's address must be a multiple of 8";
   return {};
 }
 
@@ -104,6 +125,20 @@ Responder::Outcome Responder::execute(Request& request) {
     return refuse(request, roce::kInvalidRequestNak, why);
   }
 
+  const bool is_read = opcode.is(Operation::kRead);
+  const bool answered = is_read || opcode.is_atomic();
+  if (answered && request.progress.unanswered.size() >= request.qp.max_answers) {
+    return refuse(request, roce::kInvalidRequestNak,
+                  fmt::format("it is one read or atomic more than this QP's max_dest_rd_atomic, {}",
+                              request.qp.max_answers),
+                  kAccessEvent);
+  }
+
+  const std::uint32_t more_psns =
+      is_read ? packets_for(request.packet.message_bytes, request.qp.mtu_bytes) - 1 : 0;
+  // Its answer may leave at once.
+  if (answered) request.progress.unanswered.push_back(psn::add(request.packet.psn, more_psns));
+
   const Outcome outcome = opcode.is(Operation::kSend)    ? send(request)
                           : opcode.is(Operation::kWrite) ? write(request)
                           : opcode.is(Operation::kRead)  ? read(request, false)
@@ -111,15 +146,13 @@ Responder::Outcome Responder::execute(Request& request) {
   if (outcome != Outcome::kDone) return outcome;
 
   Qp& qp = request.qp;
-  const bool is_read = opcode.is(Operation::kRead);
-  qp.expected_psn = psn::add(qp.expected_psn,
-                             is_read ? packets_for(request.packet.message_bytes, qp.mtu_bytes) : 1);
+  qp.expected_psn = psn::add(psn::add(qp.expected_psn, more_psns), 1);
   qp.nak_sent = false;
   if (opcode.last) {
     qp.msn = psn::add(qp.msn, 1);
     request.progress.message.reset();
   }
-  if (request.packet.ack_request && !is_read && !opcode.is_atomic()) {
+  if (request.packet.ack_request && !answered && qp.reliable()) {
     replies_.send(request.qpn(), reply_to(request, Operation::kAck, request.packet.psn),
                   request.at);
   }
@@ -130,9 +163,14 @@ std::optional<VirtualAddress> Responder::check_rkey(Request& request, std::uint3
                                                     std::uint64_t address, std::uint64_t bytes,
                                                     std::uint64_t rights) {
   if (bytes == 0) return VirtualAddress{};
-  const auto where = qps_.tables.keys.check({key, request.asid, address, bytes, rights}, request.at,
-                                            qps_.port.counters);
+  const auto where = qps_.tables.keys.check(
+      {key, request.asid, address, bytes, rights, request.qpn()}, request.at, qps_.port.counters);
   if (!where) {
+    if (request.opcode().immediate && request.qp.reliable()) {
+      // The error goes to the receive entry that the write would have taken.
+      if (!request.progress.receive) return where;
+      request.progress.receive->cqe.status = hw::Status::kLocalAccess;
+    }
     refuse(
         request, roce::kAccessNak,
         fmt::format("rkey {:#x} does not cover {} bytes at {:#x} in this protection domain, with "
@@ -153,8 +191,10 @@ Responder::Outcome Responder::write(Request& request) {
   // All that is left is checked, so a write that would leave its region changes nothing.
   const auto where = check_rkey(request, message.key, message.address + message.received_bytes,
                                 left, access::kRemoteWrite);
+  if (request.opcode().immediate && !request.progress.receive && (where || request.qp.reliable())) {
+    return take_entry(request);
+  }
   if (!where) return Outcome::kRefused;
-  if (request.opcode().immediate && !request.progress.receive) return take_entry(request);
 
   if (packet.payload_bytes != 0)
     qps_.port.dma.write(*where, packet.payload(), request.at, qps_.track(), &packet.journey.write);
@@ -192,8 +232,14 @@ Responder::Outcome Responder::read(Request& request, bool repeated) {
 
 Responder::Outcome Responder::atomic(Request& request) {
   const Packet& packet = request.packet;
+  const auto misaligned = [&] {
+    return refuse(request, roce::kInvalidRequestNak, "an atomic's address must be a multiple of 8",
+                  kAccessEvent);
+  };
+  if (packet.address % 8 != 0) return misaligned();
   const auto where = check_rkey(request, packet.key, packet.address, 8, access::kRemoteAtomic);
   if (!where) return Outcome::kRefused;
+  if (where->address % 8 != 0) return misaligned();  // under a zero-based key
 
   Reply reply = reply_to(request, Operation::kAtomicAck, packet.psn);
   reply.msn = psn::add(reply.msn, 1);
@@ -227,30 +273,44 @@ void Responder::nak(Request& request, std::uint8_t syndrome) {
 }
 
 Responder::Outcome Responder::not_ready(Request& request) {
-  const bool reliable = request.qp.type != QpType::kUd;
+  const bool reliable = request.qp.reliable();
+  if (!reliable) request.progress.message.reset();
   if (reliable) nak(request, roce::kRnrNak | request.qp.min_rnr_timer);
   if (Log& log = qps_.port.card.log; log.enabled(Topic::kEvent)) {
     const auto wait_us = roce::rnr_delay_us(request.qp.min_rnr_timer);
     log.print(Topic::kEvent, "{} QP {}: no receive buffer is posted; {}", qps_.port.name(),
               request.qpn(),
               reliable ? fmt::format("an RNR NAK tells the sender to wait {} us", wait_us)
-                       : "the datagram is dropped");
+              : request.qp.type == QpType::kUd ? "the datagram is dropped"
+                                               : "the message is dropped");
   }
   ++qps_.port.counters.receiver_not_ready;
   return Outcome::kRefused;
 }
 
+Responder::Outcome Responder::drop(Request& request, std::string_view why) {
+  qps_.port.card.log.print(Topic::kRefusal, "{} qp {}: a message is dropped: {}", qps_.port.name(),
+                           request.qpn(), why);
+  request.progress.message.reset();
+  return Outcome::kRefused;
+}
+
 Responder::Outcome Responder::refuse(Request& request, std::uint8_t syndrome,
                                      std::string_view why) {
-  qps_.port.explain_error(request.qpn(), fmt::format("a request is refused: {}", why));
-  if (request.qp.type != QpType::kUd) nak(request, syndrome);
+  return refuse(request, syndrome, why,
+                syndrome == roce::kAccessNak ? kAccessEvent : kInvalidRequestEvent);
+}
+
+Responder::Outcome Responder::refuse(Request& request, std::uint8_t syndrome, std::string_view why,
+                                     std::uint32_t event) {
   // A buffer's own failure is told by its completion.
   const bool told =
       request.progress.receive && request.progress.receive->cqe.status != hw::Status::kSuccess;
-  if (!told) {
-    qps_.raise(formats::eqe::Type::kQpError, request.qpn(),
-               syndrome == roce::kAccessNak ? kAccessEvent : kInvalidRequestEvent, request.at);
-  }
+  // No sender can fail an unreliable QP.
+  if (!request.qp.reliable() && !told) return drop(request, why);
+  qps_.port.explain_error(request.qpn(), fmt::format("a request is refused: {}", why));
+  if (request.qp.reliable()) nak(request, syndrome);
+  if (!told) qps_.raise(formats::eqe::Type::kQpError, request.qpn(), event, request.at);
   qps_.enter_error(request.qp, request.qpn(), request.at);
   return Outcome::kRefused;
 }

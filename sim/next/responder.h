@@ -42,6 +42,7 @@ class Responder {
   };
 
   void repeat(Request& request);
+  bool follows_on(Request& request);
   Outcome execute(Request& request);
   std::string_view why_invalid(const Request& request) const;
   Outcome write(Request& request);
@@ -56,6 +57,8 @@ class Responder {
   Outcome find_receive(Request& request);
   Outcome take_entry(Request& request);
   Outcome deliver(Request& request, std::uint32_t offset, std::span<std::uint8_t> data);
+  Outcome too_long(Request& request);
+  Outcome invalidate(Request& request);
   void finish_receive(Request& request, std::uint32_t bytes);
   Outcome rendezvous(Request& request, ReceiveRequest receive);
 
@@ -63,6 +66,10 @@ class Responder {
   void nak(Request& request, std::uint8_t syndrome);
   Outcome not_ready(Request& request);
   Outcome refuse(Request& request, std::uint8_t syndrome, std::string_view why);
+  // `event` is an ibv_event_type.
+  Outcome refuse(Request& request, std::uint8_t syndrome, std::string_view why,
+                 std::uint32_t event);
+  Outcome drop(Request& request, std::string_view why);
 
   QpTable& qps_;
   Replies& replies_;

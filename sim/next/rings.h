@@ -17,6 +17,8 @@ struct CqNotification {
   std::uint64_t announced_pi = 0;  // at the last event
   std::optional<hw::doorbell::Kind> armed;
   bool overflowing = false;  // since the last moment that no entry waited
+  std::uint64_t limit = 0;   // see CqLimit
+  bool overrun = false;
 };
 
 // Where the rings lie in memory, and how their entries are coded.

@@ -5,7 +5,6 @@
 
 #include "sim/core/psn.h"
 #include "sim/next/congestion.h"
-#include "sim/next/work.h"
 
 namespace hblsim::next {
 namespace {
@@ -28,16 +27,33 @@ void Sender::step(Qp& qp, Turn& turn, Time at) {
   const Time built = at;
   if (position == outstanding.size() && !begin_entry(qp, turn, at)) return;
   qp.held = outstanding[position].status != hw::Status::kSuccess;
-  if (!qp.held) send_packet(qp, turn, outstanding[position], built, at);
+  if (qp.held) return;
+  if (!is_local(outstanding[position].opcode))
+    return send_packet(qp, turn, outstanding[position], built, at);
+  ++turn.next_entry;
+  qp.execution_index = index_after(qp.execution_index);
+  requester_.retire(qp, turn.qpn, at);
+}
+
+LocalError Sender::change_window(const Qp& qp, const Turn& turn, Time& at) {
+  const hw::SendWqe& entry = turn.entry().wqe;
+  Keys& keys = qps_.tables.keys;
+  const std::string_view why =
+      entry.opcode == hw::Opcode::kBindWindow
+          ? keys.bind(entry, qp.asid, turn.qpn, at, port_.counters)
+          : keys.invalidate(entry.immediate, qp.asid, std::nullopt, at, port_.counters);
+  return {why.empty() ? hw::Status::kSuccess : hw::Status::kWindowBind, why};
 }
 
 // False if the entry must wait, or has failed.
 bool Sender::begin_entry(Qp& qp, const Turn& turn, Time& at) {
   const hw::SendWqe& entry = turn.entry().wqe;
   SendRequest begun = request_of(qp, entry);
-  qp.held = (entry.flags & hw::send_flag::kFence) != 0
-                ? qp.reads_and_atomics != 0
-                : begun.wants_answer() && qp.reads_and_atomics >= qp.max_reads_and_atomics;
+  const bool fenced = (entry.flags & hw::send_flag::kFence) != 0;
+  const bool over_limit = begun.wants_answer() && qp.reads_and_atomics >= qp.max_reads_and_atomics;
+  // A window changes only once all before has succeeded, since that cannot be undone.
+  qp.held = is_local(entry.opcode) ? !qps_.progress(turn.qpn).outstanding.empty()
+                                   : qp.reads_and_atomics != 0 && (fenced || over_limit);
   if (qp.held) return false;
   port_.tell(&Probe::wqe, turn.qpn, turn.entry().index, Probe::Raw(formats::bytes_of(entry)), at);
 
@@ -47,6 +63,8 @@ bool Sender::begin_entry(Qp& qp, const Turn& turn, Time& at) {
     begun.buffers.asid = static_cast<std::uint32_t>(queue->setup.asid);
   }
   LocalError error = check(qp, entry, begun, port_.params.next.capabilities());
+  if (error.status == hw::Status::kSuccess && is_local(entry.opcode))
+    error = change_window(qp, turn, at);
   const std::uint64_t rights = begun.wants_answer() ? hw::regs::access::kLocalWrite : 0;
   if (error.status == hw::Status::kSuccess &&
       !qps_.each_piece(begun.buffers, 0, begun.bytes, rights, at, {})) {
@@ -65,7 +83,7 @@ bool Sender::begin_entry(Qp& qp, const Turn& turn, Time& at) {
 
 void Sender::send_packet(Qp& qp, Turn& turn, SendRequest& request, Time built, Time at) {
   const hw::SendWqe& entry = turn.entry().wqe;
-  const bool datagram = qp.type == QpType::kUd;
+  const bool reliable = qp.reliable();
   PacketPtr owner = port_.packet_for(qp.route(), turn.qpn);
   Packet& packet = *owner;
   const std::uint32_t offset = describe_packet(packet, qp, entry, request);
@@ -95,18 +113,18 @@ void Sender::send_packet(Qp& qp, Turn& turn, SendRequest& request, Time built, T
   if (last) qp.execution_index = index_after(qp.execution_index);
   // Counted from the start, because programs choose their PSNs at random.
   const bool ack_due = psn::distance(qp.start_psn, qp.next_psn) % kAckIntervalPackets == 0;
-  packet.ack_request = !datagram && (last || ack_due || !goes_on(qp, turn));
-  requester_.timer().set_period(turn.qpn, datagram || qp.timeout == 0
+  packet.ack_request = reliable && (last || ack_due || !goes_on(qp, turn));
+  requester_.timer().set_period(turn.qpn, !reliable || qp.timeout == 0
                                               ? kNever
                                               : kTimeoutUnit * (std::int64_t{1} << qp.timeout));
 
   const nic::TxBuffer::SliceId slice = buffer.open(std::move(owner), at);
   for (const auto& [where, into] : reads) {
-    // A datagram is complete once its buffer has been read.
-    buffer.read(slice, where, into, at, datagram ? qps_.track() : Done{});
+    // With no acknowledgement to wait for, a message is complete once its buffer has been read.
+    buffer.read(slice, where, into, at, reliable ? Done{} : qps_.track());
   }
   buffer.close(slice, at);
-  if (!datagram) return;
+  if (reliable) return;
   qp.oldest_unacked_psn = qp.next_psn;
   requester_.retire(qp, turn.qpn, at);
 }

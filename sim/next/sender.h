@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/next/requester.h"
+#include "sim/next/work.h"
 #include "sim/port/tx.h"
 
 namespace hblsim::next {
@@ -13,6 +14,7 @@ class Sender : public nic::Tx<QpTable> {
  private:
   void step(Qp& qp, Turn& turn, Time at) override;
   bool begin_entry(Qp& qp, const Turn& turn, Time& at);
+  LocalError change_window(const Qp& qp, const Turn& turn, Time& at);
   void send_packet(Qp& qp, Turn& turn, SendRequest& request, Time built, Time at);
 
   Requester& requester_;

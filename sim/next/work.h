@@ -33,7 +33,7 @@ LocalError check(const Qp& qp, const hw::SendWqe& entry, const SendRequest& requ
 std::uint32_t describe_packet(PacketHeader& packet, const Qp& qp, const hw::SendWqe& entry,
                               const SendRequest& request);
 
-// The capability that a responder or a requester needs for an operation; 0 for none.
-std::uint64_t capability_for(roce::Operation operation);
+// The capabilities that a responder or a requester needs for a request.
+std::uint64_t capabilities_for(const roce::Opcode& opcode);
 
 }  // namespace hblsim::next

@@ -45,6 +45,16 @@ void Mac::set_link(bool up) {
   plan();
 }
 
+void Mac::join(std::uint64_t multicast_mac) {
+  groups_.insert(multicast_mac);
+  if (cable_ != nullptr) cable_->set_membership(multicast_mac, true);
+}
+
+void Mac::leave(std::uint64_t multicast_mac) {
+  groups_.extract(multicast_mac);
+  if (cable_ != nullptr) cable_->set_membership(multicast_mac, groups_.contains(multicast_mac));
+}
+
 void Mac::send_data(PacketPtr packet, Time ready) {
   data_.emplace(std::move(packet), ready);
   plan();
@@ -59,6 +69,7 @@ bool Mac::may_send(const Fifo<Waiting>& queue) const {
   if (queue.empty()) return false;
   const Packet& next = *queue.front().packet;
   // A frame for the port itself meets no pause frame, so it heeds the receive buffer directly.
+  if (wants_pause_ && groups_.contains(next.destination_mac)) return false;
   return is_for_itself(next) ? !wants_pause_ : (paused_classes_ >> next.traffic_class() & 1) == 0;
 }
 
@@ -110,6 +121,7 @@ void Mac::put_on_wire(PacketPtr packet, Time start) {
       std::max(wire_.use(start, wire_time(*packet)), now()) + port_.params.mac.latency;
   const bool loops = port_.setup.loopback != 0 || is_for_itself(*packet);
   FrameSink* const next = loops ? this : link_up_ ? cable_ : nullptr;
+  if (!loops && groups_.contains(packet->destination_mac)) receive(clone(*packet), left);
   if (port_.setup.open == 0 || next == nullptr) return;
   count(port_.counters.tx, *packet);
   packet->journey.path = {};  // an answer has its request's
@@ -138,7 +150,8 @@ void Mac::arrive(PacketPtr packet) {
     return plan();
   }
   if (setup.external != 0 && setup.loopback == 0 && !packet->loopback &&
-      packet->destination_mac != setup.mac && packet->destination_mac != kBroadcastMac) {
+      packet->destination_mac != setup.mac && packet->destination_mac != kBroadcastMac &&
+      !groups_.contains(packet->destination_mac)) {
     return;
   }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 
 #include "sim/core/resource.h"
 #include "sim/port/port_services.h"
@@ -26,6 +27,11 @@ class Mac : public FrameSink {
 
   // From now on, a frame for the port's own address comes straight back.
   void loop_own_frames() { loops_own_frames_ = true; }
+
+  // The port receives its groups' frames, even those that it sends itself.
+  void join(std::uint64_t multicast_mac);
+  // Undoes one join.
+  void leave(std::uint64_t multicast_mac);
 
   void share_buffer_with(const Mac& other) { buffer_.share_with(other.buffer_); }
 
@@ -75,6 +81,7 @@ class Mac : public FrameSink {
   std::optional<double> gbps_;
   bool link_up_ = false;
   bool loops_own_frames_ = false;
+  std::multiset<std::uint64_t> groups_;
 
   Fifo<Waiting> acks_;
   Fifo<Waiting> data_;

@@ -94,7 +94,7 @@ class Encoder {
     put(packet_.dscp << 2U | ecn, 1);
     put(0, 4);       // length, identification
     put(0x4000, 2);  // don't fragment
-    put(64, 1);      // time to live
+    put(packet_.hop_limit, 1);
     put(protocol, 1);
     put(0, 2);  // checksum
     put(packet_.source_ip, 4);
@@ -153,6 +153,7 @@ class Encoder {
     if (opcode.is_atomic() || opcode.is(roce::Operation::kAtomicAck)) put(headers.atomic_value, 8);
     if (opcode.is_atomic()) put(headers.compare, 8);
     if (opcode.immediate) put(formats::bytes_of(headers.immediate));
+    if (opcode.invalidate) put(packet_.key, 4);
   }
 
   void extensions() {

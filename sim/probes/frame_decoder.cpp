@@ -47,9 +47,13 @@ std::optional<std::size_t> find_udp(Raw frame) {
 std::optional<roce::Opcode> standard_opcode(unsigned code) {
   using enum roce::Operation;
   const auto service = static_cast<roce::Service>(code & 0xE0);
-  if (service != roce::Service::kRc && service != roce::Service::kUd &&
-      service != roce::Service::kXrc)
+  const bool reliable = service == roce::Service::kRc || service == roce::Service::kXrc;
+  if (!reliable && service != roce::Service::kUc && service != roce::Service::kUd)
     return std::nullopt;
+  for (const bool first : {false, true}) {
+    const roce::Opcode invalidating{.service = service, .first = first, .invalidate = true};
+    if (reliable && invalidating.code() == code) return invalidating;
+  }
   for (const roce::Operation operation :
        {kSend, kWrite, kRead, kReadResponse, kAck, kAtomicAck, kCompareSwap, kFetchAdd}) {
     for (unsigned form = 0; form < 8; ++form) {
@@ -148,7 +152,8 @@ class Decoder {
     packet_->dscp = static_cast<std::uint8_t>(service >> 2);
     packet_->ecn_capable = (service & 3) != 0;
     packet_->ecn_marked = (service & 3) == 3;
-    take(7);  // length, identification, fragment, time to live
+    take(6);  // length, identification, fragment
+    take(packet_->hop_limit, 1);
     const std::uint64_t protocol = take(1);
     take(2);
     take(packet_->source_ip, 4);
@@ -199,6 +204,7 @@ class Decoder {
     }
     if (opcode.is_atomic() || opcode.is(roce::Operation::kAtomicAck)) take(headers.atomic_value, 8);
     if (opcode.is_atomic()) take(headers.compare, 8);
+    if (opcode.invalidate) take(packet_->key, 4);
     if (opcode.immediate) {
       headers.immediate = formats::get<std::uint32_t>(take_bytes(roce::kImmediateBytes), {0, 32});
     }

@@ -58,11 +58,14 @@ std::string describe_doorbell(unsigned user, std::span<const std::uint8_t> doorb
 
 std::string describe_wqe(std::span<const std::uint8_t> entry) {
   const auto wqe = copy_of<hw::SendWqe>(entry);
-  std::string text = fmt::format("{} wr_id={:#x} flags={:#x}",
-                                 name_of(wqe.opcode, {"write", "write-imm", "send", "send-imm",
-                                                      "read", "compare-swap", "fetch-add"}),
-                                 wqe.wr_id, wqe.flags);
-  if (wqe.opcode != hw::Opcode::kSend && wqe.opcode != hw::Opcode::kSendImmediate) {
+  std::string text = fmt::format(
+      "{} wr_id={:#x} flags={:#x}",
+      name_of(wqe.opcode, {"write", "write-imm", "send", "send-imm", "read", "compare-swap",
+                           "fetch-add", "invalidate", "bind", "send-invalidate"}),
+      wqe.wr_id, wqe.flags);
+  if (wqe.opcode == hw::Opcode::kLocalInvalidate || wqe.opcode == hw::Opcode::kSendInvalidate) {
+    text += fmt::format(" rkey={:#x}", wqe.immediate);
+  } else if (wqe.opcode != hw::Opcode::kSend && wqe.opcode != hw::Opcode::kSendImmediate) {
     text += fmt::format(" remote={:#x} rkey={:#x}", wqe.remote_address, wqe.remote_key);
   }
   if (wqe.remote_number != 0) text += fmt::format(" remote_number={}", wqe.remote_number);
@@ -82,7 +85,8 @@ std::string describe_cqe(unsigned cq, std::span<const std::uint8_t> entry) {
   return fmt::format(
       "cq {} {} qp={} wr_id={:#x} status={} bytes={} flags={:#x}", cq,
       opcode < receive
-          ? name_of(opcode, {"send", "write", "read", "compare-swap", "fetch-add"})
+          ? name_of(opcode,
+                    {"send", "write", "read", "compare-swap", "fetch-add", "bind", "invalidate"})
           : name_of(opcode - receive, {"receive", "receive-write-imm", "tag-add", "tag-delete",
                                        "tag-sync", "tag-receive", "no-tag"}),
       cqe.qpn, cqe.wr_id, static_cast<unsigned>(cqe.status), cqe.bytes, cqe.flags);
@@ -99,6 +103,7 @@ std::string describe_packet(const PacketHeader& packet) {
     text += fmt::format(" address={:#x} key={:#x} length={}", packet.address, packet.key,
                         packet.message_bytes);
   }
+  if (opcode.invalidate) text += fmt::format(" invalidate={:#x}", packet.key);
   if (opcode.has_aeth())
     text += fmt::format(" syndrome={:#x} msn={}", packet.syndrome, packet.standard.msn);
   return text + (packet.ack_request ? " ackreq" : "") + (packet.corrupted ? " corrupted" : "");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <vector>
 
 #include "formats/queues.h"
@@ -26,8 +27,17 @@ class RingReader {
   template <class Take>
   void read_new(const Take& take) {
     for (std::uint64_t n = 0; n < ring_.entries && read_ != produced(); ++n) {
-      take(ring_.address + read_++ % ring_.entries * entry_bytes_);
+      while (!outgrown_.empty() && outgrown_.front().end == read_) outgrown_.pop_front();
+      const formats::regs::Ring& ring = outgrown_.empty() ? ring_ : outgrown_.front().ring;
+      take(ring.address + read_++ % ring.entries * entry_bytes_);
     }
+  }
+
+  // Entries from `index` on are in a new ring of twice the size.
+  void grow_from(std::uint32_t index) {
+    outgrown_.push_back({ring_, index});
+    ring_.entries *= 2;
+    ring_.address = host_->take_ram(ring_.entries * entry_bytes_);
   }
 
   // These two count the entries that have been read, but not reported to the card as consumed.
@@ -46,6 +56,11 @@ class RingReader {
   Host* host_;
   std::size_t entry_bytes_;
   formats::regs::Ring ring_{};
+  struct Outgrown {
+    formats::regs::Ring ring;
+    std::uint32_t end;
+  };
+  std::deque<Outgrown> outgrown_;
   std::uint32_t read_ = 0;
   std::uint32_t reported_ = 0;
 };

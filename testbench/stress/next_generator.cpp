@@ -37,10 +37,12 @@ constexpr Defect kDefects[] = {
     {.verbs = "wi", .qp = "peer-rights=remote-read,remote-atomic"},
     {.verbs = "r", .qp = "peer-rights=remote-write,remote-atomic"},
     {.verbs = "a", .qp = "peer-rights=remote-write,remote-read"},
+    {.verbs = "ra", .qp = "reads=0"},
+    {.verbs = "ra", .qp = "answers=0"},
     {"a", "to={far}+4"},
     {"a", "sges=1 swqe[576:607]=4"},
     {"wsr", "sges=1 swqe[576:607]=0x40000001"},
-    {"wr", "swqe[0:7]=7"},
+    {"wr", "swqe[0:7]=10"},
     {"wsr", "swqe[16:23]=13"},
     {"ra", "swqe[11]=1"},
     {"ws", "swqe[11]=1 swqe[32:63]=193"},
@@ -52,6 +54,10 @@ constexpr Defect kDefects[] = {
     {"si", "", "count=0", "rnr-retry={few}"},
     {.verbs = "wisra", .step = "deregister {far}"},
     {.verbs = "wisra", .step = "deregister {near}"},
+    {.verbs = "wisra", .step = "reregister {far} rights=local-write,remote-read"},
+    {.verbs = "wisra", .step = "reregister {far} size=0"},
+    {.verbs = "wisra", .step = "reregister {near} size={short}"},
+    {.verbs = "wisra", .step = "reregister {far} zero-based\nreregister {near} zero-based"},
     {.verbs = "wsr", .step = "doorbell {qp} pi={too_far}"},
 };
 
@@ -64,6 +70,16 @@ class NextGenerator : public Generator {
   void write_work(const Connection& qp) override;
   void write_victim() override;
 
+  void write_defect();
+  void write_windows();
+  void write_unreliable();
+  // Declares QP `name` between the two cards, and a buffer on each: NAME-near and NAME-far.
+  void write_lone_qp(const std::string& name, std::uint32_t asid, const std::string& words);
+
+  std::string header() {
+    const std::string dscp = maybe(25, fmt::format("dscp={}", random_.between(1, 63)));
+    return dscp + maybe(25, fmt::format("hop-limit={}", random_.between(1, 255)));
+  }
   std::string sges() { return maybe(35, fmt::format("sges={}", random_.pick({2, 3, 7, 12}))); }
   std::string signals() {
     const std::string tag = fmt::format(" tag={:#x}", random_.next() >> 32);
@@ -80,11 +96,13 @@ std::string name_of(const std::string& qp, unsigned side) { return side == 0 ? q
 
 std::string NextGenerator::connection_options(const Connection& /*qp*/) {
   const std::string reads = maybe(50, fmt::format("reads={}", random_.pick({1, 2, 5})));
-  return reads + maybe(30, fmt::format("rnr-timer={}", random_.between(2, 6)));
+  const std::string timer = maybe(30, fmt::format("rnr-timer={}", random_.between(2, 6)));
+  return reads + timer + header();
 }
 
 void NextGenerator::write_work(const Connection& qp) {
   const unsigned side = random_.percent(35) ? 1 : 0;
+  if (random_.percent(4)) line("resize {} at={}ns", name_of(qp.name, side), random_.below(9000));
   if (random_.percent(20)) return write_dependent_pair(qp, side);
   const bool burst = choose_burst(qp);
   const std::uint64_t count = choose_count(qp, burst);
@@ -154,6 +172,113 @@ void NextGenerator::write_dependent_pair(const Connection& qp, unsigned side) {
 }
 
 void NextGenerator::write_victim() {
+  const std::uint64_t kind = random_.below(10);
+  kind < 6 ? write_defect() : kind < 8 ? write_windows() : write_unreliable();
+}
+
+void NextGenerator::write_lone_qp(const std::string& name, std::uint32_t asid,
+                                  const std::string& words) {
+  const PortChoice& port = random_.among(ports_);
+  line("buffer {}-near card=0 asid={} size=40000", name, asid);
+  line("buffer {}-far card=1 asid={} size=40000", name, asid);
+  std::string numbers = take_number("number");
+  numbers += take_number("peer-number");
+  const unsigned cq = random_.among(port.cqs);
+  line("qp {} {} asid={} entries=16 cq={} timeout={}{} {}", name, port.words(0), asid, cq,
+       choose_timeout(), numbers, words);
+}
+
+// The peer binds a window, which is used, changed in some way, and used again.
+void NextGenerator::write_windows() {
+  const std::string qp = fmt::format("mw{}", victims_++);
+  const std::uint32_t asid = random_.among(asids_);
+  const unsigned type = random_.pick({1, 2, 2});
+  const std::uint64_t start = 8 * random_.below(1000);
+  const std::uint64_t size = random_.pick<std::uint64_t>({8, random_.between(8, 9000)});
+  write_lone_qp(qp, asid, fmt::format("mtu={}", 256U << random_.below(5)));
+  line("mw {}-w card=1 asid={} type={}", qp, asid, type);
+  const auto bind = [&](const std::string& more) {
+    line("bind {0}.peer mw={0}-w to={0}-far+{1} size={2}{3} {4}", qp, start, size, signals(), more);
+  };
+  const auto use = [&](const std::string& on, std::uint64_t offset = 0) {
+    const std::string window = fmt::format("{0}-far+{1} rkey={0}-w", qp, start + offset);
+    const std::uint64_t verb = random_.below(3);
+    line("wait");
+    if (verb == 0) line("write {0} size={1} from={0}-near to={2}", on, size, window);
+    if (verb == 1) line("read {0} size={1} to={0}-near from={2}", on, size, window);
+    if (verb == 2) line("fetch-add {0} result={0}-near to={1}", on, window);
+    line("wait");
+  };
+  if (random_.percent(15)) {
+    line("reregister {}-far {}", qp,
+         random_.pick({"zero-based", "zero-based", "rights=local-write", "rights=bind", "size=7"}));
+  }
+  if (random_.percent(40)) line("write {0}.peer from={0}-far+20000 to={0}-near+20000 count=3", qp);
+  bind(random_.pick(
+      {"", "", "", type == 2 ? "zero-based" : "", "zero-based", "rights=remote-read"}));
+  if (random_.percent(40)) line("write {0}.peer from={0}-far+20000 to={0}-near+30000", qp);
+  use(qp);
+
+  switch (random_.below(8)) {
+    case 0:
+      line("unbind {0}.peer mw={0}-w", qp);
+      if (random_.percent(50)) bind("");
+      break;
+    case 1:
+    case 2:
+      line("send {0} size={1} from={0}-near to={0}-far+20000 invalidate={0}-w", qp, size);
+      break;
+    case 3:
+      bind(random_.pick({"", "size=0"}));
+      break;
+    case 4:
+      return use(qp, 8);
+    case 5:
+      line("write {0}.peer size=8 from={0}-far+{1} lkey={0}-w", qp, start);
+      break;
+    default:
+      write_lone_qp(qp + "b", asid, "");
+      if (random_.percent(30)) line("send {0}b size=8 invalidate={0}-w to={0}b-far", qp);
+      use(qp + "b");
+  }
+  use(qp);
+}
+
+// Good messages around one that must be dropped, or that fails.
+void NextGenerator::write_unreliable() {
+  const std::string qp = fmt::format("u{}", victims_++);
+  const std::uint32_t asid = random_.among(asids_);
+  const bool datagrams = random_.percent(50);
+  const std::uint64_t mtu = 256U << random_.below(5);
+  const std::uint64_t size = random_.between(1, datagrams ? mtu : 6000);
+  std::string words = fmt::format("service={} mtu={}", datagrams ? "ud" : "uc", mtu) + header();
+  const bool group = datagrams && random_.percent(50);
+  if (group) words += fmt::format(" group={}", victims_);
+
+  for (std::uint64_t i = 0, members = group ? random_.between(1, 3) : 1; i < members; ++i) {
+    const std::string name = qp + std::string(i, 'b');
+    const std::uint64_t room = size + (datagrams ? 40 : 0);
+    write_lone_qp(name, asid, words);
+    const std::uint64_t count = random_.between(0, 5);
+    line("receive {0}.peer to={0}-far size={1} step={1} count={2}{3}", name, room, count, sges());
+  }
+  const auto send = [&](const std::string& more) {
+    const bool writes = !datagrams && random_.percent(40);
+    std::string options = writes ? fmt::format(" to={}-far+32000", qp) : "";
+    if (writes) options += maybe(25, "rkey=wrong");
+    options += maybe(30, "imm=5");
+    options += sges();
+    line("{0} {1} from={1}-near+{2} size={3}{4} {5}", writes ? "write" : "send", qp,
+         random_.below(9000), size, options, more);
+  };
+  send(fmt::format("count={}", random_.between(1, 2)));
+  if (random_.percent(60)) send(fmt::format("size={}", size + 1));
+  if (random_.percent(15)) send("lkey=wrong");
+  if (random_.percent(8)) line("read {0} size=8 to={0}-near+32000", qp);
+  send(signals());
+}
+
+void NextGenerator::write_defect() {
   constexpr std::uint64_t kBytes = 16383;
   const Defect& defect = random_.among(kDefects);
   const char kind = random_.among(defect.verbs);

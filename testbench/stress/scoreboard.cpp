@@ -17,6 +17,12 @@ using reference::ExpectedCqe;
 using reference::QpFailure;
 using regs::PortCounters;
 
+bool has_link_faults(const Cluster& cluster) {
+  return std::ranges::any_of(cluster.fault_counts(), [](const FaultCount& fault) {
+    return Fault::parse(fault.spec).on_link();
+  });
+}
+
 class Scoreboard {
  public:
   Scoreboard(const Traffic& traffic, Player& player, const Cluster& cluster,
@@ -24,11 +30,19 @@ class Scoreboard {
       : traffic_(traffic),
         player_(player),
         cluster_(cluster),
-        reference_(reference::Reference::make(traffic, params.next.capabilities())),
+        reference_(reference::Reference::make(traffic, params.next.capabilities(),
+                                              has_link_faults(cluster))),
         events_read_(traffic.ports.size()) {
     player.on_cqe = [this](const ArrivedCqe& cqe) { check_cqe(cqe); };
+    if (traffic.on_next())
+      player.on_sent = [this](PortId where, const Packet& packet) {
+        check_ip_header(where, packet);
+      };
   }
-  ~Scoreboard() { player_.on_cqe = {}; }
+  ~Scoreboard() {
+    player_.on_cqe = {};
+    player_.on_sent = {};
+  }
   Scoreboard(const Scoreboard&) = delete;
   Scoreboard& operator=(const Scoreboard&) = delete;
 
@@ -59,6 +73,15 @@ class Scoreboard {
                        traffic_.ends[end].name);
   }
 
+  void check_ip_header(PortId where, const Packet& packet) {
+    const auto end = player_.end_at(where, packet.source_qpn);
+    if (!end || packet.kind != PacketKind::kStandard) return;
+    const End& self = traffic_.ends[*end];
+    if (packet.dscp == self.options.dscp && packet.hop_limit == self.hop_limit) return;
+    fail("header", "a frame of QP '{}' has DSCP {} and hop limit {}, not {} and {}", self.name,
+         packet.dscp, packet.hop_limit, self.options.dscp, self.hop_limit);
+  }
+
   void check_cqe(const ArrivedCqe& cqe) {
     const auto place = [&] { return fmt::format("{} CQ {}", to_string(cqe.where), cqe.cq); };
     if (cqe.overflowed) return fail("cq", "{}: a CQE took the place of an unconsumed one", place());
@@ -69,6 +92,7 @@ class Scoreboard {
                   cqe.qpn);
     }
 
+    if (!cqe.requester && !reference_->knows_receives(*end)) return;
     std::vector<ExpectedCqe>& all = expected_.cqes(*end, cqe.requester);
     std::size_t& next = cqes_seen_[2 * *end + (cqe.requester ? 1 : 0)];
     while (next < all.size() && all[next].silent && all[next].index != cqe.index) ++next;
@@ -240,7 +264,9 @@ void add_observed(const Traffic& traffic, const Cluster& cluster, const CardPara
     return !phase.remaps.empty() || !phase.invalidations.empty() ||
            (!phase.cqs.empty() && &phase != &traffic.phases.front());
   });
-  if (cluster.total(&PortCounters::key_misses) > traffic.buffers.size() + coverage["key.unknown"])
+  for (const Phase& phase : traffic.phases) coverage["ring.resized"] += phase.resizes.size();
+  if (cluster.total(&PortCounters::key_misses) >
+      traffic.buffers.size() + traffic.windows.size() + coverage["key.unknown"])
     ++coverage["key.eviction"];
   for (const PortPlan& port : traffic.ports) {
     const PortCounters& counters = cluster.counters({port.card, port.number});

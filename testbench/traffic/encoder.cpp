@@ -46,8 +46,8 @@ hw::Sges cut(const bench::WorkRequest& request, const VerbsWork& verbs) {
   for (std::uint64_t i = 0; i < verbs.sges; ++i) {
     const std::uint64_t first = request.size * i / verbs.sges;
     const std::uint64_t last = request.size * (i + 1) / verbs.sges;
-    sges[verbs.sges - 1 - i] = {request.local + first, static_cast<std::uint32_t>(last - first),
-                                verbs.lkey};
+    sges[verbs.sges - 1 - i] = {request.local - verbs.local_base + first,
+                                static_cast<std::uint32_t>(last - first), verbs.lkey};
   }
   return sges;
 }
@@ -58,10 +58,16 @@ hw::SendWqe send_entry(const bench::WorkRequest& request, const VerbsWork& verbs
       .opcode = verbs.opcode,
       .flags = verbs.flags,
       .wr_id = request.local_tag,
-      .remote_address = request.remote,
+      .remote_address = request.remote - verbs.remote_base,
       .remote_key = verbs.rkey,
       .immediate = __builtin_bswap32(static_cast<std::uint32_t>(verbs.immediate + repeat))};
   if (request.cqe) entry.flags |= hw::send_flag::kSignaled;
+  if (verbs.opcode >= hw::Opcode::kLocalInvalidate) entry.immediate = verbs.immediate;
+  if (verbs.opcode == hw::Opcode::kBindWindow)
+    entry.bind = {request.size, verbs.lkey, verbs.rights};
+  if (is_local(verbs.opcode)) return entry;
+  entry.remote_number = verbs.remote_qpn;
+  if (verbs.remote_qpn != 0) entry.datagram = verbs.datagram;
   if (verbs.opcode == hw::Opcode::kFetchAdd) entry.atomic = {0, verbs.operand};
   if (verbs.opcode == hw::Opcode::kCompareSwap)
     entry.atomic = {verbs.compare + repeat, verbs.operand + repeat};

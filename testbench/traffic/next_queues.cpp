@@ -1,4 +1,4 @@
-// Each end is an RC QP with a receive queue of the same number, and each buffer is a region.
+// Each end is a QP with a receive queue of the same number, and each buffer is a region.
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -27,11 +27,23 @@ class NextQueues : public Queues {
       : traffic_(traffic), drivers_(drivers), on_cqe_(std::move(on_cqe)) {
     for (unsigned card = 0; card < drivers.size(); ++card) start(card);
     for (const Buffer& buffer : traffic.buffers) set_region(buffer, true);
+    for (const Window& window : traffic.windows) {
+      const auto kind = window.type == 1 ? regs::key_kind::kWindow1 : regs::key_kind::kWindow2;
+      host(window.card).write(regs::kKeySetup, {window.first_key, kind, window.asid});
+    }
     for (const PortPlan& port : traffic.ports) open(port);
     for (std::size_t end = 0; end < traffic.ends.size(); ++end) connect(end);
   }
 
   void prepare(const Phase& phase) override {
+    for (const Registration& terms : phase.registrations) {
+      const Buffer& buffer = traffic_.buffers[terms.buffer];
+      host(buffer.card)
+          .write(regs::kKeySetup,
+                 {buffer.key, regs::key_kind::kRegion, buffer.asid, terms.rights,
+                  terms.zero_based ? 0 : buffer.address, terms.bytes, buffer.address});
+    }
+    for (const Resize& each : phase.resizes) resizes_.push(each.end, now() + each.at);
     for (const std::size_t buffer : phase.deregistered) set_region(traffic_.buffers[buffer], false);
     for (const CqPlan& cq : phase.cqs) set_up_cq(cq);
     if (const auto& doorbell = phase.doorbell) {
@@ -50,7 +62,7 @@ class NextQueues : public Queues {
     const End& end = traffic_.ends[id.end];
     Ring& ring = rings_[id.end][id.receive];
     const NextEntry entry = encode_next(work, member, repeat);
-    host(end.card).poke(ring.address + ring.pi % end.options.entries * entry.size(), entry);
+    host(end.card).poke(ring.address + ring.pi % ring.entries * entry.size(), entry);
     ring.pi = (ring.pi + 1) & hw::kIndexMask;
   }
 
@@ -70,7 +82,7 @@ class NextQueues : public Queues {
                               std::span<const std::uint8_t> raw) const override {
     hw::SendWqe entry{};
     std::memcpy(&entry, raw.data(), sizeof entry);
-    if (entry.opcode > hw::Opcode::kRead) return 0;
+    if (is_atomic(entry.opcode) || is_local(entry.opcode)) return 0;
     if ((entry.flags & hw::send_flag::kInline) != 0) return entry.inline_bytes;
     std::uint32_t bytes = 0;
     for (unsigned i = 0; i < std::min<unsigned>(entry.sge_count, hw::kMaxSges); ++i)
@@ -81,6 +93,7 @@ class NextQueues : public Queues {
  private:
   struct Ring {
     std::uint64_t address;
+    std::uint32_t entries;
     std::uint32_t pi = 0;
     std::uint32_t ci = 0;
   };
@@ -101,7 +114,9 @@ class NextQueues : public Queues {
   Port& port(PortId where) { return ports_.at({where.card, where.port}); }
 
   void start(unsigned card) {
-    const std::uint64_t keys = traffic_.buffers.size() + 1;
+    const std::uint64_t keys = traffic_.windows.empty()
+                                   ? traffic_.buffers.size() + 1
+                                   : kFirstWindowEntry + traffic_.windows.size();
     host(card).write(regs::kKeyTable, {host(card).take_hbm(keys * regs::kKeyEntryBytes), keys});
     host(card).on_interrupt = [this, card](unsigned vector) {
       const auto found = ports_.find({card, vector});
@@ -131,50 +146,85 @@ class NextQueues : public Queues {
     ports_.emplace(std::pair{plan.card, plan.number}, std::move(opened));
   }
 
+  Ring make_ring(const End& end, std::uint32_t entries) {
+    const std::uint64_t bytes = entries * sizeof(NextEntry);
+    const bool in_device = port({end.card, end.port}).options->wq_memory == Memory::kDevice;
+    return {in_device ? host(end.card).take_hbm(bytes) : host(end.card).take_ram(bytes), entries};
+  }
+
+  // Software goes on using as many entries as before, but spread over the whole of each new ring.
+  void resize(std::size_t index) {
+    constexpr std::uint32_t kLargest = 1 << 15;
+    const End& end = traffic_.ends[index];
+    bench::Host& owner = host(end.card);
+    if (Ring& ring = rings_[index][1]; ring.entries < kLargest) {
+      const Ring larger = make_ring(end, 2 * ring.entries);
+      std::vector<std::uint8_t> entries(ring.entries * sizeof(NextEntry));
+      owner.peek(ring.address, entries);
+      for (const std::size_t half : {0, 1})
+        owner.poke(larger.address + half * entries.size(), entries);
+      ring = {larger.address, larger.entries, ring.pi, ring.ci};
+      owner.write(regs::kReceiveQueueResize, {end.options.number, ring.address, ring.entries});
+    }
+
+    const CqId id{{end.card, end.port}, end.options.cq};
+    bench::RingReader& reader = port(id.first).cqs.at(id.second).reader;
+    if (reader.ring().entries >= kLargest) return;
+    const unsigned cq = cq_number(end.port, end.options.cq);
+    owner.write(regs::kQpSelect, {cq});
+    reader.grow_from(owner.read<std::uint32_t>(regs::kCqStatus.at()));
+    owner.write(regs::kCqResize, {cq, reader.ring().address, reader.ring().entries});
+  }
+
   void connect(std::size_t index) {
     const End& end = traffic_.ends[index];
     const End& peer = traffic_.ends[peer_of(index)];
     const bench::QpOptions& options = end.options;
     const bench::PortOptions& port_options = *port({end.card, end.port}).options;
     bench::Host& owner = host(end.card);
-    const auto make_ring = [&] {
-      const std::uint64_t bytes = options.entries * sizeof(NextEntry);
-      return Ring{port_options.wq_memory == Memory::kDevice ? owner.take_hbm(bytes)
-                                                            : owner.take_ram(bytes)};
-    };
-    const auto& [send, receive] = rings_.emplace_back(std::array{make_ring(), make_ring()});
+    const auto& [send, receive] = rings_.emplace_back(
+        std::array{make_ring(end, options.entries), make_ring(end, options.entries)});
     owner.write(regs::kReceiveQueueSetup,
                 {options.number, kUser, options.asid, receive.address, options.entries});
 
     const auto traffic_class =
         static_cast<std::uint8_t>(options.dscp << 2 | (end.cc.empty() ? 0 : regs::kEcnBits));
-    regs::QpSetup setup{.qpn = options.number,
-                        .port = end.port,
-                        .type = static_cast<std::uint64_t>(regs::QpType::kRc),
-                        .user = kUser,
-                        .asid = options.asid,
-                        .send_address = send.address,
-                        .send_entries = options.entries,
-                        .send_cq = cq_number(end.port, options.cq),
-                        .receive_cq = cq_number(end.port, options.cq),
-                        .receive_queue = options.number,
-                        .access = end.rights,
-                        .destination_qpn = peer.options.number,
-                        .destination_mac = port_mac(peer.card, peer.port),
-                        .destination_ipv4 = regs::with_traffic_class(
-                            port_ipv4(peer.card, peer.port), traffic_class),
-                        .mtu_bytes = options.mtu_bytes,
-                        .send_psn = options.first_psn,
-                        .receive_psn = peer.options.first_psn,
-                        .timeout = options.timeout,
-                        .retry_count = port_options.retry_limit,
-                        .rnr_retry = end.rnr_retries,
-                        .min_rnr_timer = end.rnr_timer,
-                        .max_reads_and_atomics = end.max_reads};
+    regs::QpSetup setup{
+        .qpn = options.number,
+        .port = end.port,
+        .type = static_cast<std::uint64_t>(end.type),
+        .user = kUser,
+        .asid = options.asid,
+        .send_address = send.address,
+        .send_entries = options.entries,
+        .send_cq = cq_number(end.port, options.cq),
+        .receive_cq = cq_number(end.port, options.cq),
+        .receive_queue = options.number,
+        .access = end.rights,
+        .destination_qpn = peer.options.number,
+        .destination_mac = port_mac(peer.card, peer.port),
+        .destination_ipv4 =
+            regs::with_traffic_class(port_ipv4(peer.card, peer.port), traffic_class, end.hop_limit),
+        .mtu_bytes = options.mtu_bytes,
+        .send_psn = options.first_psn,
+        .receive_psn = peer.options.first_psn,
+        .timeout = options.timeout,
+        .retry_count = port_options.retry_limit,
+        .rnr_retry = end.rnr_retries,
+        .min_rnr_timer = end.rnr_timer,
+        .max_reads_and_atomics = regs::with_read_limits(end.max_reads, end.max_answers)};
     for (const auto state : {regs::QpState::kInit, regs::QpState::kRtr, regs::QpState::kRts}) {
       setup.state = static_cast<std::uint64_t>(state);
       owner.write(regs::kQpSetup, setup);
     }
+    if (end.joins == 0) return;
+    const std::uint32_t group = group_ipv4(end.joins);
+    regs::MulticastSetup membership{end.port, options.number, 1,
+                                    formats::roce::multicast_mac(group)};
+    membership.gid[10] = membership.gid[11] = 0xFF;
+    for (unsigned i = 0; i < 4; ++i)
+      membership.gid[15 - i] = static_cast<std::uint8_t>(group >> 8 * i);
+    owner.write(regs::kMulticastSetup, membership);
   }
 
   void set_up_cq(const CqPlan& plan) {
@@ -239,6 +289,7 @@ class NextQueues : public Queues {
   std::map<std::pair<unsigned, unsigned>, Port> ports_;  // by card and port
   std::vector<std::array<Ring, 2>> rings_;               // by end: its send and its receive ring
   TimedQueue<CqId> late_reports_{[this](CqId id) { consume(id); }};
+  TimedQueue<std::size_t> resizes_{[this](std::size_t end) { resize(end); }};
 };
 
 }  // namespace

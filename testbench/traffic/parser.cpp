@@ -16,8 +16,8 @@ namespace {
 namespace regs = formats::regs;
 
 const Statement::Names kMemories{"host", "huge", "device"};
-const Statement::Names kWorkVerbs{"write",     "nop",          "read", "rendezvous",
-                                  "fetch-add", "compare-swap", "send", "receive"};
+const Statement::Names kWorkVerbs{"write",        "nop",  "read",    "rendezvous", "fetch-add",
+                                  "compare-swap", "send", "receive", "bind",       "unbind"};
 const Statement::Names kPreambleVerbs{"chip", "seed", "set", "fault"};
 
 // The statements and keys that one family of chips has, and the other lacks. "VERB KEY" is a key of
@@ -28,10 +28,11 @@ const Statement::Names kOnlyGaudi{
     "cq asid",   "disabled",   "doorbell asid", "absent", "remote-cqe",
     "ack",       "sync",       "remote-sync",   "reduce", "narrow",
     "stride",    "bits",       "plain"};
-const Statement::Names kOnlyNext{"send",   "receive",     "compare-swap", "deregister",
-                                 "rights", "peer-rights", "rnr-retry",    "rnr-timer",
-                                 "reads",  "imm",         "fence",        "sges",
-                                 "lkey",   "rkey",        "result",       "overrun"};
+const Statement::Names kOnlyNext{
+    "send",      "receive", "compare-swap", "deregister", "rights", "peer-rights", "rnr-retry",
+    "rnr-timer", "reads",   "imm",          "fence",      "sges",   "lkey",        "rkey",
+    "result",    "overrun", "mw",           "bind",       "unbind", "reregister",  "resize",
+    "service",   "answers", "hop-limit",    "group"};
 
 bool among(const Statement::Names& names, std::string_view word) {
   return std::ranges::find(names, word) != names.end();
@@ -94,6 +95,9 @@ void Parser::take(Statement& line) {
   if (verb == "cq") return set_up_cq(line);
   if (verb == "map") return remap(line);
   if (verb == "doorbell") return ring(line);
+  if (verb == "mw") return declare_window(line, new_name(line));
+  if (verb == "reregister") return reregister(line);
+  if (verb == "resize") return resize(line);
   if (verb == "wait") {
     phase(true);
   } else if (verb == "invalidate") {
@@ -118,7 +122,8 @@ void Parser::take(Statement& line) {
   } else {
     Statement::Names all{"buffer",     "port",     "qp",         "cq",         "map",
                          "doorbell",   "wait",     "invalidate", "host-pages", "back-pressure",
-                         "deregister", "exercise", "collective"};
+                         "deregister", "exercise", "collective", "mw",         "reregister",
+                         "resize"};
     all.insert(all.end(), kWorkVerbs.begin(), kWorkVerbs.end());
     all.insert(all.end(), kPreambleVerbs.begin(), kPreambleVerbs.end());
     choose("statement", verb, all);  // throws
@@ -170,6 +175,7 @@ Phase& Parser::phase(bool after_quiet) {
 void Parser::declare_buffer(Statement& line) {
   Buffer buffer{.name = new_name(line), .bytes = 64 << 10};
   require(!buffers_.contains(buffer.name), "there is a buffer '{}' already", buffer.name);
+  require(!window_keys_.contains(buffer.name), "there is a window '{}' already", buffer.name);
   line.read("card", buffer.card, 0, kMaxCards - 1);
   line.read("asid", buffer.asid, 1, kMaxAsid);
   line.read("memory", buffer.memory, kMemories);
@@ -204,6 +210,8 @@ std::size_t Parser::add_buffer(Buffer buffer, std::optional<std::uint64_t> addre
             "the addresses from {:#x} up to {:#x} are kept for queues", reserved,
             reserved + 2 * regs::kPorts * kSlotBytes);
   }
+  require(traffic_.windows.empty() || traffic_.buffers.size() + 1 < kFirstWindowEntry,
+          "a file with windows takes fewer than {} buffers", kFirstWindowEntry);
   buffer.key = static_cast<std::uint32_t>((traffic_.buffers.size() + 1) << 8 | 0x5A);
   buffers_[buffer.name] = traffic_.buffers.size();
   traffic_.buffers.push_back(std::move(buffer));
@@ -288,7 +296,7 @@ void Parser::declare_qp(Statement& line) {
           on_next ? "256, 512, 1KiB, 2KiB or 4KiB" : "1KiB, 2KiB, 4KiB or 8KiB");
   line.read("rnr-retry", near.rnr_retries, 0, kEndlessRnrRetries);
   line.read("rnr-timer", near.rnr_timer, 0, 31);
-  line.read("reads", near.max_reads, 1, formats::next::kMaxReadsAndAtomics);
+  line.read("reads", near.max_reads, 0, formats::next::kMaxReadsAndAtomics);
   line.read("timeout", options.timeout, 0, 31);
   line.read("psn", options.first_psn, 0, 0xFF'FFFF);
   line.read("window", options.window, 1, 0xFF'FFFF);
@@ -313,6 +321,7 @@ void Parser::declare_qp(Statement& line) {
   far.card = near.card ^ 1;
   far.options.number = 0;
   read_end(line, "peer-", far);
+  if (on_next) read_service(line, near, far);
   if (const auto type = line.choice("peer-type", {"write", "read-endpoint", "sender"})) {
     far.options.wq_type = static_cast<std::uint8_t>(*type + 1);
   }

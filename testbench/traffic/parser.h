@@ -75,7 +75,13 @@ class Parser {
                                       std::size_t qps) const;
 
   static void read_rights(Statement& line, const std::string& key, std::uint8_t& rights);
-  std::uint32_t read_key(Statement& line, std::string_view key, std::uint32_t right) const;
+  static void read_service(Statement& line, End& near, End& far);
+  void declare_window(Statement& line, std::string name);
+  void reregister(Statement& line);
+  void resize(Statement& line);
+  std::uint32_t& window_key(std::string_view name);
+  std::uint32_t read_key(Statement& line, std::string_view key, std::uint32_t right);
+  void post_on_window(Statement& line, Work work);
   void post_on_next(Statement& line, Work work);
   // Drops the implied receives of the ends that post their own, and checks that there are enough.
   void settle_receives();
@@ -89,6 +95,9 @@ class Parser {
   std::map<unsigned, std::uint32_t> collectives_;  // by card
   std::set<std::size_t> fed_ends_;
   std::set<std::size_t> receiving_ends_;
+  // As the lines so far leave them.
+  std::map<std::string, std::uint32_t, std::less<>> window_keys_;
+  std::map<std::uint32_t, std::uint64_t> bases_;      // by key; 0 unless it is zero-based
   std::map<std::size_t, unsigned> sends_with_place_;  // the first such line, by the receiving end
 };
 

@@ -24,6 +24,7 @@ void check_cards(const Traffic& traffic, std::size_t cards) {
   };
   for (const PortPlan& port : traffic.ports) check(port.card);
   for (const Buffer& buffer : traffic.buffers) check(buffer.card);
+  for (const Window& window : traffic.windows) check(window.card);
 }
 
 }  // namespace

@@ -44,6 +44,7 @@ class Player : private Probe {
   Messages& messages() { return messages_; }
 
   std::function<void(const ArrivedCqe&)> on_cqe;
+  std::function<void(PortId, const Packet&)> on_sent;
 
  private:
   struct Cursor {
@@ -64,6 +65,9 @@ class Player : private Probe {
 
   void wqe(PortId where, std::uint32_t qpn, std::uint32_t index, Raw entry, Time at) override;
   void retired(PortId where, std::uint32_t qpn, std::uint32_t index, Time at) override;
+  void sent(PortId where, const Packet& packet, Time /*at*/) override {
+    if (on_sent) on_sent(where, packet);
+  }
   void take(const ArrivedCqe& cqe);
   Backlog& backlog_of(RingId ring);
   void start(const Phase& phase);

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/next/registers.h"
 #include "sim/fabric/topology.h"
 #include "testbench/driver/qp.h"
 
@@ -19,8 +20,8 @@ inline constexpr std::string_view kFirstLine = "hblsim-traffic 1";
 
 enum class Access : std::uint8_t { kReadWrite, kReadOnly, kNone, kMalformed };
 
-// Of next's regions and QPs: all four bits of formats::next::regs::access.
-inline constexpr std::uint8_t kAllRights = 15;
+// Of next's regions and QPs: five bits of formats::next::regs::access.
+inline constexpr std::uint8_t kAllRights = 31;
 inline constexpr std::uint8_t kEndlessRnrRetries = 7;
 
 struct Buffer {
@@ -44,6 +45,26 @@ struct Buffer {
   }
   // What it holds at first. It follows from the name alone, so edits elsewhere leave it be.
   std::vector<std::uint8_t> contents() const;
+};
+
+inline constexpr std::uint32_t kFirstWindowEntry = 1 << 16;  // in the table of keys
+
+// A memory window of next.
+struct Window {
+  std::string name;
+  unsigned card = 0;
+  std::uint32_t asid = 1;
+  unsigned type = 2;
+  std::uint32_t first_key = 0;
+};
+
+// New terms for a buffer's region, whose key stays.
+struct Registration {
+  unsigned line;
+  std::size_t buffer;
+  std::uint8_t rights;
+  std::uint64_t bytes;
+  bool zero_based;
 };
 
 struct PortPlan {
@@ -78,9 +99,16 @@ struct End {
   std::uint8_t rnr_retries = kEndlessRnrRetries;
   std::uint8_t rnr_timer = 1;
   std::uint8_t max_reads = formats::next::kMaxReadsAndAtomics;
+  std::uint8_t max_answers = formats::next::kMaxReadsAndAtomics;
+  formats::next::regs::QpType type = formats::next::regs::QpType::kRc;
+  std::uint8_t hop_limit = 64;
+  // Multicast groups, from 1; 0 for none.
+  std::uint8_t joins = 0;
+  std::uint8_t sends_to = 0;
 };
 
 constexpr std::size_t peer_of(std::size_t end) { return end ^ 1; }
+constexpr std::uint32_t group_ipv4(unsigned group) { return 0xEF00'0000 | group; }
 
 // Bits to overwrite once an entry is encoded.
 struct Patch {
@@ -99,6 +127,12 @@ struct VerbsWork {
   std::uint32_t immediate = 0;
   std::uint64_t compare = 0;
   std::uint64_t operand = 0;
+  // Where the keys' address 0 lies, if they are zero-based.
+  std::uint64_t local_base = 0;
+  std::uint64_t remote_base = 0;
+  std::uint8_t rights = 0;  // of a bind, with the bit for a zero-based window
+  formats::next::SendWqe::Datagram datagram{};
+  std::uint32_t remote_qpn = 0;  // of a datagram, and otherwise 0
 };
 
 // The data of an inline message.
@@ -181,6 +215,12 @@ struct Invalidation {
   Time at;
 };
 
+// An end's receive ring and its CQ double.
+struct Resize {
+  std::size_t end;
+  Time at;
+};
+
 // What happens between two moments at which nothing moves.
 struct Phase {
   std::vector<Remap> remaps;
@@ -189,6 +229,8 @@ struct Phase {
   std::optional<Doorbell> doorbell;  // if so, there is no work
   std::vector<Work> work;
   std::vector<Invalidation> invalidations;
+  std::vector<Registration> registrations;
+  std::vector<Resize> resizes;
 };
 
 // The lines that choose the model, as typed.
@@ -224,6 +266,7 @@ struct Traffic {
   double back_pressure = 0;  // the share of cycles in which an RTL block's outputs are held up
   std::vector<Exercise> exercises;
   std::vector<Buffer> buffers;
+  std::vector<Window> windows;
   std::vector<PortPlan> ports;
   std::vector<End> ends;
   std::vector<Phase> phases;

@@ -38,6 +38,10 @@ struct Board {
   bool link_is_up(unsigned port) {
     return is_open(port) && link.port(port).read(formats::regs::kPortStatus).link_up != 0;
   }
+  // A Gaudi's driver calls a port active even without a link.
+  bool is_active(unsigned port) {
+    return machine.facts.channel_adapter ? link_is_up(port) : is_open(port);
+  }
   // As ibv_query_port gives it.
   unsigned active_mtu(unsigned port) const {
     if (!site.external(port)) return kMtu4096;

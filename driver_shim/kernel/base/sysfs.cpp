@@ -28,6 +28,10 @@ std::string_view phys_state(Board& board, unsigned port) {
   return board.link_is_up(port) ? "5: LinkUp" : "3: Disabled";
 }
 
+std::string_view port_state(Board& board, unsigned port) {
+  return board.is_active(port) ? "4: ACTIVE" : "1: DOWN";
+}
+
 Folder add_counter_folder(Folder parent) {
   const Folder counters = parent.folder("hw_counters");
   counters.file("lifespan", "10", 0644);
@@ -193,8 +197,8 @@ void Sysfs::add_rdma_device(Board& board, Folder function) {
 Sysfs::PortFiles Sysfs::add_port(Board& board, unsigned port, Folder ports) {
   const DriverFacts& facts = board.machine.facts;
   const Folder folder = ports.folder(std::to_string(port + 1));
-  PortFiles files{folder.file("phys_state", phys_state(board, port), 0444, Role::kChanging)};
-  folder.file("state", board.is_open(port) ? "4: ACTIVE" : "1: DOWN");
+  PortFiles files{folder.file("phys_state", phys_state(board, port), 0444, Role::kChanging),
+                  folder.file("state", port_state(board, port), 0444, Role::kChanging)};
   folder.file("link_layer", "Ethernet");
   folder.file("rate", facts.link_rate);
   folder.file(
@@ -217,6 +221,7 @@ Sysfs::PortFiles Sysfs::add_port(Board& board, unsigned port, Folder ports) {
 void Sysfs::update_port(Board& board, unsigned port) {
   if (board.site.card >= ports_.size()) return;  // the drivers are still loading
   tree_.set(ports_[board.site.card].at(port).phys_state, phys_state(board, port));
+  tree_.set(ports_[board.site.card].at(port).state, port_state(board, port));
 }
 
 void Sysfs::update_counters(Board& board, unsigned port) {

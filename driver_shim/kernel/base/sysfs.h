@@ -45,6 +45,7 @@ class Sysfs {
  private:
   struct PortFiles {
     FileTree::Id phys_state;
+    FileTree::Id state;
     std::vector<FileTree::Id> counters;
   };
   // A class of devices, and the folder in /dev for their nodes.

@@ -13,13 +13,24 @@ ib_uverbs_query_device_resp device_attributes(const Request& request) {
   constexpr std::uint32_t kAtomicWithinCard = 1;
   ib_uverbs_query_device_resp reply{};
   reply.node_guid = reply.sys_image_guid = htobe64(node_guid(device.board()));
-  reply.max_mr_size = machine.facts.host_range.bytes;
+  reply.max_mr_size = std::min(machine.facts.host_range.bytes, machine.params.pin_limit_bytes);
   reply.page_size_cap = machine.params.host_page_bytes;
   reply.vendor_id = formats::abi::accel::kPciVendor;
   reply.vendor_part_id = machine.chip.pci_device;
   reply.device_cap_flags = IB_UVERBS_DEVICE_CURR_QP_STATE_MOD | IB_UVERBS_DEVICE_PORT_ACTIVE_EVENT |
                            IB_UVERBS_DEVICE_SYS_IMAGE_GUID | IB_UVERBS_DEVICE_RC_RNR_NAK_GEN;
   if (device.has(abi::capability::kXrc)) reply.device_cap_flags |= IB_UVERBS_DEVICE_XRC;
+  if (device.has(abi::capability::kResize)) reply.device_cap_flags |= IB_UVERBS_DEVICE_SRQ_RESIZE;
+  if (device.has(abi::capability::kMemoryWindows)) {
+    reply.device_cap_flags |= IB_UVERBS_DEVICE_MEM_WINDOW | IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B |
+                              IB_UVERBS_DEVICE_MEM_MGT_EXTENSIONS;
+    reply.max_mw = device.windows.capacity();
+  }
+  if (device.has(abi::capability::kMulticast)) {
+    reply.max_mcast_grp = kMaxGroups;
+    reply.max_mcast_qp_attach = kMaxGroupMembers;
+    reply.max_total_mcast_qp_attach = kMaxGroups * kMaxGroupMembers;
+  }
   reply.max_qp = device.qps.capacity();
   reply.max_qp_wr = reply.max_srq_wr = kMaxWorkRequests;
   reply.max_sge = reply.max_srq_sge = hw::kMaxSges;
@@ -28,8 +39,8 @@ ib_uverbs_query_device_resp device_attributes(const Request& request) {
   reply.max_cqe = kMaxCompletions;
   reply.max_mr = device.keys.capacity();
   reply.max_pd = device.asids.capacity();
-  reply.max_srq = device.receive_queues.capacity() - device.qps.capacity();
-  reply.max_ah = 1 << 19;
+  reply.max_srq = kMaxSrqs;
+  reply.max_ah = kMaxAddressHandles;
   reply.max_qp_rd_atom = reply.max_qp_init_rd_atom = hw::kMaxReadsAndAtomics;
   reply.max_res_rd_atom = hw::kMaxReadsAndAtomics * reply.max_qp;
   reply.atomic_cap = device.has(abi::capability::kAtomics) ? kAtomicWithinCard : 0;

@@ -5,23 +5,6 @@
 #include "driver_shim/kernel/next/qp.h"
 
 namespace hblsim::kernel::next {
-namespace {
-
-struct Feature {
-  std::string_view name;
-  std::uint64_t in_card;
-  std::uint64_t in_abi;
-};
-
-constexpr std::array kFeatures{
-    Feature{"rdma_read", regs::capability::kRdmaRead, abi::capability::kRdmaRead},
-    Feature{"rdma_write", regs::capability::kRdmaWrite, abi::capability::kRdmaWrite},
-    Feature{"atomics", regs::capability::kAtomics, abi::capability::kAtomics},
-    Feature{"xrc", regs::capability::kXrc, abi::capability::kXrc},
-    Feature{"tag_matching", regs::capability::kTagMatching, abi::capability::kTagMatching},
-};
-
-}  // namespace
 
 void check_range(std::string_view field, std::uint64_t value, std::uint64_t least,
                  std::uint64_t most) {
@@ -31,12 +14,9 @@ void check_range(std::string_view field, std::uint64_t value, std::uint64_t leas
 }
 
 void NextDriver::boot() {
-  const std::uint64_t bits = registers().read(regs::kCapabilities).bits;
-  for (const Feature& feature : kFeatures) {
-    if ((bits & feature.in_card) != 0) capabilities_ |= feature.in_abi;
-  }
+  capabilities_ = registers().read(regs::kCapabilities).bits;
   // The keys take the part of HBM where Gaudi keeps work queues.
-  registers().write(regs::kKeyTable, {board().wq_pool().base, kKeyEntries});
+  registers().write(regs::kKeyTable, {board().wq_pool().base, kKeyEntries + kMaxWindows});
 
   static_assert(regs::kQpContextBytes <= formats::requester::kBytes + formats::responder::kBytes);
   event_rings().start(board());
@@ -52,12 +32,10 @@ void NextDriver::boot() {
 }
 
 void NextDriver::require(std::uint64_t capabilities, std::string_view what) const {
-  for (const Feature& feature : kFeatures) {
-    if ((capabilities & feature.in_abi) != 0 && !has(feature.in_abi)) {
-      refuse(EOPNOTSUPP, "{0} needs the {1} capability, which is off; --set next.{1}=true gives it",
-             what, feature.name);
-    }
-  }
+  const auto first = static_cast<std::size_t>(std::countr_zero(capabilities & ~capabilities_));
+  if (first >= abi::capability::kNames.size()) return;
+  refuse(EOPNOTSUPP, "{0} needs the {1} capability, which is off; --set next.{1}=true gives it",
+         what, abi::capability::kNames[first]);
 }
 
 Cleanup NextDriver::charge_pinned(std::uint64_t bytes) {
@@ -70,6 +48,10 @@ Cleanup NextDriver::charge_pinned(std::uint64_t bytes) {
 }
 
 void NextDriver::handle_events(unsigned port) {
+  while (const std::uint64_t qpn = registers().read(regs::kEstablished).qpn) {
+    dispatch(port, formats::eqe::Type::kQpError, static_cast<std::uint32_t>(qpn),
+             static_cast<std::uint32_t>(AsyncEvent::kCommunicationEstablished));
+  }
   for (const EventRings::Event& event : event_rings().take(port)) {
     dispatch(port, event.type, event.subject, event.data);
   }

@@ -1,6 +1,7 @@
 // The RDMA driver of one card of the imagined chip `next`.
 #pragma once
 
+#include "driver_shim/kernel/base/gids.h"
 #include "driver_shim/kernel/base/rdma_driver.h"
 #include "driver_shim/kernel/next/numbers.h"
 #include "driver_shim/kernel/uverbs/event_file.h"
@@ -20,12 +21,18 @@ inline constexpr std::uint32_t kMaxWorkRequests = 1 << 15;
 inline constexpr std::uint32_t kMaxCompletions = 1 << 19;
 inline constexpr std::uint32_t kMaxTags = 1 << 10;
 inline constexpr std::uint32_t kKeyEntries = 1 << 18;
+inline constexpr std::uint32_t kMaxWindows = 1 << 16;  // their entries follow the regions'
+inline constexpr std::uint32_t kMaxSrqs = 1 << 15;
+inline constexpr std::uint32_t kMaxAddressHandles = 1 << 19;
+inline constexpr std::uint32_t kMaxGroups = 1 << 13;
+inline constexpr std::uint32_t kMaxGroupMembers = 1 << 8;
 // An ASID with no page tables, for a QP that has no PD.
 inline constexpr unsigned kEmptyAsid = formats::regs::kAsids - 1;
 
 class Context;
 class Cq;
 class Mr;
+class Mw;
 class Pd;
 class QueuePair;
 class ReceiveQueue;
@@ -57,10 +64,14 @@ class NextDriver final : public RdmaDriver {
   Numbers<Context> contexts{"contexts", 1, regs::kUsers};
   Numbers<Pd> asids{"PDs", kUserAsid + 1, kEmptyAsid};
   Numbers<Mr> keys{"MRs", 1, kKeyEntries};
+  Numbers<Mw> windows{"MWs", kKeyEntries, kKeyEntries + kMaxWindows};
   Numbers<Cq> cqs{"CQs", 1, 1 << 16};
   Numbers<ReceiveQueue> receive_queues{"receive queues", 1, 1 << 16};
   Numbers<QueuePair> qps{"QPs", 2, formats::regs::kQps};
   Numbers<XrcDomain> xrc_domains{"XRC domains", 1, 1 << 16};
+  Quota srqs{"SRQs", kMaxSrqs};
+  Quota address_handles{"AHs", kMaxAddressHandles};
+  std::map<Gid, std::uint32_t> group_sizes;  // of multicast groups, in QPs
 
  private:
   void dispatch(unsigned port, formats::eqe::Type type, std::uint32_t subject, std::uint32_t data);

@@ -1,4 +1,4 @@
-// Protection domains, memory regions and address handles.
+// Protection domains, memory regions and windows, and address handles.
 #pragma once
 
 #include "driver_shim/kernel/accel/page_tables.h"
@@ -35,22 +35,59 @@ class Mr : public Object {
  public:
   static constexpr std::string_view kKind = "MR";
 
-  // `iova` is what work requests will call the range's first byte.
-  Mr(Call& call, NextDriver& device, Pd& pd, AddressRange range, std::uint64_t iova,
-     std::uint32_t access);
+  struct Span {
+    AddressRange range;
+    std::uint64_t iova;  // what work requests will call the range's first byte
+  };
+  Mr(Call& call, NextDriver& device, Pd& pd, const Span& span, std::uint32_t access);
   ~Mr() override;
 
   std::string name() const override { return fmt::format("MR {:#x}", key_); }
   std::uint32_t key() const { return key_; }
 
+  // What is not given stays, and so does the key. A refusal changes nothing.
+  void change(Call& call, Pd* pd, std::optional<Span> span, std::optional<std::uint32_t> access);
+  void before_destroy(Call& /*call*/) override { require_no_windows(); }
+
  private:
+  struct Pinned {
+    Cleanup charge;
+    Pin pin;
+    AddressRange pages{};
+    PageTables::Size page_size = PageTables::Size::kSmall;
+  };
+
+  void require_no_windows() const;
+  Pinned pin(Call& call, const AddressRange& range, bool writes);
+
   NextDriver& device_;
+  Pd* pd_ = nullptr;
+  Span span_{};
+  std::uint64_t access_ = 0;
   Cleanup pd_use_;
-  Cleanup charge_;
-  Pin pin_;
+  Pinned pinned_;
   Pd::Window window_;
   Number entry_;
   std::uint32_t key_ = 0;
+};
+
+// Work requests bind and invalidate it, without the driver.
+class Mw : public Object {
+ public:
+  static constexpr std::string_view kKind = "MW";
+
+  // `type` is an ibv_mw_type.
+  Mw(NextDriver& device, Pd& pd, unsigned type);
+  ~Mw() override;
+
+  std::string name() const override { return fmt::format("MW {:#x}", key_); }
+  std::uint32_t first_key() const { return key_; }
+
+ private:
+  NextDriver& device_;
+  Cleanup pd_use_;
+  Number entry_;
+  std::uint32_t key_;
 };
 
 // The card keeps nothing for it: the provider copies the address into each WQE.
@@ -58,10 +95,11 @@ class Ah : public Object {
  public:
   static constexpr std::string_view kKind = "AH";
 
-  explicit Ah(Pd& pd) : pd_use_(pd.use()) {}
+  Ah(NextDriver& device, Pd& pd) : quota_(device.address_handles.take()), pd_use_(pd.use()) {}
   std::string name() const override { return "an AH"; }
 
  private:
+  Cleanup quota_;
   Cleanup pd_use_;
 };
 

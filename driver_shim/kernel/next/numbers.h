@@ -14,6 +14,29 @@ struct Number {
   Cleanup release;
 };
 
+inline void require_room(std::size_t taken, std::uint32_t capacity, std::string_view what) {
+  if (taken == capacity) {
+    refuse(ENOMEM, "the card has all its {} {} in use; destroy some", capacity, what);
+  }
+}
+
+// For objects that need no number.
+class Quota {
+ public:
+  Quota(std::string_view what, std::uint32_t capacity) : what_(what), capacity_(capacity) {}
+
+  Cleanup take() {
+    require_room(taken_, capacity_, what_);
+    ++taken_;
+    return Cleanup([this] { --taken_; });
+  }
+
+ private:
+  std::string_view what_;
+  std::uint32_t capacity_;
+  std::uint32_t taken_ = 0;
+};
+
 // Numbers are given out in a cycle, so that each is reused as late as possible, and a packet,
 // doorbell or key that was meant for a destroyed object finds nothing.
 template <class Owner>
@@ -24,9 +47,7 @@ class Numbers {
       : what_(what), first_(first), end_(end), next_(first) {}
 
   Number take(Owner& owner) {
-    if (owners_.size() == capacity()) {
-      refuse(ENOMEM, "the card has all its {} {} in use; destroy some", capacity(), what_);
-    }
+    require_room(owners_.size(), capacity(), what_);
     while (next_ == end_ || owners_.contains(next_)) {
       if (next_++ != end_) continue;
       next_ = first_;

@@ -1,4 +1,4 @@
-// PDs, MRs, address handles, XRC domains and CQs.
+// PDs, MRs, MWs, address handles, XRC domains and CQs.
 #include "driver_shim/kernel/next/qp.h"
 #include "driver_shim/kernel/next/verbs.h"
 
@@ -25,7 +25,7 @@ void alloc_pd(const Request& request) {
 
 void dealloc_pd(const Request& request) {
   const std::uint64_t handle = request.attributes.handle(UVERBS_ATTR_DESTROY_PD_HANDLE);
-  unused<Pd>(request, handle, "QPs, SRQs, MRs and AHs");
+  unused<Pd>(request, handle, "QPs, SRQs, MRs, MWs and AHs");
   request.destroy<Pd>(handle);
 }
 
@@ -34,9 +34,9 @@ void reg_mr(const Request& request) {
   Pd& pd = request.find<Pd>("pd", given.pd_handle);
   request.call.in("address={:#x}, length={}, iova={:#x}, access={:#x}", given.start, given.length,
                   given.hca_va, given.access_flags);
-  auto mr = std::make_unique<Mr>(request.call, request.device, pd,
-                                 AddressRange{given.start, given.length}, given.hca_va,
-                                 given.access_flags);
+  auto mr =
+      std::make_unique<Mr>(request.call, request.device, pd,
+                           Mr::Span{{given.start, given.length}, given.hca_va}, given.access_flags);
   const std::uint32_t key = mr->key();
   request.call.out("key={:#x}", key);
   request.add(std::move(mr), [&](std::uint32_t handle) {
@@ -44,8 +44,44 @@ void reg_mr(const Request& request) {
   });
 }
 
+void rereg_mr(const Request& request) {
+  constexpr std::uint32_t kTranslation = 1, kPd = 2, kAccess = 4;  // of ibv_rereg_mr_flags
+  const auto given = request.command<ib_uverbs_rereg_mr>();
+  request.device.require(abi::capability::kReregistration, "ibv_rereg_mr");
+  request.call.in("flags={:#x}, address={:#x}, length={}, access={:#x}", given.flags, given.start,
+                  given.length, given.access_flags);
+  if (given.flags == 0 || given.flags > (kTranslation | kPd | kAccess)) {
+    refuse(given.flags == 0 ? EINVAL : EOPNOTSUPP,
+           "flags {:#x} must be some of CHANGE_TRANSLATION, CHANGE_PD and CHANGE_ACCESS",
+           given.flags);
+  }
+  const auto has = [&](std::uint32_t flag) { return (given.flags & flag) != 0; };
+  Mr& mr = request.find<Mr>("handle", given.mr_handle);
+  Pd* const pd = has(kPd) ? &request.find<Pd>("pd", given.pd_handle) : nullptr;
+  request.reply(ib_uverbs_rereg_mr_resp{mr.key(), mr.key()});
+  const Mr::Span span{{given.start, given.length}, given.hca_va};
+  mr.change(request.call, pd, has(kTranslation) ? std::optional(span) : std::nullopt,
+            has(kAccess) ? std::optional(given.access_flags) : std::nullopt);
+}
+
 void dereg_mr(const Request& request) {
   request.destroy<Mr>(request.command<ib_uverbs_dereg_mr>().mr_handle);
+}
+
+void alloc_mw(const Request& request) {
+  const auto given = request.command<ib_uverbs_alloc_mw>();
+  request.device.require(abi::capability::kMemoryWindows, "an MW");
+  Pd& pd = request.find<Pd>("pd", given.pd_handle);
+  request.call.in("type={}", given.mw_type);
+  check_range("type", given.mw_type, 1, 2);
+  auto mw = std::make_unique<Mw>(request.device, pd, given.mw_type);
+  const std::uint32_t key = mw->first_key();
+  request.call.out("key={:#x}", key);
+  request.add(std::move(mw), [&](std::uint32_t handle) { request.reply(std::array{handle, key}); });
+}
+
+void dealloc_mw(const Request& request) {
+  request.destroy<Mw>(request.command<ib_uverbs_dealloc_mw>().mw_handle);
 }
 
 void create_ah(const Request& request) {
@@ -57,8 +93,12 @@ void create_ah(const Request& request) {
   std::ranges::copy(given.attr.grh.dgid, address.dgid);
   request.call.in("port={}, dgid={}", address.port_num, to_string(std::to_array(address.dgid)));
   const Destination destination = resolve_address(request.call, request.device, "the AH", address);
-  request.driver_reply(abi::CreateAhReply{destination.mac, destination.ipv4});
-  request.add(std::make_unique<Ah>(pd), [&](std::uint32_t handle) { request.reply(handle); });
+  const std::uint64_t header = request.device.has(abi::capability::kTrafficClass)
+                                   ? given.attr.grh.hop_limit << 8 | given.attr.grh.traffic_class
+                                   : 0;
+  request.driver_reply(abi::CreateAhReply{header << 48 | destination.mac, destination.ipv4});
+  request.add(std::make_unique<Ah>(request.device, pd),
+              [&](std::uint32_t handle) { request.reply(handle); });
 }
 
 void destroy_ah(const Request& request) {
@@ -106,6 +146,18 @@ void create_cq(const Request& request) {
   request.add(std::move(cq), [&](std::uint32_t handle) {
     attributes.write_handle(UVERBS_ATTR_CREATE_CQ_HANDLE, handle);
   });
+}
+
+void resize_cq(const Request& request) {
+  const auto given = request.command<ib_uverbs_resize_cq>();
+  request.device.require(abi::capability::kResize, "ibv_resize_cq");
+  Cq& cq = request.find<Cq>("handle", given.cq_handle);
+  request.call.in("cqe={}", given.cqe);
+  const std::uint64_t consumed = request.driver_data<abi::ResizeCqRequest>().consumed;
+  request.driver_reply(
+      cq.resize(request.context(), given.cqe, static_cast<std::uint32_t>(consumed)));
+  request.reply(std::array{cq.capacity(), 0U});
+  request.call.out("cqe={}", cq.capacity());
 }
 
 void destroy_cq(const Request& request) {

@@ -90,6 +90,7 @@ QueuePair::QueuePair(Context& context, const Creation& creation)
 }
 
 QueuePair::~QueuePair() {
+  while (is_attached()) detach(Gid(*groups_.begin()));
   if (attributes_.qp_state == 0) return;
   attributes_.qp_state = 0;
   write_setup();
@@ -116,7 +117,11 @@ void QueuePair::write_setup() const {
   setup.access = from.qp_access_flags;
   setup.destination_qpn = from.dest_qp_num;
   setup.destination_mac = destination_.mac;
-  setup.destination_ipv4 = regs::with_traffic_class(destination_.ipv4, from.dest.traffic_class);
+  setup.destination_ipv4 =
+      device_.has(abi::capability::kTrafficClass)
+          ? regs::with_traffic_class(destination_.ipv4, from.dest.traffic_class,
+                                     from.dest.hop_limit)
+          : destination_.ipv4;
   setup.mtu_bytes =
       128U << (from.path_mtu != 0 ? from.path_mtu : device_.board().active_mtu(from.port_num - 1));
   setup.send_psn = from.sq_psn;
@@ -125,7 +130,7 @@ void QueuePair::write_setup() const {
   setup.retry_count = from.retry_cnt;
   setup.rnr_retry = from.rnr_retry;
   setup.min_rnr_timer = from.min_rnr_timer;
-  setup.max_reads_and_atomics = from.max_rd_atomic;
+  setup.max_reads_and_atomics = regs::with_read_limits(from.max_rd_atomic, from.max_dest_rd_atomic);
   device_.registers().write(regs::kQpSetup, setup);
 }
 
@@ -173,6 +178,7 @@ void QueuePair::modify(Call& call, ib_uverbs_modify_qp given) {
   }
   attributes_ = wanted;
   write_setup();
+  if (to == QpState::kInit) move_groups(wanted.port_num - 1U);
   if (to != QpState::kReset) return;
   attributes_ = {};
   if (own_receive_queue_) own_receive_queue_->restart();
@@ -204,6 +210,44 @@ ib_uverbs_query_qp_resp QueuePair::query() const {
           .retry_cnt = from.retry_cnt,
           .rnr_retry = from.rnr_retry,
           .sq_sig_all = fixed_.signal_all != 0};
+}
+
+void QueuePair::write_membership(const Gid& group, bool attached) const {
+  const std::uint64_t mac = multicast_group(group).value_or(Destination{}).mac;
+  device_.registers().write(regs::kMulticastSetup, {groups_port_, number(), attached, mac, group});
+}
+
+void QueuePair::move_groups(unsigned port) {
+  if (port == groups_port_) return;
+  for (const Gid& group : groups_) write_membership(group, false);
+  groups_port_ = port;
+  for (const Gid& group : groups_) write_membership(group, true);
+}
+
+void QueuePair::attach(const Gid& group) {
+  if (groups_.contains(group)) return;
+  device_.require(abi::capability::kMulticast, "ibv_attach_mcast");
+  if (static_cast<regs::QpType>(fixed_.type) != regs::QpType::kUd) {
+    refuse(EINVAL, "{} must be a UD QP to join a multicast group", name());
+  }
+  if (!multicast_group(group)) {
+    refuse(EINVAL, "gid {} must be a multicast address, such as ::ffff:239.0.0.1",
+           to_string(group));
+  }
+  auto& sizes = device_.group_sizes;
+  if (!sizes.contains(group)) require_room(sizes.size(), kMaxGroups, "multicast groups");
+  require_room(sizes[group], kMaxGroupMembers, "places in this multicast group");
+  ++sizes[group];
+  groups_.insert(group);
+  write_membership(group, true);
+}
+
+void QueuePair::detach(const Gid& group) {
+  if (groups_.erase(group) == 0) {
+    refuse(EINVAL, "{} is not attached to {}", name(), to_string(group));
+  }
+  if (--device_.group_sizes[group] == 0) device_.group_sizes.erase(group);
+  write_membership(group, false);
 }
 
 Cleanup QueuePair::subscribe(EventSource& source) {

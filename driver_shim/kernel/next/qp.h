@@ -3,6 +3,8 @@
 
 #include <rdma/ib_user_ioctl_verbs.h>
 
+#include <set>
+
 #include "driver_shim/kernel/base/gids.h"
 #include "driver_shim/kernel/next/queues.h"
 #include "driver_shim/kernel/uverbs/qp_states.h"
@@ -13,6 +15,9 @@ namespace hblsim::kernel::next {
 // the QP or AH, for messages.
 Destination resolve_address(Call& call, const NextDriver& device, const std::string& subject,
                             const ib_uverbs_qp_dest& address);
+
+// Nothing unless the GID is a multicast group's. An IPv6 group has no `ipv4`.
+std::optional<Destination> multicast_group(const Gid& gid);
 
 inline constexpr std::uint32_t kRequesterAttributes =
     mask_of({"RETRY_CNT", "RNR_RETRY", "MAX_QP_RD_ATOMIC"});
@@ -51,6 +56,11 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
   void modify(Call& call, ib_uverbs_modify_qp given);
   ib_uverbs_query_qp_resp query() const;
 
+  // A second attachment to a group changes nothing.
+  void attach(const Gid& group);
+  void detach(const Gid& group);
+  bool is_attached() const { return !groups_.empty(); }
+
   // Every handle gets every event.
   Cleanup subscribe(EventSource& source);
   void post(AsyncEvent event);
@@ -58,6 +68,8 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
  private:
   regs::QpStatus status() const;
   void write_setup() const;
+  void write_membership(const Gid& group, bool attached) const;
+  void move_groups(unsigned port);
 
   NextDriver& device_;
   std::vector<Cleanup> uses_;
@@ -69,6 +81,8 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
   ib_uverbs_modify_qp attributes_{};  // all that were given since RESET
   Destination destination_{};
   bool notify_when_drained_ = false;
+  std::set<Gid> groups_;
+  unsigned groups_port_ = 0;  // the hardware's; the QP's latest
   std::vector<EventSource*> sources_;
 };
 
@@ -87,6 +101,9 @@ class Qp : public Object {
   std::string name() const override { return pair_->name(); }
   QueuePair& pair() const { return *pair_; }
   std::uint32_t events_read() const { return events_.events_read; }
+  void before_destroy(Call& /*call*/) override {
+    if (pair_->is_attached()) refuse(EBUSY, "{} is in a multicast group; detach it first", name());
+  }
 
  private:
   Cleanup xrcd_use_;

@@ -3,8 +3,21 @@
 
 #include "driver_shim/kernel/base/wiring.h"
 #include "driver_shim/kernel/next/qp.h"
+#include "formats/roce.h"
 
 namespace hblsim::kernel::next {
+
+std::optional<Destination> multicast_group(const Gid& gid) {
+  constexpr std::array<std::uint8_t, 12> kIpv4Prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xFF, 0xFF};
+  std::uint32_t low = 0;
+  for (const std::uint8_t byte : std::span(gid).last(4)) low = low << 8 | byte;
+  if (gid[0] == 0xFF) return Destination{.mac = 0x3333'0000'0000U | low};
+  if (!std::ranges::equal(std::span(gid).first(12), kIpv4Prefix) ||
+      !formats::roce::is_multicast_ipv4(low)) {
+    return std::nullopt;
+  }
+  return Destination{.mac = formats::roce::multicast_mac(low), .ipv4 = low};
+}
 
 Destination resolve_address(Call& call, const NextDriver& device, const std::string& subject,
                             const ib_uverbs_qp_dest& address) {
@@ -16,13 +29,15 @@ Destination resolve_address(Call& call, const NextDriver& device, const std::str
     refuse(EINVAL, "sgid_index {} must be 0, a port's only GID", address.sgid_index);
   }
   const auto gid = std::bit_cast<Gid>(address.dgid);
-  const Destination destination = resolve(device.machine(), gid);
+  const std::optional<Destination> group = multicast_group(gid);
+  if (group) device.require(abi::capability::kMulticast, "a multicast dgid");
+  const Destination destination = group ? *group : resolve(device.machine(), gid);
   if (destination.ipv4 == 0) {
     refuse(EINVAL, "dgid {} must be an IPv4 address, as the source GID is", to_string(gid));
   }
   const PortId own{device.board().site.card, address.port_num - 1U};
   // A port sends to its own address without a cable.
-  if (destination.port != own)
+  if (!group && destination.port != own)
     check_route(call, device.machine().topology, subject, own, destination);
   return destination;
 }
@@ -42,8 +57,10 @@ std::vector<Transition> transitions_of(regs::QpType type) {
             {kSqe, kRts, 0, kToRts}};
   }
 
-  const bool requests = type != regs::QpType::kXrcReceive;
-  const bool responds = type != regs::QpType::kXrcSend;
+  const bool reliable = type != regs::QpType::kUc;
+  const bool requests = reliable && type != regs::QpType::kXrcReceive;
+  const bool responds = reliable && type != regs::QpType::kXrcSend;
+  const std::uint32_t timeout = reliable ? mask_of({"TIMEOUT"}) : 0;
   const std::uint32_t requester = requests ? kRequesterAttributes : 0;
   const std::uint32_t responder = responds ? kResponderAttributes : 0;
   const std::uint32_t to_rts =
@@ -53,11 +70,12 @@ std::vector<Transition> transitions_of(regs::QpType type) {
   return {{kReset, kInit, kToInit},
           {kInit, kInit, 0, kToInit},
           {kInit, kRtr, mask_of({"AV", "PATH_MTU", "DEST_QPN", "RQ_PSN"}) | responder, kRights},
-          {kRtr, kRts, mask_of({"TIMEOUT", "SQ_PSN"}) | requester, to_rts},
+          {kRtr, kRts, mask_of({"SQ_PSN"}) | timeout | requester, to_rts},
           {kRts, kRts, 0, to_rts},
           {kRts, kSqd, 0, kNotify},
           {kSqd, kRts, 0, to_rts},
-          {kSqd, kSqd, 0, mask_of({"AV", "TIMEOUT"}) | kRights | requester | responder}};
+          {kSqe, kRts, 0, to_rts},  // only UC gets there
+          {kSqd, kSqd, 0, mask_of({"AV"}) | timeout | kRights | requester | responder}};
 }
 
 }  // namespace hblsim::kernel::next

@@ -15,11 +15,12 @@ regs::QpType checked_type(const Request& request, std::uint64_t type) {
   request.call.in("type={}", type);
   if (type == IB_UVERBS_QPT_XRC_INI || type == IB_UVERBS_QPT_XRC_TGT) {
     request.device.require(abi::capability::kXrc, "an XRC QP");
+  } else if (type == IB_UVERBS_QPT_UC) {
+    request.device.require(abi::capability::kUc, "a UC QP");
   } else if (type != IB_UVERBS_QPT_RC && type != IB_UVERBS_QPT_UD) {
-    const bool known = type == IB_UVERBS_QPT_UC || type == IB_UVERBS_QPT_RAW_PACKET ||
-                       type == IB_UVERBS_QPT_DRIVER;
+    const bool known = type == IB_UVERBS_QPT_RAW_PACKET || type == IB_UVERBS_QPT_DRIVER;
     refuse(known ? EOPNOTSUPP : EINVAL,
-           "qp_type {} must be 2 (RC), 4 (UD), 9 (XRC_SEND) or 10 (XRC_RECV)", type);
+           "qp_type {} must be 2 (RC), 3 (UC), 4 (UD), 9 (XRC_SEND) or 10 (XRC_RECV)", type);
   }
   return static_cast<regs::QpType>(type);
 }
@@ -96,15 +97,21 @@ void create_srq(const Request& request) {
 }
 
 void modify_srq(const Request& request) {
-  constexpr std::uint32_t kLimit = 2;
+  constexpr std::uint32_t kSize = 1, kLimit = 2;
   const auto given = request.command<ib_uverbs_modify_srq>();
   auto& srq = request.find<ReceiveQueue>("handle", given.srq_handle);
-  request.call.in("attr_mask={:#x}, srq_limit={}", given.attr_mask, given.srq_limit);
-  if ((given.attr_mask & ~kLimit) != 0) {
-    refuse(EINVAL, "attr_mask {:#x} may have only IBV_SRQ_LIMIT; an SRQ cannot be resized",
+  request.call.in("attr_mask={:#x}, max_wr={}, srq_limit={}", given.attr_mask, given.max_wr,
+                  given.srq_limit);
+  if (given.attr_mask > (kSize | kLimit)) {
+    refuse(EINVAL, "attr_mask {:#x} may have only IBV_SRQ_MAX_WR and IBV_SRQ_LIMIT",
            given.attr_mask);
   }
-  if (given.attr_mask != 0) srq.set_limit(given.srq_limit);
+  const auto value = [&](std::uint32_t bit, std::uint32_t field) {
+    return (given.attr_mask & bit) != 0 ? std::optional(field) : std::nullopt;
+  };
+  const auto entries = value(kSize, given.max_wr);
+  if (entries) request.device.require(abi::capability::kResize, "IBV_SRQ_MAX_WR");
+  request.driver_reply(srq.modify(request.context(), entries, value(kLimit, given.srq_limit)));
 }
 
 void query_srq(const Request& request) {
@@ -167,6 +174,20 @@ void query_qp(const Request& request) {
   const ib_uverbs_query_qp_resp reply = qp.pair().query();
   request.reply(reply);
   request.call.out("state={}", name_of(static_cast<QpState>(reply.qp_state)));
+}
+
+void attach_mcast(const Request& request) {
+  const auto given = request.command<ib_uverbs_attach_mcast>();
+  const Qp& qp = request.find<Qp>("handle", given.qp_handle);
+  request.call.in("gid={}", to_string(std::to_array(given.gid)));
+  qp.pair().attach(std::to_array(given.gid));
+}
+
+void detach_mcast(const Request& request) {
+  const auto given = request.command<ib_uverbs_detach_mcast>();
+  const Qp& qp = request.find<Qp>("handle", given.qp_handle);
+  request.call.in("gid={}", to_string(std::to_array(given.gid)));
+  qp.pair().detach(std::to_array(given.gid));
 }
 
 void destroy_qp(const Request& request) {

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <bit>
+
 namespace hblsim::kernel::next {
 
 Cq::Cq(Context& context, std::uint32_t completions, const EventTarget& target,
@@ -19,6 +21,32 @@ Cq::Cq(Context& context, std::uint32_t completions, const EventTarget& target,
                                     index_.bytes.size(), "the index page of " + Cq::name());
   device_.registers().write(regs::kCqSetup, {number(), context.user(), ring_.memory.bus_address,
                                              ring_.entries, index_.bus_address});
+  set_capacity(completions);
+}
+
+// Half the ring is spare, since the consumer index reaches the card late.
+void Cq::set_capacity(std::uint32_t completions) {
+  capacity_ = is_strict() ? completions : ring_.entries / 2;
+  if (is_strict()) device_.registers().write(regs::kCqLimit, {number(), capacity_});
+}
+
+abi::ResizeCqReply Cq::resize(Context& context, std::uint32_t completions, std::uint32_t consumed) {
+  check_range("cqe", completions, 1, kMaxCompletions);
+  device_.registers().write(regs::kQpSelect, {number()});
+  abi::ResizeCqReply reply{.first_index = device_.registers().read(regs::kCqStatus).pi};
+  if (const auto unread = static_cast<std::uint32_t>(reply.first_index - consumed);
+      unread > completions) {
+    refuse(EINVAL, "cqe {} is less than the {} completions that {} holds; poll them first",
+           completions, unread, name());
+  }
+  if (2 * completions > ring_.entries) {
+    outgrown_.push_back(std::exchange(
+        ring_, context.make_ring(2 * completions, sizeof(hw::Cqe), "the ring of " + name())));
+    device_.registers().write(regs::kCqResize, {number(), ring_.memory.bus_address, ring_.entries});
+    reply.ring = ring_.describe(number());
+  }
+  set_capacity(completions);
+  return reply;
 }
 
 Cq::~Cq() { device_.registers().write(regs::kCqSetup, {number()}); }
@@ -52,6 +80,7 @@ ReceiveQueue::ReceiveQueue(Context& context, const Creation& creation)
   for (Object* used : std::array<Object*, 3>{&creation.pd, creation.cq, creation.xrcd}) {
     if (used != nullptr) uses_.push_back(used->use());
   }
+  if (creation.shared) uses_.push_back(device_.srqs.take());
   const std::string own_name = ReceiveQueue::name();
   ring_ = context.make_ring(creation.entries, sizeof(hw::ReceiveWqe), "the ring of " + own_name);
   setup_.address = ring_.memory.bus_address;
@@ -67,10 +96,31 @@ ReceiveQueue::ReceiveQueue(Context& context, const Creation& creation)
 
 ReceiveQueue::~ReceiveQueue() { device_.registers().write(regs::kReceiveQueueSetup, {number()}); }
 
-void ReceiveQueue::set_limit(std::uint32_t limit) {
-  check_range("srq_limit", limit, 0, ring_.entries);
-  limit_ = limit;
-  device_.registers().write(regs::kReceiveQueueLimit, {number(), limit});
+abi::ModifySrqReply ReceiveQueue::modify(Context& context, std::optional<std::uint32_t> entries,
+                                         std::optional<std::uint32_t> limit) {
+  if (entries) check_range("max_wr", *entries, 1, kMaxWorkRequests);
+  const std::uint32_t size = std::max(ring_.entries, std::bit_ceil(entries.value_or(1)));
+  if (limit) check_range("srq_limit", *limit, 0, size);
+
+  abi::ModifySrqReply reply{};
+  if (size != ring_.entries) {
+    Ring larger = context.make_ring(size, sizeof(hw::ReceiveWqe), "the ring of " + name());
+    // Repeating the old ring puts each entry at its index, whatever the indices are.
+    const auto old = ring_.memory.bytes.first(ring_.entries * sizeof(hw::ReceiveWqe));
+    for (std::size_t i = 0; i < size / ring_.entries; ++i) {
+      std::ranges::copy(old, larger.memory.bytes.subspan(i * old.size()).begin());
+    }
+    outgrown_.push_back(std::exchange(ring_, std::move(larger)));
+    setup_.address = ring_.memory.bus_address;
+    setup_.entries = size;
+    device_.registers().write(regs::kReceiveQueueResize, {number(), setup_.address, size});
+    reply.receive = ring_.describe(number());
+  }
+  if (limit) {
+    limit_ = *limit;
+    device_.registers().write(regs::kReceiveQueueLimit, {number(), limit_});
+  }
+  return reply;
 }
 
 void ReceiveQueue::post(AsyncEvent event) {

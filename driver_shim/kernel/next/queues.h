@@ -22,9 +22,12 @@ class Cq : public Object {
 
   std::string name() const override { return fmt::format("CQ {}", number()); }
   std::uint32_t number() const { return number_.value; }
-  // Half the ring is spare, since the consumer index reaches the card late.
-  std::uint32_t capacity() const { return ring_.entries / 2; }
-  abi::CreateCqReply describe() const { return {ring_.describe(number()), index_mmap_.offset}; }
+  std::uint32_t capacity() const { return capacity_; }
+  abi::CreateCqReply describe() const {
+    return {ring_.describe(number()), index_mmap_.offset, is_strict()};
+  }
+  // Its ring never shrinks.
+  abi::ResizeCqReply resize(Context& context, std::uint32_t completions, std::uint32_t consumed);
 
   void post(AsyncEvent event) { events_.post(event); }
   void notify() { completion_events_.post_completion(); }
@@ -32,9 +35,14 @@ class Cq : public Object {
   std::uint32_t completion_events_read() const { return completion_events_.events_read; }
 
  private:
+  bool is_strict() const { return device_.machine().params.strict_cqs; }
+  void set_capacity(std::uint32_t completions);
+
   NextDriver& device_;
   Number number_;
   Ring ring_;
+  std::vector<Ring> outgrown_;  // they may hold entries still, and are less than `ring_` in all
+  std::uint32_t capacity_ = 0;
   Pages index_;
   MmapHandle index_mmap_;
   EventSource events_;
@@ -101,7 +109,9 @@ class ReceiveQueue : public Object {
 
   // Discards what was posted.
   void restart() { device_.registers().write(regs::kReceiveQueueSetup, setup_); }
-  void set_limit(std::uint32_t limit);
+  // Its ring never shrinks. A refusal changes nothing.
+  abi::ModifySrqReply modify(Context& context, std::optional<std::uint32_t> entries,
+                             std::optional<std::uint32_t> limit);
   std::uint32_t limit() const { return limit_; }
 
   // The only event is the limit's, which disarms it.
@@ -114,6 +124,7 @@ class ReceiveQueue : public Object {
   Number number_;
   Ring ring_;
   Ring tag_ops_;
+  std::vector<Ring> outgrown_;  // the card may still be reading them
   regs::ReceiveQueueSetup setup_{};
   std::uint32_t limit_ = 0;
   EventSource events_;

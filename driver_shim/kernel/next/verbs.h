@@ -28,12 +28,16 @@ void alloc_pd(const Request& request);
 void dealloc_pd(const Request& request);
 void reg_mr(const Request& request);
 void dereg_mr(const Request& request);
+void rereg_mr(const Request& request);
+void alloc_mw(const Request& request);
+void dealloc_mw(const Request& request);
 void create_ah(const Request& request);
 void destroy_ah(const Request& request);
 void open_xrcd(const Request& request);
 void close_xrcd(const Request& request);
 void create_comp_channel(const Request& request);
 void create_cq(const Request& request);
+void resize_cq(const Request& request);
 void destroy_cq(const Request& request);
 
 void create_srq(const Request& request);
@@ -44,6 +48,8 @@ void create_qp(const Request& request);
 void open_qp(const Request& request);
 void modify_qp(const Request& request);
 void query_qp(const Request& request);
+void attach_mcast(const Request& request);
+void detach_mcast(const Request& request);
 void destroy_qp(const Request& request);
 
 }  // namespace verbs

@@ -14,6 +14,8 @@ std::string_view name_of(AsyncEvent event) {
       return "QP_REQ_ERR";
     case AsyncEvent::kQpAccessError:
       return "QP_ACCESS_ERR";
+    case AsyncEvent::kCommunicationEstablished:
+      return "COMM_EST";
     case AsyncEvent::kSqDrained:
       return "SQ_DRAINED";
     case AsyncEvent::kSrqLimitReached:

@@ -13,6 +13,7 @@ enum class AsyncEvent : std::uint8_t {
   kQpFatal = 1,
   kQpRequestError = 2,
   kQpAccessError = 3,
+  kCommunicationEstablished = 4,
   kSqDrained = 5,
   kDeviceFatal = 8,
   kPortActive = 9,

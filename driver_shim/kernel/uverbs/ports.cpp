@@ -34,7 +34,7 @@ ib_uverbs_query_port_resp describe_port(Board& board, unsigned port) {
   constexpr std::uint8_t kDown = 1, kActive = 4, kDisabled = 3, kLinkUp = 5;
   constexpr std::uint8_t kTwoLanes = 16, kEthernet = 2;
   ib_uverbs_query_port_resp reply{};
-  reply.state = board.is_open(port) ? kActive : kDown;
+  reply.state = board.is_active(port) ? kActive : kDown;
   reply.phys_state = board.link_is_up(port) ? kLinkUp : kDisabled;
   reply.max_mtu = kMtu4096;
   reply.active_mtu = static_cast<std::uint8_t>(board.active_mtu(port));

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "sim/config/site.h"
 #include "sim/config/text.h"
 
 namespace hblsim::stress::reference {
 namespace {
 
-// Values of ibv_wr_opcode, ibv_send_flags, ibv_access_flags and ibv_event_type.
+// Values of ibv_wr_opcode, ibv_send_flags and ibv_event_type.
 enum Verb : unsigned {
   kRdmaWrite,
   kWriteImm,
@@ -16,10 +17,12 @@ enum Verb : unsigned {
   kSendImm,
   kRdmaRead,
   kCompareAndSwap,
-  kFetchAndAdd
+  kFetchAndAdd,
+  kLocalInv,
+  kBindMw,
+  kSendInv
 };
 enum Flag : unsigned { kFence = 1, kSignaled = 2, kInline = 8 };
-enum Right : unsigned { kLocalWrite = 1, kRemoteWrite = 2, kRemoteRead = 4, kRemoteAtomic = 8 };
 enum Event : std::uint32_t { kFatalEvent = 1, kRequestEvent = 2, kAccessEvent = 3 };
 
 struct VerbFacts {
@@ -34,10 +37,22 @@ constexpr VerbFacts kVerbs[] = {{"op.write", 1, 2, kRemoteWrite},
                                 {"op.send_immediate", 0, 0, 0},
                                 {"op.read", 2, 1, kRemoteRead},
                                 {"op.compare_swap", 3, 4, kRemoteAtomic},
-                                {"op.fetch_add", 4, 4, kRemoteAtomic}};
+                                {"op.fetch_add", 4, 4, kRemoteAtomic},
+                                {"op.local_invalidate", 6, 64, 0},
+                                {"op.bind", 5, 64, 0},
+                                {"op.send_invalidate", 0, 64, 0}};
+
+// Further capabilities.
+constexpr std::uint64_t kHasUc = 32, kHasZeroBased = 512, kHasMulticast = 1024;
+
+bool is_atomic(std::uint64_t verb) { return verb == kCompareAndSwap || verb == kFetchAndAdd; }
+bool is_answered(std::uint64_t verb) { return verb == kRdmaRead || is_atomic(verb); }
+bool is_local(std::uint64_t verb) { return verb == kLocalInv || verb == kBindMw; }
+bool is_send(std::uint64_t verb) { return verb == kSend || verb == kSendImm || verb == kSendInv; }
 
 constexpr std::uint64_t kIndices = 1 << 22;
 constexpr std::uint64_t kMaxSges = 12;
+constexpr std::uint64_t kGrhBytes = 40;
 
 const char* point_of(Status status) {
   switch (status) {
@@ -47,6 +62,8 @@ const char* point_of(Status status) {
       return "status.local_qp_operation";
     case kLocalProtection:
       return "status.local_protection";
+    case kWindowBind:
+      return "status.window_bind";
     case kRemoteInvalidRequest:
       return "status.remote_invalid_request";
     case kRemoteAccess:
@@ -96,17 +113,15 @@ NextReference::Request::Request(const Entry& entry)
       opcode(field(0, 1)),
       is_inline((field(1, 1) & kInline) != 0),
       // Inline data stands as one piece, at its offset in the entry.
-      local(is_inline ? Sges{{64, field(4, 4), 0}} : sges(field(2, 1))),
+      local(is_local(opcode) ? Sges{}
+            : is_inline      ? Sges{{64, field(4, 4), 0}}
+                             : sges(field(2, 1))),
       bytes(total(local)),
       remote{field(16, 8), bytes, field(24, 4)} {}
 
-NextReference::NextReference(const Traffic& traffic, std::uint64_t capabilities)
-    : Reference(traffic), capabilities_(capabilities), qps_(traffic.ends.size()) {
-  for (const Buffer& buffer : traffic.buffers) regions_[buffer.key] = {&buffer, true};
-}
-
-void NextReference::deregister(std::size_t buffer) {
-  regions_[traffic_.buffers[buffer].key].second = false;
+NextReference::NextReference(const Traffic& traffic, std::uint64_t capabilities, bool lossy)
+    : Reference(traffic), capabilities_(capabilities), qps_(traffic.ends.size()), lossy_(lossy) {
+  make_keys();
 }
 
 void NextReference::ring(const Doorbell& doorbell) {
@@ -130,6 +145,11 @@ void NextReference::post(const Work& work, std::size_t member, std::uint64_t rep
 }
 
 void NextReference::execute() {
+  senders_.clear();
+  for (auto& [entry, key] : keys_) {
+    key.users.clear();
+    key.changed = key.read = false;
+  }
   for (std::size_t near = 0; near < qps_.size(); near += 2) {
     const Qp& a = qps_[near];
     const Qp& b = qps_[peer_of(near)];
@@ -137,6 +157,7 @@ void NextReference::execute() {
     for (const std::size_t end : {near, peer_of(near)}) {
       run_sends(end);
       if (!both_send || !qps_[end].failed) continue;
+      if (!is_reliable(end)) throw Unpredictable("a QP fails while it sends; put a wait between");
       const auto& cqes = outcome_.cqes(end, true);
       throw Unpredictable(place(std::ranges::find_if(cqes, &Cqe::status)->line) +
                           ": the QP fails while its peer sends too, and either may get further; "
@@ -165,7 +186,8 @@ void NextReference::run_sends(std::size_t end) {
     const bool peer_was_up = !qps_[peer_of(end)].failed;
     Status status = kFlushed;
     blame(place(entry.line), [&] {
-      if (!qp.failed && (status = check_locally(end, request)) == kSuccess)
+      if (!qp.failed && !qp.sends_failed && (status = check_locally(end, request)) == kSuccess &&
+          !is_local(request.opcode))
         sent_on = (status = respond(end, request)) != kSuccess;
       if (sent_on) may_read(end, request);
     });
@@ -184,10 +206,10 @@ void NextReference::run_sends(std::size_t end) {
       hit(point_of(status));
       hit("error.behind_good_work", !qp.failed && &entry != &qp.sends.front());
       hit("error.work_behind", !qp.failed && &entry != &qp.sends.back());
-      qp.failed = true;
+      (is_reliable(end) ? qp.failed : qp.sends_failed) = true;
     }
     expect(end, cqe);
-    if (!peer_was_up || !qps_[peer_of(end)].failed) continue;
+    if (!is_reliable(end) || !peer_was_up || !qps_[peer_of(end)].failed) continue;
 
     // A responder that has failed answers no more, so what it last said cannot be asked for again.
     for (ExpectedCqe& earlier : outcome_.cqes(end, true)) earlier.may_time_out = true;
@@ -197,13 +219,28 @@ void NextReference::run_sends(std::size_t end) {
   }
 }
 
+// Also does what sends nothing.
 Status NextReference::check_locally(std::size_t end, const Request& request) {
-  if (request.opcode > kFetchAndAdd || (kVerbs[request.opcode].capability & ~capabilities_) != 0)
-    return kLocalQpOperation;
-  const bool answered = request.opcode >= kRdmaRead;
+  const End& self = traffic_.ends[end];
+  const std::uint64_t verb = request.opcode;
+  if (verb > kSendInv) return kLocalQpOperation;
+  const bool answered = is_answered(verb);
+  const bool zero_based = verb == kBindMw && (request.field(60, 4) & kZeroBased) != 0;
+  const std::uint64_t needed = kVerbs[verb].capability | (zero_based ? kHasZeroBased : 0) |
+                               (is_reliable(end) || is_datagram(end) ? 0 : kHasUc);
+  const bool of_service = is_datagram(end) ? verb == kSend || verb == kSendImm
+                                           : is_reliable(end) || (!answered && verb != kSendInv);
+  if ((needed & ~capabilities_) != 0 || !of_service) return kLocalQpOperation;
+  if (verb == kBindMw) return bind(end, request) ? kSuccess : kWindowBind;
+  if (verb == kLocalInv)
+    return invalidate(end, request.field(28, 4), false) ? kSuccess : kWindowBind;
+
+  hit("limit.no_reads", answered && self.max_reads == 0);
+  if (answered && self.max_reads == 0) return kLocalQpOperation;
   if (request.is_inline ? answered || request.bytes > 192 : request.field(2, 1) > kMaxSges)
     return kLocalQpOperation;
-  if (request.bytes > 1U << 30 || (request.opcode > kRdmaRead && request.bytes != 8))
+  if (request.bytes > (is_datagram(end) ? self.options.mtu_bytes : 1U << 30) ||
+      (is_atomic(verb) && request.bytes != 8))
     return kLocalLength;
   const bool covered = request.is_inline || covers(end, request.local, answered ? +kLocalWrite : 0);
   return covered ? kSuccess : kLocalProtection;
@@ -212,30 +249,135 @@ Status NextReference::check_locally(std::size_t end, const Request& request) {
 // Gives the requester's status.
 Status NextReference::respond(std::size_t end, const Request& request) {
   const std::size_t peer = peer_of(end);
+  if (const unsigned group = traffic_.ends[end].sends_to; group != 0) {
+    may_read(end, request);
+    unsigned members = 0;
+    for (std::size_t i = 0; i < qps_.size() && (capabilities_ & kHasMulticast) != 0; ++i) {
+      if (traffic_.ends[i].joins != group) continue;
+      deliver_unreliably(end, i, request);
+      hit(++members == 1 ? "multicast.delivered" : "multicast.copied");
+    }
+    return kSuccess;
+  }
+  if (!is_reliable(end)) {
+    may_read(end, request);
+    deliver_unreliably(end, peer, request);
+    return kSuccess;
+  }
   if (qps_[peer].failed) {
     if (traffic_.ends[end].options.timeout == 0)
       throw Unpredictable("with no timeout, the QP waits for ever");
     return kRetriesExceeded;
   }
   const unsigned right = kVerbs[request.opcode].right;
-  if ((right & ~traffic_.ends[peer].rights) != 0 ||
-      (request.opcode > kRdmaRead && request.remote.address % 8 != 0)) {
+  if ((right & ~traffic_.ends[peer].rights) != 0) {
     raise(peer, kRequestEvent, "event.invalid_request");
     return kRemoteInvalidRequest;
   }
-  if (right != 0 && !covers(peer, {request.remote}, right)) {
+  const unsigned answers = is_answered(request.opcode) ? traffic_.ends[peer].max_answers : ~0U;
+  if (answers != 0 && answers < traffic_.ends[end].max_reads)
+    throw Unpredictable("it may or may not be more than its peer answers at once");
+  hit("limit.no_answers", answers == 0);
+  const bool atomic = is_atomic(request.opcode);
+  bool misaligned = atomic && request.remote.address % 8 != 0;
+  if (right != 0) use_window(end, request.remote.key, false, request.opcode == kRdmaRead);
+  const bool covered = right == 0 || covers(peer, {request.remote}, right);
+  misaligned |= atomic && covered && translated(peer, {request.remote})[0].address % 8 != 0;
+  if (answers == 0 || misaligned) {
+    raise(peer, kAccessEvent, "event.access");
+    return kRemoteInvalidRequest;
+  }
+  // Only a write's last packet tells that it has an immediate.
+  if (!covered && request.opcode == kWriteImm &&
+      request.bytes <= traffic_.ends[end].options.mtu_bytes) {
+    hit("receive.access_error");
+    return take_receive(end, peer, request, kLocalAccess);
+  }
+  if (!covered) {
     raise(peer, kAccessEvent, "event.access");
     return kRemoteAccess;
   }
-  const bool takes_receive = request.opcode >= kWriteImm && request.opcode <= kSendImm;
-  const Status status = takes_receive ? take_receive(end, request) : kSuccess;
+  const bool takes_receive = request.opcode == kWriteImm || is_send(request.opcode);
+  const Status status = takes_receive ? take_receive(end, peer, request) : kSuccess;
   // A write's immediate comes last, so its data may have landed though there is no receive.
-  if (right != 0) move(end, request, {request.remote}, status == kSuccess);
+  if (right != 0) move(end, peer, request, {request.remote}, status == kSuccess);
   return status;
 }
 
-Status NextReference::take_receive(std::size_t end, const Request& request) {
-  const std::size_t peer = peer_of(end);
+// What the responder cannot take is dropped, and neither end hears of that.
+void NextReference::deliver_unreliably(std::size_t end, std::size_t peer, const Request& request) {
+  if (senders_.try_emplace(peer, end).first->second != end)
+    throw Unpredictable("two QPs send to one, in any order; put a wait between");
+  const Qp& qp = qps_[peer];
+  const bool write = !is_send(request.opcode);
+  if (write) use_window(end, request.remote.key, false);
+  if (qp.failed || (write && ((traffic_.ends[peer].rights & kRemoteWrite) == 0 ||
+                              !covers(peer, {request.remote}, kRemoteWrite)))) {
+    return hit("unreliable.refused");
+  }
+  hit(is_datagram(end) ? "unreliable.ud" : "unreliable.uc");
+  hit("unreliable.lossy", lossy_);
+  const bool needs_receive = request.opcode != kRdmaWrite;
+  const bool dropped = needs_receive && qp.receives.empty();
+  hit("unreliable.no_receive", dropped && !lossy_);
+  if (write) move(end, peer, request, {request.remote}, !dropped && !lossy_);
+  if (!needs_receive || dropped) return;
+  if (lossy_) return spoil_receives(end, peer, request);
+  if (!qp.receives.front().prompt)
+    throw Unpredictable("its receive comes late or waits for a slot, so it may be dropped");
+  take_receive(end, peer, request);
+}
+
+// The message may land in any of them, or in none.
+void NextReference::spoil_receives(std::size_t end, std::size_t peer, const Request& request) {
+  for (const Receive& receive : qps_[peer].receives) {
+    Sges buffers = receive.sges(receive.field(8, 1));
+    if (!covers(peer, buffers, kLocalWrite))
+      throw Unpredictable("on a lossy link, it may or may not meet a receive that fails");
+    if (is_datagram(end)) buffers = write_grh(end, peer, request, buffers, false);
+    if (is_send(request.opcode)) move(end, peer, request, buffers, false);
+  }
+}
+
+// Returns what is left of the buffers. A switch may set the ECN bits, and so change the checksum.
+NextReference::Sges NextReference::write_grh(std::size_t end, std::size_t peer,
+                                             const Request& request, Sges buffers, bool certain) {
+  const End& self = traffic_.ends[end];
+  std::vector<std::optional<std::uint8_t>> header(20, 0);
+  const auto put = [&](std::optional<std::uint64_t> value, unsigned bytes) {
+    while (bytes-- > 0) {
+      header.emplace_back();
+      if (value) header.back() = static_cast<std::uint8_t>(*value >> 8 * bytes);
+    }
+  };
+  put(0x45, 1);
+  put(std::nullopt, 1);
+  put(52 + (request.opcode == kSendImm ? 4 : 0) + (request.bytes + 3) / 4 * 4, 2);
+  put(0x4000, 4);
+  put(request.field(55, 1) != 0 ? request.field(55, 1) : 64, 1);
+  put(17, 1);
+  put(std::nullopt, 2);
+  put(port_ipv4(self.card, self.port), 4);
+  put(request.field(56, 4), 4);
+
+  auto byte = header.begin();
+  for (Sge& sge : buffers) {
+    for (; sge.bytes != 0 && byte != header.end(); ++byte, ++sge.address, --sge.bytes) {
+      transfers_.push_back({.line = request.line,
+                            .certain = certain && byte->has_value(),
+                            .stream = end + 1,
+                            .target = &traffic_.ends[peer],
+                            .to = {translated(peer, {sge})[0].address},
+                            .bytes = 1,
+                            .data = {byte->value_or(0)}});
+    }
+  }
+  return buffers;
+}
+
+// `failure` is the receive's status, if that is known already.
+Status NextReference::take_receive(std::size_t end, std::size_t peer, const Request& request,
+                                   Status failure) {
   const bool patient = traffic_.ends[end].rnr_retries == 7;
   if (qps_[peer].receives.empty()) {
     if (patient) throw Unpredictable("there is no receive for it, so it waits for ever");
@@ -249,51 +391,68 @@ Status NextReference::take_receive(std::size_t end, const Request& request) {
   hit("receive.from_earlier_phase", receive.from_earlier_phase);
   hit("receive.ring_wrap", receive.number == traffic_.ends[peer].options.entries);
 
-  ExpectedCqe cqe{{.data = static_cast<std::uint32_t>(request.bytes),
+  const std::uint64_t bytes = request.bytes + (is_datagram(end) ? kGrhBytes : 0);
+  ExpectedCqe cqe{{.data = static_cast<std::uint32_t>(bytes),
+                   .status = failure,
                    .opcode = static_cast<std::uint8_t>(request.opcode == kWriteImm ? 129 : 128)}};
   if (request.opcode != kSend) {
-    cqe.flags = 2;
+    cqe.flags = request.opcode == kSendInv ? 8 : 2;
     cqe.immediate = static_cast<std::uint32_t>(request.field(28, 4));
   }
+  if (is_datagram(end)) cqe.flags |= 1;
   if (request.opcode != kWriteImm) {
     if (receive.field(8, 1) > kMaxSges) throw Unpredictable("its receive has more than 12 SGEs");
     const Sges whole = receive.sges(receive.field(8, 1));
-    Sges used = first_bytes(whole, request.bytes);
-    const bool fits = request.bytes <= total(whole);
+    Sges used = first_bytes(whole, bytes);
+    const bool fits = bytes <= total(whole);
     const bool covered = covers(peer, used, kLocalWrite);
     if (!fits && !covered) throw Unpredictable("its receive has two reasons to fail");
     cqe.status = !fits ? kLocalLength : (covered ? kSuccess : kLocalProtection);
     hit("receive.too_short", !fits);
     hit("receive.bad_key", !covered);
-    hit("receive.longer", request.bytes < total(whole));
+    hit("receive.longer", bytes < total(whole));
     hit("sge.scatter", whole.size() > 1);
     // The packets before the one that fails may have landed, as far as their keys reach.
     for (Sge& sge : used) {
       if (sge.bytes == 0 || refusal(peer, sge, kLocalWrite) == nullptr) continue;
       const bool starts_well = refusal(peer, {sge.address, 1, sge.key}, kLocalWrite) == nullptr;
-      const Buffer* const region = starts_well ? regions_.at(sge.key).first : nullptr;
-      sge.bytes = region != nullptr ? region->address + region->bytes - sge.address : 0;
+      const Key* const region = starts_well ? entry_of(peer, sge.key) : nullptr;
+      sge.bytes = region != nullptr ? region->start + region->bytes - sge.address : 0;
     }
-    move(end, request, used, cqe.status == kSuccess);
+    if (is_datagram(end)) used = write_grh(end, peer, request, used, cqe.status == kSuccess);
+    move(end, peer, request, used, cqe.status == kSuccess);
+  }
+  if (cqe.status == kLocalLength && !is_reliable(end)) {
+    hit("unreliable.too_long");  // the receive serves the next message
+    return kSuccess;
+  }
+  if (cqe.status == kSuccess && request.opcode == kSendInv &&
+      !invalidate(peer, request.field(28, 4), true)) {
+    hit("receive.bad_invalidation");
+    cqe.status = kWindowBind;
   }
   complete_receive(peer, cqe);
   if (cqe.status == kSuccess) return kSuccess;
   qps_[peer].failed = true;
-  return cqe.status == kLocalLength ? kRemoteInvalidRequest : kRemoteOperation;
+  if (cqe.status == kLocalLength) return kRemoteInvalidRequest;
+  return cqe.status == kLocalProtection ? kRemoteOperation : kRemoteAccess;
 }
 
 // One QP's requests act on its peer's memory in order, and their answers land in order. But a read
 // may be run again after later writes, and only a fence holds a request until the answers are in.
-void NextReference::move(std::size_t end, const Request& request, const Sges& remote,
-                         bool certain) {
+void NextReference::move(std::size_t end, std::size_t peer_end, const Request& request,
+                         const Sges& remote, bool certain) {
   const End& self = traffic_.ends[end];
-  const End& peer = traffic_.ends[peer_of(end)];
+  const End& peer = traffic_.ends[peer_end];
+  Sges near = request.is_inline ? request.local : translated(end, request.local);
+  Sges far = translated(peer_end, remote);
+  const std::uint64_t word = is_atomic(request.opcode) ? far[0].address : 0;
   const std::size_t requests = end + 1;
   const std::size_t answers = traffic_.ends.size() + end + 1;
-  const bool answered = request.opcode >= kRdmaRead;
+  const bool answered = is_answered(request.opcode);
   const bool fenced = (request.field(1, 1) & kFence) != 0;
 
-  if (request.opcode > kRdmaRead) {
+  if (is_atomic(request.opcode)) {
     const auto change = [this, adds = request.opcode == kFetchAndAdd,
                          compare = request.field(48, 8),
                          operand = request.field(56, 8)](std::uint64_t old) {
@@ -304,14 +463,12 @@ void NextReference::move(std::size_t end, const Request& request, const Sges& re
     transfers_.push_back({.line = request.line,
                           .stream = requests,
                           .target = &peer,
-                          .to = {request.remote.address},
+                          .to = {word},
                           .bytes = 8,
                           .atomic = change});
   }
 
   // A transfer for each stretch that is contiguous at both ends.
-  Sges near = request.local;
-  Sges far = remote;
   for (auto here = near.begin(), there = far.begin(); here != near.end() && there != far.end();) {
     const std::uint64_t bytes = std::min(here->bytes, there->bytes);
     Transfer piece{.line = request.line,
@@ -327,9 +484,9 @@ void NextReference::move(std::size_t end, const Request& request, const Sges& re
       piece.source = nullptr;
       piece.data.assign(request.raw.begin() + here->address,
                         request.raw.begin() + here->address + bytes);
-    } else if (request.opcode > kRdmaRead) {
+    } else if (is_atomic(request.opcode)) {
       piece.source = nullptr;
-      piece.found_from = there->address - request.remote.address;
+      piece.found_from = there->address - word;
     }
     if (bytes != 0) transfers_.push_back(std::move(piece));
     for (auto* cursor : {&here, &there}) {
@@ -341,36 +498,15 @@ void NextReference::move(std::size_t end, const Request& request, const Sges& re
 
 // A request that changes nothing may still meet an MMU fault as its data is read.
 void NextReference::may_read(std::size_t end, const Request& request) {
-  if (request.is_inline || request.opcode >= kRdmaRead) return;
+  if (request.is_inline || is_answered(request.opcode)) return;
   for (const Sge& sge : request.local) {
     if (sge.bytes == 0 || refusal(end, sge, 0) != nullptr) continue;
     transfers_.push_back({.line = request.line,
                           .certain = false,
                           .source = &traffic_.ends[end],
-                          .from = {sge.address},
+                          .from = {translated(end, {sge})[0].address},
                           .bytes = sge.bytes});
   }
-}
-
-const char* NextReference::refusal(std::size_t end, const Sge& sge, unsigned rights) const {
-  const End& owner = traffic_.ends[end];
-  const auto found = regions_.find(sge.key);
-  if (found == regions_.end() || found->second.first->card != owner.card) return "key.unknown";
-  const auto [region, registered] = found->second;
-  if (!registered) return "key.deregistered";
-  if (region->asid != owner.options.asid) return "key.other_asid";
-  if ((rights & ~region->rights) != 0) return "key.rights";
-  const bool within = sge.address >= region->address && sge.bytes <= region->bytes &&
-                      sge.address - region->address <= region->bytes - sge.bytes;
-  return within ? nullptr : "key.bounds";
-}
-
-bool NextReference::covers(std::size_t end, const Sges& sges, unsigned rights) {
-  return std::ranges::all_of(sges, [&](const Sge& sge) {
-    const char* const point = refusal(end, sge, rights);
-    if (point != nullptr) hit(sge.bytes == 0 ? "key.unused" : point);
-    return point == nullptr || sge.bytes == 0;
-  });
 }
 
 void NextReference::complete_receive(std::size_t end, ExpectedCqe cqe) {
@@ -379,7 +515,7 @@ void NextReference::complete_receive(std::size_t end, ExpectedCqe cqe) {
   cqe.index = static_cast<std::uint32_t>(receive.number % kIndices);
   cqe.tag = receive.field(0, 8);
   cqe.line = receive.line;
-  expect(end, cqe);
+  if (knows_receives(end)) expect(end, cqe);
   qps_[end].receives.pop_front();
 }
 
@@ -393,11 +529,16 @@ void NextReference::raise(std::size_t end, std::uint32_t event, const char* poin
 void NextReference::cover(std::size_t end, const Request& request) {
   const std::uint64_t mtu_bytes = traffic_.ends[end].options.mtu_bytes;
   cover_entry(end, request.number,
-              std::max<std::uint64_t>((request.bytes + mtu_bytes - 1) / mtu_bytes, 1));
-  if (request.opcode <= kRdmaRead) cover_size(end, request.bytes, request.bytes);
+              is_local(request.opcode)
+                  ? 0
+                  : std::max<std::uint64_t>((request.bytes + mtu_bytes - 1) / mtu_bytes, 1));
+  if (!is_atomic(request.opcode) && !is_local(request.opcode))
+    cover_size(end, request.bytes, request.bytes);
   hit(kVerbs[request.opcode].point);
   hit("op.inline", request.is_inline);
-  hit(request.opcode >= kRdmaRead ? "sge.scatter" : "sge.gather", request.local.size() > 1);
+  hit("header.traffic_class", traffic_.ends[end].options.dscp != 0);
+  hit("header.hop_limit", traffic_.ends[end].hop_limit != 64);
+  hit(is_answered(request.opcode) ? "sge.scatter" : "sge.gather", request.local.size() > 1);
 }
 
 }  // namespace hblsim::stress::reference

@@ -15,8 +15,9 @@ constexpr std::uint64_t kMaxMessages = 200'000;
 
 }  // namespace
 
-std::unique_ptr<Reference> Reference::make(const Traffic& traffic, std::uint64_t capabilities) {
-  if (traffic.on_next()) return std::make_unique<NextReference>(traffic, capabilities);
+std::unique_ptr<Reference> Reference::make(const Traffic& traffic, std::uint64_t capabilities,
+                                           bool lossy) {
+  if (traffic.on_next()) return std::make_unique<NextReference>(traffic, capabilities, lossy);
   return std::make_unique<GaudiReference>(traffic);
 }
 
@@ -32,6 +33,8 @@ std::string Reference::place(unsigned line) const {
 Outcome Reference::run(const Phase& phase) {
   outcome_ = {std::vector<std::vector<ExpectedCqe>>(2 * traffic_.ends.size())};
   for (const Remap& change : phase.remaps) memory_.remap(change);
+  for (const Registration& terms : phase.registrations)
+    blame(place(terms.line), [&] { reregister(terms); });
   for (const std::size_t buffer : phase.deregistered) deregister(buffer);
   for (const CqPlan& plan : phase.cqs) {
     Cq& cq = cqs_[{plan.card, plan.port, plan.number}];

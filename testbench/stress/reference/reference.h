@@ -21,6 +21,8 @@ enum Status : std::uint8_t {
   kLocalQpOperation = 2,
   kLocalProtection = 4,
   kFlushed = 5,
+  kWindowBind = 6,
+  kLocalAccess = 8,
   kRemoteInvalidRequest = 9,
   kRemoteAccess = 10,
   kRemoteOperation = 11,
@@ -64,11 +66,14 @@ struct Outcome {
 class Reference {
  public:
   // These two throw std::invalid_argument, naming the line, if they cannot know the outcome.
-  // `capabilities` are next's.
-  static std::unique_ptr<Reference> make(const Traffic& traffic, std::uint64_t capabilities);
+  // `capabilities` are next's. Links that are `lossy` may lose, repeat or reorder frames.
+  static std::unique_ptr<Reference> make(const Traffic& traffic, std::uint64_t capabilities,
+                                         bool lossy = false);
   Outcome run(const Phase& phase);
 
   virtual ~Reference() = default;
+  // False if any of the end's receives may complete, or none.
+  virtual bool knows_receives(std::size_t /*end*/) const { return true; }
   const Memory& memory() const { return memory_; }
   const Coverage& coverage() const { return coverage_; }
 
@@ -77,6 +82,7 @@ class Reference {
 
   // The steps of a phase, in order. execute() fills in `outcome_` and `transfers_`, and finish()
   // gets what each atomic among those found.
+  virtual void reregister(const Registration& /*terms*/) {}
   virtual void deregister(std::size_t /*buffer*/) {}
   virtual void ring(const Doorbell& doorbell) = 0;
   virtual void post(const Work& work, std::size_t member, std::uint64_t repeat) = 0;

@@ -1,5 +1,6 @@
 # These tests are RDMA programs themselves, and each runs under hblsim.
-add_executable(next_verbs_test processes_test.cpp verbs_test.cpp)
+add_executable(next_verbs_test keys_test.cpp limits_test.cpp processes_test.cpp
+                               unreliable_test.cpp verbs_test.cpp)
 target_link_libraries(next_verbs_test PRIVATE hbl_verbs hblsim_test_headers GTest::gtest_main)
 add_dependencies(next_verbs_test hblsim)
 set_target_properties(next_verbs_test PROPERTIES

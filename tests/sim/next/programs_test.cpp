@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <map>
 #include <set>
 #include <sstream>
@@ -35,11 +36,16 @@ const Stock kStock[] = {
     {"rc_events", "ibv_rc_pingpong -g 0 -c -n 100 -e", 2 * 100 * 4096, "100 iters in"},
     {"rc_wr_api", "ibv_rc_pingpong -g 0 -c -n 100 -N", 2 * 100 * 4096, "100 iters in"},
     {"rc_timestamps", "ibv_rc_pingpong -g 0 -n 100 -t", 2 * 100 * 4096, "Max receive completion"},
+    {"uc", "ibv_uc_pingpong -g 0 -c -n 100", 2 * 100 * 4096, "100 iters in"},
     {"ud", "ibv_ud_pingpong -g 0 -c -n 100 -s 1000", 2 * 100 * 1000, "100 iters in"},
     {"srq", "ibv_srq_pingpong -g 0 -c -n 100 -q 4", 2 * 100 * 4096, "100 iters in"},
     {"send_bw", "ib_send_bw -s 8192 -n 200", 200 * 8192, " 8192       200 "},
     {"send_lat", "ib_send_lat -s 64 -n 50", 2 * 50 * 64, " 64      50 "},
     {"send_bw_ud", "ib_send_bw -c UD -s 1024 -n 200", 200 * 1024, " 1024       200 "},
+    {"send_bw_uc", "ib_send_bw -c UC -s 8192 -n 200", 200 * 8192, " 8192       200 "},
+    {"send_lat_uc", "ib_send_lat -c UC -s 64 -n 50", 2 * 50 * 64, " 64      50 "},
+    {"write_bw_uc", "ib_write_bw -c UC -s 8192 -n 200", 200 * 8192, " 8192       200 "},
+    {"write_lat_uc", "ib_write_lat -c UC -s 64 -n 50", 2 * 50 * 64, " 64      50 "},
     {"send_bw_xrc", "ib_send_bw -c XRC -s 8192 -n 200", 200 * 8192, " 8192       200 "},
     {"write_bw", "ib_write_bw -s 8192 -n 200", 200 * 8192, " 8192       200 "},
     {"write_lat", "ib_write_lat -s 64 -n 50", 2 * 50 * 64, " 64      50 "},
@@ -120,6 +126,7 @@ std::set<int> opcodes_of(const std::string& command) {
 TEST(NextCapture, DecodesAsStandardRoce) {
   using Set = std::set<int>;
   EXPECT_EQ(opcodes_of("ibv_rc_pingpong -g 0 -n 5 -s 3001"), Set({0x00, 0x01, 0x02, 0x11}));
+  EXPECT_EQ(opcodes_of("ibv_uc_pingpong -g 0 -n 5 -s 3001"), Set({0x20, 0x21, 0x22}));
   EXPECT_EQ(opcodes_of("ibv_ud_pingpong -g 0 -n 5 -s 1001"), Set({0x64}));
   EXPECT_EQ(opcodes_of("ib_write_bw -m 1024 -s 3001 -n 5"), Set({0x06, 0x07, 0x08, 0x11}));
   EXPECT_EQ(opcodes_of("ib_read_bw -m 1024 -s 3001 -n 5"), Set({0x0C, 0x0D, 0x0E, 0x0F}));
@@ -152,12 +159,70 @@ TEST(NextPyverbs, NoneFails) {
 TEST(NextCapabilities, EachCanBeSwitchedOff) {
   const std::string program = " -- next_verbs_test --gtest_filter=Capabilities.*";
   EXPECT_EQ(occurrences(on_next(program).out, " is off"), 0);
-  for (const std::string name : {"rdma_write", "rdma_read", "atomics", "xrc", "tag_matching"}) {
+  for (const std::string name :
+       {"rdma_write", "rdma_read", "atomics", "xrc", "tag_matching", "uc", "memory_windows",
+        "reregistration", "zero_length_regions", "zero_based_regions", "multicast", "resize"}) {
     const Simulation result = on_next(("--set next." + name + "=false").append(program));
     EXPECT_EQ(occurrences(result.out, " is off"), 1);
     EXPECT_THAT(result.out, HasSubstr(name + " is off"));
     EXPECT_THAT(after(result.err, "EOPNOTSUPP: "), HasSubstr("the " + name + " capability"));
   }
+}
+
+// The output of tests that must pass under these options too.
+std::string verbs_tests(const std::string& options, const std::string& filter) {
+  return on_next(options + " -- next_verbs_test --gtest_filter=" + filter).out;
+}
+
+TEST(NextCapabilities, WithoutTheTrafficClassTheIpHeaderHasItsDefaults) {
+  EXPECT_EQ(after(verbs_tests("", "*.TheIpHeader*"), "hop limit "), "7");
+  EXPECT_EQ(after(verbs_tests("--set next.traffic_class=false", "*.TheIpHeader*"), "hop limit "),
+            "64");
+}
+
+TEST(NextCqs, AParameterMakesThemStrict) {
+  const std::string filter = "*.ArmingACq*:*.FillingACq*";
+  EXPECT_EQ(occurrences(verbs_tests("", filter), "forgiving\n"), 2);
+  EXPECT_EQ(occurrences(verbs_tests("--set driver.strict_cqs=true", filter), "strict\n"), 2);
+  EXPECT_THAT(on_next("--set driver.strict_cqs=true " + pair_of("ibv_rc_pingpong -g 0 -c -e")).out,
+              HasSubstr("1000 iters in"));
+}
+
+TEST(NextPorts, ALinkThatIsDownMakesItsPortDown) {
+  EXPECT_THAT(verbs_tests("--fault link.down,card=0,port=0,after=1s,for=1s", "Ports.*"),
+              HasSubstr("went down\ncame up\n"));
+}
+
+// Each of 200 messages has four frames, which cross two cables.
+TEST(NextUc, ALostFrameLosesItsMessageAlone) {
+  const std::string out = verbs_tests("--fault link.drop=2%", "Uc.AMessageArrives*");
+  const double share = std::pow(0.98, 8);
+  EXPECT_NEAR(std::stoi(after(out, "arrived: ")), 200 * share,
+              4 * std::sqrt(200 * share * (1 - share)));
+  EXPECT_EQ(after(verbs_tests("", "Uc.AMessageArrives*"), "arrived: "), "200");
+}
+
+TEST(NextMulticast, CrossesEveryKindOfFabric) {
+  for (const std::string fabric :
+       {"--fabric leaf-spine", "--fabric fat-tree --set switch.spray=true"}) {
+    EXPECT_THAT(verbs_tests("-n 8 --set fabric.leaf_cards=2 --set fabric.pod_leaves=2 " + fabric,
+                            "Multicast.*"),
+                HasSubstr("PASSED  ] 2 tests"));
+  }
+}
+
+TEST(NextCapture, WiresharkReadsMulticastAndInvalidation) {
+  const Scratch scratch;
+  const std::string capture = scratch / "run.pcap";
+  verbs_tests("--pcap " + capture, "Multicast.AMembership*:Keys.NoPeerCan*");
+  const std::string fields =
+      run("tshark --disable-protocol rpcordma -T fields -e eth.dst -e ip.dst "
+          "-e infiniband.bth.opcode -e infiniband.bth.destqp "
+          "-e infiniband.ieth -r " +
+          capture)
+          .out;
+  EXPECT_THAT(fields, HasSubstr("01:00:5e:00:00:02\t239.0.0.2\t100\t0xffffff\t\n"));
+  EXPECT_THAT(fields, HasSubstr("\t23\t0x000002\t00000100"));
 }
 
 // The second send, to QP 3, has an rnr_retry of 2.

@@ -5,29 +5,13 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <fstream>
 #include <numeric>
 
 #include "tests/sim/next/support.h"
 
 namespace hblsim::test {
 namespace {
-
-void receive(const Qp& qp, std::uint64_t wr_id, ibv_sge buffer) {
-  ibv_recv_wr request{wr_id, nullptr, &buffer, 1};
-  ibv_recv_wr* refused = nullptr;
-  hbl::check(ibv_post_recv(qp.get(), &request, &refused), "ibv_post_recv");
-}
-
-int move_to(const Qp& qp, ibv_qp_state state, int mask = 0) {
-  ibv_qp_attr attr{.qp_state = state, .en_sqd_async_notify = 1};
-  return ibv_modify_qp(qp.get(), &attr, IBV_QP_STATE | mask);
-}
-
-ibv_qp_init_attr_ex with_srq(const Device& device, ibv_srq* srq) {
-  ibv_qp_init_attr_ex attributes = Qp::defaults(device);
-  attributes.srq = srq;
-  return attributes;
-}
 
 hbl::Handle<ibv_srq> make_tag_srq(const Device& device, std::uint32_t tags) {
   ibv_srq_init_attr_ex attr{.attr = {8, 1},
@@ -39,17 +23,6 @@ hbl::Handle<ibv_srq> make_tag_srq(const Device& device, std::uint32_t tags) {
                             .tm_cap = {tags, 4}};
   return hbl::own(ibv_create_srq_ex(device.context.get(), &attr), ibv_destroy_srq, "create_srq");
 }
-
-class Connected : public testing::Test {
- protected:
-  Connected() { connect(from, to); }
-  void send(std::uint64_t wr_id = 0, unsigned flags = 0) {
-    from.post({.wr_id = wr_id, .opcode = IBV_WR_SEND, .send_flags = flags}, a.word(0));
-  }
-
-  Node a{0}, b{1};
-  Qp from{a}, to{b};
-};
 
 TEST_F(Connected, NumbersStartAtTwoAndTheGidIsIpv4) {
   EXPECT_EQ(from.address().qpn, 2);
@@ -143,28 +116,159 @@ TEST_F(Connected, ADrainedQueueHoldsNewWorkUntilRts) {
   b.next_success();
 }
 
-TEST(Datagrams, AQpWhoseSendFailedCanReturnToRts) {
-  Node a(0);
-  const Qp qp(a, Qp::defaults(a, IBV_QPT_UD));
-  ibv_qp_attr attr{.qp_state = IBV_QPS_INIT, .qkey = 5, .port_num = kPort};
-  const int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
-  ASSERT_EQ(ibv_modify_qp(qp.get(), &attr, mask), 0);
-  ASSERT_EQ(move_to(qp, IBV_QPS_RTR), 0);
-  ASSERT_EQ(move_to(qp, IBV_QPS_RTS, IBV_QP_SQ_PSN), 0);
-  ibv_ah_attr itself{.grh = {.dgid = a.gid}, .is_global = 1, .port_num = kPort};
-  const auto ah = hbl::own(ibv_create_ah(a.pd.get(), &itself), ibv_destroy_ah, "ibv_create_ah");
-  const ibv_send_wr request{.opcode = IBV_WR_SEND, .wr = {.ud = {ah.get(), qp.address().qpn, 5}}};
+TEST_F(Connected, TheFirstRequestInRtrRaisesOneEvent) {
+  const Qp sender(a), receiver(b);
+  sender.connect(receiver.address());
+  bring_up(receiver, IBV_QPS_RTR,
+           {.dest_qp_num = sender.address().qpn, .ah_attr = address_of(a.gid)});
+  EXPECT_FALSE(has_event(b));
+  for (unsigned i = 0; i < 2; ++i) {
+    receive(receiver, i, b.word(0));
+    sender.post({.opcode = IBV_WR_SEND}, a.word(0));
+    a.next_success();
+  }
+  EXPECT_EQ(next_event(b), IBV_EVENT_COMM_EST);
+  EXPECT_FALSE(has_event(b));
+}
 
-  qp.post(request, {a.region.address(), 8, 0});
-  EXPECT_EQ(a.next_completion().status, IBV_WC_LOC_PROT_ERR);
-  EXPECT_EQ(state_of(qp.get()), IBV_QPS_SQE);
-  ASSERT_EQ(move_to(qp, IBV_QPS_RTS), 0);
-  a.words[0] = 9;
-  receive(qp, 0, a.region.part(8, 48));
-  qp.post(request, a.word(0));
-  EXPECT_EQ(a.next_success().opcode, IBV_WC_SEND);
-  EXPECT_EQ(a.next_success().sl & 7, 2);  // IPv4, as UCX reads it
-  EXPECT_EQ(a.words[6], 9);               // after the 40 bytes for a GRH
+TEST_F(Connected, AWriteWithAnImmediateAndABadKeyFailsItsReceive) {
+  for (unsigned i = 0; i < 2; ++i) receive(to, i, b.word(0));
+  from.post(rdma(IBV_WR_RDMA_WRITE_WITH_IMM, b.word(0).addr, b.region.rkey() ^ 1), a.word(0));
+  EXPECT_EQ(a.next_completion().status, IBV_WC_REM_ACCESS_ERR);
+  EXPECT_EQ(b.next_completion().status, IBV_WC_LOC_ACCESS_ERR);
+  EXPECT_EQ(b.next_completion().status, IBV_WC_WR_FLUSH_ERR);
+}
+
+TEST_F(Connected, BothLimitsOnReadsAreEnforced) {
+  std::vector<char> data(1 << 16);
+  const Region here(a, data.data(), data.size()), there(b, data.data(), data.size(), kAllRights);
+  const auto last_of_four_reads = [&](std::uint8_t as_requester, std::uint8_t as_responder) {
+    const Qp reader(a), target(b);
+    reader.connect(target.address(), [&](ibv_qp_attr& attr) { attr.max_rd_atomic = as_requester; });
+    target.connect(reader.address(),
+                   [&](ibv_qp_attr& attr) { attr.max_dest_rd_atomic = as_responder; });
+    for (int i = 0; i < 4; ++i)
+      reader.post(rdma(IBV_WR_RDMA_READ, there.address(), there.rkey()), here.whole());
+    ibv_wc_status status = IBV_WC_SUCCESS;
+    for (int i = 0; i < 4 && status == IBV_WC_SUCCESS; ++i) status = a.next_completion().status;
+    return status;
+  };
+  EXPECT_EQ(last_of_four_reads(2, 2), IBV_WC_SUCCESS);
+  EXPECT_EQ(last_of_four_reads(0, 2), IBV_WC_LOC_QP_OP_ERR);
+  EXPECT_EQ(last_of_four_reads(3, 2), IBV_WC_REM_INV_REQ_ERR);
+  EXPECT_EQ(last_of_four_reads(1, 0), IBV_WC_REM_INV_REQ_ERR);
+}
+
+TEST_F(Connected, ACqGrowsWhileItFillsAndKeepsItsOrder) {
+  constexpr unsigned kWrites = 2048;
+  const auto cq = make_cq(a, 128);
+  ibv_qp_init_attr_ex attributes = Qp::defaults(a, IBV_QPT_RC, kWrites);
+  attributes.send_cq = cq.get();
+  const Qp sender(a, attributes), receiver(b);
+  connect(sender, receiver);
+  ibv_send_wr write = rdma(IBV_WR_RDMA_WRITE, b.region.address(), b.region.rkey());
+  for (int size = 128; size <= int{kWrites}; size *= 2) {
+    ASSERT_EQ(ibv_resize_cq(cq.get(), size), 0);
+    EXPECT_GE(cq->cqe, size);
+    for (; write.wr_id < static_cast<unsigned>(size); ++write.wr_id) sender.post(write, a.word(0));
+  }
+  usleep(1000);
+  EXPECT_EQ(ibv_resize_cq(cq.get(), kWrites - 1), EINVAL);
+  std::vector<ibv_wc> done(kWrites);
+  ASSERT_EQ(ibv_poll_cq(cq.get(), kWrites, done.data()), kWrites);
+  for (unsigned i = 0; i < kWrites; ++i) ASSERT_EQ(done[i].wr_id, i);
+  EXPECT_FALSE(has_event(a));
+  EXPECT_EQ(ibv_resize_cq(cq.get(), 1), 0);
+  EXPECT_EQ(ibv_resize_cq(cq.get(), 0), EINVAL);
+}
+
+TEST_F(Connected, AnSrqGrowsAndKeepsWhatWasPosted) {
+  const auto srq = make_srq(b, 4);
+  const Qp sender(a), receiver(b, with_srq(b, srq.get()));
+  connect(sender, receiver);
+  const auto take = [&](unsigned first, unsigned end) {
+    for (unsigned i = first; i < end; ++i) {
+      sender.post({.opcode = IBV_WR_SEND}, a.word(0));
+      EXPECT_EQ(b.next_success().wr_id, i);
+    }
+  };
+  for (unsigned i = 0; i < 3; ++i) post_receive(srq.get(), i, b.word(i));
+  take(0, 3);
+  for (unsigned i = 3; i < 7; ++i) post_receive(srq.get(), i, b.word(i));
+
+  ibv_srq_attr attr{.max_wr = 3};
+  EXPECT_EQ(ibv_modify_srq(srq.get(), &attr, IBV_SRQ_MAX_WR), EINVAL);
+  attr = {.max_wr = 16, .srq_limit = 17};
+  EXPECT_EQ(ibv_modify_srq(srq.get(), &attr, IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT), EINVAL);
+  EXPECT_EQ(error_of([&] { post_receive(srq.get(), 7, b.word(7)); }), ENOMEM);
+  ASSERT_EQ(ibv_modify_srq(srq.get(), &attr, IBV_SRQ_MAX_WR), 0);
+  for (unsigned i = 7; i < 19; ++i) post_receive(srq.get(), i, b.word(i));
+  take(3, 19);
+}
+
+// These two hold with and without driver.strict_cqs, and print which they found.
+TEST_F(Connected, ArmingACqThatHoldsAnEntry) {
+  const auto channel =
+      hbl::own(ibv_create_comp_channel(a.context.get()), ibv_destroy_comp_channel, "channel");
+  const auto cq = make_cq(a, 8, channel.get());
+  const bool strict = cq->cqe == 8;
+  ibv_qp_init_attr_ex attributes = Qp::defaults(a);
+  attributes.send_cq = cq.get();
+  const Qp sender(a, attributes), receiver(b);
+  connect(sender, receiver);
+  const ibv_send_wr write = rdma(IBV_WR_RDMA_WRITE, b.region.address(), b.region.rkey());
+  sender.post(write, a.word(0));
+  usleep(100);
+  ASSERT_EQ(ibv_req_notify_cq(cq.get(), 0), 0);
+  pollfd waiting{channel->fd, POLLIN, 0};
+  EXPECT_EQ(poll(&waiting, 1, 1), strict ? 0 : 1);
+  sender.post(write, a.word(0));
+  EXPECT_EQ(poll(&waiting, 1, 1), 1);
+  std::puts(strict ? "strict" : "forgiving");
+}
+
+TEST_F(Connected, FillingACqPastTheSizeAskedFor) {
+  const auto cq = make_cq(a, 8);
+  const bool strict = cq->cqe == 8;
+  ibv_qp_init_attr_ex attributes = Qp::defaults(a);
+  attributes.send_cq = cq.get();
+  const Qp sender(a, attributes), receiver(b);
+  connect(sender, receiver);
+  const auto completions_of = [&](int writes) {
+    for (int i = 0; i < writes; ++i)
+      sender.post(rdma(IBV_WR_RDMA_WRITE, b.region.address(), b.region.rkey()), a.word(0));
+    usleep(100);
+    std::array<ibv_wc, 16> done{};
+    return ibv_poll_cq(cq.get(), done.size(), done.data());
+  };
+  for (int round = 0; round < 3; ++round) EXPECT_EQ(completions_of(8), 8);
+  EXPECT_FALSE(has_event(a));
+  EXPECT_EQ(completions_of(9), strict ? 8 : 9);
+  EXPECT_EQ(state_of(sender.get()), strict ? IBV_QPS_ERR : IBV_QPS_RTS);
+  if (strict) {
+    EXPECT_EQ(next_event(a), IBV_EVENT_CQ_ERR);
+    EXPECT_EQ(next_event(a), IBV_EVENT_QP_FATAL);
+  }
+  std::puts(strict ? "strict" : "forgiving");
+}
+
+// programs_test.cpp runs it with a link that goes down.
+TEST(Ports, TheStateFollowsTheEvents) {
+  const Node a(0);
+  const auto state = [&] {
+    ibv_port_attr attr{};
+    hbl::check(ibv_query_port(a.context.get(), kPort, &attr), "ibv_query_port");
+    int in_sysfs = 0;
+    std::ifstream("/sys/class/infiniband/hbl_0/ports/1/state") >> in_sysfs;
+    EXPECT_EQ(in_sysfs, attr.state);
+    return attr.state;
+  };
+  EXPECT_EQ(state(), IBV_PORT_ACTIVE);
+  for (pollfd events{a.context->async_fd, POLLIN, 0}; poll(&events, 1, 2000) == 1;) {
+    const bool down = next_event(a) == IBV_EVENT_PORT_ERR;
+    EXPECT_EQ(state(), down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE);
+    std::puts(down ? "went down" : "came up");
+  }
 }
 
 TEST_F(Connected, RingsWrapManyTimes) {
@@ -308,10 +412,9 @@ TEST_F(Connected, ARegionMayBeReadOnlyOrHaveAnotherAddress) {
 
 TEST_F(Connected, BadRequestsAreRefusedAndChangeNothing) {
   EXPECT_EQ(error_of([&] { Region(a, nullptr, 8, 0); }), EFAULT);
-  EXPECT_EQ(error_of([&] { Region(a, &a.words, 0); }), EINVAL);
   EXPECT_EQ(error_of([&] { Region(a, &a.words, 8, IBV_ACCESS_REMOTE_WRITE); }), EINVAL);
   EXPECT_EQ(error_of([&] { Region(a, &a.words, 8, IBV_ACCESS_ON_DEMAND); }), EOPNOTSUPP);
-  EXPECT_EQ(error_of([&] { Qp(a, Qp::defaults(a, IBV_QPT_UC)); }), EOPNOTSUPP);
+  EXPECT_EQ(error_of([&] { Qp(a, Qp::defaults(a, IBV_QPT_RAW_PACKET)); }), EOPNOTSUPP);
   EXPECT_EQ(error_of([&] { Qp(a, Qp::defaults(a, IBV_QPT_RC, 1 << 20)); }), EINVAL);
   EXPECT_EQ(ibv_dealloc_pd(a.pd.get()), EBUSY);
   EXPECT_EQ(ibv_destroy_cq(a.cq.get()), EBUSY);
@@ -350,8 +453,7 @@ TEST(Capabilities, EachGatesItsVerbs) {
     return EOPNOTSUPP;
   };
 
-  const auto check_operation = [&](int error, int right, ibv_wr_opcode opcode, std::uint64_t flag) {
-    EXPECT_EQ(error_of([&] { Region(a, &a.words, 8, IBV_ACCESS_LOCAL_WRITE | right); }), error);
+  const auto check_post = [&](int error, ibv_wr_opcode opcode, std::uint64_t flag) {
     ibv_qp_init_attr_ex attributes = Qp::defaults(a);
     attributes.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     attributes.send_ops_flags = flag;
@@ -359,6 +461,10 @@ TEST(Capabilities, EachGatesItsVerbs) {
     const Qp qp(a);
     qp.connect(qp.address());
     EXPECT_EQ(error_of([&] { qp.post({.opcode = opcode}, a.word(0)); }), error);
+  };
+  const auto check_operation = [&](int error, int right, ibv_wr_opcode opcode, std::uint64_t flag) {
+    EXPECT_EQ(error_of([&] { Region(a, &a.words, 8, IBV_ACCESS_LOCAL_WRITE | right); }), error);
+    check_post(error, opcode, flag);
   };
   check_operation(expected("rdma_write", HBLDV_NEXT_CAP_RDMA_WRITE), IBV_ACCESS_REMOTE_WRITE,
                   IBV_WR_RDMA_WRITE_WITH_IMM, IBV_QP_EX_WITH_RDMA_WRITE);
@@ -380,6 +486,33 @@ TEST(Capabilities, EachGatesItsVerbs) {
   // The card fetches a rendezvous with a read.
   const bool reads = (direct.caps & HBLDV_NEXT_CAP_RDMA_READ) != 0;
   EXPECT_EQ(standard.tm_caps.max_rndv_hdr_size != 0, tags == 0 && reads);
+
+  const auto errno_if = [](bool failed) { return failed ? errno : 0; };
+  EXPECT_EQ(error_of([&] { Qp(a, Qp::defaults(a, IBV_QPT_UC)); }),
+            expected("uc", HBLDV_NEXT_CAP_UC));
+  const int windows = expected("memory_windows", HBLDV_NEXT_CAP_MEMORY_WINDOWS);
+  EXPECT_EQ(error_of([&] { make_window(a, IBV_MW_TYPE_1); }), windows);
+  EXPECT_EQ(standard.orig_attr.max_mw != 0, windows == 0);
+  check_post(windows, IBV_WR_LOCAL_INV, IBV_QP_EX_WITH_SEND_WITH_INV);
+  const auto mr = make_mr(a, &a.words, 8, IBV_ACCESS_MW_BIND);
+  EXPECT_EQ(
+      errno_if(ibv_rereg_mr(mr.get(), IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0, 0) != 0),
+      expected("reregistration", HBLDV_NEXT_CAP_REREGISTRATION));
+  EXPECT_EQ(error_of([&] { Region(a, &a.words, 0); }),
+            expected("zero_length_regions", HBLDV_NEXT_CAP_ZERO_LENGTH_REGIONS));
+  EXPECT_EQ(error_of([&] { Region(a, &a.words, 8, IBV_ACCESS_ZERO_BASED); }),
+            expected("zero_based_regions", HBLDV_NEXT_CAP_ZERO_BASED_REGIONS));
+  const int multicast = expected("multicast", HBLDV_NEXT_CAP_MULTICAST);
+  const ibv_gid group = group_gid(1);
+  const Qp datagrams(a, Qp::defaults(a, IBV_QPT_UD));
+  EXPECT_EQ(ibv_attach_mcast(datagrams.get(), &group, 0), multicast);
+  EXPECT_EQ(ibv_detach_mcast(datagrams.get(), &group, 0), multicast == 0 ? 0 : EINVAL);
+  EXPECT_EQ(standard.orig_attr.max_mcast_grp != 0, multicast == 0);
+  const int resize = expected("resize", HBLDV_NEXT_CAP_RESIZE);
+  ibv_srq_attr size{.max_wr = 8};
+  EXPECT_EQ(ibv_resize_cq(a.cq.get(), 4000), resize);
+  EXPECT_EQ(ibv_modify_srq(make_srq(a, 4).get(), &size, IBV_SRQ_MAX_WR), resize);
+  EXPECT_EQ((standard.orig_attr.device_cap_flags & IBV_DEVICE_SRQ_RESIZE) != 0, resize == 0);
 }
 
 }  // namespace

@@ -44,9 +44,11 @@ TEST(NextTraffic, ANameMayBeAWordOfAnotherChip) {
 }
 
 TEST(NextReference, RefusesWhatItCannotKnow) {
-  for (const char* lines : {"qp a rnr-retry=3\nsend a\nreceive a.peer at=30us",
-                            "qp a\nwrite a rkey=wrong\nwrite a.peer",
-                            "qp a timeout=0\nwrite a.peer lkey=wrong\nwait\nwrite a"}) {
+  for (const char* lines :
+       {"qp a rnr-retry=3\nsend a\nreceive a.peer at=30us",
+        "qp a\nwrite a rkey=wrong\nwrite a.peer", "qp a\nmw w\nbind a mw=w\nwrite a.peer rkey=w",
+        "qp a reads=2 answers=1\nread a",
+        "qp a timeout=0\nwrite a.peer lkey=wrong\nwait\nwrite a"}) {
     const std::string said =
         refusal([&] { require_predictable(parse(lines, kNext), CardParams(kNext)); });
     EXPECT_TRUE(said.starts_with("t:")) << said;
@@ -67,9 +69,21 @@ TEST(NextReference, GivesTheStatusesOfTheVerbs) {
       {"qp a\nwrite a size=0 lkey=wrong rkey=wrong", {IBV_WC_SUCCESS}},
       {"qp a\nwrite a to=far+1 size=64 overrun imm=1",
        {IBV_WC_REM_ACCESS_ERR},
+       {IBV_WC_LOC_ACCESS_ERR}},
+      {"qp a\nwrite a rkey=wrong imm=1",
+       {IBV_WC_REM_ACCESS_ERR},
        {flushed},
        {IBV_EVENT_QP_ACCESS_ERR}},
-      {"qp a\nfetch-add a to=far+4", {IBV_WC_REM_INV_REQ_ERR}, {}, {IBV_EVENT_QP_REQ_ERR}},
+      {"qp a reads=0\nread a", {IBV_WC_LOC_QP_OP_ERR}},
+      {"qp a answers=0\nread a", {IBV_WC_REM_INV_REQ_ERR}, {}, {IBV_EVENT_QP_ACCESS_ERR}},
+      {"qp a\nmw w\nbind a mw=w\nbind a mw=w", {IBV_WC_SUCCESS, IBV_WC_MW_BIND_ERR}},
+      {"qp a service=uc\nwrite a rkey=wrong\nsend a",
+       {IBV_WC_SUCCESS, IBV_WC_SUCCESS},
+       {IBV_WC_SUCCESS}},
+      {"qp a service=ud\nreceive a.peer size=48\nsend a size=9\nsend a size=8",
+       {IBV_WC_SUCCESS, IBV_WC_SUCCESS},
+       {IBV_WC_SUCCESS}},
+      {"qp a\nfetch-add a to=far+4", {IBV_WC_REM_INV_REQ_ERR}, {}, {IBV_EVENT_QP_ACCESS_ERR}},
       {"qp a\nsend a size=9\nreceive a.peer size=8 count=2",
        {IBV_WC_REM_INV_REQ_ERR},
        {IBV_WC_LOC_LEN_ERR, flushed}},
@@ -132,6 +146,7 @@ const Sabotage kSabotages[] = {
     {"", "", kPlain},
     {"completion", "has status 0x9, not 0x0", kPlain, kBuffers + "qp a peer-rights=none\n"},
     {"completion", "has status 0x0, not 0x9", kBuffers + "qp a peer-rights=none\n", kPlain},
+    {"header", "hop limit 9, not 0 and 64", kPlain, kBuffers + "qp a hop-limit=9\n"},
     {"memory", "of buffer 'near'", kPlain,
      "buffer near size=64\nbuffer far card=1 size=64\nqp a\n"},
     {"completion", "has immediate", kPlain, kPlain, [](RawCqe& cqe) { cqe.immediate = 0; }},
