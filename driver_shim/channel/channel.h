@@ -72,19 +72,28 @@ struct FakeFile {
 
 using IpAddress = std::array<std::uint8_t, 16>;  // IPv4 is mapped into IPv6
 
-// A TCP address that a program has bound, and the real port that stands for it.
+// A TCP or UDP address that a program has bound, and the real port that stands for it.
 struct Port {
   IpAddress address;
+  bool is_udp;
   bool ipv6_only;
   bool is_private;                       // else the socket really has this address and port
   std::uint16_t port;                    // in network order, as is real_port
   std::atomic<std::uint16_t> real_port;  // 0 until the entry is complete
+  std::uint32_t turn;                    // of its last bind, among the run's
 };
 
-// What a program of the run has connected to, from some port.
+// What a program of the run has connected to, or last sent a datagram to, from some port.
 struct Connection {
   IpAddress address;
   std::uint16_t port;
+  std::uint16_t real_port;
+};
+
+// A socket that is bound to a card's interface, and really to lo.
+struct DeviceBinding {
+  std::uint64_t inode;
+  int interface;  // 0 once that is undone
 };
 
 struct Settings {
@@ -153,7 +162,10 @@ struct Channel {
   Futex new_listeners;
 
   Table<Port, 65536> ports;
-  std::array<Connection, 65536> connections;  // by the real port of the end that connected
+  std::atomic<std::uint32_t> binds;
+  // For TCP and for UDP, by the real port of the end that connected.
+  std::array<std::array<Connection, 65536>, 2> connections;
+  Table<DeviceBinding, 16384> device_bindings;
   Table<FakeFile, 16384> files;
   Table<Slot, 4096> slots;
   alignas(64) std::array<std::uint8_t, 256 << 10> bounce;

@@ -91,6 +91,7 @@ enum class Op : std::uint8_t {
   kBeforeRemap,   // RemapKind, address, bytes
   kAfterRemap,    // the same, and the destination of a move
   kSegmentBytes,  // address -> the size of the System V segment there, or 0
+  kRdmaNetlink,   // address and bytes of a request, and of room for its answer -> bytes needed
   kEscaped,       // text: what has escaped lockstep
   kExiting,
 };

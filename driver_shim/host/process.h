@@ -61,7 +61,7 @@ class Process final : public kernel::Process {
   // The paths of the libibverbs and the provider that it has loaded, once and for the log.
   void log_libraries();
 
-  pid_t pid() const { return pid_; }
+  pid_t pid() const override { return pid_; }
   // From now on every access fails, and none of the services is used.
   void end();
 

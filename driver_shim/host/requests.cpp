@@ -120,12 +120,22 @@ bool RequestServer::handle_notice(Thread& thread) {
   if (request.op == Op::kSegmentBytes) {
     thread.slot->reply = {static_cast<std::int64_t>(process.segment_bytes(args[0]))};
   }
+  if (request.op == Op::kRdmaNetlink) thread.slot->reply = {ask_rdma_netlink(process, request)};
   if (request.op == Op::kEscaped) {
     run_.reproducibility.lose(fmt::format("{} {}", thread.name, text_of(*thread.slot)));
   }
   if (request.op == Op::kExiting) process.exiting = true;
   process.caller = nullptr;
   return true;
+}
+
+std::int64_t RequestServer::ask_rdma_netlink(Process& process, const channel::Request& request) {
+  const auto [address, bytes, room, room_bytes] = request.args;
+  std::vector<std::uint8_t> message(std::min(bytes, kernel::kRealPageBytes));
+  if (!process.read(address, message)) return -EFAULT;
+  const std::vector<std::uint8_t> answer = run_.system.ask_rdma_netlink(message);
+  const bool fits = !answer.empty() && answer.size() <= room_bytes;
+  return fits && !process.write(room, answer) ? -EFAULT : std::ssize(answer);
 }
 
 bool RequestServer::leave(Thread& thread) {

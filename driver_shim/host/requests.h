@@ -26,6 +26,7 @@ class RequestServer {
   channel::Reply open(Thread& thread);
   channel::Reply call_file(Thread& thread);
   std::int64_t use_timer(Thread& thread);
+  std::int64_t ask_rdma_netlink(Process& process, const channel::Request& request);
   bool leave(Thread& thread);
 
   RunState& run_;

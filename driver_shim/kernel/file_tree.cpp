@@ -97,9 +97,9 @@ FileTree::Id FileTree::Folder::file(std::string_view name, std::string_view line
   return tree_->add(id_, name, S_IFREG | rights, std::string(line) + '\n', role);
 }
 
-void FileTree::Folder::binary_file(std::string_view name, std::string_view bytes,
-                                   mode_t rights) const {
-  tree_->add(id_, name, S_IFREG | rights, bytes);
+void FileTree::Folder::binary_file(std::string_view name, std::string_view bytes, mode_t rights,
+                                   Role role) const {
+  tree_->add(id_, name, S_IFREG | rights, bytes, role);
 }
 
 void FileTree::Folder::failing_file(std::string_view name, int read_error, mode_t rights) const {

@@ -24,7 +24,8 @@ class FileTree {
     // A newline is added to `line`.
     Id file(std::string_view name, std::string_view line, mode_t rights = 0444,
             Role role = Role::kPlain) const;
-    void binary_file(std::string_view name, std::string_view bytes, mode_t rights) const;
+    void binary_file(std::string_view name, std::string_view bytes, mode_t rights,
+                     Role role = Role::kPlain) const;
     void failing_file(std::string_view name, int read_error, mode_t rights = 0444) const;
     void link(std::string_view name, Folder target) const;
     // A link with its target's own name.
@@ -33,6 +34,7 @@ class FileTree {
 
     std::string name() const { return std::string(tree_->node(id_).name()); }
     std::string path() const;
+    Id id() const { return id_; }
 
    private:
     friend FileTree;

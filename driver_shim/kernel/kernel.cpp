@@ -9,6 +9,7 @@
 #include "driver_shim/kernel/cm/manager.h"
 #include "driver_shim/kernel/hbl/driver.h"
 #include "driver_shim/kernel/next/driver.h"
+#include "driver_shim/kernel/uverbs/netlink.h"
 
 namespace hblsim::kernel {
 namespace {
@@ -122,13 +123,15 @@ void Kernel::boot(const Topology& topology) {
   }
   for (Slot& slot : parts_->slots) parts_->sysfs.add_card(slot.board);
   if (parts_->machine.facts.channel_adapter) parts_->sysfs.add_rdma_cm();
+  parts_->sysfs.list_interfaces();
 }
 
 const FileTree& Kernel::tree() const { return parts_->sysfs.tree(); }
 
 void Kernel::refresh(std::string_view path) {
   const std::optional<PortId> where = Sysfs::port_at(path);
-  if (!where || where->card >= parts_->slots.size() || where->port >= regs::kPorts) return;
+  if (!where || where->card >= parts_->slots.size() || where->port >= parts_->machine.ports())
+    return;
   parts_->sysfs.update_counters(parts_->slots[where->card].board, where->port);
 }
 
@@ -145,6 +148,10 @@ int Kernel::open(Process& caller, std::string_view path, int flags, std::shared_
     }
     if (!result) answer_with(ENOENT);
   });
+}
+
+std::vector<std::uint8_t> Kernel::ask_rdma_netlink(std::span<const std::uint8_t> request) {
+  return answer_rdma_netlink(parts_->machine, tree(), request);
 }
 
 int Kernel::memory_fd() const { return parts_->machine.memory.fd(); }

@@ -50,6 +50,7 @@ class Kernel : public System {
   void refresh(std::string_view path) override;
   int open(Process& caller, std::string_view path, int flags,
            std::shared_ptr<File>& result) override;
+  std::vector<std::uint8_t> ask_rdma_netlink(std::span<const std::uint8_t> request) override;
   int memory_fd() const override;
   void store(std::uint64_t address, std::span<const std::uint8_t> from, Time at) override;
   void load(std::uint64_t address, std::span<std::uint8_t> into) override;

@@ -4,6 +4,8 @@
 
 #include <stdexcept>
 
+#include "formats/registers.h"
+
 namespace hblsim::kernel {
 
 void Params::declare(ParamTable& table) {
@@ -38,6 +40,8 @@ void Params::declare(ParamTable& table) {
   table.declare({"driver.netdev_down_mask", &netdev_down_mask, 0, 0xFF'FFFF, Basis::kAssumed,
                  "all interfaces are up",
                  "external ports whose interface is set down, one bit per hardware port"});
+  table.declare({"driver.next_ports", &next_ports, 1, formats::regs::kPorts, Basis::kAssumed,
+                 "as a Gaudi has", "ports that a card of next shows; ibstat takes at most 9"});
 }
 
 void Params::validate() const {

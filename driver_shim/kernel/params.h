@@ -23,6 +23,7 @@ struct Params {
   std::uint32_t netdev_mtu_bytes = 8192;
   std::uint32_t netdev_down_mask = 0;
   bool strict_cqs = false;
+  std::uint32_t next_ports = 24;
 };
 
 }  // namespace hblsim::kernel

@@ -60,6 +60,7 @@ class Process : public std::enable_shared_from_this<Process> {
 
   // Its HBLSIM_RANK. It may be called only during one of its system calls.
   virtual unsigned rank() const { return 0; }
+  virtual int pid() const { return 0; }
 
   // Such as CAP_NET_RAW.
   virtual bool has_capability(unsigned /*capability*/) const { return true; }
@@ -171,6 +172,11 @@ class System {
   // Opens a node by its usual absolute path, such as "/dev/infiniband/uverbs0".
   virtual int open(Process& caller, std::string_view path, int flags,
                    std::shared_ptr<File>& result) = 0;
+
+  // The messages that answer one of RDMA netlink. It takes no time, and changes nothing.
+  virtual std::vector<std::uint8_t> ask_rdma_netlink(std::span<const std::uint8_t> /*request*/) {
+    return {};
+  }
 
   // A memfd with all the memory that the drivers allocate. It never shrinks.
   virtual int memory_fd() const = 0;

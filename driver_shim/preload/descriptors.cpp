@@ -37,6 +37,11 @@ int socket_option(int fd, int level, int name) {
   return value;
 }
 
+std::uint64_t socket_inode(int fd) {
+  struct stat status {};
+  return sys(SYS_fstat, fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
 bool is_nonblocking(int fd) { return (sys(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) != 0; }
 
 bool is_ready(int fd, short events) {

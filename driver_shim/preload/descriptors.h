@@ -26,6 +26,8 @@ struct Descriptor {
 
 // 0 if it is no socket, or has no such option.
 int socket_option(int fd, int level, int name);
+// 0 if it is no socket.
+std::uint64_t socket_inode(int fd);
 bool is_nonblocking(int fd);
 // An error or a hang-up counts as ready.
 bool is_ready(int fd, short events);

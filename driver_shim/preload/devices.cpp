@@ -1,7 +1,6 @@
 #include "driver_shim/preload/devices.h"
 
 #include <fcntl.h>
-#include <linux/sockios.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -129,7 +128,7 @@ long write_fake_file(int fd, const FakeFile& file, const void* from, std::size_t
 Served serve_device_call(SystemCall& call) {
   switch (call.number) {
     case SYS_ioctl:
-      if (call.arg<unsigned>(1) == SIOCETHTOOL) return ask_ethtool(call);
+      if (const Served result = serve_interface_ioctl(call)) return result;
       return control(call.arg<int>(0), call.arg<unsigned>(1), call.args[2]);
     case SYS_fcntl:
       if (call.arg<int>(1) != F_GETPIPE_SZ && call.arg<int>(1) != F_SETPIPE_SZ) return {};

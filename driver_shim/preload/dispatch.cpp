@@ -59,11 +59,12 @@ char summons_tag;
 constinit thread_local bool summoned = false;
 constinit thread_local timespec summoned_at{};
 
-constexpr std::array kParts{serve_futex_call,     serve_device_call,    serve_io_call,
-                            serve_readiness_call, serve_clock_call,     serve_memory_call,
-                            serve_path_call,      serve_file_read_call, serve_signal_call,
-                            serve_socket_call,    serve_thread_call,    serve_process_call,
-                            serve_timer_call,     serve_ipc_call,       serve_core_call};
+constexpr std::array kParts{serve_futex_call,     serve_device_call,  serve_netlink_call,
+                            serve_datagram_call,  serve_io_call,      serve_readiness_call,
+                            serve_clock_call,     serve_memory_call,  serve_path_call,
+                            serve_file_read_call, serve_signal_call,  serve_socket_call,
+                            serve_thread_call,    serve_process_call, serve_timer_call,
+                            serve_ipc_call,       serve_core_call};
 
 // Whether Linux, when it interrupts the call, overwrites its timeout with what is left.
 bool shortens_timeout(const greg_t* r) {

@@ -1,5 +1,5 @@
 // Binding, connecting and accepting. See ports.h.
-#include <linux/netlink.h>
+#include <net/if.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -64,13 +64,26 @@ long connect_tcp(const SystemCall& call, int fd, const Endpoint& target) {
       inside = waited;
     }
   }
+  if (!inside && target.on_cards_network())
+    inside = is_this_machine(target) ? -ECONNREFUSED : -EHOSTUNREACH;
   const long result = inside ? *inside : call.run();
   return result == 0 || result == -EINPROGRESS ? announce(result) : result;
 }
 
 Served connect_socket(const SystemCall& call, int fd) {
-  const Endpoint target = Endpoint::from(call.arg<const void*>(1), call.arg<socklen_t>(2));
-  if (is_tcp(fd, target)) return connect_tcp(call, fd, target);
+  Endpoint target = Endpoint::from(call.arg<const void*>(1), call.arg<socklen_t>(2));
+  const int protocol = protocol_for(fd, target);
+  if (leaves_card(fd, target)) return -ENETUNREACH;
+  if (protocol == IPPROTO_TCP) return connect_tcp(call, fd, target);
+  if (target.on_cards_network()) {
+    const long error = aim_datagrams(fd, target);
+    return error != 0 ? error : target.give_to(SYS_connect, fd);
+  }
+  if (protocol == IPPROTO_UDP) {
+    const long result = call.run();
+    if (result == 0) forget_target(fd);
+    return result;
+  }
   if (!in_lockstep()) return {};
   const long result = call.run();
   if (result != 0 || !may_have_peer(fd)) return result;
@@ -99,20 +112,51 @@ long accept_connection(const SystemCall& call, int fd) {
   return result;
 }
 
+Served bind_socket(const SystemCall& call, int fd) {
+  const Endpoint wanted = Endpoint::from(call.arg<const void*>(1), call.arg<socklen_t>(2));
+  const int protocol = protocol_for(fd, wanted);
+  if (protocol == 0) return wanted.on_cards_network() ? -EADDRNOTAVAIL : Served{};
+  if (in_lockstep() && wanted.port != 0 && (protocol == IPPROTO_TCP || wanted.on_cards_network()))
+    catch_up();
+  return bind_port(fd, wanted);
+}
+
+bool names_device(const SystemCall& call) {
+  return call.arg<int>(1) == SOL_SOCKET &&
+         (call.arg<int>(2) == SO_BINDTODEVICE || call.arg<int>(2) == SO_BINDTOIFINDEX);
+}
+
+long bind_to_device(const SystemCall& call, int fd) {
+  const netlink::Raw value(call.arg<const std::uint8_t*>(3),
+                           std::clamp(call.arg<int>(4), 0, IFNAMSIZ - 1));
+  const Interface* const interface = call.arg<int>(2) == SO_BINDTODEVICE
+                                         ? interface_named(netlink::text(value))
+                                         : interface_numbered(netlink::read<int>(value));
+  const long result = interface != nullptr
+                          ? sys(SYS_setsockopt, fd, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo")
+                          : call.run();
+  return result != 0 ? result : set_bound_device(fd, interface);
+}
+
+Served tell_device(const SystemCall& call, int fd) {
+  const Interface* const interface = bound_device(fd);
+  if (interface == nullptr) return {};
+  socklen_t& size = *call.arg<socklen_t*>(4);
+  const bool by_name = call.arg<int>(2) == SO_BINDTODEVICE;
+  if (size < (by_name ? IFNAMSIZ : sizeof(int))) return -EINVAL;
+  size = by_name ? static_cast<socklen_t>(std::strlen(interface->name.data()) + 1) : sizeof(int);
+  std::memcpy(call.arg<void*>(3),
+              by_name ? static_cast<const void*>(&interface->name) : &interface->index, size);
+  return 0;
+}
+
 }  // namespace
 
 Served serve_socket_call(SystemCall& call) {
   const int fd = call.arg<int>(0);
   switch (call.number) {
-    case SYS_socket:
-      // libibverbs looks in sysfs only if RDMA netlink fails.
-      return fd == AF_NETLINK && call.arg<int>(2) == NETLINK_RDMA ? -EPROTONOSUPPORT : Served{};
-    case SYS_bind: {
-      const Endpoint wanted = Endpoint::from(call.arg<const void*>(1), call.arg<socklen_t>(2));
-      if (!is_tcp(fd, wanted)) return {};
-      if (in_lockstep() && wanted.port != 0) catch_up();
-      return bind_tcp(fd, wanted);
-    }
+    case SYS_bind:
+      return bind_socket(call, fd);
     case SYS_listen: {
       if (in_lockstep()) catch_up();
       const long result =
@@ -129,12 +173,15 @@ Served serve_socket_call(SystemCall& call) {
     case SYS_getpeername: {
       const socklen_t room = room_for_name(call);
       const long result = call.run();
-      if (result == 0 && is_tcp(fd, Endpoint::own(fd))) {
+      if (result == 0 && protocol_for(fd, Endpoint::own(fd)) != 0) {
         translate(call.number == SYS_getsockname ? visible_name(fd) : visible_peer(fd), call, room);
       }
       return result;
     }
+    case SYS_setsockopt:
+      return names_device(call) ? bind_to_device(call, fd) : Served{};
     case SYS_getsockopt: {
+      if (names_device(call)) return tell_device(call, fd);
       if (call.arg<int>(1) != IPPROTO_IPV6 || call.arg<int>(2) != IPV6_V6ONLY) return {};
       const long result = call.run();
       if (result == 0 && *call.arg<socklen_t*>(4) > 0 && is_privately_ipv6_only(fd))

@@ -41,12 +41,14 @@ using Served = std::optional<long>;
 // If they touch a bad address outside a TimeSlice, the call fails with EFAULT.
 Served serve_clock_call(SystemCall& call);
 Served serve_core_call(SystemCall& call);
+Served serve_datagram_call(SystemCall& call);
 Served serve_device_call(SystemCall& call);
 Served serve_futex_call(SystemCall& call);
 Served serve_io_call(SystemCall& call);
 Served serve_ipc_call(SystemCall& call);
 Served serve_file_read_call(SystemCall& call);
 Served serve_memory_call(SystemCall& call);
+Served serve_netlink_call(SystemCall& call);
 Served serve_path_call(SystemCall& call);
 Served serve_process_call(SystemCall& call);
 Served serve_readiness_call(SystemCall& call);

@@ -15,10 +15,10 @@ namespace hblsim::kernel {
 inline constexpr unsigned kMtu4096 = 5;
 
 // Refuses a number that is not an IB port's. Returns the hardware's number for it.
-inline unsigned check_port(std::string_view field, std::uint64_t ib_port) {
-  using formats::regs::kPorts;
-  if (ib_port < 1 || ib_port > kPorts) {
-    refuse(EINVAL, "{} {} is not a port number; they are 1 to {}", field, ib_port, kPorts);
+inline unsigned check_port(std::string_view field, std::uint64_t ib_port,
+                           unsigned ports = formats::regs::kPorts) {
+  if (ib_port < 1 || ib_port > ports) {
+    refuse(EINVAL, "{} {} is not a port number; they are 1 to {}", field, ib_port, ports);
   }
   return static_cast<unsigned>(ib_port - 1);
 }
@@ -28,12 +28,15 @@ struct Board {
   Board(Machine& shared, const Site& where, Card& card)
       : machine(shared), site(where), link(card, shared.memory) {}
 
+  unsigned ports() const { return machine.ports(); }
+
   // For messages, such as "hbl_0 port 1".
   std::string port_name(unsigned port) const { return to_string(PortId{site.card, port}); }
 
   // An external port is closed while its network interface is set down.
   bool is_open(unsigned port) const {
-    return !site.external(port) || (machine.params.netdev_down_mask >> port & 1) == 0;
+    return port < ports() &&
+           (!site.external(port) || (machine.params.netdev_down_mask >> port & 1) == 0);
   }
   bool link_is_up(unsigned port) {
     return is_open(port) && link.port(port).read(formats::regs::kPortStatus).link_up != 0;

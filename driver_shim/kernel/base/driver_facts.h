@@ -44,7 +44,7 @@ struct DriverFacts {
   formats::abi::accel::HwIpInfo hw_ip;  // the fields that nothing else here gives
   std::uint32_t abi_version = formats::abi::hbl::kAbiVersion;
   std::string_view description{};
-  bool channel_adapter = false;  // a standard RoCE device, with a GUID and one GID on each port
+  bool channel_adapter = false;  // a standard RoCE device, with a GUID and only RoCE v2 GIDs
 
   unsigned plls;
   unsigned nic_pll;  // the index of the NIC's

@@ -9,6 +9,7 @@ namespace hblsim::kernel {
 namespace {
 
 constexpr std::uint64_t kLinkLocalPrefix = 0xFE80'0000'0000'0000;
+constexpr std::uint64_t kGlobalPrefix = 0x2001'0002'0000'0000;  // kept for benchmarks
 constexpr std::uint64_t kIpv4Prefix = 0xFFFF'0000'0000;
 
 Gid from_halves(std::uint64_t high, std::uint64_t low) {
@@ -31,6 +32,14 @@ Gid mapped_ipv4(std::uint32_t address) { return from_halves(0, kIpv4Prefix | add
 
 }  // namespace
 
+std::vector<file_tree::Interface::Address> addresses_of(const Machine& machine, PortId id) {
+  const std::uint32_t ipv4 = port_ipv4(id.card, id.port);
+  std::vector<file_tree::Interface::Address> all{{mapped_ipv4(ipv4), 96 + 15}};
+  if (machine.facts.channel_adapter) all.push_back({from_halves(kGlobalPrefix, ipv4), 64});
+  all.push_back({link_local(port_mac(id.card, id.port)), 64});
+  return all;
+}
+
 std::uint64_t node_guid(const Board& board) {
   return board.machine.facts.channel_adapter ? modified_eui64(port_mac(board.site.card, 0)) : 0;
 }
@@ -38,8 +47,9 @@ std::uint64_t node_guid(const Board& board) {
 std::optional<GidEntry> gid_at(const Board& board, unsigned port, unsigned index) {
   const Site& site = board.site;
   if (board.machine.facts.channel_adapter) {
-    if (index != 0) return std::nullopt;
-    return GidEntry{mapped_ipv4(port_ipv4(site.card, port)), IB_UVERBS_GID_TYPE_ROCE_V2};
+    const auto addresses = addresses_of(board.machine, {site.card, port});
+    if (index >= addresses.size()) return std::nullopt;
+    return GidEntry{addresses[index].bytes, IB_UVERBS_GID_TYPE_ROCE_V2};
   }
   if (!site.external(port)) {
     if (index != 0) return std::nullopt;
@@ -61,7 +71,7 @@ std::string to_string(const Gid& gid) {
 
 Destination resolve(const Machine& machine, const Gid& gid) {
   for (const Site& site : machine.topology.sites) {
-    for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
+    for (unsigned port = 0; port < machine.ports(); ++port) {
       if (!site.external(port)) continue;
       const std::uint64_t mac = port_mac(site.card, port);
       const std::uint32_t ipv4 = port_ipv4(site.card, port);

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "driver_shim/file_tree/interface.h"
 #include "driver_shim/kernel/base/board.h"
 
 namespace hblsim::kernel {
@@ -17,13 +19,18 @@ struct GidEntry {
   std::uint32_t type;  // an ib_uverbs_gid_type
 };
 
-// Linux knows no port's interface, yet libraries ask it about the one that a GID names.
-inline constexpr std::string_view kNetdevName = "lo";
-inline constexpr std::uint32_t kNetdevIndex = 1;
+// Of an external port's network interface. It is clear of the machine's own.
+constexpr std::uint32_t interface_index(PortId id) {
+  return 1'000'000 + id.card * formats::regs::kPorts + id.port;
+}
+
+// An interface's addresses: the IPv4 one, on next a global IPv6 one, and the link-local one.
+std::vector<file_tree::Interface::Address> addresses_of(const Machine& machine, PortId id);
 
 // Ports are the hardware's here.
 inline unsigned gid_table_length(const Board& board, unsigned port) {
-  return board.site.external(port) && !board.machine.facts.channel_adapter ? 13 : 1;
+  if (board.machine.facts.channel_adapter) return 3;
+  return board.site.external(port) ? 13 : 1;
 }
 // Nothing for an empty slot.
 std::optional<GidEntry> gid_at(const Board& board, unsigned port, unsigned index);

@@ -47,6 +47,10 @@ struct Machine {
   CallRecord calls{};
   bool stopping = false;  // the run is over, so QPs are freed without draining
 
+  // Of each card, as programs see it.
+  unsigned ports() const {
+    return facts.channel_adapter ? params.next_ports : formats::regs::kPorts;
+  }
   std::uint64_t huge_page_bytes() const {
     return params.host_page_bytes == 4096 ? 2 << 20 : 16 << 20;
   }

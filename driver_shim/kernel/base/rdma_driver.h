@@ -6,6 +6,7 @@
 
 #include "driver_shim/kernel/base/event_rings.h"
 #include "driver_shim/kernel/base/mad_port.h"
+#include "driver_shim/kernel/base/resource.h"
 #include "driver_shim/kernel/base/sysfs.h"
 
 namespace hblsim::kernel {
@@ -27,6 +28,8 @@ class RdmaDriver {
   virtual void handle_events(unsigned port) = 0;
   // A hardware port's QP 1, which the first call starts. Only a channel adapter has one.
   virtual MadPort* mad_port(unsigned /*port*/) { return nullptr; }
+  // For RDMA netlink.
+  virtual std::vector<NetlinkResource> resources() const = 0;
 
  protected:
   RdmaDriver(Board& board, Sysfs& sysfs)

@@ -42,6 +42,8 @@ std::string Origin::place() const { return record->at(stack); }
 
 bool Origin::is_running() const { return !record->ended; }
 
+int Origin::pid() const { return record->process->pid(); }
+
 const std::shared_ptr<ProcessRecord>& ResourceTracker::record_of(Process& process) {
   std::shared_ptr<ProcessRecord>& record = records_[&process];
   if (!record) record = std::make_shared<ProcessRecord>(ProcessRecord{process.shared_from_this()});

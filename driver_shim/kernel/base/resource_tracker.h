@@ -20,6 +20,7 @@ struct Origin {
   // Such as " at main (app.c:12)"; empty if that is not known.
   std::string place() const;
   bool is_running() const;
+  int pid() const;
 
   std::shared_ptr<const ProcessRecord> record;
   CallStack stack{};

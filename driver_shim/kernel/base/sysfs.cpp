@@ -1,6 +1,6 @@
 #include "driver_shim/kernel/base/sysfs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/major.h>
 #include <net/if.h>
 #include <net/if_arp.h>
@@ -22,7 +22,6 @@ constexpr unsigned kUverbsMajor = 231;
 constexpr unsigned kFirstUverbsMinor = 192;
 constexpr unsigned kAccelMajor = 261;
 constexpr unsigned kRdmaCmMinor = 58;
-constexpr unsigned kFirstInterfaceIndex = 1'000'000;  // clear of the machine's own
 
 std::string_view phys_state(Board& board, unsigned port) {
   return board.link_is_up(port) ? "5: LinkUp" : "3: Disabled";
@@ -54,7 +53,7 @@ void add_gids(const Board& board, unsigned port, Folder folder) {
       types.failing_file(name, EINVAL);
     }
     if (entry && board.site.external(port)) {
-      interfaces.file(name, kNetdevName);
+      interfaces.file(name, interface_name(board.site.card, port));
     } else {
       interfaces.failing_file(name, EINVAL);
     }
@@ -82,7 +81,7 @@ void Sysfs::add_card(Board& board) {
   const Folder function = add_pci_function(tree_.root(), board);
   add_compute_device(board, function);
   add_rdma_device(board, function);
-  if (!board.machine.facts.channel_adapter) add_interfaces(board, function);
+  add_interfaces(board, function);
   const Folder verbs =
       add_node(verbs_, function, function.folder("infiniband_verbs"), NodePaths(card).uverbs,
                makedev(kUverbsMajor, kFirstUverbsMinor + card), "DEVMODE=0666");
@@ -142,33 +141,56 @@ void Sysfs::add_compute_device(const Board& board, Folder function) {
   }
 }
 
-// The preload makes its answers to getifaddrs and ethtool from these files.
-void Sysfs::add_interfaces(const Board& board, Folder function) {
-  const Site& site = board.site;
-  if (site.external_ports == 0) return;
-  const Folder net_class = classes_.shared("net");
+void Sysfs::add_interfaces(Board& board, Folder function) {
+  if (board.site.external_ports == 0) return;
   const Folder group = function.folder("net");
-  for (unsigned port = 0; port < formats::regs::kPorts; ++port) {
-    if (!site.external(port)) continue;
-    const std::string name = interface_name(site.card, port);
-    const unsigned index = kFirstInterfaceIndex + site.card * formats::regs::kPorts + port;
-    const Folder device = add_class_device(net_class, function, group, name,
-                                           fmt::format("INTERFACE={}\nIFINDEX={}", name, index));
-    std::string address;
-    for (int shift = 40; shift >= 0; shift -= 8) {
-      address +=
-          fmt::format("{:02x}{}", port_mac(site.card, port) >> shift & 0xFF, shift > 0 ? ":" : "");
-    }
-    device.file("address", address);
-    device.file("dev_port", std::to_string(port));
-    device.file("ifindex", std::to_string(index));
-    device.file(
-        "flags",
-        fmt::format("{:#x}", IFF_BROADCAST | IFF_MULTICAST | (board.is_open(port) ? IFF_UP : 0)),
-        0644);
-    device.file("mtu", std::to_string(board.machine.params.netdev_mtu_bytes), 0644);
-    device.file("type", std::to_string(ARPHRD_ETHER));
+  for (unsigned port = 0; port < board.ports(); ++port) {
+    if (board.site.external(port)) add_interface(board, port, function, group);
   }
+}
+
+void Sysfs::add_interface(Board& board, unsigned port, Folder function, Folder group) {
+  const PortId id{board.site.card, port};
+  const std::string name = interface_name(id.card, port);
+  file_tree::Interface& interface = interfaces_.emplace_back(file_tree::Interface{
+      .index = static_cast<std::int32_t>(interface_index(id)),
+      .flags = IFF_BROADCAST | IFF_MULTICAST | (board.is_open(port) ? unsigned{IFF_UP} : 0),
+      .mtu_bytes = board.machine.params.netdev_mtu_bytes,
+      .pci_function = static_cast<std::int32_t>(function.id())});
+  name.copy(interface.name.data(), interface.name.size() - 1);
+  for (unsigned i = 0; i < interface.mac.size(); ++i)
+    interface.mac[i] = static_cast<std::uint8_t>(port_mac(id.card, port) >> (40 - 8 * i));
+  for (const auto& address : addresses_of(board.machine, id))
+    interface.address_slots.at(interface.address_count++) = address;
+
+  const Folder device =
+      add_class_device(classes_.shared("net"), function, group, name,
+                       fmt::format("INTERFACE={}\nIFINDEX={}", name, interface.index));
+  device.file("address", fmt::format("{:02x}", fmt::join(interface.mac, ":")));
+  device.file("addr_len", std::to_string(interface.mac.size()));
+  device.file("broadcast", "ff:ff:ff:ff:ff:ff");
+  device.file("dev_id", "0x0");
+  device.file("dev_port", std::to_string(port));
+  device.file("duplex", "full");
+  for (const char* file : {"ifindex", "iflink"}) device.file(file, std::to_string(interface.index));
+  device.file("flags", fmt::format("{:#x}", interface.flags), 0644);
+  device.file("mtu", std::to_string(interface.mtu_bytes), 0644);
+  device.file("speed",
+              std::to_string(1000 * std::stoi(std::string(board.machine.facts.link_rate))));
+  device.file("type", std::to_string(ARPHRD_ETHER));
+  PortFiles& files = ports_.at(id.card).at(port);
+  files.operstate = device.file("operstate", "", 0444, Role::kChanging);
+  files.carrier = device.file("carrier", "", 0644, Role::kChanging);
+  interface.operstate = static_cast<std::int32_t>(files.operstate);
+  update_port(board, port);
+}
+
+void Sysfs::list_interfaces() {
+  const auto count = static_cast<std::uint32_t>(interfaces_.size());
+  std::string bytes(reinterpret_cast<const char*>(&count), sizeof count);
+  bytes.append(reinterpret_cast<const char*>(interfaces_.data()),
+               std::span(interfaces_).size_bytes());
+  tree_.root().shared("sys").binary_file(file_tree::kInterfacesFile, bytes, 0, Role::kHidden);
 }
 
 void Sysfs::add_rdma_device(Board& board, Folder function) {
@@ -185,13 +207,15 @@ void Sysfs::add_rdma_device(Board& board, Folder function) {
   device.file("node_guid", guid);
   device.file("sys_image_guid", guid);
   device.file("fw_ver", kFirmwareVersion);
-  device.file("ports_mask", fmt::format("{:x}", (1U << formats::regs::kPorts) - 1));
-  device.file("ext_ports_mask", fmt::format("{:x}", board.site.external_ports));
+  const std::uint32_t all_ports = (1U << board.ports()) - 1;
+  device.file("ports_mask", fmt::format("{:x}", all_ports));
+  device.file("ext_ports_mask", fmt::format("{:x}", board.site.external_ports & all_ports));
   add_counter_folder(device).file("fatal_event", "0");
 
   const Folder ports = device.folder("ports");
   auto& files = ports_.emplace_back();
-  for (unsigned port = 0; port < files.size(); ++port) files[port] = add_port(board, port, ports);
+  for (unsigned port = 0; port < board.ports(); ++port)
+    files.push_back(add_port(board, port, ports));
 }
 
 Sysfs::PortFiles Sysfs::add_port(Board& board, unsigned port, Folder ports) {
@@ -220,8 +244,13 @@ Sysfs::PortFiles Sysfs::add_port(Board& board, unsigned port, Folder ports) {
 
 void Sysfs::update_port(Board& board, unsigned port) {
   if (board.site.card >= ports_.size()) return;  // the drivers are still loading
-  tree_.set(ports_[board.site.card].at(port).phys_state, phys_state(board, port));
-  tree_.set(ports_[board.site.card].at(port).state, port_state(board, port));
+  if (port >= board.ports()) return;
+  const PortFiles& files = ports_[board.site.card].at(port);
+  tree_.set(files.phys_state, phys_state(board, port));
+  tree_.set(files.state, port_state(board, port));
+  if (!board.site.external(port)) return;
+  tree_.set(files.operstate, board.link_is_up(port) ? "up" : "down");
+  tree_.set(files.carrier, board.link_is_up(port) ? "1" : "0");
 }
 
 void Sysfs::update_counters(Board& board, unsigned port) {

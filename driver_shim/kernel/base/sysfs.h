@@ -1,13 +1,13 @@
 // What the drivers and the RDMA core show of the cards in /sys and /dev.
 #pragma once
 
-#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "driver_shim/file_tree/interface.h"
 #include "driver_shim/kernel/base/sysfs_devices.h"
 #include "sim/core/port_id.h"
 
@@ -34,6 +34,8 @@ class Sysfs {
   // In the order of their numbers.
   void add_card(Board& board);
   void add_rdma_cm();
+  // For the shim, after the last card.
+  void list_interfaces();
   // After a change of link.
   void update_port(Board& board, unsigned port);
   // Counters are read from the card only when a program reads one.
@@ -47,6 +49,8 @@ class Sysfs {
     FileTree::Id phys_state;
     FileTree::Id state;
     std::vector<FileTree::Id> counters;
+    FileTree::Id operstate;  // of its interface, as is the next
+    FileTree::Id carrier;
   };
   // A class of devices, and the folder in /dev for their nodes.
   struct NodeClass {
@@ -57,7 +61,8 @@ class Sysfs {
   Folder add_node(const NodeClass& its_class, Folder function, Folder group,
                   const std::string& path, dev_t number, std::string_view more_uevent);
   void add_compute_device(const Board& board, Folder function);
-  void add_interfaces(const Board& board, Folder function);
+  void add_interfaces(Board& board, Folder function);
+  void add_interface(Board& board, unsigned port, Folder function, Folder group);
   void add_rdma_device(Board& board, Folder function);
   static PortFiles add_port(Board& board, unsigned port, Folder ports);
 
@@ -67,7 +72,8 @@ class Sysfs {
   Folder rdma_class_ = classes_.folder("infiniband");
   NodeClass verbs_{classes_.folder("infiniband_verbs"), dev_.folder("infiniband")};
   NodeClass accel_{classes_.folder("accel"), dev_.folder("accel")};
-  std::vector<std::array<PortFiles, formats::regs::kPorts>> ports_;  // by card
+  std::vector<std::vector<PortFiles>> ports_;  // by card
+  std::vector<file_tree::Interface> interfaces_;
 };
 
 }  // namespace hblsim::kernel

@@ -31,6 +31,7 @@ class GaudiDriver final : public RdmaDriver {
   void boot() override;
   std::shared_ptr<File> open_uverbs(const std::string& path) override;
   void handle_events(unsigned port) override;
+  std::vector<NetlinkResource> resources() const override;
 
   ComputeDevice& compute() const { return compute_; }
   RangeAllocator& wq_pool() { return wq_pool_; }

@@ -45,7 +45,7 @@ ib_uverbs_query_device_resp device_attributes(const Request& request) {
   reply.max_res_rd_atom = hw::kMaxReadsAndAtomics * reply.max_qp;
   reply.atomic_cap = device.has(abi::capability::kAtomics) ? kAtomicWithinCard : 0;
   reply.max_pkeys = 1;
-  reply.phys_port_cnt = formats::regs::kPorts;
+  reply.phys_port_cnt = static_cast<std::uint8_t>(machine.ports());
   return reply;
 }
 
@@ -96,7 +96,7 @@ void query_port(const Request& request) {
   const auto ib_port = request.attributes.read<std::uint64_t>(UVERBS_ATTR_QUERY_PORT_PORT_NUM);
   request.call.in("port={}", ib_port);
   Board& board = request.context().device().board();
-  check_range("port_num", ib_port, 1, formats::regs::kPorts);
+  check_range("port_num", ib_port, 1, board.ports());
   const auto port = static_cast<unsigned>(ib_port - 1);
   ib_uverbs_query_port_resp reply = describe_port(board, port);
   reply.port_cap_flags = IB_UVERBS_PCF_IP_BASED_GIDS;

@@ -49,6 +49,7 @@ class NextDriver final : public RdmaDriver {
   std::shared_ptr<File> open_uverbs(const std::string& path) override;
   void handle_events(unsigned port) override;
   MadPort* mad_port(unsigned port) override;
+  std::vector<NetlinkResource> resources() const override;
 
   CardLink::Window registers() const { return board().link.card(); }
 

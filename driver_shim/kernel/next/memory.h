@@ -44,6 +44,7 @@ class Mr : public Object {
 
   std::string name() const override { return fmt::format("MR {:#x}", key_); }
   std::uint32_t key() const { return key_; }
+  std::uint64_t bytes() const { return span_.range.bytes; }
 
   // What is not given stays, and so does the key. A refusal changes nothing.
   void change(Call& call, Pd* pd, std::optional<Span> span, std::optional<std::uint32_t> access);

@@ -157,6 +157,7 @@ void QueuePair::modify(Call& call, ib_uverbs_modify_qp given) {
     refuse(EINVAL, "{} is still draining; wait for IBV_EVENT_SQ_DRAINED", name());
   }
 
+  if (has(qp_attr::kPort)) check_range("port_num", given.port_num, 1, device_.board().ports());
   ib_uverbs_modify_qp wanted = merged(attributes_, given);
   wanted.qp_state = static_cast<std::uint8_t>(to);
   if (has(qp_attr::kAddressVector)) {

@@ -48,6 +48,7 @@ class QueuePair : public std::enable_shared_from_this<QueuePair> {
 
   std::string name() const { return fmt::format("QP {}", number()); }
   std::uint32_t number() const { return number_.value; }
+  regs::QpType type() const { return static_cast<regs::QpType>(fixed_.type); }
   std::uint64_t xrc_domain() const { return fixed_.xrc_domain; }
   const ib_uverbs_qp_cap& capacities() const { return capacities_; }
   abi::CreateQpReply describe() const;

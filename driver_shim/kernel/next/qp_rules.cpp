@@ -21,7 +21,7 @@ std::optional<Destination> multicast_group(const Gid& gid) {
 
 Destination resolve_address(Call& call, const NextDriver& device, const std::string& subject,
                             const ib_uverbs_qp_dest& address) {
-  check_range("ah_attr.port_num", address.port_num, 1, formats::regs::kPorts);
+  check_range("ah_attr.port_num", address.port_num, 1, device.board().ports());
   if (address.is_global == 0) {
     refuse(EINVAL, "RoCE needs ah_attr.is_global and the peer's GID; use GID index 0");
   }

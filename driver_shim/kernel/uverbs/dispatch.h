@@ -69,7 +69,9 @@ class CommandFile : public BasicFile {
       if (route == routes_.end()) {
         refuse(EOPNOTSUPP, "the driver of {} has no such verb", machine().chip.name);
       }
+      const bool had_context = context_ != nullptr;
       route->serve({RequestTo<Device, ContextPointer>{{call, attributes}, device_, context_}});
+      if (!had_context && context_) context_->objects().set_creator(call.origin());
     });
   }
 

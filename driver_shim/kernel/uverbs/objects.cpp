@@ -44,6 +44,25 @@ std::vector<Leak> ObjectTable::list() const {
   return all;
 }
 
+void ObjectTable::list_resources(std::uint32_t context,
+                                 std::optional<NetlinkResource> (*describe)(const Object&,
+                                                                            std::uint32_t),
+                                 std::vector<NetlinkResource>& into) const {
+  into.push_back(
+      {RDMA_NLDEV_ATTR_RES_CTX,
+       {{RDMA_NLDEV_ATTR_RES_CTXN, context}, {RDMA_NLDEV_ATTR_RES_PID, creator_.pid()}}});
+  for (const auto& [handle, object] : objects_) {
+    std::optional<NetlinkResource> resource = describe(*object, static_cast<std::uint32_t>(handle));
+    if (!resource) continue;
+    resource->fields[RDMA_NLDEV_ATTR_RES_PID] = object->origin.pid();
+    if (resource->table == RDMA_NLDEV_ATTR_RES_PD || resource->table == RDMA_NLDEV_ATTR_RES_CQ) {
+      resource->fields[RDMA_NLDEV_ATTR_RES_CTXN] = context;
+      resource->fields[RDMA_NLDEV_ATTR_RES_USECNT] = object->users();
+    }
+    into.push_back(std::move(*resource));
+  }
+}
+
 void ObjectTable::clear() {
   while (!objects_.empty()) {
     std::erase_if(objects_, [](const auto& entry) { return entry.second->users() == 0; });

@@ -6,6 +6,7 @@
 
 #include "driver_shim/kernel/base/call.h"
 #include "driver_shim/kernel/base/id_pool.h"
+#include "driver_shim/kernel/base/resource.h"
 
 namespace hblsim::kernel {
 
@@ -37,6 +38,9 @@ class ObjectTable {
  public:
   ~ObjectTable() { clear(); }
 
+  // Who opened the context.
+  void set_creator(Origin origin) { creator_ = std::move(origin); }
+
   // The handle that add() will give, so that the reply can be written first.
   std::uint32_t next_handle() const;
   void add(Call& call, std::unique_ptr<Object> object);
@@ -53,12 +57,18 @@ class ObjectTable {
 
   void destroy(Call& call, std::uint64_t handle);
   std::vector<Leak> list() const;
+  // Adds the context, whose number is given, and those of its objects that `describe` knows.
+  void list_resources(std::uint32_t context,
+                      std::optional<NetlinkResource> (*describe)(const Object&,
+                                                                 std::uint32_t handle),
+                      std::vector<NetlinkResource>& into) const;
   // Users go before what they use.
   void clear();
 
  private:
   Object& find_any(std::string_view field, std::uint64_t handle) const;
 
+  Origin creator_;
   IdPool handles_;
   std::map<std::uint64_t, std::unique_ptr<Object>> objects_;
 };

@@ -9,15 +9,14 @@
 namespace hblsim::kernel {
 namespace {
 
-using formats::regs::kPorts;
-
 std::optional<ib_uverbs_gid_entry> gid_entry(const Board& board, unsigned port, unsigned index) {
   const auto found = gid_at(board, port, index);
   if (!found) return std::nullopt;
-  ib_uverbs_gid_entry entry{.gid_index = index,
-                            .port_num = port + 1,
-                            .gid_type = found->type,
-                            .netdev_ifindex = board.site.external(port) ? kNetdevIndex : 0};
+  ib_uverbs_gid_entry entry{
+      .gid_index = index,
+      .port_num = port + 1,
+      .gid_type = found->type,
+      .netdev_ifindex = board.site.external(port) ? interface_index({board.site.card, port}) : 0};
   std::memcpy(entry.gid, found->gid.data(), sizeof entry.gid);
   return entry;
 }
@@ -52,7 +51,7 @@ void answer_gid_query(const CoreRequest& request, const Board& board) {
   const auto index = request.attributes.read<std::uint64_t>(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX);
   request.call.in("port={}, index={}", ib_port, index);
   require_no_flags(request, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS);
-  const unsigned port = check_port("port_num", ib_port);
+  const unsigned port = check_port("port_num", ib_port, board.ports());
   if (index >= gid_table_length(board, port)) {
     refuse(EINVAL, "gid_index {} is outside the GID table of {} (0..{})", index,
            board.port_name(port), gid_table_length(board, port) - 1);
@@ -75,7 +74,7 @@ void answer_gid_table_query(const CoreRequest& request, const Board& board) {
   }
 
   std::vector<std::uint8_t> table;
-  for (unsigned port = 0; port < kPorts; ++port) {
+  for (unsigned port = 0; port < board.ports(); ++port) {
     for (unsigned index = 0; const auto entry = gid_entry(board, port, index); ++index) {
       const std::size_t at = table.size();
       table.resize(at + entry_bytes);

@@ -100,7 +100,7 @@ TEST(NextStockLoss, PingpongChecksItsDataThroughALossyLink) {
 TEST(NextStockDevinfo, SaysThatTheChipIsImagined) {
   const Simulation result = on_next("-- ibv_devinfo -v -d hbl_1");
   EXPECT_THAT(after(result.out, "board_id:"), HasSubstr("imagined"));
-  EXPECT_EQ(occurrences(result.out, ", RoCE v2\n"), 24);
+  EXPECT_EQ(occurrences(result.out, ", RoCE v2\n"), 3 * 24);
   EXPECT_THAT(result.out, HasSubstr("::ffff:198.18.1.24, RoCE v2"));
 }
 

@@ -4,8 +4,6 @@
 #include <ftw.h>
 #include <glob.h>
 #include <limits.h>
-#include <linux/netlink.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -65,8 +63,4 @@ CASE(simulated_sysfs_can_be_walked) {
   CHECK(chdir(path) == 0 && access("modalias", R_OK) == 0);
   CHECK(getcwd(path, sizeof path) && strncmp(path, "/sys/", 5) == 0);
   CHECK(access("/sys/dev/char/261:0", F_OK) == 0 && access("/sys/dev/char/1:3", F_OK) == 0);
-}
-
-CASE(simulated_machine_has_no_rdma_netlink) {
-  CHECK(socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA) == -1 && errno == EPROTONOSUPPORT);
 }
