@@ -46,7 +46,7 @@ FileTree::Id FileTree::add(Id parent, std::string_view name, mode_t mode, std::s
                            Role role) {
   const std::size_t room = role >= Role::kChanging ? file_tree::kChangingBytes : text.size();
   const std::size_t bytes = sizeof(Node) + name.size() + room;
-  if (used_bytes_ + bytes > capacity_bytes_) grow();
+  while (used_bytes_ + bytes > capacity_bytes_) grow();
   const Id id = used_bytes_;
   used_bytes_ += static_cast<Id>((bytes + alignof(Node) - 1) / alignof(Node) * alignof(Node));
 

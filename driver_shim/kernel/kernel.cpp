@@ -62,7 +62,8 @@ struct Kernel::Parts {
       call.note("no rdma_cm", "a Gaudi has no rdma_cm; for a card that has, give --chip next");
       return nullptr;
     }
-    return std::make_shared<cm::Channel>(rdma_cm ? *rdma_cm : rdma_cm.emplace(machine));
+    return std::make_shared<cm::Channel>(rdma_cm ? *rdma_cm : rdma_cm.emplace(machine),
+                                         call.caller().pid());
   }
 
   // Null if there is no such card: the address comes from a program.
@@ -151,7 +152,12 @@ int Kernel::open(Process& caller, std::string_view path, int flags, std::shared_
 }
 
 std::vector<std::uint8_t> Kernel::ask_rdma_netlink(std::span<const std::uint8_t> request) {
-  return answer_rdma_netlink(parts_->machine, tree(), request);
+  const auto resources = [&](const RdmaDriver& device) {
+    std::vector<NetlinkResource> all = device.resources();
+    if (parts_->rdma_cm) parts_->rdma_cm->list_resources(device.board().site.card, all);
+    return all;
+  };
+  return answer_rdma_netlink(parts_->machine, tree(), resources, request);
 }
 
 int Kernel::memory_fd() const { return parts_->machine.memory.fd(); }

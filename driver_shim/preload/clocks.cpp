@@ -203,7 +203,9 @@ HOOK(int, gettimeofday, (timeval * time, void* zone)) {
 }
 
 HOOK(time_t, time, (time_t * result)) {
-  return in_lockstep() ? give_seconds(read_clock(), result) : REAL(time)(result);
+  if (!in_lockstep()) return REAL(time)(result);
+  // libnl seeds its port id with it. Listing the devices takes no time, by netlink as by sysfs.
+  return give_seconds(self.opening_rdma_netlink ? local_time() : read_clock(), result);
 }
 
 }  // namespace hblsim::preload

@@ -22,6 +22,7 @@ struct ThisThread {
   // If the call began before the process joined: when its timeout began, on the monotonic clock.
   const timespec* restarted_from = nullptr;
   bool unlocking = false;
+  bool opening_rdma_netlink = false;  // between its socket and bind calls
   int shim_depth = 0;
   bool outside = false;
   bool retired = false;             // it is exiting, and the shim leaves it alone

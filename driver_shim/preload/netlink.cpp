@@ -208,6 +208,7 @@ std::size_t ask_fake_kernel(Raw request, Room room) {
   const Raw datagram = std::span(copy).first(std::min(sent, copy.size()));
   const Message request(datagram);
   const bool rdma = is_rdma(fd);
+  self.opening_rdma_netlink = false;  // it need not have been bound
   if (!request.is_whole || (request.header.nlmsg_flags & NLM_F_REQUEST) == 0)
     return rdma ? Served(sent) : Served{};
 
@@ -257,6 +258,7 @@ Served receive(const SystemCall& call, iovec piece) {
 long open_rdma_socket(int type) {
   const long fd = sys(SYS_socket, AF_NETLINK, type, NETLINK_ROUTE);
   if (fd >= 0) sys(SYS_setsockopt, fd, SOL_SOCKET, SO_RCVLOWAT, &kRdmaMark, sizeof kRdmaMark);
+  self.opening_rdma_netlink = fd >= 0;
   return fd;
 }
 
@@ -287,6 +289,7 @@ Served serve_netlink_call(SystemCall& call) {
       return receive(call, piece);
     // RDMA netlink's groups never get a message here, and must not get those of route netlink's.
     case SYS_bind: {
+      self.opening_rdma_netlink = false;
       if (call.args[2] != sizeof(sockaddr_nl) || !is_rdma(fd)) return {};
       sockaddr_nl name = *call.arg<const sockaddr_nl*>(1);
       name.nl_groups = 0;

@@ -262,6 +262,7 @@ Endpoint Endpoint::from(const void* name, socklen_t size) {
   if (four.sin_family != AF_INET6 || size < offsetof(sockaddr_in6, sin6_scope_id)) return {};
   std::memcpy(&six, name, size < sizeof six ? offsetof(sockaddr_in6, sin6_scope_id) : sizeof six);
   std::memcpy(endpoint.address.data(), &six.sin6_addr, 16);
+  if (IN6_IS_ADDR_MULTICAST(&six.sin6_addr) && six.sin6_scope_id != 0) return {};
   if (!is_link_local(endpoint.address)) return endpoint;
   const Interface* const link = six.sin6_scope_id != 0 ? interface_numbered(six.sin6_scope_id)
                                                        : interface_with(endpoint.address);

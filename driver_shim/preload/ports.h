@@ -25,7 +25,7 @@ struct Endpoint {
   long give_to(long bind_or_connect, long fd) const;
   bool on_cards_network() const { return preload::on_cards_network(address); }
 
-  sa_family_t family = AF_UNSPEC;  // for anything but IP, and the machine's link-local addresses
+  sa_family_t family = AF_UNSPEC;  // for anything but IP, and addresses on the machine's links
   channel::IpAddress address{};
   in_port_t port = 0;
 };

@@ -85,7 +85,8 @@ void describe_route(const Route& route, bool looked_up, Reply& reply) {
                     .rtm_protocol = static_cast<std::uint8_t>(looked_up && ipv4 ? RTPROT_UNSPEC
                                                                                 : RTPROT_KERNEL),
                     .rtm_scope = ipv4 && !looked_up ? scope : RT_SCOPE_UNIVERSE,
-                    .rtm_type = route.is_local ? RTN_LOCAL : RTN_UNICAST});
+                    .rtm_type = route.is_local ? RTN_LOCAL : RTN_UNICAST,
+                    .rtm_flags = looked_up && ipv4 ? RTM_F_CLONED : 0U});
     reply.attribute<std::uint32_t>(RTA_TABLE, table);
     put_address(reply, RTA_DST, network_of(route.to));
     if (ipv4 || looked_up) put_address(reply, RTA_PREFSRC, route.source);

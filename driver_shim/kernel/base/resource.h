@@ -3,7 +3,9 @@
 
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_netlink.h>
+#include <sys/socket.h>
 
+#include <array>
 #include <cstdint>
 #include <map>
 
@@ -12,6 +14,7 @@ namespace hblsim::kernel {
 struct NetlinkResource {
   rdma_nldev_attr table;  // such as RDMA_NLDEV_ATTR_RES_QP
   std::map<rdma_nldev_attr, std::uint64_t> fields;
+  std::map<rdma_nldev_attr, std::array<std::uint8_t, sizeof(sockaddr_storage)>> addresses{};
 };
 
 inline NetlinkResource cq_resource(std::uint32_t number, std::uint32_t entries) {

@@ -5,8 +5,10 @@
 
 namespace hblsim::kernel::cm {
 
-Channel::Channel(Manager& manager)
-    : BasicFile(manager.machine, std::string(kRdmaCmNode), "rdma_cm"), manager_(manager) {}
+Channel::Channel(Manager& manager, int its_opener)
+    : BasicFile(manager.machine, std::string(kRdmaCmNode), "rdma_cm"),
+      opener(its_opener),
+      manager_(manager) {}
 
 // A file that is still open when the run ends is never released.
 Channel::~Channel() {

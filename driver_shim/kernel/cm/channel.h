@@ -9,7 +9,7 @@ namespace hblsim::kernel::cm {
 
 class Channel final : public BasicFile {
  public:
-  explicit Channel(Manager& manager);
+  Channel(Manager& manager, int its_opener);
   ~Channel() override;
 
   int write(Process& caller, std::uint64_t address, std::uint64_t bytes, bool may_wait) override;
@@ -24,6 +24,8 @@ class Channel final : public BasicFile {
   std::vector<Event> take_events_of(const Id& owner);
   void discard_join(std::uint32_t membership);
   std::size_t requests_to(const Id& listener) const;
+
+  const int opener;  // a process id
 
  private:
   struct Entry {

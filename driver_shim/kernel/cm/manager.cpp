@@ -35,6 +35,24 @@ Id& Manager::create(Channel& channel, std::uint16_t space, unsigned qp_type) {
 
 Id* Manager::find(std::uint32_t handle) { return find_in(ids_, handle); }
 
+void Manager::list_resources(unsigned card, std::vector<NetlinkResource>& into) const {
+  // Linux's rdma_cm_state for each Id::State.
+  constexpr std::array kStates{0U, 7U, 1U, 2U, 3U, 4U, 8U, 5U, 6U};
+  for (const auto& [handle, id] : ids_) {
+    if (id.source() ? id.source()->port.card != card : id.state() != Id::State::kListening)
+      continue;
+    NetlinkResource& entry = into.emplace_back(
+        NetlinkResource{RDMA_NLDEV_ATTR_RES_CM_ID,
+                        {{RDMA_NLDEV_ATTR_RES_CM_IDN, handle},
+                         {RDMA_NLDEV_ATTR_RES_PS, id.space()},
+                         {RDMA_NLDEV_ATTR_RES_STATE, kStates.at(static_cast<unsigned>(id.state()))},
+                         {RDMA_NLDEV_ATTR_RES_PID, id.channel->opener}}});
+    if (id.source()) entry.fields[RDMA_NLDEV_ATTR_PORT_INDEX] = id.source()->port_num();
+    id.local().encode(entry.addresses[RDMA_NLDEV_ATTR_RES_SRC_ADDR]);
+    id.remote().encode(entry.addresses[RDMA_NLDEV_ATTR_RES_DST_ADDR]);
+  }
+}
+
 void Manager::destroy(Id& id) {
   for (auto each = memberships_.begin(); each != memberships_.end();) {
     const auto& [handle, membership] = *each++;

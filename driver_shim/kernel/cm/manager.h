@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver_shim/kernel/base/id_pool.h"
+#include "driver_shim/kernel/base/resource.h"
 #include "driver_shim/kernel/cm/agent.h"
 #include "driver_shim/kernel/cm/id.h"
 
@@ -27,6 +28,8 @@ class Manager {
   // With it go its events, its groups, and the requests that it has not yet reported.
   void destroy(Id& id);
   void destroy_all_of(const Channel& channel);
+  // The ids on a card. One that listens on a wildcard is on each.
+  void list_resources(unsigned card, std::vector<NetlinkResource>& into) const;
 
   // Ports are named by their service ids.
   Cleanup bind(std::uint64_t service, Id& id);

@@ -46,9 +46,9 @@ std::size_t bytes_of(rdma_nldev_attr field) {
 
 class Answer {
  public:
-  Answer(const Machine& machine, const FileTree& tree, const netlink::Message& request,
-         netlink::Reply& reply)
-      : machine_(machine), tree_(tree), request_(request), reply_(reply) {}
+  Answer(const Machine& machine, const FileTree& tree, const ResourcesOf& resources,
+         const netlink::Message& request, netlink::Reply& reply)
+      : machine_(machine), tree_(tree), resources_(resources), request_(request), reply_(reply) {}
 
   void write() {
     if (RDMA_NL_GET_CLIENT(request_.header.nlmsg_type) != RDMA_NL_NLDEV) answer_with(EINVAL);
@@ -160,7 +160,7 @@ class Answer {
   }
 
   void summarise(const RdmaDriver& device) {
-    const std::vector<NetlinkResource> all = device.resources();
+    const std::vector<NetlinkResource> all = resources_(device);
     reply_.nest(RDMA_NLDEV_ATTR_RES_SUMMARY, [&] {
       for (const Kind& kind : kKinds) {
         reply_.nest(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY, [&] {
@@ -178,17 +178,19 @@ class Answer {
     const auto port = named_port(device);
     const auto number = request_.number(kind.number);
     if (!number && !request_.is_dump()) answer_with(EINVAL);
-    for (const NetlinkResource& resource : device.resources()) {
+    for (const NetlinkResource& resource : resources_(device)) {
       if (resource.table != kind.table) continue;
       const auto own_port = resource.fields.find(RDMA_NLDEV_ATTR_PORT_INDEX);
-      if (port && kind.table == RDMA_NLDEV_ATTR_RES_QP &&
-          (own_port == resource.fields.end() || own_port->second != *port)) {
+      const bool by_port =
+          kind.table == RDMA_NLDEV_ATTR_RES_QP || kind.table == RDMA_NLDEV_ATTR_RES_CM_ID;
+      if (port && by_port && (own_port == resource.fields.end() || own_port->second != *port)) {
         continue;
       }
       if (!request_.is_dump() && resource.fields.at(kind.number) != number) continue;
       const auto fields = [&] {
         for (const auto& [field, value] : resource.fields)
           reply_.attribute(field, &value, bytes_of(field));
+        for (const auto& [field, address] : resource.addresses) reply_.attribute(field, address);
       };
       message([&] {
         name(device);
@@ -202,6 +204,7 @@ class Answer {
 
   const Machine& machine_;
   const FileTree& tree_;
+  const ResourcesOf& resources_;
   const netlink::Message& request_;
   netlink::Reply& reply_;
 };
@@ -209,12 +212,13 @@ class Answer {
 }  // namespace
 
 std::vector<std::uint8_t> answer_rdma_netlink(const Machine& machine, const FileTree& tree,
+                                              const ResourcesOf& resources,
                                               std::span<const std::uint8_t> request) {
   const netlink::Message message(request);
   for (std::vector<std::uint8_t> bytes;;) {
     netlink::Reply reply(message, bytes);
     try {
-      Answer(machine, tree, message, reply).write();
+      Answer(machine, tree, resources, message, reply).write();
       reply.finish();
     } catch (const Refusal& refusal) {
       reply.finish(refusal.error);
