@@ -1,5 +1,5 @@
 add_executable(linux_checks checks.cpp descriptors.cpp ioctls.cpp memory.cpp objects.cpp paths.cpp
-                            qp_states.cpp trees.cpp)
+                            qp_states.cpp trees.cpp walk.cpp)
 target_link_libraries(linux_checks PRIVATE hblsim_test_headers PkgConfig::Ibverbs)
 
 pkg_check_modules(Rdmacm REQUIRED IMPORTED_TARGET librdmacm)

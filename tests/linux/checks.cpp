@@ -146,7 +146,11 @@ ibv_wc_status Card::await() const {
 
 int main(int argc, char** argv) {
   using namespace hblsim::test;
-  require(argc == 2, "usage: linux_checks PCI_FUNCTION");
+  if (argc == 4 && std::strcmp(argv[1], "--walk") == 0) {
+    walk(std::stoi(argv[2]), std::stoi(argv[3]));
+    return 0;
+  }
+  require(argc == 2, "usage: linux_checks PCI_FUNCTION | --walk FIRST_SEED EPISODES");
   // Root's rights would lift the limit on locked memory, and allow controlled qkeys and low ports.
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> rights{};

@@ -87,4 +87,6 @@ void check_memory();
 void check_trees(const std::string& pci_function);
 void check_paths();
 
+void walk(unsigned first_seed, unsigned episodes);
+
 }  // namespace hblsim::test

@@ -5,7 +5,7 @@
 #include <map>
 #include <sstream>
 
-#include "tests/support/command.h"
+#include "tests/examples/simulation.h"
 
 namespace hblsim::test {
 namespace {
@@ -15,10 +15,19 @@ using Answers = std::map<std::string, std::string>;
 
 const std::string kFolder = TEST_SOURCE_DIR;
 
+const std::string kBoot = kFolder + "/boot.sh " + (build_dir() / "debian-kernel").string() +
+                          " $(command -v linux_checks) ";
+
+std::vector<std::string> lines_in(const std::string& text) {
+  std::vector<std::string> all;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) all.push_back(line);
+  return all;
+}
+
 Answers parse(const std::string& output) {
   Answers answers;
-  std::istringstream lines(output);
-  for (std::string line; std::getline(lines, line);) {
+  for (const std::string& line : lines_in(output)) {
     const std::size_t colon = line.find(": ");
     EXPECT_TRUE(answers.emplace(line.substr(0, colon), line.substr(colon + 2)).second) << line;
   }
@@ -38,13 +47,27 @@ Answers simulated() {
       120);
 }
 
-// Returns how many answers each pattern of differences.txt has excused.
-std::map<std::string, int> expect_agreement(Answers real, Answers fake) {
-  std::map<std::string, int> uses;
-  std::istringstream lines(read_file(kFolder + "/differences.txt"));
-  for (std::string line; std::getline(lines, line);) {
+// How many differences each pattern of a file has excused.
+using Uses = std::map<std::string, int>;
+
+Uses patterns_in(const std::string& file) {
+  Uses uses;
+  for (const std::string& line : lines_in(read_file(kFolder + "/" + file))) {
     if (!line.empty() && line[0] != '#') uses[line] = 0;
   }
+  return uses;
+}
+
+bool excuse(Uses& uses, const std::string& line) {
+  const auto found = std::ranges::find_if(uses, [&](const auto& use) {
+    return fnmatch(use.first.c_str(), line.c_str(), FNM_EXTMATCH) == 0;
+  });
+  if (found != uses.end()) ++found->second;
+  return found != uses.end();
+}
+
+Uses expect_agreement(Answers real, Answers fake) {
+  Uses uses = patterns_in("differences.txt");
   for (const auto& [name, answer] : real) fake.emplace(name, "absent");
   int same = 0;
   for (const auto& [name, answer] : fake) {
@@ -54,11 +77,7 @@ std::map<std::string, int> expect_agreement(Answers real, Answers fake) {
       continue;
     }
     const std::string line = (name + ": ").append(answer);
-    const auto excuse = std::ranges::find_if(uses, [&](const auto& use) {
-      return fnmatch(use.first.c_str(), line.c_str(), FNM_EXTMATCH) == 0;
-    });
-    if (excuse != uses.end()) ++excuse->second;
-    EXPECT_TRUE(excuse != uses.end()) << line << "\nbut on Linux: " << wanted;
+    EXPECT_TRUE(excuse(uses, line)) << line << "\nbut on Linux: " << wanted;
   }
   EXPECT_GE(same, 550);
   return uses;
@@ -72,10 +91,40 @@ TEST(Linux, TheFakeKernelGivesItsRecordedAnswers) {
 }
 
 TEST(LongLinux, TheFakeKernelAnswersAsDebiansDoes) {
-  const std::string boot = kFolder + "/boot.sh " + (build_dir() / "debian-kernel").string();
-  expect_agreement(
-      answers_of(boot + " $(command -v linux_checks) /sys/bus/pci/devices/0000:01:00.0", 1800),
-      simulated());
+  expect_agreement(answers_of(kBoot + "/sys/bus/pci/devices/0000:01:00.0", 1800), simulated());
+}
+
+// Other events change nothing, and nor do other kinds of error for the same requests.
+bool same_state_after(const std::string& fake, const std::string& real) {
+  if (fake.find(", events: ") != std::string::npos) return true;
+  return fake.find(", completions: ") != std::string::npos &&
+         occurrences(fake, "[") == occurrences(real, "[") &&
+         occurrences(fake, "success") == occurrences(real, "success");
+}
+
+// HBLSIM_WALK_ON_LINUX may name a file that holds the guest's output already.
+TEST(LongLinux, ARandomWalkGoesAsOnSoftRoce) {
+  constexpr std::size_t kEpisodes = 100, kSteps = 40, kLinesPerStep = 5;
+  const std::string walk = "--walk 1 " + std::to_string(kEpisodes);
+  const char* const recorded = std::getenv("HBLSIM_WALK_ON_LINUX");
+  const auto real =
+      lines_in(recorded != nullptr ? read_file(recorded) : run(kBoot + walk, 1800).out);
+  const auto fake = lines_in(run("hblsim run --chip next -- linux_checks " + walk, 1800).out);
+  ASSERT_EQ(real.size(), kEpisodes * kSteps * kLinesPerStep);
+  ASSERT_EQ(fake.size(), real.size());
+  Uses uses = patterns_in("walk_differences.txt");
+  std::size_t same = 0;
+  for (std::size_t first = 0; first < real.size(); first += kSteps * kLinesPerStep) {
+    for (std::size_t i = first; i < first + kSteps * kLinesPerStep; ++i) {
+      same += fake[i] == real[i] ? 1 : 0;
+      if (fake[i] == real[i]) continue;
+      const std::string line = fake[i] + " | Linux" + real[i].substr(real[i].find(": "));
+      EXPECT_TRUE(excuse(uses, line.substr(line.find(' ') + 1))) << line;
+      if (!same_state_after(fake[i], real[i])) break;
+    }
+  }
+  std::printf("%zu answers of %zu are the same\n", same, real.size());
+  EXPECT_GE(same, real.size() / 4);
 }
 
 class Trees : public testing::TestWithParam<std::string> {
