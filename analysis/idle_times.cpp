@@ -87,7 +87,8 @@ Time IdleTimes::ack(const PacketHeader& request) const {
   const bool atomic = request.kind == PacketKind::kFetchAdd || request.standard.opcode.is_atomic();
   const PacketHeader reply{.kind = atomic ? PacketKind::kAtomicAck : PacketKind::kAck,
                            .encap = request.encap,
-                           .journey = {.path = request.journey.path}};
+                           .journey = {.path = request.journey.path},
+                           .ip_kinds = request.ip_kinds};
   const Time result = atomic && on_next() ? key() + translation(1) + write(8, true) : Time{0};
   return card_.cycles(card_.tx.packet_cycles + card_.rx.packet_cycles) + serialisation(reply) +
          flight(reply) + context() + result;

@@ -7,6 +7,7 @@ namespace hblsim::formats::roce {
 
 inline constexpr std::uint32_t kEthernetBytes = 14;
 inline constexpr std::uint32_t kIpv4Bytes = 20;
+inline constexpr std::uint32_t kIpv6Bytes = 40;
 inline constexpr std::uint32_t kUdpBytes = 8;
 inline constexpr std::uint32_t kBthBytes = 12;
 inline constexpr std::uint32_t kRethBytes = 16;

@@ -64,7 +64,8 @@ struct ModifySrqReply {
 struct CreateAhReply {
   std::uint64_t mac;  // as a WQE has it
   std::uint32_t ipv4;
-  std::uint32_t reserved;
+  ip::Kinds ip_kinds;
+  Bytes<3> reserved;
 };
 
 }  // namespace hblsim::formats::abi::next

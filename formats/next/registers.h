@@ -173,6 +173,9 @@ constexpr std::uint64_t with_traffic_class(std::uint32_t ipv4, std::uint8_t traf
   return std::uint64_t{hop_limit} << 40 | std::uint64_t{traffic_class} << 32 | ipv4;
 }
 
+// Above that are the kinds of the two IP addresses.
+inline constexpr Field kIpKinds{48, 4};
+
 // How many reads and atomics a QP may have outstanding, and may be answering. Either may be 0.
 inline constexpr std::uint64_t kBothReadLimits = 1 << 16;
 constexpr std::uint64_t with_read_limits(std::uint8_t as_requester, std::uint8_t as_responder) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "formats/field.h"
+#include "formats/ip.h"
 
 namespace hblsim::formats::next {
 
@@ -123,7 +124,7 @@ struct SendWqe {
   Opcode opcode;
   std::uint8_t flags;
   std::uint8_t sge_count;
-  std::uint8_t reserved;
+  ip::Kinds ip_kinds;  // of a datagram
   std::uint32_t inline_bytes;
   std::uint64_t wr_id;
   std::uint64_t remote_address;
@@ -215,6 +216,7 @@ inline constexpr std::uint8_t kInvalidated = 8;  // the key is in `immediate`
 inline constexpr std::uint8_t kSyncRequest = 16;
 inline constexpr std::uint8_t kMatch = 32;
 inline constexpr std::uint8_t kDataValid = 64;
+inline constexpr std::uint8_t kIpv6 = 128;  // the NIC's own, with kGrh
 }  // namespace cqe_flag
 
 // Which ring's entry a CQE gives back to software.

@@ -29,11 +29,14 @@ void check_creation(const ibv_cq_init_attr_ex& attr) {
 }
 
 // RoCE has no service level. In its place ConnectX gives a datagram's kind, and UCX drops any that
-// does not say UDP over IPv4 there.
+// does not say UDP over its own version of IP there.
 std::uint8_t service_level(const hw::Cqe& entry) {
-  constexpr std::uint8_t kUdpOverIpv4 = 0b1010;
+  constexpr std::uint8_t kUdpOverIpv4 = 0b1010, kUdpOverIpv6 = 0b1001;
+  if ((entry.flags & hw::cqe_flag::kIpv6) != 0) return kUdpOverIpv6;
   return (entry.flags & hw::cqe_flag::kGrh) != 0 ? kUdpOverIpv4 : 0;
 }
+
+unsigned flags_of(const hw::Cqe& entry) { return entry.flags & ~unsigned{hw::cqe_flag::kIpv6}; }
 
 ibv_wc to_verbs(const hw::Cqe& entry) {
   ibv_wc completion{.wr_id = entry.wr_id,
@@ -42,7 +45,7 @@ ibv_wc to_verbs(const hw::Cqe& entry) {
                     .byte_len = entry.bytes,
                     .qp_num = entry.qpn,
                     .src_qp = entry.source_qpn,
-                    .wc_flags = entry.flags,
+                    .wc_flags = flags_of(entry),
                     .sl = service_level(entry)};
   completion.imm_data = entry.immediate;
   return completion;
@@ -206,7 +209,7 @@ void Cq::install_extended_calls() {
   read_imm_data = [](ibv_cq_ex* cq) { return of(cq).current_.immediate; };
   read_qp_num = [](ibv_cq_ex* cq) { return of(cq).current_.qpn; };
   read_src_qp = [](ibv_cq_ex* cq) { return of(cq).current_.source_qpn; };
-  read_wc_flags = [](ibv_cq_ex* cq) -> unsigned { return of(cq).current_.flags; };
+  read_wc_flags = [](ibv_cq_ex* cq) -> unsigned { return flags_of(of(cq).current_); };
   read_completion_ts = [](ibv_cq_ex* cq) { return of(cq).current_.timestamp_ns; };
   read_tm_info = [](ibv_cq_ex* cq, ibv_wc_tm_info* info) {
     *info = {of(cq).current_.tag, of(cq).current_.app_context};

@@ -45,6 +45,7 @@ void set_remote(hw::SendWqe& wqe, std::uint32_t key, std::uint64_t address) {
 void set_datagram(hw::SendWqe& wqe, ibv_ah* ah, std::uint32_t qpn, std::uint32_t qkey) {
   const abi::CreateAhReply& address = static_cast<Ah&>(required(ah, "ah")).address;
   wqe.datagram = {address.mac, address.ipv4, qkey};
+  wqe.ip_kinds = address.ip_kinds;
   wqe.remote_number = qpn;
 }
 
@@ -105,6 +106,8 @@ hw::SendWqe to_wqe(const ibv_send_wr& request, ibv_qp_type type) {
 
   if ((kind & kLocal) != 0) return wqe;
   if ((request.send_flags & IBV_SEND_INLINE) != 0 && (kind & kCarryData) != 0) {
+    hw::Sges checked;
+    copy_sges(request.sg_list, request.num_sge, checked);
     for (int i = 0; i < request.num_sge; ++i) {
       const ibv_sge& part = request.sg_list[i];
       add_inline(wqe, reinterpret_cast<const void*>(part.addr), part.length);

@@ -39,7 +39,7 @@ std::uint32_t extension_bytes(const PacketHeader& header) {
 
 std::uint32_t PacketHeader::frame_bytes() const {
   if (kind == PacketKind::kPause) return roce::kMinFrameBytes;
-  std::uint32_t bytes = roce::kEthernetBytes + roce::kIpv4Bytes + roce::kUdpBytes +
+  std::uint32_t bytes = roce::kEthernetBytes + ip_header_bytes() + roce::kUdpBytes +
                         roce::kBthBytes + extension_bytes(*this) + (payload_bytes + 3) / 4 * 4 +
                         roce::kIcrcBytes + roce::kFcsBytes;
   if (encap) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "formats/ip.h"
 #include "formats/registers.h"
 #include "formats/roce.h"
 #include "formats/wqe.h"
@@ -28,6 +29,7 @@ struct Route {
   bool loopback = false;
   std::uint8_t dscp = 0;  // on next
   std::uint8_t hop_limit = formats::roce::kDefaultHopLimit;
+  formats::ip::Kinds ip_kinds{};
 };
 
 // The values are BTH opcodes, but for the last two.
@@ -129,7 +131,17 @@ struct PacketHeader {
 
   std::uint8_t pause_classes = kAllClasses;  // kPause: those that it speaks of
   std::uint8_t hop_limit = formats::roce::kDefaultHopLimit;
+  formats::ip::Kinds ip_kinds{};  // IPv6 addresses follow from the MAC and IPv4 ones
 
+  formats::ip::Address source_address() const {
+    return formats::ip::address(ip_kinds.source(), source_mac, source_ip);
+  }
+  formats::ip::Address destination_address() const {
+    return formats::ip::address(ip_kinds.destination(), destination_mac, destination_ip);
+  }
+  std::uint32_t ip_header_bytes() const {
+    return ip_kinds.is_ipv6() ? formats::roce::kIpv6Bytes : formats::roce::kIpv4Bytes;
+  }
   unsigned traffic_class() const { return dscp / kClasses; }
   std::uint16_t udp_source_port() const {
     return static_cast<std::uint16_t>(0xC000 | (source_qpn & 0x3FFF));

@@ -47,6 +47,7 @@ void take_settings(Qp& qp, const hw::regs::QpSetup& setup) {
   narrow(qp.rnr_retry, setup.rnr_retry % 8);
   narrow(qp.min_rnr_timer, setup.min_rnr_timer % 32);
   qp.hop_limit = hop_limit_of(setup.destination_ipv4 >> 40);
+  narrow(qp.ip_kinds.bits, formats::get(setup.destination_ipv4, hw::regs::kIpKinds));
 
   const std::uint64_t limits = setup.max_reads_and_atomics;
   const bool both = (limits & hw::regs::kBothReadLimits) != 0;
@@ -54,13 +55,6 @@ void take_settings(Qp& qp, const hw::regs::QpSetup& setup) {
          std::clamp<std::uint64_t>(both ? limits & 0xFF : limits, both ? 0 : 1,
                                    hw::kMaxReadsAndAtomics));
   narrow(qp.max_answers, both ? limits >> 8 : 0xFF);
-}
-
-std::array<std::uint8_t, 16> destination_gid(const Packet& packet) {
-  std::array<std::uint8_t, 16> gid{};
-  gid[10] = gid[11] = 0xFF;
-  for (unsigned i = 0; i < 4; ++i) narrow(gid[15 - i], packet.destination_ip >> 8 * i);
-  return gid;
 }
 
 }  // namespace
@@ -194,7 +188,7 @@ bool Port::check_doorbell(Qp& qp, std::uint32_t qpn, unsigned user, std::uint32_
 
 void Port::accept(PacketPtr packet, Time at) {
   const auto group = packet->destination_qpn == roce::kMulticastQpn
-                         ? groups_.find(destination_gid(*packet))
+                         ? groups_.find(packet->destination_address())
                          : groups_.end();
   if (group != groups_.end() && packet->standard.opcode.service == roce::Service::kUd) {
     // The last member gets the frame itself.

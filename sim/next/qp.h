@@ -65,7 +65,8 @@ struct Qp {
             .ip = destination_ipv4,
             .qpn = destination_qpn,
             .dscp = static_cast<std::uint8_t>(traffic_class >> 2),
-            .hop_limit = hop_limit};
+            .hop_limit = hop_limit,
+            .ip_kinds = ip_kinds};
   }
   roce::Service service() const {
     return type == QpType::kRc   ? roce::Service::kRc
@@ -109,6 +110,7 @@ struct Qp {
   std::uint8_t access;
   std::uint8_t traffic_class;
   std::uint8_t hop_limit;
+  formats::ip::Kinds ip_kinds;
   std::uint8_t timeout;
   std::uint8_t retry_count;
   std::uint8_t rnr_retry;

@@ -181,17 +181,18 @@ Responder::Outcome Responder::datagram(Request& request) {
   }
   if (!request.progress.receive) return take_entry(request);
 
-  // RoCE v2 puts the IPv4 header in the second half of the room for a GRH. The packet's buffer has
+  // RoCE v2 puts the IP header at the end of the room for a GRH. The packet's buffer has
   // room for that, since a datagram fills at most half of it.
   const std::vector<std::uint8_t> frame = encode_frame(packet);
   const std::span<std::uint8_t> whole(packet.buffer.data(), kGrhBytes + packet.payload_bytes);
   std::shift_right(whole.begin(), whole.end(), kGrhBytes);
-  std::fill_n(whole.begin(), kGrhBytes - roce::kIpv4Bytes, 0);
-  std::copy_n(frame.begin() + roce::kEthernetBytes, roce::kIpv4Bytes,
-              whole.begin() + kGrhBytes - roce::kIpv4Bytes);
+  std::fill_n(whole.begin(), kGrhBytes - packet.ip_header_bytes(), 0);
+  std::copy_n(frame.begin() + roce::kEthernetBytes, packet.ip_header_bytes(),
+              whole.begin() + kGrhBytes - packet.ip_header_bytes());
   if (deliver(request, 0, whole) != Outcome::kDone) return Outcome::kRefused;
 
   request.progress.receive->cqe.flags |= hw::cqe_flag::kGrh;
+  if (packet.ip_kinds.is_ipv6()) request.progress.receive->cqe.flags |= hw::cqe_flag::kIpv6;
   request.progress.receive->cqe.source_qpn = packet.source_qpn;
   finish_receive(request, static_cast<std::uint32_t>(whole.size()));
   return Outcome::kDone;

@@ -119,6 +119,7 @@ std::uint32_t describe_packet(PacketHeader& packet, const Qp& qp, const hw::Send
     packet.dscp = static_cast<std::uint8_t>(formats::get(entry.datagram.mac, {50, 6}));
     packet.hop_limit = hop_limit_of(entry.datagram.mac >> 56);
     packet.destination_ip = entry.datagram.ipv4;
+    packet.ip_kinds = entry.ip_kinds;
     packet.destination_qpn = entry.remote_number & psn::kMask;
     packet.standard.qkey = (entry.datagram.qkey & kOwnQkey) != 0 ? qp.qkey : entry.datagram.qkey;
   } else if (packet.standard.opcode.is_atomic()) {

@@ -41,6 +41,7 @@ PacketPtr PortServices::packet_for(const Route& route, std::uint32_t qpn) const 
   packet->dscp = route.dscp | params.chip->dscp[route.priority % params.chip->dscp.size()];
   packet->loopback = route.loopback;
   packet->hop_limit = route.hop_limit;
+  packet->ip_kinds = route.ip_kinds;
   packet->ecn_capable = setup.external != 0;
   return packet;
 }

@@ -61,8 +61,9 @@ class Encoder {
   void datagram() {
     const auto& encap = packet_.encap;
     const bool over_ip = encap && encap->udp_port == 0;
-    ethernet(packet_.destination_mac, kIpv4EtherType);
-    ipv4(over_ip ? encap->ip_protocol : kUdpProtocol);
+    const bool is_ipv6 = packet_.ip_kinds.is_ipv6();
+    ethernet(packet_.destination_mac, is_ipv6 ? kIpv6EtherType : kIpv4EtherType);
+    is_ipv6 ? ipv6() : ipv4(over_ip ? encap->ip_protocol : kUdpProtocol);
     std::vector<std::size_t> udp_offsets;
     if (encap) {
       if (!over_ip) udp_offsets.push_back(udp(encap->udp_port));
@@ -82,16 +83,32 @@ class Encoder {
 
     const std::size_t end = bytes_.size() + roce::kIcrcBytes;
     for (const std::size_t offset : udp_offsets) patch16(offset + 4, end - offset);
-    finish_ipv4(end);
+    is_ipv6 ? finish_ipv6(end) : finish_ipv4(end);
     const std::uint32_t crc =
         icrc(std::span(bytes_).subspan(roce::kEthernetBytes), bth_offset - roce::kEthernetBytes);
     for (unsigned i = 0; i < roce::kIcrcBytes; ++i) put(crc >> 8 * i, 1);
   }
 
+  unsigned traffic_class() const {
+    return packet_.dscp << 2U | (packet_.ecn_marked ? 3 : packet_.ecn_capable ? 2 : 0);
+  }
+
+  void ipv6() {
+    put(6U << 28 | traffic_class() << 20, 4);  // with no flow label
+    put(0, 2);                                 // length
+    put(kUdpProtocol, 1);
+    put(packet_.hop_limit, 1);
+    put(packet_.source_address());
+    put(packet_.destination_address());
+  }
+
+  void finish_ipv6(std::size_t end) {
+    patch16(roce::kEthernetBytes + 4, end - roce::kEthernetBytes - roce::kIpv6Bytes);
+  }
+
   void ipv4(std::uint64_t protocol) {
-    const unsigned ecn = packet_.ecn_marked ? 3 : packet_.ecn_capable ? 2 : 0;
     put(0x45, 1);
-    put(packet_.dscp << 2U | ecn, 1);
+    put(traffic_class(), 1);
     put(0, 4);       // length, identification
     put(0x4000, 2);  // don't fragment
     put(packet_.hop_limit, 1);
@@ -212,15 +229,21 @@ class Encoder {
 std::vector<std::uint8_t> encode_frame(const Packet& packet) { return Encoder(packet).encode(); }
 
 std::uint32_t icrc(std::span<const std::uint8_t> datagram, std::size_t bth_offset) {
-  // Ones stand for InfiniBand's local route header, and for all that may change on the way: type of
-  // service, time to live, both checksums, and the BTH's congestion bits.
+  // Ones stand for InfiniBand's local route header, and for all that may change on the way: traffic
+  // class, flow label, hop limit, both checksums, and the BTH's congestion bits.
   constexpr std::size_t kRouteHeaderBytes = 8;
   const std::size_t header_bytes = bth_offset + roce::kBthBytes;
   std::vector<std::uint8_t> masked(kRouteHeaderBytes + header_bytes, 0xFF);
   std::ranges::copy(datagram.first(header_bytes), masked.begin() + kRouteHeaderBytes);
-  for (const std::size_t offset :
-       std::array<std::size_t, 7>{1, 8, 10, 11, bth_offset - 2, bth_offset - 1, bth_offset + 4}) {
-    masked[kRouteHeaderBytes + offset] = 0xFF;
+  const auto mask = [&](std::initializer_list<std::size_t> offsets) {
+    for (const std::size_t offset : offsets) masked[kRouteHeaderBytes + offset] = 0xFF;
+  };
+  mask({bth_offset - 2, bth_offset - 1, bth_offset + 4});
+  if (datagram[0] >> 4 == 6) {
+    masked[kRouteHeaderBytes] |= 0x0F;
+    mask({1, 2, 3, 7});
+  } else {
+    mask({1, 8, 10, 11});
   }
   const auto rest = datagram.subspan(header_bytes);
   return crc32_gzip_refl(crc32_gzip_refl(0, masked.data(), masked.size()), rest.data(),

@@ -18,6 +18,7 @@ using namespace frame;
 using Raw = std::span<const std::uint8_t>;
 
 constexpr std::size_t kIpEnd = roce::kEthernetBytes + roce::kIpv4Bytes;
+constexpr std::size_t kIpv6End = roce::kEthernetBytes + roce::kIpv6Bytes;
 constexpr std::size_t kMaxTunnelBytes = roce::kUdpBytes + sizeof(formats::regs::Encap::header);
 
 template <class... Args>
@@ -30,12 +31,18 @@ std::size_t word_at(Raw frame, std::size_t offset) {
   return offset + 2 > frame.size() ? 0 : frame[offset] << 8 | frame[offset + 1];
 }
 
+bool is_ipv6(Raw frame) { return word_at(frame, 12) == kIpv6EtherType; }
+
 std::size_t datagram_end(Raw frame) {
+  if (is_ipv6(frame)) return kIpv6End + word_at(frame, roce::kEthernetBytes + 4);
   return roce::kEthernetBytes + word_at(frame, roce::kEthernetBytes + 2);
 }
 
 // A tunnel does not say how long it is, but the UDP header after it says how much follows.
 std::optional<std::size_t> find_udp(Raw frame) {
+  if (is_ipv6(frame) && word_at(frame, roce::kEthernetBytes + 6) >> 8 == kUdpProtocol &&
+      word_at(frame, kIpv6End + 2) == kRocePort)
+    return kIpv6End;
   if (word_at(frame, 12) != kIpv4EtherType) return std::nullopt;
   for (std::size_t at = kIpEnd; at <= kIpEnd + kMaxTunnelBytes; ++at) {
     if (word_at(frame, at + 2) == kRocePort && at + word_at(frame, at + 4) == datagram_end(frame))
@@ -109,18 +116,23 @@ class Decoder {
 
   void datagram(Dialect dialect) {
     const std::optional<std::size_t> udp = find_udp(frame_);
-    require(udp.has_value(), "the frame is not IPv4 with UDP to port {}", kRocePort);
+    require(udp.has_value(), "the frame is not IPv4 or IPv6 with UDP to port {}", kRocePort);
     const std::size_t end = datagram_end(frame_);
-    require(end <= frame_.size(), "the IPv4 length asks for {} bytes of frame, and there are {}",
-            end, frame_.size());
+    require(end <= frame_.size(), "the IP length asks for {} bytes of frame, and there are {}", end,
+            frame_.size());
     frame_ = frame_.first(end);
-    const std::uint64_t protocol = ipv4();
-    if (*udp != kIpEnd) tunnel(protocol, *udp);
+    if (is_ipv6(frame_)) {
+      require(dialect == Dialect::kStandard,
+              "the frame is not IPv4, which is all that a Gaudi has");
+      ipv6();
+    } else if (const std::uint64_t protocol = ipv4(); *udp != kIpEnd) {
+      tunnel(protocol, *udp);
+    }
     packet_->source_qpn = take(2) & 0x3FFF;
     take(2);
     const std::uint64_t udp_bytes = take(2);
-    require(udp_bytes == end - *udp, "the UDP length is {}, and the IPv4 length leaves {}",
-            udp_bytes, end - *udp);
+    require(udp_bytes == end - *udp, "the UDP length is {}, and the IP length leaves {}", udp_bytes,
+            end - *udp);
     take(2);
 
     const auto opcode = static_cast<unsigned>(take(1));
@@ -144,14 +156,40 @@ class Decoder {
     require(given == wanted, "the ICRC is {:#010x}, and should be {:#010x}", given, wanted);
   }
 
+  void traffic_class(std::uint64_t byte) {
+    packet_->dscp = static_cast<std::uint8_t>(byte >> 2);
+    packet_->ecn_capable = (byte & 3) != 0;
+    packet_->ecn_marked = (byte & 3) == 3;
+  }
+
+  void ipv6() {
+    const std::uint64_t first = take(4);
+    require(first >> 28 == 6, "the IPv6 header has version {}", first >> 28);
+    traffic_class(first >> 20 & 0xFF);
+    take(3);  // length, next header
+    take(packet_->hop_limit, 1);
+    const formats::ip::Kind source = ipv6_address(packet_->source_mac, packet_->source_ip);
+    packet_->ip_kinds = formats::ip::Kinds::of(
+        source, ipv6_address(packet_->destination_mac, packet_->destination_ip));
+  }
+
+  formats::ip::Kind ipv6_address(std::uint64_t mac, std::uint32_t& ipv4) {
+    namespace ip = formats::ip;
+    const std::uint64_t high = take(8);
+    const std::uint64_t low = take(8);
+    const ip::Address address = ip::from_halves(high, low);
+    const ip::Kind kind = ip::kind_of(address);
+    if (kind == ip::Kind::kGlobal) ipv4 = static_cast<std::uint32_t>(low);
+    require(kind != ip::Kind::kIpv4 && address == ip::address(kind, mac, ipv4),
+            "an IPv6 address is neither in 2001:2::/96 nor the link-local one of its MAC address");
+    return kind;
+  }
+
   // Returns the protocol.
   std::uint64_t ipv4() {
     const std::uint64_t first = take(1);
     require(first == 0x45, "the IPv4 header starts with {:#04x}, not 0x45", first);
-    const std::uint64_t service = take(1);
-    packet_->dscp = static_cast<std::uint8_t>(service >> 2);
-    packet_->ecn_capable = (service & 3) != 0;
-    packet_->ecn_marked = (service & 3) == 3;
+    traffic_class(take(1));
     take(6);  // length, identification, fragment
     take(packet_->hop_limit, 1);
     const std::uint64_t protocol = take(1);

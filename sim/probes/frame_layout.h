@@ -8,6 +8,7 @@
 namespace hblsim::frame {
 
 inline constexpr std::uint16_t kIpv4EtherType = 0x0800;
+inline constexpr std::uint16_t kIpv6EtherType = 0x86DD;
 inline constexpr std::uint16_t kMacControlEtherType = 0x8808;
 inline constexpr std::uint8_t kUdpProtocol = 17;
 inline constexpr std::uint16_t kRocePort = 4791;

@@ -1,7 +1,6 @@
 // What the RDMA core learns from the network stack: ports' GIDs, and their neighbours' addresses.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,10 +8,11 @@
 
 #include "driver_shim/file_tree/interface.h"
 #include "driver_shim/kernel/base/board.h"
+#include "formats/ip.h"
 
 namespace hblsim::kernel {
 
-using Gid = std::array<std::uint8_t, 16>;
+using Gid = formats::ip::Address;
 
 struct GidEntry {
   Gid gid;
@@ -29,7 +29,7 @@ std::vector<file_tree::Interface::Address> addresses_of(const Machine& machine, 
 
 // Ports are the hardware's here.
 inline unsigned gid_table_length(const Board& board, unsigned port) {
-  if (board.machine.facts.channel_adapter) return 3;
+  if (board.machine.facts.channel_adapter) return formats::ip::kKinds;
   return board.site.external(port) ? 13 : 1;
 }
 // Nothing for an empty slot.
@@ -44,7 +44,8 @@ std::string to_string(const Gid& gid);
 struct Destination {
   std::uint64_t mac = kBroadcastMac;
   std::uint32_t ipv4 = 0;
-  std::optional<PortId> port{};  // that has the address; an internal port sends to none
+  std::optional<PortId> port{};   // that has the address; an internal port sends to none
+  formats::ip::Kinds ip_kinds{};  // on next, once the source is known
 };
 
 // Refuses as neighbour discovery does, if no external port has the GID.

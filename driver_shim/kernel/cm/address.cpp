@@ -141,12 +141,17 @@ std::optional<Source> source_towards(const Machine& machine, PortId port, const 
   });
 }
 
-std::optional<PortId> port_of_interface(const Machine& /*machine*/, std::uint32_t /*index*/) {
-  return std::nullopt;
+std::optional<PortId> port_of_interface(const Machine& machine, std::uint32_t index) {
+  const std::uint32_t place = index - interface_index({0, 0});
+  const PortId port{place / formats::regs::kPorts, place % formats::regs::kPorts};
+  if (port.card >= machine.drivers.size() || port.port >= machine.ports()) return std::nullopt;
+  return port;
 }
 
 bool is_on_link(const Address& address) {
-  if (address.family != AF_INET) return address.is_link_local();
+  const Gid global = formats::ip::address(formats::ip::Kind::kGlobal, 0, 0);
+  if (address.family != AF_INET)
+    return address.is_link_local() || std::equal(&global[0], &global[8], address.gid.begin());
   return mad::get(address.gid, mad::Bits{kIpv4At, 15}) == port_ipv4(0, 0) >> 17;
 }
 

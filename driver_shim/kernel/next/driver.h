@@ -107,6 +107,11 @@ class Context {
   Ring make_ring(std::uint32_t entries, std::size_t entry_bytes, std::string what);
 
   std::shared_ptr<EventFile> async_events;
+  // The last QP that was made, and the inline data that it asked for.
+  struct {
+    std::uint32_t number = 0;
+    std::uint32_t inline_bytes = 0;
+  } last_qp;
 
  private:
   NextDriver& device_;

@@ -96,7 +96,8 @@ void create_ah(const Request& request) {
   const std::uint64_t header = request.device.has(abi::capability::kTrafficClass)
                                    ? given.attr.grh.hop_limit << 8 | given.attr.grh.traffic_class
                                    : 0;
-  request.driver_reply(abi::CreateAhReply{header << 48 | destination.mac, destination.ipv4});
+  request.driver_reply(
+      abi::CreateAhReply{header << 48 | destination.mac, destination.ipv4, destination.ip_kinds});
   request.add(std::make_unique<Ah>(request.device, pd),
               [&](std::uint32_t handle) { request.reply(handle); });
 }

@@ -51,7 +51,12 @@ QueuePair::QueuePair(Context& context, const Creation& creation)
   const ib_uverbs_qp_cap& asked = creation.capacities;
   check_range("max_send_wr", asked.max_send_wr, 0, kMaxWorkRequests);
   check_range("max_send_sge", asked.max_send_sge, 0, hw::kMaxSges);
+  // No query gives this limit, so libraries search for it, with larger and larger throwaway QPs.
+  const bool searching = asked.max_inline_data / 2 <= context.last_qp.inline_bytes &&
+                         device_.qps.find(context.last_qp.number) == nullptr;
+  if (searching && asked.max_inline_data > hw::kMaxInlineBytes) answer_with(EINVAL);
   check_range("max_inline_data", asked.max_inline_data, 0, hw::kMaxInlineBytes);
+  context.last_qp = {number(), asked.max_inline_data};
   for (Object* used :
        std::array<Object*, 4>{creation.pd, creation.send_cq, creation.receive_cq, creation.srq}) {
     if (used != nullptr) uses_.push_back(used->use());
@@ -122,6 +127,7 @@ void QueuePair::write_setup() const {
           ? regs::with_traffic_class(destination_.ipv4, from.dest.traffic_class,
                                      from.dest.hop_limit)
           : destination_.ipv4;
+  setup.destination_ipv4 |= place(regs::kIpKinds, destination_.ip_kinds.bits);
   setup.mtu_bytes =
       128U << (from.path_mtu != 0 ? from.path_mtu : device_.board().active_mtu(from.port_num - 1));
   setup.send_psn = from.sq_psn;

@@ -25,16 +25,22 @@ Destination resolve_address(Call& call, const NextDriver& device, const std::str
   if (address.is_global == 0) {
     refuse(EINVAL, "RoCE needs ah_attr.is_global and the peer's GID; use GID index 0");
   }
-  if (address.sgid_index != 0) {
-    refuse(EINVAL, "sgid_index {} must be 0, a port's only GID", address.sgid_index);
-  }
+  check_range("sgid_index", address.sgid_index, 0, formats::ip::kKinds - 1);
   const auto gid = std::bit_cast<Gid>(address.dgid);
   const std::optional<Destination> group = multicast_group(gid);
   if (group) device.require(abi::capability::kMulticast, "a multicast dgid");
-  const Destination destination = group ? *group : resolve(device.machine(), gid);
+  Destination destination = group ? *group : resolve(device.machine(), gid);
   if (destination.ipv4 == 0) {
-    refuse(EINVAL, "dgid {} must be an IPv4 address, as the source GID is", to_string(gid));
+    refuse(EINVAL, "dgid {} is an IPv6 group; give an IPv4 one, such as ::ffff:239.1.1.1",
+           to_string(gid));
   }
+  using formats::ip::Kind;
+  const Kind source{address.sgid_index}, peer = formats::ip::kind_of(gid);
+  if ((source == Kind::kIpv4) != (peer == Kind::kIpv4)) {
+    refuse(EINVAL, "dgid {} must be an {} address, as GID {} is", to_string(gid),
+           source == Kind::kIpv4 ? "IPv4" : "IPv6", address.sgid_index);
+  }
+  destination.ip_kinds = formats::ip::Kinds::of(source, peer);
   const PortId own{device.board().site.card, address.port_num - 1U};
   // A port sends to its own address without a cable.
   if (!group && destination.port != own)

@@ -100,7 +100,7 @@ TEST(RdmaNetlink, ShowsDevicesAndLinks) {
 // The server makes one of each object, and a CQ for its receive depth and one more, and then waits.
 TEST(RdmaNetlink, ShowsAProgramsResources) {
   const std::string out = output_of(kTwoPorts, R"(
-    ibv_rc_pingpong -d hbl_1 -i 2 -g 0 -s 5000 -r 15 >/dev/null &
+    ibv_rc_pingpong -d hbl_1 -i 2 -g 0 -s 5000 -n 1 -r 255 >/dev/null &
     until rdma resource show qp | grep -q INIT; do sleep 0.01; done
     rdma resource
     for kind in qp cq mr pd ctx; do rdma resource show $kind; done | sed "s/pid $!/pid PID/"
@@ -111,10 +111,22 @@ TEST(RdmaNetlink, ShowsAProgramsResources) {
   EXPECT_THAT(out, HasSubstr("0: hbl_0: pd 0 cq 0 qp 0 cm_id 0 mr 0 ctx 0 srq 0\n"
                              "1: hbl_1: pd 1 cq 1 qp 1 cm_id 0 mr 1 ctx 1 srq 0\n"));
   EXPECT_THAT(out, ContainsRegex("link hbl_1/2 lqpn 2 rqpn 0 type RC state INIT .* pid PID"));
-  EXPECT_THAT(out, HasSubstr(" cqe 16 users 2 "));
+  EXPECT_THAT(out, HasSubstr(" cqe 256 users 2 "));
   EXPECT_THAT(out, HasSubstr(" mrlen 5000 "));
   EXPECT_EQ(occurrences(out, "pid PID comm ibv_rc_pingpong"), 5) << out;
   EXPECT_THAT(out, testing::EndsWith("1: hbl_1: pd 0 cq 0 qp 0 cm_id 0 mr 0 ctx 0 srq 0\n"));
+}
+
+TEST(RdmaNetlink, ShowsAListenerWhichTakesIpv6Connections) {
+  for (const std::string address : {"2001:2::c612:101", "fe80::ff:fe00:100%enp51s0"}) {
+    const std::string out = output_of(kTwoPorts, "a=" + address + R"(
+      rping -s -a $a -p 7000 -V -C 3 >/dev/null 2>&1 &
+      until rdma resource show cm_id | grep LISTEN; do sleep 0.01; done
+      rping -c -a ${a/enp51/enp25} -p 7000 -Vv -C 3 2>&1 | grep -c '^ping data'
+      wait)");
+    EXPECT_THAT(out, ContainsRegex("^link hbl_1/1 .*state LISTEN ps TCP .*comm rping src-addr "
+                                   ".?(2001:2|fe80)::.*:7000 .*\n3\n$"));
+  }
 }
 
 TEST(FewPorts, IbstatShowsThemAndVerbsHaveNoOthers) {

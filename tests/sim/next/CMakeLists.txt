@@ -11,5 +11,5 @@ gtest_discover_tests(next_verbs_test TEST_FILTER "-Long*" ${options}
 gtest_discover_tests(next_verbs_test TEST_FILTER "Long*" ${options}
                      PROPERTIES TIMEOUT 3600 LABELS long ENVIRONMENT HBLSIM_CHECK_INVARIANTS=1)
 
-hblsim_add_test(next_programs_test SOURCES programs_test.cpp
+hblsim_add_test(next_programs_test SOURCES programs_test.cpp ipv6_test.cpp libraries_test.cpp
                 NEEDS hblsim next_verbs_test write_or_read stray_write key_cost qp_scaling)
