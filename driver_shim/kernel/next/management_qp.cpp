@@ -113,13 +113,14 @@ void ManagementQp::post_sends() {
     const Destination to = resolve(device_.machine(), route.destination);
     const std::uint32_t slot = sends_posted_++ % kSends;
     const mad::Mad& buffer = memory().sent[slot] = mad;
+    const std::uint64_t header = std::uint64_t{route.hop_limit} << 8 | route.traffic_class;
     memory().send_ring[slot] = {
         .opcode = hw::Opcode::kSend,
         .sge_count = 1,
         .ip_kinds = formats::ip::Kinds::of(formats::ip::kind_of(route.source),
                                            formats::ip::kind_of(route.destination)),
         .remote_number = mad::kQpn,
-        .datagram = {to.mac, to.ipv4, mad::kQkey},
+        .datagram = {header << 48 | to.mac, to.ipv4, mad::kQkey},
         .sges = {{{bus_address(&buffer), mad::kBytes, kKernelKey}}}};
   }
   if (sends_posted_ != before) ring(Kind::kSend, sends_posted_);

@@ -34,6 +34,8 @@ struct Stock {
 const Stock kQuick[] = {
     {"rping", "rping -s -V -C 20 -S 4000", "rping -c -a 198.18.0.1 -V -v -C 20 -S 4000", 20 * 4000,
      "ping data: rdma-ping-19: "},
+    {"rping_ipv6", "rping -s -V -C 5 -a ::", "rping -c -a 2001:2::c612:1 -V -v -C 5", 5 * 64, "ping data: rdma-ping-4: "},
+    {"rping_link_local", "rping -s -V -C 5 -a ::", "rping -c -a fe80::ff:fe00:0%enp51s0 -V -v -C 5", 5 * 64, "ping data: rdma-ping-4: "},
     {"ucmatose", "ucmatose -c 4 -C 10 -S 1000 -m", " -s 198.18.0.1", 2 * 4 * 10 * 1000,
      "return status 0.*return status 0"},
     {"udaddy", "udaddy -c 2 -C 10 -S 1000", " -s 198.18.0.1", 2 * 2 * 10 * 1000,
@@ -47,7 +49,7 @@ const Stock kQuick[] = {
 
 Stock fabric(const std::string& name, const std::string& options) {
   const std::string command = "fi_pingpong -c -I 50 -S 1024 " + options;
-  return {"fabric_" + name, command, " 127.0.0.1", 2 * 50 * 1024, "1k +50 +=50 "};
+  return {"fabric_" + name, command + " -d hbl_0", command + " -d hbl_1 198.18.0.1", 2 * 50 * 1024, "1k +50 +=50 "};
 }
 
 Stock fio(const std::string& verb) {
