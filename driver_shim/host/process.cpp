@@ -123,6 +123,10 @@ std::vector<std::uint8_t> Process::read_watched(const std::vector<channel::Watch
   return bytes;
 }
 
+void Process::sleep(Time duration) {
+  if (caller != nullptr) caller->slot->clock += duration.count();
+}
+
 std::shared_ptr<kernel::File> Process::file(int fd) {
   const std::int64_t inode = remote_call(RemoteCall::kIdentify, fd);
   return inode < 0 ? nullptr : services_.files.find(inode);

@@ -43,6 +43,7 @@ class Process final : public kernel::Process {
   std::optional<std::uint64_t> map_alias(AddressRange pages) override;
   void unmap_alias(AddressRange alias) override;
   std::optional<std::uint64_t> memlock_limit_below(std::uint64_t bytes) override;
+  void sleep(Time duration) override;
   std::shared_ptr<kernel::File> file(int fd) override;
   std::optional<kernel::Inode> inode(int fd) override;
   int install(std::shared_ptr<kernel::File> file) override;

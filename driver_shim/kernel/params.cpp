@@ -17,6 +17,9 @@ void Params::declare(ParamTable& table) {
   table.declare({"driver.cm_work_ns", &cm_work, 0, 1e9, Basis::kAssumed,
                  "an interrupt and a turn of a work queue",
                  "how long rdma_cm takes to handle a MAD, or to resolve an address or a route"});
+  table.declare({"driver.cm_leave_ns", &cm_leave, 0, 1e9, Basis::kAssumed,
+                 "a command to a card's firmware, under the network stack's lock",
+                 "how long rdma_leave_multicast takes"});
   table.declare({"driver.host_page_bytes", &host_page_bytes, 4096, 65536, Basis::kPublished,
                  "x86-64", "the page size that the drivers and the MMU assume: 4096 or 65536",
                  true});

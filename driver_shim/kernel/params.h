@@ -15,6 +15,7 @@ struct Params {
 
   Time qp_drain = std::chrono::seconds(5);
   Time cm_work = std::chrono::microseconds(10);
+  Time cm_leave = std::chrono::milliseconds(1);
   std::uint64_t host_page_bytes = 4096;
   std::uint64_t memory_limit_bytes = std::uint64_t{16} << 30;
   std::uint64_t pin_limit_bytes = std::uint64_t{64} << 30;

@@ -97,6 +97,8 @@ class Process : public std::enable_shared_from_this<Process> {
   virtual void unmap_alias(AddressRange /*alias*/) {}
 
   // These may be called only during one of this process's system calls.
+  // Makes the call last that much longer.
+  virtual void sleep(Time /*duration*/) {}
   // The fake file behind a descriptor; null if it is closed or real.
   virtual std::shared_ptr<File> file(int fd) = 0;
   // The real file behind a descriptor; nothing if it is closed.

@@ -342,6 +342,8 @@ void leave(const Request& request) {
   request.id(membership->id->handle);
   const std::uint32_t events_read = membership->events_read;
   request.manager.leave(given.id);
+  // Senders that destroy their QP next count on this for their last datagrams to get out.
+  request.call.caller().sleep(request.manager.machine.params.cm_leave);
   request.reply(given.response, events_read);
 }
 
