@@ -34,8 +34,10 @@ struct Stock {
 const Stock kQuick[] = {
     {"rping", "rping -s -V -C 20 -S 4000", "rping -c -a 198.18.0.1 -V -v -C 20 -S 4000", 20 * 4000,
      "ping data: rdma-ping-19: "},
-    {"rping_ipv6", "rping -s -V -C 5 -a ::", "rping -c -a 2001:2::c612:1 -V -v -C 5", 5 * 64, "ping data: rdma-ping-4: "},
-    {"rping_link_local", "rping -s -V -C 5 -a ::", "rping -c -a fe80::ff:fe00:0%enp51s0 -V -v -C 5", 5 * 64, "ping data: rdma-ping-4: "},
+    {"rping_ipv6", "rping -s -V -C 5 -a ::", "rping -c -a 2001:2::c612:1 -V -v -C 5", 5 * 64,
+     "ping data: rdma-ping-4: "},
+    {"rping_link_local", "rping -s -V -C 5 -a ::", "rping -c -a fe80::ff:fe00:0%enp51s0 -V -v -C 5",
+     5 * 64, "ping data: rdma-ping-4: "},
     {"ucmatose", "ucmatose -c 4 -C 10 -S 1000 -m", " -s 198.18.0.1", 2 * 4 * 10 * 1000,
      "return status 0.*return status 0"},
     {"udaddy", "udaddy -c 2 -C 10 -S 1000", " -s 198.18.0.1", 2 * 2 * 10 * 1000,
@@ -46,11 +48,6 @@ const Stock kQuick[] = {
      "custom +4k +10 +2 "},
     {"write_bw", "ib_write_bw -R -s 8192 -n 100", " 198.18.0.1", 100 * 8192, " 8192 +100 "},
 };
-
-Stock fabric(const std::string& name, const std::string& options) {
-  const std::string command = "fi_pingpong -c -I 50 -S 1024 " + options;
-  return {"fabric_" + name, command + " -d hbl_0", command + " -d hbl_1 198.18.0.1", 2 * 50 * 1024, "1k +50 +=50 "};
-}
 
 Stock fio(const std::string& verb) {
   const std::string job = "fio --name=job --ioengine=rdma --port=8998 --bs=64k --size=2m ";
@@ -64,14 +61,9 @@ const Stock kLong[] = {
     {"read_bw", "ib_read_bw -R -q 4 -s 8192 -n 100", " 198.18.0.1", 0, " 8192 +400 "},
     {"atomic_lat", "ib_atomic_lat -R -n 50", " 198.18.0.1", 0, " 8 +50 "},
     {"send_bw_ud", "ib_send_bw -R -c UD -s 1024 -n 100", " 198.18.0.1", 100 * 1024, " 1024 +100 "},
-    {"qperf", "qperf", " 198.18.0.1 -cm1 -n 100 -m 4096 rc_bw rc_rdma_write_bw quit",
-     2 * 100 * 4096, "rc_bw:\n +bw += .*rc_rdma_write_bw:\n +bw += "},
     fio("write"),
     fio("read"),
     fio("send"),
-    fabric("msg", "-p verbs -e msg"),
-    fabric("rxm", "-p 'verbs;ofi_rxm' -e rdm"),
-    fabric("dgram", "-p verbs -e dgram"),
 };
 
 class CmStock : public testing::TestWithParam<Stock> {};
@@ -86,7 +78,35 @@ const auto kName = [](const auto& each) { return each.param.name; };
 INSTANTIATE_TEST_SUITE_P(Debian, CmStock, testing::ValuesIn(kQuick), kName);
 INSTANTIATE_TEST_SUITE_P(LongDebian, CmStock, testing::ValuesIn(kLong), kName);
 
-// A hundred connections take some 500 MADs, so every kind is lost at times.
+// qperf runs for a whole second, so the link is slow. Its rate is the link's, less the headers.
+TEST(LongCmQperf, FillsTheLink) {
+  const Simulation result =
+      on_next("--set port.rate_gbps=0.5 -- qperf : qperf 198.18.0.1 -cm1 -t 1 -m 64K rc_bw quit");
+  constexpr double kMegabytes = 500.0 / 8, kHeaderBytes = 14 + 20 + 8 + 12 + 4 + 4 + 20;
+  EXPECT_NEAR(result.figure("bw  ="), kMegabytes * 4096 / (4096 + kHeaderBytes), 0.2) << result.out;
+}
+
+// The parameter says whether it is the installation that HBLSIM_LIBFABRIC names, or Debian's.
+class LongCmLibfabric : public testing::TestWithParam<bool> {};
+
+TEST_P(LongCmLibfabric, PingpongChecksItsDataOnEachEndpoint) {
+  const char* const prefix = std::getenv("HBLSIM_LIBFABRIC");
+  if (GetParam() && prefix == nullptr) GTEST_SKIP() << "HBLSIM_LIBFABRIC is not set";
+  const std::string library =
+      GetParam() ? std::string("env LD_LIBRARY_PATH=") + prefix + "/lib " : "";
+  for (const char* endpoint :
+       {"-p verbs -e msg", "-p 'verbs;ofi_rxm' -e rdm", "-p verbs -e dgram"}) {
+    const Stock pair{.server = library + "fi_pingpong -c -I 50 -S 1024 " + endpoint,
+                     .client = " 198.18.0.1"};
+    const Simulation result = on_next(pair.arguments());
+    EXPECT_EQ(occurrences(result.out, " =50 "), 2) << endpoint << result.out;
+    EXPECT_GE(result.total("payload_bytes"), 2 * 50 * 1024) << endpoint;
+  }
+}
+INSTANTIATE_TEST_SUITE_P(Each, LongCmLibfabric, testing::Bool(),
+                         [](const auto& each) { return each.param ? "newer" : "debian"; });
+
+// A hundred connections take some 500 MADs, so some are lost.
 TEST(CmLoss, ConnectionsSurviveAndRepeat) {
   std::set<std::string> hashes;
   for (const std::string seed : {"1", "2", "1"}) {
