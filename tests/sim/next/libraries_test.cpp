@@ -146,5 +146,24 @@ TEST_P(LongNextUcx, FourMpiRanksAllReduceAndRepeat) {
   EXPECT_GE(result.total("payload_bytes"), 6 * 8 * (1 << 15));
 }
 
+// Debian's openib BTL is built without rdma_cm, so it takes no RoCE port.
+TEST(LongNextOpenib, FourMpiRanksAllReduceOverRdmaCm) {
+  const char* const prefix = std::getenv("HBLSIM_OPENMPI");
+  if (prefix == nullptr) GTEST_SKIP() << "HBLSIM_OPENMPI is not set";
+  const Scratch scratch;
+  const std::string program = scratch / "all_reduce";
+  const Outcome built = run("mpicc -o " + program + " " + scratch.write("main.c", kAllReduce));
+  ASSERT_EQ(built.status, 0) << built.err;
+  const Simulation result =
+      on_next(std::string("-- env LD_LIBRARY_PATH=") + prefix + "/lib " + prefix +
+              "/bin/mpirun --allow-run-as-root --oversubscribe --bind-to none -np 4 --mca pml ob1 "
+              "--mca btl openib,self --mca btl_openib_bandwidth 200000 "
+              "--mca btl_openib_receive_queues P,65536,256,192,128 "
+              "sh -c 'OMPI_MCA_btl_openib_if_include=hbl_$((OMPI_COMM_WORLD_RANK % 2)):1 exec " +
+              program + "'");
+  EXPECT_EQ(occurrences(result.out, "4 ranks, 0 wrong"), 4) << result.out << result.err;
+  EXPECT_GE(result.total("payload_bytes"), 6 * 8 * (1 << 15));
+}
+
 }  // namespace
 }  // namespace hblsim::test
