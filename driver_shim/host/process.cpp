@@ -123,6 +123,10 @@ std::vector<std::uint8_t> Process::read_watched(const std::vector<channel::Watch
   return bytes;
 }
 
+void Process::sleep(Time duration) {
+  if (caller != nullptr) caller->slot->clock += duration.count();
+}
+
 std::shared_ptr<kernel::File> Process::file(int fd) {
   const std::int64_t inode = remote_call(RemoteCall::kIdentify, fd);
   return inode < 0 ? nullptr : services_.files.find(inode);
@@ -135,6 +139,8 @@ std::optional<kernel::Inode> Process::inode(int fd) {
   if (!*held || fstat(held->get(), &status) != 0) return std::nullopt;
   return kernel::Inode{{status.st_dev, status.st_ino}, held};
 }
+
+unsigned Process::rank() const { return caller != nullptr ? caller->slot->rank : 0; }
 
 bool Process::has_capability(unsigned capability) const {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, pid_};

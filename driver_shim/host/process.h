@@ -28,6 +28,7 @@ class Process final : public kernel::Process {
   Process(Services services, pid_t pid, std::string name);
 
   std::string name() const override { return name_; }
+  unsigned rank() const override;
   bool has_capability(unsigned capability) const override;
   std::uint64_t clock_ns(int clock, Time at) const override;
   bool read(std::uint64_t address, std::span<std::uint8_t> into) override;
@@ -42,6 +43,7 @@ class Process final : public kernel::Process {
   std::optional<std::uint64_t> map_alias(AddressRange pages) override;
   void unmap_alias(AddressRange alias) override;
   std::optional<std::uint64_t> memlock_limit_below(std::uint64_t bytes) override;
+  void sleep(Time duration) override;
   std::shared_ptr<kernel::File> file(int fd) override;
   std::optional<kernel::Inode> inode(int fd) override;
   int install(std::shared_ptr<kernel::File> file) override;
@@ -60,7 +62,7 @@ class Process final : public kernel::Process {
   // The paths of the libibverbs and the provider that it has loaded, once and for the log.
   void log_libraries();
 
-  pid_t pid() const { return pid_; }
+  pid_t pid() const override { return pid_; }
   // From now on every access fails, and none of the services is used.
   void end();
 

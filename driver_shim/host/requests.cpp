@@ -120,12 +120,22 @@ bool RequestServer::handle_notice(Thread& thread) {
   if (request.op == Op::kSegmentBytes) {
     thread.slot->reply = {static_cast<std::int64_t>(process.segment_bytes(args[0]))};
   }
+  if (request.op == Op::kRdmaNetlink) thread.slot->reply = {ask_rdma_netlink(process, request)};
   if (request.op == Op::kEscaped) {
     run_.reproducibility.lose(fmt::format("{} {}", thread.name, text_of(*thread.slot)));
   }
   if (request.op == Op::kExiting) process.exiting = true;
   process.caller = nullptr;
   return true;
+}
+
+std::int64_t RequestServer::ask_rdma_netlink(Process& process, const channel::Request& request) {
+  const auto [address, bytes, room, room_bytes] = request.args;
+  std::vector<std::uint8_t> message(std::min(bytes, kernel::kRealPageBytes));
+  if (!process.read(address, message)) return -EFAULT;
+  const std::vector<std::uint8_t> answer = run_.system.ask_rdma_netlink(message);
+  const bool fits = !answer.empty() && answer.size() <= room_bytes;
+  return fits && !process.write(room, answer) ? -EFAULT : std::ssize(answer);
 }
 
 bool RequestServer::leave(Thread& thread) {
@@ -192,6 +202,11 @@ Reply RequestServer::call_file(Thread& thread) {
     if (const int error = file->mmap(*thread.process, a, b, static_cast<int>(c), mapping))
       return {-error};
     return {static_cast<std::int64_t>(kind_of(mapping)), mapping.address};
+  }
+  if (request.op == Op::kWrite) {
+    if (const int error = file->write(*thread.process, a, b, c != 0)) return {-error};
+    run_.table.wake_key(thread, channel::kListenerKey, ~std::uint64_t{0});
+    return {static_cast<std::int64_t>(b)};
   }
   std::uint64_t bytes_read = 0;
   const int error = file->read(*thread.process, a, b, bytes_read);

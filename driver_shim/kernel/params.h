@@ -14,6 +14,8 @@ struct Params {
   void validate() const;
 
   Time qp_drain = std::chrono::seconds(5);
+  Time cm_work = std::chrono::microseconds(10);
+  Time cm_leave = std::chrono::milliseconds(1);
   std::uint64_t host_page_bytes = 4096;
   std::uint64_t memory_limit_bytes = std::uint64_t{16} << 30;
   std::uint64_t pin_limit_bytes = std::uint64_t{64} << 30;
@@ -21,6 +23,8 @@ struct Params {
   std::uint64_t device_wq_pool_bytes = std::uint64_t{384} << 20;
   std::uint32_t netdev_mtu_bytes = 8192;
   std::uint32_t netdev_down_mask = 0;
+  bool strict_cqs = false;
+  std::uint32_t next_ports = 24;
 };
 
 }  // namespace hblsim::kernel

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cerrno>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -57,6 +58,10 @@ class Process : public std::enable_shared_from_this<Process> {
   // For messages; the same in every run of one command.
   virtual std::string name() const = 0;
 
+  // Its HBLSIM_RANK. It may be called only during one of its system calls.
+  virtual unsigned rank() const { return 0; }
+  virtual int pid() const { return 0; }
+
   // Such as CAP_NET_RAW.
   virtual bool has_capability(unsigned /*capability*/) const { return true; }
 
@@ -92,6 +97,8 @@ class Process : public std::enable_shared_from_this<Process> {
   virtual void unmap_alias(AddressRange /*alias*/) {}
 
   // These may be called only during one of this process's system calls.
+  // Makes the call last that much longer.
+  virtual void sleep(Time /*duration*/) {}
   // The fake file behind a descriptor; null if it is closed or real.
   virtual std::shared_ptr<File> file(int fd) = 0;
   // The real file behind a descriptor; nothing if it is closed.
@@ -133,6 +140,15 @@ class File {
   virtual int mmap(Process& caller, std::uint64_t offset, std::uint64_t bytes, int flags,
                    Mapping& result) = 0;
 
+  // A command, which is taken whole. It never blocks: it gives EAGAIN while it needs an event, and,
+  // if `may_wait`, EINPROGRESS while it would connect to a port where nothing listens.
+  virtual int write(Process& /*caller*/, std::uint64_t /*address*/, std::uint64_t /*bytes*/,
+                    bool /*may_wait*/) {
+    return EINVAL;
+  }
+  // Linux calls a device node always ready, unless its driver has a poll method.
+  virtual bool can_poll() const { return false; }
+
   // Event files. read() never blocks: it gives EAGAIN while readable() is false.
   virtual int read(Process& caller, std::uint64_t address, std::uint64_t bytes,
                    std::uint64_t& bytes_read) = 0;
@@ -158,6 +174,11 @@ class System {
   // Opens a node by its usual absolute path, such as "/dev/infiniband/uverbs0".
   virtual int open(Process& caller, std::string_view path, int flags,
                    std::shared_ptr<File>& result) = 0;
+
+  // The messages that answer one of RDMA netlink. It takes no time, and changes nothing.
+  virtual std::vector<std::uint8_t> ask_rdma_netlink(std::span<const std::uint8_t> /*request*/) {
+    return {};
+  }
 
   // A memfd with all the memory that the drivers allocate. It never shrinks.
   virtual int memory_fd() const = 0;

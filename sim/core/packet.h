@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "formats/ip.h"
 #include "formats/registers.h"
 #include "formats/roce.h"
 #include "formats/wqe.h"
@@ -27,6 +28,8 @@ struct Route {
   std::uint8_t priority = 0;  // on a Gaudi
   bool loopback = false;
   std::uint8_t dscp = 0;  // on next
+  std::uint8_t hop_limit = formats::roce::kDefaultHopLimit;
+  formats::ip::Kinds ip_kinds{};
 };
 
 // The values are BTH opcodes, but for the last two.
@@ -70,7 +73,8 @@ struct RemoteSignal {
   std::uint32_t tag;
 };
 
-// A standard packet's RETH is PacketHeader's address, key and message_bytes.
+// A standard packet's RETH is PacketHeader's address, key and message_bytes, and its IETH
+// is the key.
 struct StandardHeaders {
   formats::roce::Opcode opcode;
   bool solicited = false;
@@ -126,7 +130,18 @@ struct PacketHeader {
   PacketTrace journey;
 
   std::uint8_t pause_classes = kAllClasses;  // kPause: those that it speaks of
+  std::uint8_t hop_limit = formats::roce::kDefaultHopLimit;
+  formats::ip::Kinds ip_kinds{};  // IPv6 addresses follow from the MAC and IPv4 ones
 
+  formats::ip::Address source_address() const {
+    return formats::ip::address(ip_kinds.source(), source_mac, source_ip);
+  }
+  formats::ip::Address destination_address() const {
+    return formats::ip::address(ip_kinds.destination(), destination_mac, destination_ip);
+  }
+  std::uint32_t ip_header_bytes() const {
+    return ip_kinds.is_ipv6() ? formats::roce::kIpv6Bytes : formats::roce::kIpv4Bytes;
+  }
   unsigned traffic_class() const { return dscp / kClasses; }
   std::uint16_t udp_source_port() const {
     return static_cast<std::uint16_t>(0xC000 | (source_qpn & 0x3FFF));
@@ -168,6 +183,9 @@ class FrameSink {
   virtual ~FrameSink() = default;
   // The frame's last bit passes this point at `at`, which is now or later.
   virtual void receive(PacketPtr packet, Time at) = 0;
+  // The sender joins or leaves a multicast group. This stands for IGMP, but takes no time and is
+  // never lost.
+  virtual void set_membership(std::uint64_t /*mac*/, bool /*member*/) {}
 };
 
 }  // namespace hblsim

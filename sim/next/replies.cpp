@@ -8,6 +8,21 @@ namespace hblsim::next {
 
 using roce::Operation;
 
+namespace {
+
+std::optional<std::uint32_t> psn_answered_by(const Reply& reply) {
+  return reply.opcode.is(Operation::kAck) ? std::nullopt : std::optional(reply.psn);
+}
+
+// A read or an atomic counts against max_dest_rd_atomic until its last packet leaves.
+void note_answer(Progress& progress, std::optional<std::uint32_t> psn) {
+  auto& unanswered = progress.unanswered;
+  while (psn && !unanswered.empty() && !psn::before(*psn, unanswered.front()))
+    unanswered.pop_front();
+}
+
+}  // namespace
+
 void Replies::send(std::uint32_t qpn, const Reply& reply, Time at) {
   qps_.commit(at, [this, qp = qps_.lifetime(qpn), reply] { enqueue(qp, reply); });
 }
@@ -18,6 +33,7 @@ void Replies::enqueue(const Lifetime& qp, const Reply& reply) {
   const CardParams& params = qps_.port.params;
   const bool read = reply.opcode.is(Operation::kReadResponse);
   if (!read && progress->replies.empty() && progress->replies_in_buffer == 0) {
+    note_answer(*progress, psn_answered_by(reply));
     return mac_.send_ack(build(progress->qpn, reply),
                          now() + params.cycles(params.tx.packet_cycles));
   }
@@ -47,7 +63,7 @@ void Replies::issue() {
   while (!waiting_.empty() && buffer_.has_room()) {
     const auto progress = waiting_.pop().lock();
     if (progress == nullptr) continue;
-    in_buffer_.push(progress);
+    in_buffer_.push({progress, psn_answered_by(progress->replies.front())});
     send_next(*progress);
     if (!progress->replies.empty()) waiting_.push(progress);
   }
@@ -62,11 +78,12 @@ void Replies::send_next(Progress& progress) {
   std::optional<VirtualAddress> source;
   if (bytes != 0) {
     source = qps_.tables.keys.check(
-        {reply.key, reply.asid, reply.address, bytes, hw::regs::access::kRemoteRead}, at,
-        qps_.port.counters);
+        {reply.key, reply.asid, reply.address, bytes, hw::regs::access::kRemoteRead, progress.qpn},
+        at, qps_.port.counters);
   }
   if (bytes != 0 && !source) {
-    qps_.port.explain_error(progress.qpn, "a region was deregistered while a peer was reading it");
+    qps_.port.explain_error(progress.qpn,
+                            "a region or a window was withdrawn while a peer was reading it");
     reply = {reply.route,
              {reply.opcode.service, Operation::kAck},
              reply.psn,
@@ -99,7 +116,11 @@ void Replies::send_next(Progress& progress) {
 }
 
 void Replies::on_sent() {
-  if (const auto progress = in_buffer_.pop().lock()) --progress->replies_in_buffer;
+  const Buffered sent = in_buffer_.pop();
+  const auto progress = sent.qp.lock();
+  if (progress == nullptr) return;
+  --progress->replies_in_buffer;
+  note_answer(*progress, sent.answers_psn);
 }
 
 }  // namespace hblsim::next

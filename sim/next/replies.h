@@ -33,7 +33,11 @@ class Replies {
   nic::TxBuffer& buffer_;
   nic::Mac& mac_;
   Fifo<Lifetime> waiting_;  // round robin, a packet at a time
-  Fifo<Lifetime> in_buffer_;
+  struct Buffered {
+    Lifetime qp;
+    std::optional<std::uint32_t> answers_psn;  // of a read or an atomic
+  };
+  Fifo<Buffered> in_buffer_;
   Resource builder_;
 };
 

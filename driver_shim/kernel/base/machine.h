@@ -42,12 +42,16 @@ struct Machine {
   Topology topology{};
   double nic_clock_mhz = 0;
   bool legacy_checks = false;
-  std::vector<const RdmaDriver*> drivers{};  // by card
+  std::vector<RdmaDriver*> drivers{};  // by card
   WaitClock drain_waits{};
   ResourceTracker resources{log};
   CallRecord calls{};
   bool stopping = false;  // the run is over, so QPs are freed without draining
 
+  // Of each card, as programs see it.
+  unsigned ports() const {
+    return facts.channel_adapter ? params.next_ports : formats::regs::kPorts;
+  }
   std::uint64_t huge_page_bytes() const {
     return params.host_page_bytes == 4096 ? 2 << 20 : 16 << 20;
   }

@@ -13,13 +13,24 @@ ib_uverbs_query_device_resp device_attributes(const Request& request) {
   constexpr std::uint32_t kAtomicWithinCard = 1;
   ib_uverbs_query_device_resp reply{};
   reply.node_guid = reply.sys_image_guid = htobe64(node_guid(device.board()));
-  reply.max_mr_size = machine.facts.host_range.bytes;
+  reply.max_mr_size = std::min(machine.facts.host_range.bytes, machine.params.pin_limit_bytes);
   reply.page_size_cap = machine.params.host_page_bytes;
   reply.vendor_id = formats::abi::accel::kPciVendor;
   reply.vendor_part_id = machine.chip.pci_device;
   reply.device_cap_flags = IB_UVERBS_DEVICE_CURR_QP_STATE_MOD | IB_UVERBS_DEVICE_PORT_ACTIVE_EVENT |
                            IB_UVERBS_DEVICE_SYS_IMAGE_GUID | IB_UVERBS_DEVICE_RC_RNR_NAK_GEN;
   if (device.has(abi::capability::kXrc)) reply.device_cap_flags |= IB_UVERBS_DEVICE_XRC;
+  if (device.has(abi::capability::kResize)) reply.device_cap_flags |= IB_UVERBS_DEVICE_SRQ_RESIZE;
+  if (device.has(abi::capability::kMemoryWindows)) {
+    reply.device_cap_flags |= IB_UVERBS_DEVICE_MEM_WINDOW | IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B |
+                              IB_UVERBS_DEVICE_MEM_MGT_EXTENSIONS;
+    reply.max_mw = device.windows.capacity();
+  }
+  if (device.has(abi::capability::kMulticast)) {
+    reply.max_mcast_grp = kMaxGroups;
+    reply.max_mcast_qp_attach = kMaxGroupMembers;
+    reply.max_total_mcast_qp_attach = kMaxGroups * kMaxGroupMembers;
+  }
   reply.max_qp = device.qps.capacity();
   reply.max_qp_wr = reply.max_srq_wr = kMaxWorkRequests;
   reply.max_sge = reply.max_srq_sge = hw::kMaxSges;
@@ -28,13 +39,13 @@ ib_uverbs_query_device_resp device_attributes(const Request& request) {
   reply.max_cqe = kMaxCompletions;
   reply.max_mr = device.keys.capacity();
   reply.max_pd = device.asids.capacity();
-  reply.max_srq = device.receive_queues.capacity() - device.qps.capacity();
-  reply.max_ah = 1 << 19;
+  reply.max_srq = kMaxSrqs;
+  reply.max_ah = kMaxAddressHandles;
   reply.max_qp_rd_atom = reply.max_qp_init_rd_atom = hw::kMaxReadsAndAtomics;
   reply.max_res_rd_atom = hw::kMaxReadsAndAtomics * reply.max_qp;
   reply.atomic_cap = device.has(abi::capability::kAtomics) ? kAtomicWithinCard : 0;
   reply.max_pkeys = 1;
-  reply.phys_port_cnt = formats::regs::kPorts;
+  reply.phys_port_cnt = static_cast<std::uint8_t>(machine.ports());
   return reply;
 }
 
@@ -85,7 +96,7 @@ void query_port(const Request& request) {
   const auto ib_port = request.attributes.read<std::uint64_t>(UVERBS_ATTR_QUERY_PORT_PORT_NUM);
   request.call.in("port={}", ib_port);
   Board& board = request.context().device().board();
-  check_range("port_num", ib_port, 1, formats::regs::kPorts);
+  check_range("port_num", ib_port, 1, board.ports());
   const auto port = static_cast<unsigned>(ib_port - 1);
   ib_uverbs_query_port_resp reply = describe_port(board, port);
   reply.port_cap_flags = IB_UVERBS_PCF_IP_BASED_GIDS;

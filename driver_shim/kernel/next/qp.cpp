@@ -51,7 +51,12 @@ QueuePair::QueuePair(Context& context, const Creation& creation)
   const ib_uverbs_qp_cap& asked = creation.capacities;
   check_range("max_send_wr", asked.max_send_wr, 0, kMaxWorkRequests);
   check_range("max_send_sge", asked.max_send_sge, 0, hw::kMaxSges);
+  // No query gives this limit, so libraries search for it, with larger and larger throwaway QPs.
+  const bool searching = asked.max_inline_data / 2 <= context.last_qp.inline_bytes &&
+                         device_.qps.find(context.last_qp.number) == nullptr;
+  if (searching && asked.max_inline_data > hw::kMaxInlineBytes) answer_with(EINVAL);
   check_range("max_inline_data", asked.max_inline_data, 0, hw::kMaxInlineBytes);
+  context.last_qp = {number(), asked.max_inline_data};
   for (Object* used :
        std::array<Object*, 4>{creation.pd, creation.send_cq, creation.receive_cq, creation.srq}) {
     if (used != nullptr) uses_.push_back(used->use());
@@ -60,7 +65,11 @@ QueuePair::QueuePair(Context& context, const Creation& creation)
   // Under tag matching the send ring is the card's, which needs two entries for a rendezvous.
   const auto tags =
       static_cast<std::uint32_t>(creation.srq != nullptr ? creation.srq->setup().max_tags : 0);
-  send_ring_ = context.make_ring(tags != 0 ? 2 * tags : asked.max_send_wr, sizeof(hw::SendWqe),
+  // Soft-RoCE frees a datagram's entry as it is posted, so programs get by with asking for one.
+  constexpr std::uint32_t kFewestDatagrams = 16;
+  const std::uint32_t sends =
+      std::max(asked.max_send_wr, creation.type == regs::QpType::kUd ? kFewestDatagrams : 0);
+  send_ring_ = context.make_ring(tags != 0 ? 2 * tags : sends, sizeof(hw::SendWqe),
                                  "the send ring of " + name());
   if (tags != 0) {
     send_ring_.mmap = {};
@@ -90,6 +99,7 @@ QueuePair::QueuePair(Context& context, const Creation& creation)
 }
 
 QueuePair::~QueuePair() {
+  while (is_attached()) detach(Gid(*groups_.begin()));
   if (attributes_.qp_state == 0) return;
   attributes_.qp_state = 0;
   write_setup();
@@ -116,7 +126,12 @@ void QueuePair::write_setup() const {
   setup.access = from.qp_access_flags;
   setup.destination_qpn = from.dest_qp_num;
   setup.destination_mac = destination_.mac;
-  setup.destination_ipv4 = regs::with_traffic_class(destination_.ipv4, from.dest.traffic_class);
+  setup.destination_ipv4 =
+      device_.has(abi::capability::kTrafficClass)
+          ? regs::with_traffic_class(destination_.ipv4, from.dest.traffic_class,
+                                     from.dest.hop_limit)
+          : destination_.ipv4;
+  setup.destination_ipv4 |= place(regs::kIpKinds, destination_.ip_kinds.bits);
   setup.mtu_bytes =
       128U << (from.path_mtu != 0 ? from.path_mtu : device_.board().active_mtu(from.port_num - 1));
   setup.send_psn = from.sq_psn;
@@ -125,7 +140,7 @@ void QueuePair::write_setup() const {
   setup.retry_count = from.retry_cnt;
   setup.rnr_retry = from.rnr_retry;
   setup.min_rnr_timer = from.min_rnr_timer;
-  setup.max_reads_and_atomics = from.max_rd_atomic;
+  setup.max_reads_and_atomics = regs::with_read_limits(from.max_rd_atomic, from.max_dest_rd_atomic);
   device_.registers().write(regs::kQpSetup, setup);
 }
 
@@ -152,6 +167,7 @@ void QueuePair::modify(Call& call, ib_uverbs_modify_qp given) {
     refuse(EINVAL, "{} is still draining; wait for IBV_EVENT_SQ_DRAINED", name());
   }
 
+  if (has(qp_attr::kPort)) check_range("port_num", given.port_num, 1, device_.board().ports());
   ib_uverbs_modify_qp wanted = merged(attributes_, given);
   wanted.qp_state = static_cast<std::uint8_t>(to);
   if (has(qp_attr::kAddressVector)) {
@@ -173,6 +189,7 @@ void QueuePair::modify(Call& call, ib_uverbs_modify_qp given) {
   }
   attributes_ = wanted;
   write_setup();
+  if (to == QpState::kInit) move_groups(wanted.port_num - 1U);
   if (to != QpState::kReset) return;
   attributes_ = {};
   if (own_receive_queue_) own_receive_queue_->restart();
@@ -204,6 +221,44 @@ ib_uverbs_query_qp_resp QueuePair::query() const {
           .retry_cnt = from.retry_cnt,
           .rnr_retry = from.rnr_retry,
           .sq_sig_all = fixed_.signal_all != 0};
+}
+
+void QueuePair::write_membership(const Gid& group, bool attached) const {
+  const std::uint64_t mac = multicast_group(group).value_or(Destination{}).mac;
+  device_.registers().write(regs::kMulticastSetup, {groups_port_, number(), attached, mac, group});
+}
+
+void QueuePair::move_groups(unsigned port) {
+  if (port == groups_port_) return;
+  for (const Gid& group : groups_) write_membership(group, false);
+  groups_port_ = port;
+  for (const Gid& group : groups_) write_membership(group, true);
+}
+
+void QueuePair::attach(const Gid& group) {
+  if (groups_.contains(group)) return;
+  device_.require(abi::capability::kMulticast, "ibv_attach_mcast");
+  if (static_cast<regs::QpType>(fixed_.type) != regs::QpType::kUd) {
+    refuse(EINVAL, "{} must be a UD QP to join a multicast group", name());
+  }
+  if (!multicast_group(group)) {
+    refuse(EINVAL, "gid {} must be a multicast address, such as ::ffff:239.0.0.1",
+           to_string(group));
+  }
+  auto& sizes = device_.group_sizes;
+  if (!sizes.contains(group)) require_room(sizes.size(), kMaxGroups, "multicast groups");
+  require_room(sizes[group], kMaxGroupMembers, "places in this multicast group");
+  ++sizes[group];
+  groups_.insert(group);
+  write_membership(group, true);
+}
+
+void QueuePair::detach(const Gid& group) {
+  if (groups_.erase(group) == 0) {
+    refuse(EINVAL, "{} is not attached to {}", name(), to_string(group));
+  }
+  if (--device_.group_sizes[group] == 0) device_.group_sizes.erase(group);
+  write_membership(group, false);
 }
 
 Cleanup QueuePair::subscribe(EventSource& source) {

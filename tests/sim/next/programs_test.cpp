@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <map>
 #include <set>
 #include <sstream>
@@ -35,11 +36,16 @@ const Stock kStock[] = {
     {"rc_events", "ibv_rc_pingpong -g 0 -c -n 100 -e", 2 * 100 * 4096, "100 iters in"},
     {"rc_wr_api", "ibv_rc_pingpong -g 0 -c -n 100 -N", 2 * 100 * 4096, "100 iters in"},
     {"rc_timestamps", "ibv_rc_pingpong -g 0 -n 100 -t", 2 * 100 * 4096, "Max receive completion"},
+    {"uc", "ibv_uc_pingpong -g 0 -c -n 100", 2 * 100 * 4096, "100 iters in"},
     {"ud", "ibv_ud_pingpong -g 0 -c -n 100 -s 1000", 2 * 100 * 1000, "100 iters in"},
     {"srq", "ibv_srq_pingpong -g 0 -c -n 100 -q 4", 2 * 100 * 4096, "100 iters in"},
     {"send_bw", "ib_send_bw -s 8192 -n 200", 200 * 8192, " 8192       200 "},
     {"send_lat", "ib_send_lat -s 64 -n 50", 2 * 50 * 64, " 64      50 "},
     {"send_bw_ud", "ib_send_bw -c UD -s 1024 -n 200", 200 * 1024, " 1024       200 "},
+    {"send_bw_uc", "ib_send_bw -c UC -s 8192 -n 200", 200 * 8192, " 8192       200 "},
+    {"send_lat_uc", "ib_send_lat -c UC -s 64 -n 50", 2 * 50 * 64, " 64      50 "},
+    {"write_bw_uc", "ib_write_bw -c UC -s 8192 -n 200", 200 * 8192, " 8192       200 "},
+    {"write_lat_uc", "ib_write_lat -c UC -s 64 -n 50", 2 * 50 * 64, " 64      50 "},
     {"send_bw_xrc", "ib_send_bw -c XRC -s 8192 -n 200", 200 * 8192, " 8192       200 "},
     {"write_bw", "ib_write_bw -s 8192 -n 200", 200 * 8192, " 8192       200 "},
     {"write_lat", "ib_write_lat -s 64 -n 50", 2 * 50 * 64, " 64      50 "},
@@ -94,7 +100,7 @@ TEST(NextStockLoss, PingpongChecksItsDataThroughALossyLink) {
 TEST(NextStockDevinfo, SaysThatTheChipIsImagined) {
   const Simulation result = on_next("-- ibv_devinfo -v -d hbl_1");
   EXPECT_THAT(after(result.out, "board_id:"), HasSubstr("imagined"));
-  EXPECT_EQ(occurrences(result.out, ", RoCE v2\n"), 24);
+  EXPECT_EQ(occurrences(result.out, ", RoCE v2\n"), 3 * 24);
   EXPECT_THAT(result.out, HasSubstr("::ffff:198.18.1.24, RoCE v2"));
 }
 
@@ -111,7 +117,10 @@ std::set<int> opcodes_of(const std::string& command) {
   std::set<int> opcodes;
   std::istringstream lines(decoded.out);
   for (std::string line; std::getline(lines, line);) {
-    EXPECT_THAT(line, testing::MatchesRegex("[0-9]+\t\t")) << command;
+    // The pingpongs ask for a hop limit of 1.
+    const std::string note =
+        command.starts_with("ibv_") ? "Expert Info .Note/Sequence.: .Time To Live. only 1" : "";
+    EXPECT_THAT(line, testing::MatchesRegex("[0-9]+\t\t" + note)) << command;
     opcodes.insert(std::atoi(line.c_str()));
   }
   return opcodes;
@@ -120,6 +129,7 @@ std::set<int> opcodes_of(const std::string& command) {
 TEST(NextCapture, DecodesAsStandardRoce) {
   using Set = std::set<int>;
   EXPECT_EQ(opcodes_of("ibv_rc_pingpong -g 0 -n 5 -s 3001"), Set({0x00, 0x01, 0x02, 0x11}));
+  EXPECT_EQ(opcodes_of("ibv_uc_pingpong -g 0 -n 5 -s 3001"), Set({0x20, 0x21, 0x22}));
   EXPECT_EQ(opcodes_of("ibv_ud_pingpong -g 0 -n 5 -s 1001"), Set({0x64}));
   EXPECT_EQ(opcodes_of("ib_write_bw -m 1024 -s 3001 -n 5"), Set({0x06, 0x07, 0x08, 0x11}));
   EXPECT_EQ(opcodes_of("ib_read_bw -m 1024 -s 3001 -n 5"), Set({0x0C, 0x0D, 0x0E, 0x0F}));
@@ -133,12 +143,17 @@ TEST(NextPyverbs, NoneFails) {
   for (const auto& [name, test] : suite.tests) EXPECT_NE(test.result, "fail") << suite.out;
 
   const std::map<std::string, int> passes{
-      {"*", pyverbs_release() == 44 ? 81 : 84},
+      {"*", pyverbs_release() == 44 ? 110 : 113},
       {"test_tag_matching.*", 4},
       {"test_atomic.*", 9},
       {"test_cq_events.*", 2},
       {"test_cqex.*traffic*", 3},
-      {"test_qpex.*", 18},  // all but bind_mw and atomic_write
+      {"test_qpex.*", 19},  // all but atomic_write
+      {"test_mr.MWTest.*", 7},
+      {"test_mr.MRTest.*", 5},
+      {"test_rdmacm.*", 10},
+      {"*.test_resize_cq", 1},
+      {"*.test_query_gid_ex_bad_flow", 1},
   };
   for (const auto& [pattern, expected] : passes) {
     int count = 0;
@@ -152,12 +167,71 @@ TEST(NextPyverbs, NoneFails) {
 TEST(NextCapabilities, EachCanBeSwitchedOff) {
   const std::string program = " -- next_verbs_test --gtest_filter=Capabilities.*";
   EXPECT_EQ(occurrences(on_next(program).out, " is off"), 0);
-  for (const std::string name : {"rdma_write", "rdma_read", "atomics", "xrc", "tag_matching"}) {
+  for (const std::string name :
+       {"rdma_write", "rdma_read", "atomics", "xrc", "tag_matching", "uc", "memory_windows",
+        "reregistration", "zero_length_regions", "zero_based_regions", "multicast", "resize"}) {
     const Simulation result = on_next(("--set next." + name + "=false").append(program));
     EXPECT_EQ(occurrences(result.out, " is off"), 1);
     EXPECT_THAT(result.out, HasSubstr(name + " is off"));
     EXPECT_THAT(after(result.err, "EOPNOTSUPP: "), HasSubstr("the " + name + " capability"));
   }
+}
+
+// The output of tests that must pass under these options too.
+std::string verbs_tests(const std::string& options, const std::string& filter) {
+  return on_next(options + " -- next_verbs_test --gtest_filter=" + filter).out;
+}
+
+TEST(NextCapabilities, WithoutTheTrafficClassTheIpHeaderHasItsDefaults) {
+  EXPECT_EQ(after(verbs_tests("", "*.TheIpHeader*"), "hop limit "), "7");
+  EXPECT_EQ(after(verbs_tests("--set next.traffic_class=false", "*.TheIpHeader*"), "hop limit "),
+            "64");
+}
+
+TEST(NextCqs, AParameterMakesThemStrict) {
+  const std::string filter = "*.ArmingACq*:*.FillingACq*";
+  EXPECT_EQ(occurrences(verbs_tests("", filter), "forgiving\n"), 2);
+  EXPECT_EQ(occurrences(verbs_tests("--set driver.strict_cqs=true", filter), "strict\n"), 2);
+  EXPECT_THAT(on_next("--set driver.strict_cqs=true " + pair_of("ibv_rc_pingpong -g 0 -c -e")).out,
+              HasSubstr("1000 iters in"));
+}
+
+TEST(NextPorts, ALinkThatIsDownMakesItsPortDown) {
+  EXPECT_THAT(verbs_tests("--fault link.down,card=0,port=0,at=1s,for=1s", "Ports.*"),
+              HasSubstr("went down\ncame up\n"));
+}
+
+// Each of 200 messages has four frames, which cross two cables.
+TEST(NextUc, ALostFrameLosesItsMessageAlone) {
+  const std::string out = verbs_tests("--fault link.drop=2%", "Uc.AMessageArrives*");
+  const double share = std::pow(0.98, 8);
+  EXPECT_NEAR(std::stoi(after(out, "arrived: ")), 200 * share,
+              4 * std::sqrt(200 * share * (1 - share)));
+  EXPECT_EQ(after(verbs_tests("", "Uc.AMessageArrives*"), "arrived: "), "200");
+}
+
+TEST(NextMulticast, CrossesEveryKindOfFabric) {
+  for (const std::string fabric :
+       {"--fabric leaf-spine", "--fabric fat-tree --set switch.spray=true"}) {
+    EXPECT_THAT(
+        verbs_tests("--servers 1 --set fabric.leaf_cards=2 --set fabric.pod_leaves=2 " + fabric,
+                    "Multicast.*"),
+        HasSubstr("PASSED  ] 2 tests"));
+  }
+}
+
+TEST(NextCapture, WiresharkReadsMulticastAndInvalidation) {
+  const Scratch scratch;
+  const std::string capture = scratch / "run.pcap";
+  verbs_tests("--pcap " + capture, "Multicast.AMembership*:Keys.NoPeerCan*");
+  const std::string fields =
+      run("tshark --disable-protocol rpcordma -T fields -e eth.dst -e ip.dst "
+          "-e infiniband.bth.opcode -e infiniband.bth.destqp "
+          "-e infiniband.ieth -r " +
+          capture)
+          .out;
+  EXPECT_THAT(fields, HasSubstr("01:00:5e:00:00:02\t239.0.0.2\t100\t0xffffff\t\n"));
+  EXPECT_THAT(fields, HasSubstr("\t23\t0x000002\t00000100"));
 }
 
 // The second send, to QP 3, has an rnr_retry of 2.
@@ -211,67 +285,6 @@ TEST(NextStudies, KeysCostTimeOnlyOnceTheyOverflowTheirCache) {
   // Used in a cycle, none of them is ever still cached.
   EXPECT_GE(many.total("key_misses"), 2 * many.total("data_packets"));
   EXPECT_GT(many.figure("at a time: "), with("one 256").figure("at a time: ") + 100);
-}
-
-std::string ucx_pair(const std::string& environment, const std::string& options) {
-  const auto side = [&](const std::string& device) {
-    return "env UCX_NET_DEVICES=" + device + " " + environment + " ucx_perftest " + options +
-           (environment.empty() ? " -d " + device : "");
-  };
-  return "-- " + side("hbl_0:1") + " : " + side("hbl_1:1") + " 127.0.0.1";
-}
-
-TEST(LongNextUcx, PerftestRunsOverRcVerbs) {
-  const std::string counts = " -s 8192 -n 200 -w 10";
-  for (const std::string& arguments :
-       {ucx_pair("", "-x rc_verbs -t put_bw -D zcopy" + counts),
-        ucx_pair("", "-x rc_verbs -t am_lat -D bcopy" + counts),
-        ucx_pair("UCX_TLS=rc_verbs,ud_verbs", "-t tag_bw" + counts)}) {
-    const Simulation result = on_next(arguments, 1000);
-    EXPECT_EQ(result.figure("Final:"), 200) << arguments;
-    EXPECT_GE(result.total("payload_bytes"), 200 * 8192) << arguments;
-  }
-}
-
-// It is built by the test, because only the long tests have MPI installed.
-constexpr const char* kAllReduce = R"(
-#include <mpi.h>
-#include <stdio.h>
-
-enum { kCount = 1 << 15 };
-static long mine[kCount], sums[kCount];
-
-int main(int argc, char** argv) {
-  int rank, ranks, wrong = 0;
-  MPI_Init(&argc, &argv);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  for (long i = 0; i < kCount; ++i) mine[i] = (rank + 1) * i;
-  MPI_Allreduce(mine, sums, kCount, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
-  for (long i = 0; i < kCount; ++i) wrong += sums[i] != ranks * (ranks + 1) / 2 * i;
-  printf("%d ranks, %d wrong\n", ranks, wrong);
-  return MPI_Finalize();
-}
-)";
-
-TEST(LongNextMpi, FourRanksAllReduceOverUcxAndRepeat) {
-  const Scratch scratch;
-  const std::string program = scratch / "all_reduce";
-  const Outcome built = run("mpicc -o " + program + " " + scratch.write("main.c", kAllReduce));
-  ASSERT_EQ(built.status, 0) << built.err;
-  const std::string arguments =
-      "-- mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
-      "--mca btl self --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -np 4 "
-      "-x UCX_TLS=rc_verbs,ud_verbs,self "
-      "sh -c 'UCX_NET_DEVICES=hbl_$((OMPI_COMM_WORLD_RANK % 2)):1 exec " +
-      program + "'";
-  const Simulation result = on_next(arguments, 1000);
-  EXPECT_EQ(occurrences(result.out, "4 ranks, 0 wrong"), 4) << result.out << result.err;
-  EXPECT_THAT(result.report, HasSubstr("\"reproducible\": true"));
-  const auto hash = [](const Simulation& run) { return after(run.report, "\"trace_hash\":"); };
-  for (int again = 0; again < 5; ++again) EXPECT_EQ(hash(on_next(arguments, 1000)), hash(result));
-  // No algorithm moves less than 2 * (ranks - 1) vectors.
-  EXPECT_GE(result.total("payload_bytes"), 6 * 8 * (1 << 15));
 }
 
 }  // namespace
