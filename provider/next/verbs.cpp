@@ -1,5 +1,6 @@
 // The verbs that libibverbs dispatches for `next`. The rest keep its EOPNOTSUPP.
 #include <algorithm>
+#include <thread>
 
 #include "provider/common/queries.h"
 #include "provider/next/qp.h"
@@ -125,6 +126,8 @@ int destroy_cq(ibv_cq* cq) {
 }
 
 int resize_cq(ibv_cq* cq, int entries) {
+  // The completions that are on their way count against a smaller size too.
+  if (entries < cq->cqe) std::this_thread::sleep_for(std::chrono::microseconds(50));
   return Context::locked("resize_cq", cq->context,
                          [&](Context&) { Cq::of(cq).resize(static_cast<std::uint32_t>(entries)); });
 }

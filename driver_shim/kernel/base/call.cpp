@@ -70,8 +70,9 @@ void Call::inject_faults(std::string_view syscall) {
 }
 
 bool Call::releases() const {
-  return verb_.starts_with("destroy_") || verb_ == "dealloc_pd" || verb_ == "dereg_mr" ||
-         verb_ == "close_xrcd" || verb_ == "memory_free" || verb_ == "memory_unmap";
+  return verb_.starts_with("destroy_") || verb_.starts_with("dealloc_") ||
+         verb_ == "detach_mcast" || verb_ == "dereg_mr" || verb_ == "close_xrcd" ||
+         verb_ == "memory_free" || verb_ == "memory_unmap";
 }
 
 void Call::append(std::string& list, std::string_view text) {

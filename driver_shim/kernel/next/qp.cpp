@@ -65,7 +65,11 @@ QueuePair::QueuePair(Context& context, const Creation& creation)
   // Under tag matching the send ring is the card's, which needs two entries for a rendezvous.
   const auto tags =
       static_cast<std::uint32_t>(creation.srq != nullptr ? creation.srq->setup().max_tags : 0);
-  send_ring_ = context.make_ring(tags != 0 ? 2 * tags : asked.max_send_wr, sizeof(hw::SendWqe),
+  // Soft-RoCE frees a datagram's entry as it is posted, so programs get by with asking for one.
+  constexpr std::uint32_t kFewestDatagrams = 16;
+  const std::uint32_t sends =
+      std::max(asked.max_send_wr, creation.type == regs::QpType::kUd ? kFewestDatagrams : 0);
+  send_ring_ = context.make_ring(tags != 0 ? 2 * tags : sends, sizeof(hw::SendWqe),
                                  "the send ring of " + name());
   if (tags != 0) {
     send_ring_.mmap = {};

@@ -21,12 +21,12 @@ Cq::Cq(Context& context, std::uint32_t completions, const EventTarget& target,
                                     index_.bytes.size(), "the index page of " + Cq::name());
   device_.registers().write(regs::kCqSetup, {number(), context.user(), ring_.memory.bus_address,
                                              ring_.entries, index_.bus_address});
-  set_capacity(completions);
+  // Half the ring is spare, since the consumer index reaches the card late.
+  set_capacity(is_strict() ? completions : ring_.entries / 2);
 }
 
-// Half the ring is spare, since the consumer index reaches the card late.
 void Cq::set_capacity(std::uint32_t completions) {
-  capacity_ = is_strict() ? completions : ring_.entries / 2;
+  capacity_ = completions;
   if (is_strict()) device_.registers().write(regs::kCqLimit, {number(), capacity_});
 }
 
