@@ -13,6 +13,8 @@ namespace hblsim::provider::next {
 namespace {
 
 std::atomic<unsigned> rings_in_process;
+constexpr unsigned kMappedAtOnce =
+    24'000;  // a page whose loads are watched may cost three mappings
 
 void* open_context(ibv_device* device, int command_fd, void* direct) {
   return guard("open_device", [&] {
@@ -52,7 +54,7 @@ std::uint64_t device_caps(ibv_context* context) {
 
 RingMemory::RingMemory(const Kernel& kernel, std::uint64_t handle, std::size_t bytes)
     : kernel_(kernel), handle_(handle), bytes_(bytes) {
-  if (rings_in_process < 1 << 15) data();
+  if (rings_in_process < kMappedAtOnce) data();
   ++rings_in_process;
 }
 

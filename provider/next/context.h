@@ -24,7 +24,7 @@ class Srq;
 class Xrcd;
 
 // Memory of the driver's. Linux gives a process some 65,000 mappings, fewer than a card has rings,
-// so after the first half of those a ring is mapped only when it is first used.
+// so past a share of those a ring is mapped only when it is first used.
 class RingMemory {
  public:
   RingMemory(const Kernel& kernel, std::uint64_t handle, std::size_t bytes = kPageBytes);

@@ -8,6 +8,21 @@ namespace hblsim::next {
 
 using roce::Operation;
 
+namespace {
+
+std::optional<std::uint32_t> psn_answered_by(const Reply& reply) {
+  return reply.opcode.is(Operation::kAck) ? std::nullopt : std::optional(reply.psn);
+}
+
+// A read or an atomic counts against max_dest_rd_atomic until its last packet leaves.
+void note_answer(Progress& progress, std::optional<std::uint32_t> psn) {
+  auto& unanswered = progress.unanswered;
+  while (psn && !unanswered.empty() && !psn::before(*psn, unanswered.front()))
+    unanswered.pop_front();
+}
+
+}  // namespace
+
 void Replies::send(std::uint32_t qpn, const Reply& reply, Time at) {
   qps_.commit(at, [this, qp = qps_.lifetime(qpn), reply] { enqueue(qp, reply); });
 }
@@ -18,7 +33,9 @@ void Replies::enqueue(const Lifetime& qp, const Reply& reply) {
   const CardParams& params = qps_.port.params;
   const bool read = reply.opcode.is(Operation::kReadResponse);
   if (!read && progress->replies.empty() && progress->replies_in_buffer == 0) {
-    return mac_.send_ack(build(*progress, reply), now() + params.cycles(params.tx.packet_cycles));
+    note_answer(*progress, psn_answered_by(reply));
+    return mac_.send_ack(build(progress->qpn, reply),
+                         now() + params.cycles(params.tx.packet_cycles));
   }
   if (progress->replies.empty()) waiting_.push(qp);
   // A read that is asked for again makes what was queued from there on useless.
@@ -31,13 +48,8 @@ void Replies::enqueue(const Lifetime& qp, const Reply& reply) {
   issue();
 }
 
-PacketPtr Replies::build(Progress& progress, const Reply& reply) const {
-  auto& unanswered = progress.unanswered;
-  while (!reply.opcode.is(Operation::kAck) && !unanswered.empty() &&
-         !psn::before(reply.psn, unanswered.front())) {
-    unanswered.pop_front();
-  }
-  PacketPtr packet = qps_.port.packet_for(reply.route, progress.qpn);
+PacketPtr Replies::build(std::uint32_t qpn, const Reply& reply) const {
+  PacketPtr packet = qps_.port.packet_for(reply.route, qpn);
   packet->kind = PacketKind::kStandard;
   packet->psn = reply.psn;
   packet->syndrome = reply.syndrome;
@@ -51,7 +63,7 @@ void Replies::issue() {
   while (!waiting_.empty() && buffer_.has_room()) {
     const auto progress = waiting_.pop().lock();
     if (progress == nullptr) continue;
-    in_buffer_.push(progress);
+    in_buffer_.push({progress, psn_answered_by(progress->replies.front())});
     send_next(*progress);
     if (!progress->replies.empty()) waiting_.push(progress);
   }
@@ -81,7 +93,7 @@ void Replies::send_next(Progress& progress) {
   }
 
   reply.opcode.last = bytes == reply.bytes;
-  PacketPtr packet = build(progress, reply);
+  PacketPtr packet = build(progress.qpn, reply);
   packet->payload_bytes = bytes;
   packet->journey = {reply.journey.sender, reply.journey.wqe_index, reply.opcode.last, built};
   auto& unsent_packets = progress.unsent_read_packets;
@@ -104,7 +116,11 @@ void Replies::send_next(Progress& progress) {
 }
 
 void Replies::on_sent() {
-  if (const auto progress = in_buffer_.pop().lock()) --progress->replies_in_buffer;
+  const Buffered sent = in_buffer_.pop();
+  const auto progress = sent.qp.lock();
+  if (progress == nullptr) return;
+  --progress->replies_in_buffer;
+  note_answer(*progress, sent.answers_psn);
 }
 
 }  // namespace hblsim::next

@@ -26,14 +26,18 @@ class Replies {
 
  private:
   void enqueue(const Lifetime& qp, const Reply& reply);
-  PacketPtr build(Progress& progress, const Reply& reply) const;
+  PacketPtr build(std::uint32_t qpn, const Reply& reply) const;
   void send_next(Progress& progress);
 
   QpTable& qps_;
   nic::TxBuffer& buffer_;
   nic::Mac& mac_;
   Fifo<Lifetime> waiting_;  // round robin, a packet at a time
-  Fifo<Lifetime> in_buffer_;
+  struct Buffered {
+    Lifetime qp;
+    std::optional<std::uint32_t> answers_psn;  // of a read or an atomic
+  };
+  Fifo<Buffered> in_buffer_;
   Resource builder_;
 };
 

@@ -117,7 +117,10 @@ std::set<int> opcodes_of(const std::string& command) {
   std::set<int> opcodes;
   std::istringstream lines(decoded.out);
   for (std::string line; std::getline(lines, line);) {
-    EXPECT_THAT(line, testing::MatchesRegex("[0-9]+\t\t")) << command;
+    // The pingpongs ask for a hop limit of 1.
+    const std::string note =
+        command.starts_with("ibv_") ? "Expert Info .Note/Sequence.: .Time To Live. only 1" : "";
+    EXPECT_THAT(line, testing::MatchesRegex("[0-9]+\t\t" + note)) << command;
     opcodes.insert(std::atoi(line.c_str()));
   }
   return opcodes;
@@ -140,12 +143,14 @@ TEST(NextPyverbs, NoneFails) {
   for (const auto& [name, test] : suite.tests) EXPECT_NE(test.result, "fail") << suite.out;
 
   const std::map<std::string, int> passes{
-      {"*", pyverbs_release() == 44 ? 81 : 84},
+      {"*", pyverbs_release() == 44 ? 99 : 102},
       {"test_tag_matching.*", 4},
       {"test_atomic.*", 9},
       {"test_cq_events.*", 2},
       {"test_cqex.*traffic*", 3},
-      {"test_qpex.*", 18},  // all but bind_mw and atomic_write
+      {"test_qpex.*", 19},  // all but atomic_write
+      {"test_mr.MWTest.*", 7},
+      {"test_mr.MRTest.*", 5},
   };
   for (const auto& [pattern, expected] : passes) {
     int count = 0;
@@ -189,7 +194,7 @@ TEST(NextCqs, AParameterMakesThemStrict) {
 }
 
 TEST(NextPorts, ALinkThatIsDownMakesItsPortDown) {
-  EXPECT_THAT(verbs_tests("--fault link.down,card=0,port=0,after=1s,for=1s", "Ports.*"),
+  EXPECT_THAT(verbs_tests("--fault link.down,card=0,port=0,at=1s,for=1s", "Ports.*"),
               HasSubstr("went down\ncame up\n"));
 }
 
@@ -205,9 +210,10 @@ TEST(NextUc, ALostFrameLosesItsMessageAlone) {
 TEST(NextMulticast, CrossesEveryKindOfFabric) {
   for (const std::string fabric :
        {"--fabric leaf-spine", "--fabric fat-tree --set switch.spray=true"}) {
-    EXPECT_THAT(verbs_tests("-n 8 --set fabric.leaf_cards=2 --set fabric.pod_leaves=2 " + fabric,
-                            "Multicast.*"),
-                HasSubstr("PASSED  ] 2 tests"));
+    EXPECT_THAT(
+        verbs_tests("--servers 1 --set fabric.leaf_cards=2 --set fabric.pod_leaves=2 " + fabric,
+                    "Multicast.*"),
+        HasSubstr("PASSED  ] 2 tests"));
   }
 }
 
