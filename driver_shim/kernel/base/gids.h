@@ -29,7 +29,8 @@ std::vector<file_tree::Interface::Address> addresses_of(const Machine& machine, 
 
 // Ports are the hardware's here.
 inline unsigned gid_table_length(const Board& board, unsigned port) {
-  if (board.machine.facts.channel_adapter) return formats::ip::kKinds;
+  // As on Linux, a table has more slots than addresses, so a program must skip empty ones.
+  if (board.machine.facts.channel_adapter) return formats::ip::kKinds + 1;
   return board.site.external(port) ? 13 : 1;
 }
 // Nothing for an empty slot.
