@@ -143,7 +143,7 @@ TEST(NextPyverbs, NoneFails) {
   for (const auto& [name, test] : suite.tests) EXPECT_NE(test.result, "fail") << suite.out;
 
   const std::map<std::string, int> passes{
-      {"*", pyverbs_release() == 44 ? 99 : 102},
+      {"*", pyverbs_release() == 44 ? 110 : 113},
       {"test_tag_matching.*", 4},
       {"test_atomic.*", 9},
       {"test_cq_events.*", 2},
@@ -151,6 +151,9 @@ TEST(NextPyverbs, NoneFails) {
       {"test_qpex.*", 19},  // all but atomic_write
       {"test_mr.MWTest.*", 7},
       {"test_mr.MRTest.*", 5},
+      {"test_rdmacm.*", 10},
+      {"*.test_resize_cq", 1},
+      {"*.test_query_gid_ex_bad_flow", 1},
   };
   for (const auto& [pattern, expected] : passes) {
     int count = 0;
