@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 #include <gelf.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 #include <cstring>
@@ -98,6 +99,8 @@ const char* why_out_of_reach(const std::string& path) {
   }
   if (header.e_machine != EM_X86_64) return "is not an x86-64 program";
   if ((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) return "is set-user-ID";
+  if (getuid() != 0 && fgetxattr(file.get(), "security.capability", nullptr, 0) > 0)
+    return "has file capabilities";
   for (unsigned i = 0; i < header.e_phnum; ++i) {
     Elf64_Phdr segment{};
     const auto offset = static_cast<off_t>(header.e_phoff + i * sizeof segment);

@@ -25,6 +25,20 @@ Endpoint target_of(int fd, const msghdr& message) {
   return Endpoint::from(&four, sizeof four);
 }
 
+bool names_outside_interface(msghdr& message) {
+  for (cmsghdr* each = CMSG_FIRSTHDR(&message); each != nullptr;
+       each = CMSG_NXTHDR(&message, each)) {
+    if (each->cmsg_level != IPPROTO_IP || each->cmsg_type != IP_PKTINFO ||
+        each->cmsg_len < CMSG_LEN(sizeof(in_pktinfo))) {
+      continue;
+    }
+    in_pktinfo info{};
+    std::memcpy(&info, CMSG_DATA(each), sizeof info);
+    if (info.ipi_ifindex > kLoopbackIndex) return true;
+  }
+  return false;
+}
+
 Served send_to_cards(const SystemCall& call, msghdr message, int flags) {
   const int fd = call.arg<int>(0);
   const Endpoint target = target_of(fd, message);
@@ -35,6 +49,7 @@ Served send_to_cards(const SystemCall& call, msghdr message, int flags) {
     message.msg_name = nullptr;                           // else TCP ignores it
     message.msg_namelen = 0;
   } else {
+    if (names_outside_interface(message)) return -EHOSTUNREACH;
     Endpoint real = target;
     if (const long error = aim_datagrams(fd, real)) return error;
     message.msg_name = &name;
@@ -51,7 +66,8 @@ Served send_many(const SystemCall& call) {
   const int fd = call.arg<int>(0);
   const int flags = call.arg<int>(3);
   if (std::ranges::none_of(messages_of(call), [&](const mmsghdr& one) {
-        return target_of(fd, one.msg_hdr).on_cards_network();
+        const Endpoint target = target_of(fd, one.msg_hdr);
+        return target.on_cards_network() || leaves_card(fd, target);
       })) {
     return {};
   }

@@ -354,6 +354,8 @@ std::optional<long> connect_inside_run(int fd, const Endpoint& target) {
   const Port* const listener = receiver_at(address, target.port, false);
   if (listener == nullptr) return {};
   const Endpoint real{target.family, way_to(*listener, address), listener->real_port};
+  // Linux would drop such a SYN in silence.
+  if (is_ipv4(Endpoint::own(fd).address) && !is_ipv4(real.address)) return -ENETUNREACH;
   if (real.address != address) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   take_port(fd);
   const auto record = [&] {
@@ -367,7 +369,7 @@ std::optional<long> connect_inside_run(int fd, const Endpoint& target) {
 
 long aim_datagrams(int fd, Endpoint& target) {
   if (protocol_for(fd, target) != IPPROTO_UDP) return -ENETUNREACH;
-  if (!is_this_machine(target)) return -EHOSTUNREACH;
+  if (!is_this_machine(target) || is_pinned_outside(fd)) return -EHOSTUNREACH;
   // With no receiver it goes to a port that nothing has, so that Linux refuses it in its own way.
   const Port* const receiver = receiver_at(target.address, target.port, true);
   const Endpoint real =
@@ -400,7 +402,12 @@ long set_bound_device(int fd, const Interface* interface) {
 
 bool leaves_card(int fd, const Endpoint& target) {
   return target.family != AF_UNSPEC && !target.on_cards_network() && is_on_card(fd) &&
-         !is_this_machine(target);
+         (target.address[0] == 0xFF || !is_this_machine(target));  // a group can be bound to
+}
+
+bool is_pinned_outside(int fd) {
+  return socket_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX) > kLoopbackIndex ||
+         ntohl(socket_option(fd, IPPROTO_IP, IP_UNICAST_IF)) > kLoopbackIndex;
 }
 
 bool is_privately_ipv6_only(int fd) {

@@ -14,6 +14,8 @@
 
 namespace hblsim::preload {
 
+inline constexpr int kLoopbackIndex = 1;
+
 struct Endpoint {
   static Endpoint from(const void* name, socklen_t size);
   // As Linux has them.
@@ -53,6 +55,8 @@ long set_bound_device(int fd, const Interface* interface);
 // Whether the socket is bound to a card's address or interface, from which `target` is out of
 // reach.
 bool leaves_card(int fd, const Endpoint& target);
+// Whether Linux would send its packets out of an interface of the machine, even those for loopback.
+bool is_pinned_outside(int fd);
 
 // What getsockname and getpeername should say.
 Endpoint visible_name(int fd);

@@ -74,6 +74,7 @@ Served connect_socket(const SystemCall& call, int fd) {
   Endpoint target = Endpoint::from(call.arg<const void*>(1), call.arg<socklen_t>(2));
   const int protocol = protocol_for(fd, target);
   if (leaves_card(fd, target)) return -ENETUNREACH;
+  if (target.on_cards_network() && is_pinned_outside(fd)) return -EHOSTUNREACH;
   if (protocol == IPPROTO_TCP) return connect_tcp(call, fd, target);
   if (target.on_cards_network()) {
     const long error = aim_datagrams(fd, target);

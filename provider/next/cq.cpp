@@ -126,7 +126,7 @@ hw::Cqe& Cq::entry_at(std::uint32_t index) const {
 
 bool Cq::take(hw::Cqe& entry) {
   while (known_entries() != 0) {
-    while (memory_.size() > 1 && memory_[1].first_index == consumed_)
+    while (memory_.size() > 1 && static_cast<std::int32_t>(consumed_ - memory_[1].first_index) >= 0)
       memory_.erase(memory_.begin());
     entry = entry_at(consumed_++);
     // The ring is twice the CQ's size, so the card need not hear of every entry.
@@ -177,6 +177,15 @@ void Cq::discard_entries_of(std::uint32_t qpn) {
     }
     entry.reserved = kDiscarded;
   }
+  if (rings_.strict == 0) return;
+  // The card must count only what the program can still see.
+  std::uint32_t first = produced_;
+  for (std::uint32_t index = produced_; index-- != consumed_;) {
+    if (entry_at(index).reserved != kDiscarded) entry_at(--first) = entry_at(index);
+  }
+  if (first == consumed_) return;
+  reported_ = consumed_ = first;
+  context_.ring(Doorbell::kConsumed, rings_.ring.number, consumed_);
 }
 
 int Cq::advance() try {

@@ -69,6 +69,8 @@ Responder::Outcome Responder::find_receive(Request& request) {
 
   const Qp& qp = request.qp;
   if (opcode == tag_header::Opcode::kRendezvous) {
+    if (request.opcode().invalidate)
+      return refuse(request, roce::kInvalidRequestNak, "a rendezvous request cannot invalidate");
     if (!request.opcode().last || packet.payload_bytes < tag_header::kWithRendezvousBytes ||
         packet.payload_bytes > hw::kMaxRendezvousHeaderBytes) {
       return refuse(request, roce::kInvalidRequestNak,

@@ -188,12 +188,12 @@ Responder::Outcome Responder::write(Request& request) {
   if (request.opcode().last ? packet.payload_bytes != left : packet.payload_bytes >= left) {
     return refuse(request, roce::kInvalidRequestNak, "its packets do not add up to its length");
   }
+  // Asked first, since a refusal flushes the entry that the QP holds.
+  const bool needs_entry = request.opcode().immediate && !request.progress.receive;
   // All that is left is checked, so a write that would leave its region changes nothing.
   const auto where = check_rkey(request, message.key, message.address + message.received_bytes,
                                 left, access::kRemoteWrite);
-  if (request.opcode().immediate && !request.progress.receive && (where || request.qp.reliable())) {
-    return take_entry(request);
-  }
+  if (needs_entry && (where || request.qp.reliable())) return take_entry(request);
   if (!where) return Outcome::kRefused;
 
   if (packet.payload_bytes != 0)

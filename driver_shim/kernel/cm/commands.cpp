@@ -69,7 +69,6 @@ struct Request {
   Channel& channel;
   rdma_ucm_cmd_hdr header;
   std::uint64_t body;
-  bool may_wait;
 };
 
 void check_reserved(std::uint32_t reserved) {
@@ -205,15 +204,18 @@ void query(const Request& request) {
   request.reply(given.response, reply);
 }
 
+bool lacks_listener(const Request& request) {
+  const Id* const id = request.manager.find(request.command_with_ece<rdma_ucm_connect>().id);
+  return id != nullptr && id->channel == &request.channel &&
+         id->state() == Id::State::kRouteResolved && !id->remote().is_any() &&
+         request.manager.listener(id->space(), id->remote()) == nullptr;
+}
+
 void connect(const Request& request) {
   const auto given = request.command_with_ece<rdma_ucm_connect>();
   if (given.conn_param.valid == 0) refuse(EINVAL, "conn_param must be valid");
   Id& id = request.id_with_device(given.id);
   request.call.in("qp_num={}", given.conn_param.qp_num);
-  if (request.may_wait && id.state() == Id::State::kRouteResolved && !id.remote().is_any() &&
-      request.manager.listener(id.space(), id.remote()) == nullptr) {
-    answer_with(EINPROGRESS);
-  }
   id.connect({given.conn_param, given.ece});
 }
 
@@ -356,7 +358,12 @@ void migrate(const Request& request) {
   }
   Id& id = request.id_on(*old, given.id);
   id.channel = &request.channel;
-  for (const Event& event : old->take_events_of(id)) request.channel.post(id, event);
+  for (const Event& event : old->take_events_of(id)) {
+    Id* const passive = request.manager.find(event.id);
+    if (passive != nullptr && type_of(event) == EventType::kConnectRequest)
+      passive->channel = &request.channel;
+    request.channel.post(id, event);
+  }
   request.call.copy_out("response", given.response, bytes_of(id.events_read));
 }
 
@@ -421,8 +428,11 @@ int Channel::write(Process& caller, std::uint64_t address, std::uint64_t bytes, 
     }
     const Command& command = kCommands.at(header.cmd);
     if (command.serve == nullptr) refuse(ENOSYS, "Linux has no command to read an option");
+    const Request request{call, manager_, *this, header, address + sizeof header};
+    // The shim asks again, and only the last time is a call that --fault counts.
+    if (may_wait && command.serve == connect && lacks_listener(request)) answer_with(EINPROGRESS);
     call.begin(command.name);
-    command.serve({call, manager_, *this, header, address + sizeof header, may_wait});
+    command.serve(request);
   });
 }
 

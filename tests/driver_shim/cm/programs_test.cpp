@@ -196,6 +196,13 @@ TEST(CmFaults, ACommandCanBeMadeToFail) {
   EXPECT_THAT(result.err, HasSubstr("rdma_listen: Input/output error"));
 }
 
+TEST(CmFaults, AConnectThatWaitsIsOneCall) {
+  const Simulation result = simulate(
+      "--chip next --timeout 200s --fault verb.rdma_connect,nth=2 -- "
+      "sh -c 'sleep 0.3; exec rping -s -C 1' : rping -c -a 198.18.0.1 -C 1");
+  EXPECT_EQ(result.status, 0) << result.err;
+}
+
 TEST(CmGaudi, PointsToNext) {
   for (const std::string chip : {"gaudi2", "gaudi3"}) {
     const Simulation result = simulate("--chip " + chip + " -- rping -s");

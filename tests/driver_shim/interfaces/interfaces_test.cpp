@@ -79,7 +79,7 @@ TEST_P(Sockets, StayWithinTheRun) {
   const Outcome outcome = isolated("hblsim run --chip next -- /usr/bin/python3 " + kFolder +
                                    "/sockets.py" + (GetParam() ? " --join" : ""));
   EXPECT_EQ(outcome.out, "0 frames left the machine\n") << outcome.err;
-  EXPECT_THAT(outcome.err, HasSubstr("Ran 11 tests"));
+  EXPECT_THAT(outcome.err, HasSubstr("Ran 12 tests"));
 }
 INSTANTIATE_TEST_SUITE_P(Interfaces, Sockets, testing::Bool(),
                          [](const auto& each) { return each.param ? "lockstep" : "free"; });

@@ -161,6 +161,19 @@ class Sockets(unittest.TestCase):
             self.fails(errno.ENETUNREACH, client.connect, (OUTSIDE, 7))
             self.fails(errno.ENETUNREACH, client.sendto, b'far', (OUTSIDE, 7))
 
+    def test_a_socket_on_the_machines_interface_reaches_no_card(self):
+        target, index = ('198.18.1.1', 7206), socket.if_nametoindex('machine0')
+        for kind in SOCK_STREAM, SOCK_DGRAM:
+            pinned = self.new(AF_INET, kind)
+            pinned.setsockopt(SOL_SOCKET, socket.SO_BINDTODEVICE, b'machine0')
+            self.fails(errno.EHOSTUNREACH, pinned.connect, target)
+        self.fails(errno.EHOSTUNREACH, pinned.sendto, b'x', target)
+        ip_pktinfo = 8
+        self.fails(errno.EHOSTUNREACH, self.new(AF_INET, SOCK_DGRAM).sendmsg, [b'x'],
+                   [(socket.IPPROTO_IP, ip_pktinfo, struct.pack('i8x', index))], 0, target)
+        on_card = self.new(AF_INET6, SOCK_DGRAM, '2001:2::c612:1')
+        self.fails(errno.ENETUNREACH, on_card.sendto, b'x', ('ff05::2', 7))
+
     def test_netlink_is_ready_until_its_answer_is_read(self):
         get_links, new_link, done, request_dump = 18, 16, 3, 0x301
         with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as route:

@@ -139,6 +139,21 @@ TEST_F(Connected, AWriteWithAnImmediateAndABadKeyFailsItsReceive) {
   EXPECT_EQ(b.next_completion().status, IBV_WC_WR_FLUSH_ERR);
 }
 
+TEST_F(Connected, AWriteWithAnImmediateAndABadKeyTakesOneSharedReceive) {
+  const auto srq = make_srq(b, 4);
+  const Qp sender(a), receiver(b, with_srq(b, srq.get()));
+  connect(sender, receiver);
+  for (unsigned i = 0; i < 2; ++i) post_receive(srq.get(), i, b.word(i));
+  sender.post(rdma(IBV_WR_RDMA_WRITE_WITH_IMM, b.word(0).addr, b.region.rkey() ^ 1), a.word(0));
+  EXPECT_EQ(a.next_completion().status, IBV_WC_REM_ACCESS_ERR);
+  EXPECT_EQ(b.next_completion().status, IBV_WC_LOC_ACCESS_ERR);
+
+  const Qp other_sender(a), other_receiver(b, with_srq(b, srq.get()));
+  connect(other_sender, other_receiver);
+  other_sender.post({.opcode = IBV_WR_SEND}, a.word(0));
+  EXPECT_EQ(b.next_success().wr_id, 1U);
+}
+
 TEST_F(Connected, BothLimitsOnReadsAreEnforced) {
   std::vector<char> data(1 << 16);
   const Region here(a, data.data(), data.size()), there(b, data.data(), data.size(), kAllRights);
@@ -241,6 +256,14 @@ TEST_F(Connected, FillingACqPastTheSizeAskedFor) {
     std::array<ibv_wc, 16> done{};
     return ibv_poll_cq(cq.get(), done.size(), done.data());
   };
+  {
+    // What a destroyed QP has left takes no room.
+    const Qp gone(a, attributes), its_peer(b);
+    connect(gone, its_peer);
+    for (int i = 0; i < 8; ++i)
+      gone.post(rdma(IBV_WR_RDMA_WRITE, b.region.address(), b.region.rkey()), a.word(0));
+    usleep(100);
+  }
   for (int round = 0; round < 3; ++round) EXPECT_EQ(completions_of(8), 8);
   EXPECT_FALSE(has_event(a));
   EXPECT_EQ(completions_of(9), strict ? 8 : 9);
