@@ -51,7 +51,7 @@ void check_queries(const Card& card) {
   say("query_gid_ex with flags", code(ibv_query_gid_ex(context, 1, index, &entry, 1)));
   say("query_gid_ex past the table",
       code(ibv_query_gid_ex(context, 1, port.gid_tbl_len, &entry, 0)));
-  std::array<ibv_gid_entry, 64> table{};
+  std::array<ibv_gid_entry, 128> table{};
   say("query_gid_table", ibv_query_gid_table(context, table.data(), table.size(), 0) > 0);
   say("query_gid_table with room for one", ibv_query_gid_table(context, table.data(), 1, 0));
   say("query_gid_table with no room", ibv_query_gid_table(context, table.data(), 0, 0));

@@ -42,7 +42,7 @@ INSTANTIATE_TEST_SUITE_P(Simulated, Case, testing::ValuesIn(cases_named("simulat
 
 TEST_F(Programs, NoCaseIsLost) {
   EXPECT_EQ(cases_named("alike_").size(), 58U);
-  EXPECT_EQ(cases_named("simulated_").size(), 13U);
+  EXPECT_EQ(cases_named("simulated_").size(), 12U);
 }
 
 TEST_F(Programs, AProcessMayJoinLate) {

@@ -25,6 +25,7 @@ constexpr const char* kGlooAllReduce = R"(
 #include <gloo/rendezvous/context.h>
 #include <gloo/rendezvous/file_store.h>
 #include <gloo/transport/ibverbs/device.h>
+#include <unistd.h>
 
 #include <cstdio>
 
@@ -39,6 +40,8 @@ int wrong_sums(const std::shared_ptr<gloo::Context>& context) {
     for (size_t i = 0; i < data.size(); ++i)
       wrong += data[i] != long(context->size * (context->size + 1) / 2 * round * i);
   }
+  // run() returns with its last notification in flight, which the destructor takes for an error.
+  usleep(10000);
   return wrong;
 }
 
