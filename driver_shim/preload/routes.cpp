@@ -17,11 +17,12 @@ using Address = Interface::Address;
 constexpr std::uint32_t kLoopbackIndex = 1;
 constexpr unsigned kAllBits = 128;
 
+std::uint8_t byte(std::size_t value) { return static_cast<std::uint8_t>(value); }
+
 std::uint8_t family_of(const IpAddress& address) { return is_ipv4(address) ? AF_INET : AF_INET6; }
 
 std::uint8_t prefix_length(const Address& address) {
-  return static_cast<std::uint8_t>(address.prefix_bits -
-                                   (is_ipv4(address.bytes) ? 8 * kIpv4Offset : 0));
+  return byte(address.prefix_bits - (is_ipv4(address.bytes) ? 8 * kIpv4Offset : 0));
 }
 
 void put_address(Reply& reply, unsigned type, const IpAddress& address) {
@@ -52,7 +53,7 @@ void describe_link(const Interface& interface, Reply& reply) {
 void describe_address(const Interface& interface, const Address& address, Reply& reply) {
   reply.message(RTM_NEWADDR, [&] {
     reply.put(ifaddrmsg{family_of(address.bytes), prefix_length(address), IFA_F_PERMANENT,
-                        is_link_local(address.bytes) ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE,
+                        byte(is_link_local(address.bytes) ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE),
                         static_cast<std::uint32_t>(interface.index)});
     put_address(reply, IFA_ADDRESS, address.bytes);
     if (is_ipv4(address.bytes)) {
@@ -82,10 +83,9 @@ void describe_route(const Route& route, bool looked_up, Reply& reply) {
     reply.put(rtmsg{.rtm_family = family_of(route.source),
                     .rtm_dst_len = prefix_length(route.to),
                     .rtm_table = table,
-                    .rtm_protocol = static_cast<std::uint8_t>(looked_up && ipv4 ? RTPROT_UNSPEC
-                                                                                : RTPROT_KERNEL),
-                    .rtm_scope = ipv4 && !looked_up ? scope : RT_SCOPE_UNIVERSE,
-                    .rtm_type = route.is_local ? RTN_LOCAL : RTN_UNICAST,
+                    .rtm_protocol = byte(looked_up && ipv4 ? RTPROT_UNSPEC : RTPROT_KERNEL),
+                    .rtm_scope = byte(ipv4 && !looked_up ? scope : RT_SCOPE_UNIVERSE),
+                    .rtm_type = byte(route.is_local ? RTN_LOCAL : RTN_UNICAST),
                     .rtm_flags = looked_up && ipv4 ? RTM_F_CLONED : 0U});
     reply.attribute<std::uint32_t>(RTA_TABLE, table);
     put_address(reply, RTA_DST, network_of(route.to));
