@@ -52,7 +52,8 @@ using Uses = std::map<std::string, int>;
 
 Uses patterns_in(const std::string& file) {
   Uses uses;
-  for (const std::string& line : lines_in(read_file(kFolder + "/" + file))) {
+  const std::string text = read_file(kFolder + "/" + file);
+  for (const std::string& line : lines_in(text)) {
     if (!line.empty() && line[0] != '#') uses[line] = 0;
   }
   return uses;
