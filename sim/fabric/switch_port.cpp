@@ -74,6 +74,7 @@ bool SwitchPort::paused_since(unsigned traffic_class, Time then) const {
 std::vector<const SwitchPort*> SwitchPort::waiting_inputs(unsigned traffic_class) const {
   const Fifo<Queued>& queue = lanes_[traffic_class].queue;
   std::vector<const SwitchPort*> inputs;
+  inputs.reserve(queue.size() + 1);
   for (std::size_t i = 0; i < queue.size(); ++i) inputs.push_back(queue[i].input);
   if (leaving_from_ != nullptr && leaving_class_ == traffic_class) inputs.push_back(leaving_from_);
   return inputs;

@@ -39,7 +39,7 @@ void QpTable::complete(std::uint32_t qpn, std::uint32_t cq, hw::Cqe cqe, Time at
   Rings::Completion completion{cqe, lifetime(qpn), solicited, cqe.source == hw::Source::kSendRing};
   const ReceiveQueue* queue = tables.receive_queues.find(cqe.receive_queue);
   if (queue != nullptr && queue->setup.shared != 0) completion.lifetime.reset();
-  commit(at, [this, qpn, cq, completion, owner = lifetime(qpn)] {
+  commit(at, [this, cq, completion, owner = lifetime(qpn)] {
     if (tables.cqs.complete(cq_writer, cq, completion, now())) return;
     overruns_.push(owner, now());
   });

@@ -55,7 +55,7 @@ void rereg_mr(const Request& request) {
            "flags {:#x} must be some of CHANGE_TRANSLATION, CHANGE_PD and CHANGE_ACCESS",
            given.flags);
   }
-  const auto has = [&](std::uint32_t flag) { return (given.flags & flag) != 0; };
+  const auto has = [flags = given.flags](std::uint32_t flag) { return (flags & flag) != 0; };
   Mr& mr = request.find<Mr>("handle", given.mr_handle);
   Pd* const pd = has(kPd) ? &request.find<Pd>("pd", given.pd_handle) : nullptr;
   request.reply(ib_uverbs_rereg_mr_resp{mr.key(), mr.key()});

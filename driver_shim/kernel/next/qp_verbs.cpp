@@ -106,8 +106,8 @@ void modify_srq(const Request& request) {
     refuse(EINVAL, "attr_mask {:#x} may have only IBV_SRQ_MAX_WR and IBV_SRQ_LIMIT",
            given.attr_mask);
   }
-  const auto value = [&](std::uint32_t bit, std::uint32_t field) {
-    return (given.attr_mask & bit) != 0 ? std::optional(field) : std::nullopt;
+  const auto value = [mask = given.attr_mask](std::uint32_t bit, std::uint32_t field) {
+    return (mask & bit) != 0 ? std::optional(field) : std::nullopt;
   };
   const auto entries = value(kSize, given.max_wr);
   if (entries) request.device.require(abi::capability::kResize, "IBV_SRQ_MAX_WR");
