@@ -136,8 +136,10 @@ void Supervisor::check_for_end(bool moving) {
   if (all_gone_ || !scheduler_.in_sync() || stage_ == Stage::kKilled) return;
   if (launch_.timeout != kNever && scheduler_.has_threads() && !scheduler_.releasing() &&
       elapsed() >= model_timeout()) {
-    say_what_waits(
-        fmt::format("timed out after {:.3f} us of simulated time", to_ns(launch_.timeout) / 1e3));
+    // Once a rank has failed, its peers wait in vain, and time jumps to the limit.
+    say_what_waits(failure_.empty() ? fmt::format("timed out after {:.3f} us of simulated time",
+                                                  to_ns(launch_.timeout) / 1e3)
+                                    : failure_ + "; stopping the programs that are left");
     fail(kTimedOut);
     kill_all();
   } else if (stage_ == Stage::kWindingDown) {

@@ -115,8 +115,9 @@ void chain(int signal, siginfo_t* info, ucontext_t* context) {
   } else if (is_ignored(action) && !is_fault(*info)) {
     return;
   }
-  restore_default_action(signal);
+  // First, or a tick of the spin timer, which is a SIGSEGV too, would now end the program.
   change_mask(SIG_BLOCK, reserved_signals());
+  restore_default_action(signal);
   // A debugger has been told to let SIGSEGV pass; this stops it at the faulting instruction.
   if (signal == SIGSEGV && being_debugged()) {
     sys(SYS_tgkill, sys(SYS_getpid), sys(SYS_gettid), SIGTRAP);

@@ -146,6 +146,7 @@ void run(const std::string& wiring_path, bool patcher, const std::vector<std::ui
   std::puts("    bytes  stores  wq_bytes  latency_us  received_gbps");
   for (const std::uint32_t bytes : sizes) {
     std::vector<std::future<void>> threads;
+    threads.reserve(kCards);
     for (Rank& rank : ranks)
       threads.push_back(std::async(std::launch::async, &Rank::measure, &rank, bytes));
     for (auto& thread : threads) thread.get();

@@ -22,8 +22,9 @@ class WorkRing {
 
   void require_room(std::size_t count = 1) const {
     if (count > ring_.entries - (head_ - tail_)) {
-      throw Error{ENOMEM, "the queue's " + std::to_string(ring_.entries) +
-                              " entries are in use; poll for completions first"};
+      throw Error{ENOMEM,
+                  "the queue's " + std::to_string(ring_.entries) +
+                      " entries are in use; signal some requests, and poll for their completions"};
     }
   }
   void append(const Entry& entry) {

@@ -51,16 +51,24 @@ std::uint32_t Keys::bound_windows(std::uint32_t region_key) const {
   return region.key == region_key && !region.is_window() ? region.link : 0;
 }
 
+std::string_view Keys::refusal(const Entry& entry, const Access& access) {
+  if (entry.valid == 0) return "no region or window has that key";
+  if (entry.key != access.key) return "that key is out of date";
+  if (entry.asid != access.asid) return "it is of another protection domain";
+  if (entry.is_window() && entry.link == 0) return "its window is not bound";
+  if (entry.is_window() && (access.rights & right::kRemote) == 0)
+    return "a window is only for a peer";
+  if (entry.valid == kind::kWindow2 && entry.qpn != access.qpn)
+    return "another QP bound its window";
+  if ((entry.access & access.rights) != access.rights) return "it lacks the access flag for that";
+  if (!entry.covers(access.address, access.bytes)) return "they reach outside its bounds";
+  return {};
+}
+
 std::optional<VirtualAddress> Keys::check(const Access& access, Time& at,
                                           formats::regs::PortCounters& counters) {
   const Entry entry = look_up(access.key, at, counters);
-  if (entry.valid == 0 || entry.key != access.key || entry.asid != access.asid ||
-      (entry.access & access.rights) != access.rights ||
-      !entry.covers(access.address, access.bytes)) {
-    return std::nullopt;
-  }
-  if (entry.is_window() && (access.rights & right::kRemote) == 0) return std::nullopt;
-  if (entry.valid == kind::kWindow2 && entry.qpn != access.qpn) return std::nullopt;
+  if (!refusal(entry, access).empty()) return std::nullopt;
   return VirtualAddress{access.asid, entry.address + (access.address - entry.start)};
 }
 

@@ -29,6 +29,9 @@ class Keys {
   // Where the bytes lie, if the key allows the access. Moves `at` to the end of the lookup.
   std::optional<VirtualAddress> check(const Access& access, Time& at,
                                       formats::regs::PortCounters& counters);
+  std::string_view why_refused(const Access& access) const {
+    return refusal(peek(access.key), access);
+  }
 
   // These two return why they refuse, or nothing. They too move `at` on.
   std::string_view bind(const hw::SendWqe& request, std::uint32_t asid, std::uint32_t qpn, Time& at,
@@ -54,6 +57,7 @@ class Keys {
   };
   static_assert(sizeof(Entry) == hw::regs::kKeyEntryBytes);
 
+  static std::string_view refusal(const Entry& entry, const Access& access);
   // The entry that a key picks; an invalid one if that is outside the table.
   Entry look_up(std::uint64_t key, Time& at, formats::regs::PortCounters& counters);
   Entry peek(std::uint64_t key) const;

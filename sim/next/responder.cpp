@@ -163,19 +163,17 @@ std::optional<VirtualAddress> Responder::check_rkey(Request& request, std::uint3
                                                     std::uint64_t address, std::uint64_t bytes,
                                                     std::uint64_t rights) {
   if (bytes == 0) return VirtualAddress{};
-  const auto where = qps_.tables.keys.check(
-      {key, request.asid, address, bytes, rights, request.qpn()}, request.at, qps_.port.counters);
+  const Keys::Access asked{key, request.asid, address, bytes, rights, request.qpn()};
+  const auto where = qps_.tables.keys.check(asked, request.at, qps_.port.counters);
   if (!where) {
     if (request.opcode().immediate && request.qp.reliable()) {
       // The error goes to the receive entry that the write would have taken.
       if (!request.progress.receive) return where;
       request.progress.receive->cqe.status = hw::Status::kLocalAccess;
     }
-    refuse(
-        request, roce::kAccessNak,
-        fmt::format("rkey {:#x} does not cover {} bytes at {:#x} in this protection domain, with "
-                    "the rights needed",
-                    key, bytes, address));
+    refuse(request, roce::kAccessNak,
+           fmt::format("rkey {:#x} does not cover {} bytes at {:#x}: {}", key, bytes, address,
+                       qps_.tables.keys.why_refused(asked)));
   }
   return where;
 }

@@ -196,11 +196,11 @@ class Scoreboard {
       const std::vector<std::uint8_t> actual = player_.buffers().read(buffer);
       const std::vector<reference::Cell>& cells = reference_->memory().cells(buffer);
       for (std::size_t i = 0; i < cells.size(); ++i) {
-        if (cells[i].value == actual[i] || !cells[i].known) continue;
+        if (cells[i].allows(actual[i])) continue;
         return fail("memory", "byte {} of buffer '{}' is {:#04x}, not {:#04x}; {}", i,
                     traffic_.buffers[buffer].name, actual[i], cells[i].value,
                     cells[i].line == 0 ? "no line writes it"
-                                       : fmt::format("line {} writes it", cells[i].line));
+                                       : fmt::format("line {} writes it", unsigned{cells[i].line}));
       }
     }
   }

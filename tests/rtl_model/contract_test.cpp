@@ -41,7 +41,7 @@ TEST_F(Contract, each_bug_is_caught_at_its_port) {
                                   "write_address_o",
                                   "rsp_pi_o",
                                   "(QPN)",
-                                  "(PI)",
+                                  "write_data_o",  // the index is early, or changes in a stall
                                   "the block is idle",
                                   "write_address_o",
                                   "the block is idle",

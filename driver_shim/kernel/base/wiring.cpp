@@ -24,6 +24,12 @@ void note_unreachable(Call& call, const std::string& subject, const std::string&
   call.note(kUnreachable, "{}", explain_unreachable(subject, reason));
 }
 
+void note_if_uncabled(Call& call, const Topology& topology, PortId port) {
+  if (topology.cabled_to(port) || topology.switch_at(port)) return;
+  call.note("uncabled", "{}, so it is down; `hblsim wiring` prints the cables",
+            describe_cable(topology, port));
+}
+
 void check_route(Call& call, const Topology& topology, const std::string& subject, PortId from,
                  const Destination& to) {
   if (to.port && topology.joins(from, *to.port)) return;

@@ -1,6 +1,7 @@
 // Opening a context, and the queries.
 #include <endian.h>
 
+#include "driver_shim/kernel/base/wiring.h"
 #include "driver_shim/kernel/next/qp.h"
 #include "driver_shim/kernel/next/verbs.h"
 
@@ -99,6 +100,7 @@ void query_port(const Request& request) {
   check_range("port_num", ib_port, 1, board.ports());
   const auto port = static_cast<unsigned>(ib_port - 1);
   ib_uverbs_query_port_resp reply = describe_port(board, port);
+  note_if_uncabled(request.call, board.machine.topology, {board.site.card, port});
   reply.port_cap_flags = IB_UVERBS_PCF_IP_BASED_GIDS;
   reply.flags = IB_UVERBS_QPF_GRH_REQUIRED;
   reply.max_vl_num = 1;

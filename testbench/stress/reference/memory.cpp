@@ -199,10 +199,12 @@ void Memory::deliver(const Transfer& transfer, const Reached& reached) {
     for (std::size_t i = 0; i < data.size() && !targets.empty(); ++i) {
       Cell* const cell = targets[first + i];
       if (cell == nullptr) continue;
-      cell->value = data[i].value;
-      cell->known = data[i].known && transfer.certain && cell->writer != kSeveral;
-      cell->line = transfer.line;
-      known += cell->known ? 1 : 0;
+      const bool settled = data[i].known && cell->writer != kSeveral;
+      cell->or_old = settled && transfer.only_lost && cell->known;
+      cell->old_value = std::exchange(cell->value, data[i].value);
+      cell->known = settled && transfer.certain;
+      cell->line = transfer.line & 0xFF'FFFF;
+      known += cell->known || cell->or_old ? 1 : 0;
       ++written;
     }
   };
@@ -254,8 +256,10 @@ Memory::Found Memory::run(const std::vector<Transfer>& transfers) {
   for (const Reached& each : reached) {
     for (const Cells* cells : {&each.sources, &each.targets}) {
       for (Cell* const cell : *cells) {
-        if (cell != nullptr)
-          *cell = {.value = cell->value, .known = cell->known, .line = cell->line};
+        if (cell != nullptr) {
+          cell->watched = cell->raced = false;
+          cell->writer = 0;
+        }
       }
     }
   }

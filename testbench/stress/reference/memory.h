@@ -14,13 +14,19 @@
 namespace hblsim::stress::reference {
 
 struct Cell {
+  bool allows(std::uint8_t byte) const {
+    return byte == value || (or_old ? byte == old_value : !known);
+  }
+
   std::uint8_t value = 0;
   bool known : 1 = true;
+  bool or_old : 1 = false;  // not known, but one of `value` and `old_value`
   // The next three hold for one phase.
-  bool watched : 1 = false;  // a transfer that follows some stream reads it
-  bool raced : 1 = false;    // and a later one writes it
-  std::uint16_t writer = 0;  // none, a stream, or several
-  std::uint32_t line = 0;    // of the last work that wrote it
+  bool watched : 1 = false;     // a transfer that follows some stream reads it
+  bool raced : 1 = false;       // and a later one writes it
+  std::uint16_t writer = 0;     // none, a stream, or several
+  std::uint32_t line : 24 = 0;  // of the last work that wrote it
+  std::uint32_t old_value : 8 = 0;
 };
 
 // Data that moves into the address space of the end `target`, if there is one. It comes from the
@@ -28,6 +34,7 @@ struct Cell {
 struct Transfer {
   unsigned line;
   bool certain = true;      // else any part of it may be left undone
+  bool only_lost = false;   // and then nothing else can happen to that part
   std::size_t stream = 0;   // from 1; the transfers of one stream land in order
   std::size_t follows = 0;  // a stream whose earlier transfers have landed before this one reads
 

@@ -473,6 +473,7 @@ void NextReference::move(std::size_t end, std::size_t peer_end, const Request& r
     const std::uint64_t bytes = std::min(here->bytes, there->bytes);
     Transfer piece{.line = request.line,
                    .certain = certain,
+                   .only_lost = !certain && !is_reliable(end),
                    .stream = answered ? answers : requests,
                    .follows = answered ? requests : (fenced ? answers : 0),
                    .source = answered ? &peer : &self,

@@ -191,6 +191,13 @@ TEST(CmListener, WithNoneTheRejectionIsExplained) {
   EXPECT_THAT(result.err, HasSubstr("listens on 198.18.1.1:7000"));
 }
 
+TEST(CmListener, AClientThatFailsIsNotTakenForATimeout) {
+  const Simulation result =
+      simulate("--chip next --timeout 60s -- rping -s : rping -c -a 127.0.0.1");
+  EXPECT_THAT(result.err, HasSubstr("rank 1 (rping) exited with status"));
+  EXPECT_THAT(result.err, Not(HasSubstr("timed out")));
+}
+
 TEST(CmFaults, ACommandCanBeMadeToFail) {
   const Simulation result = simulate("--chip next --fault verb.rdma_listen,errno=EIO -- rping -s");
   EXPECT_THAT(result.err, HasSubstr("rdma_listen: Input/output error"));

@@ -107,14 +107,16 @@ TEST(Uverbs, DescribesAGaudi2) {
                                               {37, 1, 2}});
   }
   expect_reply(card.query_gid(1, 0).core, {{0, 8, ~u64{0}}, {8, 8, ~u64{0}}, {20, 4, 1}});
+  constexpr u64 kInterface = 1'000'000 + 24 + 8;  // of card 1's port 9
   expect_reply(card.query_gid(9, 1).core, {{0, 2, 0x80FE},
                                            {8, 8, 0x0801'00FE'FF00'0000},
                                            {16, 4, 1},
                                            {20, 4, 9},
                                            {24, 4, 2},
-                                           {28, 4, 1}});
-  expect_reply(card.query_gid(9, 2).core,
-               {{8, 8, 0x0901'12C6'FFFF'0000}, {16, 4, 2}, {20, 4, 9}, {24, 4, 1}, {28, 4, 1}});
+                                           {28, 4, kInterface}});
+  expect_reply(
+      card.query_gid(9, 2).core,
+      {{8, 8, 0x0901'12C6'FFFF'0000}, {16, 4, 2}, {20, 4, 9}, {24, 4, 1}, {28, 4, kInterface}});
   EXPECT_EQ(card.query_gid(9, 4).error, ENODATA);
   Blob table(32 * 64);
   Blob count(8);

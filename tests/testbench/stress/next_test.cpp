@@ -131,6 +131,18 @@ TEST(NextReference, KnowsOnlyWhatTheOrderingRulesPromise) {
   EXPECT_EQ(first_bytes("fetch-add a to=far result=near+16"), "10 ? 16 0 ");
 }
 
+TEST(NextReference, AByteOfAWriteThatMayBeLostIsOldOrNew) {
+  const Traffic traffic =
+      parse(kBuffers + "qp a service=uc\nwrite a from=near to=far size=8", kNext);
+  const auto model = reference::Reference::make(traffic, ~0ULL, /*lossy=*/true);
+  model->run(traffic.phases[0]);
+  const std::uint8_t sent = model->memory().cells(0)[0].value;
+  for (unsigned byte = 0; byte < 256; ++byte) {
+    EXPECT_EQ(model->memory().cells(1)[0].allows(static_cast<std::uint8_t>(byte)),
+              byte == 0 || byte == sent);
+  }
+}
+
 // The cards are set up by `played`, while the reference believes `believed`.
 struct Sabotage {
   const char* check;
