@@ -115,7 +115,7 @@ void Replayer::act(const Record& action) {
   }
   try {
     sockets_[action.card].host->write_registers(action.address, action.data, Time{action.delay_ps});
-  } catch (const std::invalid_argument&) {
+  } catch (const std::invalid_argument&) {  // NOLINT(bugprone-empty-catch)
     // The card refused it the first time, too.
   }
 }

@@ -13,6 +13,7 @@ GaudiGenerator::Collective GaudiGenerator::declare_collective(const Connection& 
   const std::size_t beside = std::ranges::find(links_, ports_[0].numbers) - links_.begin();
   const std::size_t first = beside + links_.size() - random_.below(count);
   std::vector<Link> links;
+  links.reserve(count);
   for (std::size_t i = 0; i < count; ++i) links.push_back(links_[(first + i) % links_.size()]);
   if (random_.percent(30)) std::ranges::reverse(links);
   std::array<std::string, 2> ports;

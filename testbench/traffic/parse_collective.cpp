@@ -38,7 +38,7 @@ void Parser::declare_collective(Statement& line) {
   declare_qp(line);
 }
 
-void Parser::add_collective(Statement& line, End near, End far) {
+void Parser::add_collective(Statement& line, const End& near, const End& far) {
   const std::vector<unsigned> ports = read_ports(line, "ports");
   std::vector<unsigned> peer_ports = read_ports(line, "peer-ports");
   if (peer_ports.empty()) peer_ports = ports;

@@ -69,7 +69,7 @@ class Parser {
   void add_work(Work work, bool planted);
 
   void declare_collective(Statement& line);
-  void add_collective(Statement& line, End near, End far);
+  void add_collective(Statement& line, const End& near, const End& far);
   void read_split(Statement& line, Work& work) const;
   std::vector<Split::Slice> slices_of(const Split& cut, std::size_t first_end,
                                       std::size_t qps) const;

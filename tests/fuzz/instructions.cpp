@@ -215,7 +215,10 @@ namespace hblsim::preload {
 constinit Session session;
 constinit thread_local ThisThread self;
 TimeSlice::TimeSlice(CpuTime /*cpu_time*/) { ++self.shim_depth; }
-TimeSlice::~TimeSlice() { --self.shim_depth; }
+TimeSlice::~TimeSlice() {
+  static_cast<void>(starts_meter_);
+  --self.shim_depth;
+}
 void report_escape(const char* /*what*/) {}
 std::uint64_t simulated_tsc() { return 0; }
 std::uint64_t real_tsc() { return 0; }

@@ -127,7 +127,7 @@ void check_listings() {
   say("listing after a rewind", listed(folder, wanted));
 
   folder = need(opendir(kFolder), "opendir");
-  for (int i = 0; i < 4; ++i) readdir(folder);
+  for (int i = 0; i < 4; ++i) need(readdir(folder), "readdir");
   const long place = telldir(folder);
   const dirent fifth = *readdir(folder);
   seekdir(folder, place);
@@ -228,7 +228,7 @@ void check_tools() {
         "f=$(mktemp) && cp /sys/class/infiniband/hbl_0/node_type $f && wc -c <$f && rm $f",
         "find /sys/devices /dev -xdev -name uverbs0 -printf '%y %m\\n'",
         "find /sys/class/infiniband/hbl_0/ports/1/ -type d -printf '%P\\n' | sort"}) {
-    FILE* output = need(popen(command, "r"), "popen");
+    FILE* output = need(popen(command, "r"), "popen");  // NOLINT(bugprone-command-processor)
     std::string text(kPage, '\0');
     text.resize(std::fread(text.data(), 1, text.size(), output));
     std::ranges::replace(text, '\n', '$');

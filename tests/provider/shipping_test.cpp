@@ -36,7 +36,7 @@ TEST(Shipping, HasEveryNameThatIsLookedUpAtRunTime) {
       "destroy_cq,create_qp,modify_qp,destroy_qp,get_async_event,ack_async_event,query_qp,"
       "query_port,query_gid,query_gid_type}";
   for (const std::string option : {"", "--provider shipping"}) {
-    EXPECT_EQ(simulate_cleanly(option + " -- shipping_loader" + names).out,
+    EXPECT_EQ(simulate_cleanly(option + (" -- shipping_loader" + names)).out,
               "all ffffff; GID types 01010");
   }
 }
@@ -93,8 +93,8 @@ TEST(VendorShipping, PerfTestPassesOnBothChipsAndEveryKindOfPort) {
   for (const auto& port : ports) {
     for (const auto& test : packets) {
       const std::string side = program + (" -n 200 -t " + test.first + " " + port.second);
-      const std::string arguments =
-          "--chip " + port.first + " -- " + side + " -d hbl_0 : " + side + " -d hbl_1 127.0.0.1";
+      const std::string arguments = "--chip " + port.first + (" -- " + side + " -d hbl_0 : ") +
+                                    (side + " -d hbl_1 127.0.0.1");
       const Simulation result = simulate_cleanly(arguments);
       EXPECT_EQ(occurrences(result.out, "Exiting OK"), 2) << arguments;
       EXPECT_EQ(result.total("data_packets"), test.second) << arguments;
@@ -131,11 +131,12 @@ TEST(VendorShipping, HclsVerbsCodeConnectsCollectiveQps) {
 
 TEST(VendorShipping, HlThunksGenericTestsPass) {
   REQUIRE_VENDOR(folder, "HBLSIM_VENDOR_HL_THUNK");
-  const std::string bin = folder + std::string("/bin/");
+  const std::string open_close = "-- " + std::string(folder) + "/bin/open_close";
+  const std::string control_device =
+      "-- " + std::string(folder) + "/bin/control_device -d -s test_";
   for (const std::string options : {" -d", " -p 0000:19:00.0"}) {
     // One test needs the address, and another needs its absence.
-    EXPECT_CONTAINS(simulate_cleanly("-- " + bin + "open_close" + options).err,
-                    "PASSED  ] 5 test(s)");
+    EXPECT_CONTAINS(simulate_cleanly(open_close + options).err, "PASSED  ] 5 test(s)");
   }
   // Each in a run of its own, since two are endless and one closes the descriptor.
   for (const std::string test :
@@ -144,9 +145,7 @@ TEST(VendorShipping, HlThunksGenericTestsPass) {
         "print_pci_counters", "print_clk_throttling_reason", "print_total_energy_consumption",
         "print_events_counters", "print_events_counters_aggregate", "print_pci_bdf",
         "print_pll_info", "print_hw_asic_status", "event_record", "get_dev_memalloc_page_orders"}) {
-    EXPECT_CONTAINS(simulate_cleanly("-- " + bin + "control_device -d -s test_" + test).err,
-                    "PASSED  ] 1 test(s)")
-        << test;
+    EXPECT_CONTAINS(simulate_cleanly(control_device + test).err, "PASSED  ] 1 test(s)") << test;
   }
 }
 

@@ -45,7 +45,7 @@ Outcome run(const std::string& command, int limit_s) {
                            "timeout -k 2 " + std::to_string(limit_s) + " bash '" +
                            scratch.write("command", command) + "' </dev/null >'" + scratch / "out" +
                            "' 2>'" + scratch / "err" + "'";
-  const int status = std::system(line.c_str());
+  const int status = std::system(line.c_str());  // NOLINT(bugprone-command-processor)
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
           read_file(scratch / "out"), read_file(scratch / "err")};
 }

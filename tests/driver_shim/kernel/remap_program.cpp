@@ -121,10 +121,10 @@ std::string of_heap(Pinner& pinner, bool grow) {
     return subject.report(map(3, MAP_PRIVATE, subject.pages));
   }
   // Something follows the block, if this does not, so it cannot grow in place.
-  static_cast<void>(mmap(page_after(block + kBytes), kPage, 0,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
-  block = static_cast<char*>(std::realloc(block, 2 * kBytes));
-  return subject.report(page_after(block));
+  [[maybe_unused]] const void* const guard =
+      mmap(page_after(block + kBytes), kPage, 0, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE,
+           -1, 0);
+  return subject.report(page_after(static_cast<char*>(std::realloc(block, 2 * kBytes))));
 }
 
 std::string of_break(Pinner& pinner) {
@@ -323,7 +323,7 @@ int main(int count, char** words) try {
   for (const std::string& name : std::span(arguments).subspan(1)) {
     const std::string result =
         kCases.contains(name) ? kCases.at(name)(*pinner) : at_random(*pinner, std::stoi(name));
-    std::cout << name << ": " << result << std::endl;
+    std::cout << name << ": " << result << '\n' << std::flush;
   }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -105,6 +105,7 @@ TEST(Shrink, KeepsOnlyWhatTheFailureNeeds) {
         }
       }
     } catch (const std::invalid_argument&) {
+      return false;
     }
     return false;
   };

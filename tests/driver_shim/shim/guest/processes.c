@@ -31,7 +31,7 @@ CASE(alike_exec) {
   pid_t child = fork();
   if (child == 0) execlp("sh", "sh", "-c", "exit 5", NULL);
   CHECK(finish_process(child) == 5);
-  child = vfork();
+  child = vfork();  // NOLINT(bugprone-unsafe-functions): it is under test
   if (child == 0) {
     execle("/proc/self/exe", program, "helper_sleeps_and_exits", NULL, environ);
     _exit(1);
@@ -46,6 +46,7 @@ CASE(alike_spawn) {
         finish_process(child) == 7);
 }
 
+// NOLINTBEGIN(bugprone-command-processor): they are under test
 CASE(alike_system_and_popen) {
   CHECK(WEXITSTATUS(system("date >/dev/null; exit 4")) == 4);
   char line[256];
@@ -59,6 +60,7 @@ CASE(alike_system_and_popen) {
   CHECK(fgets(line, sizeof line, child) && strcmp(line, "from the child\n") == 0);
   CHECK(WEXITSTATUS(pclose(child)) == 7);
 }
+// NOLINTEND(bugprone-command-processor)
 
 CASE(alike_killed_child) {
   int ends[2];

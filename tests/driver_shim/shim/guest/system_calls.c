@@ -306,7 +306,7 @@ CASE(alike_cores) {
   cpu_set_t all;
   CHECK(sched_getaffinity(0, sizeof all, &all) == 0);
   finish_thread(start_thread(print_cores, NULL));
-  CHECK(system("nproc") == 0);
+  CHECK(system("nproc") == 0);  // NOLINT(bugprone-command-processor)
   for (int core = 0, tried = 0; core < CPU_SETSIZE && tried < 2; ++core) {
     cpu_set_t one;
     CPU_ZERO(&one);
@@ -316,6 +316,7 @@ CASE(alike_cores) {
     CPU_SET(core, &one);
     CHECK(sched_setaffinity(getpid(), sizeof one, &one) == 0 && sched_getcpu() == core);
     finish_thread(start_thread(print_cores, NULL));
+    // NOLINTNEXTLINE(bugprone-command-processor)
     CHECK(system("taskset -p $$ | cut -d: -f2") == 0);
   }
 }
