@@ -35,9 +35,8 @@ TEST(Shipping, HasEveryNameThatIsLookedUpAtRunTime) {
       " hlibv_{get_device_list,get_device_name,free_device_list,alloc_pd,close_device,dealloc_pd,"
       "destroy_cq,create_qp,modify_qp,destroy_qp,get_async_event,ack_async_event,query_qp,"
       "query_port,query_gid,query_gid_type}";
-  for (const std::string option : {"", "--provider shipping"}) {
-    EXPECT_EQ(simulate_cleanly(option + (" -- shipping_loader" + names)).out,
-              "all ffffff; GID types 01010");
+  for (const std::string start : {"-- shipping_loader", "--provider shipping -- shipping_loader"}) {
+    EXPECT_EQ(simulate_cleanly(start + names).out, "all ffffff; GID types 01010");
   }
 }
 
