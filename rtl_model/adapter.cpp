@@ -145,8 +145,8 @@ bool Adapter::holds_up(unsigned& pause_cycles, const Sink* sink) {
   if (!stall_) return false;
   if (pause_cycles != 0) return pause_cycles-- != 0;
   if (alone_ != nullptr && alone_->sole_stall) {
-    if (sink == &sinks_[*alone_->sole_stall % sinks_.size()] && random().one_in(4))
-      pause_cycles = static_cast<unsigned>(random().bits(8));
+    if (sink == &sinks_[*alone_->sole_stall % sinks_.size()] && random().one_in(64))
+      pause_cycles = 256 + random().below(256);
     return false;
   }
   if (!stall_()) return false;

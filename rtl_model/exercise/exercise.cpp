@@ -23,7 +23,6 @@ struct LonePort : Callee<MmuRequest> {
   }
 
   const CardParams& params;
-  std::unique_ptr<Stimulus> stimulus;
   Log log;
   Probes probes;
   Bus bus{params, [this](bool write, std::uint64_t address, std::span<std::uint8_t> data) {
@@ -35,6 +34,7 @@ struct LonePort : Callee<MmuRequest> {
   nic::CardServices card{params, log, probes, bus, sync_objects, spaces};
   nic::PortServices port{kAlone, card};
   gaudi::QpTable qps{port};
+  std::unique_ptr<Stimulus> stimulus;  // last, since its destructor reads the others
 };
 
 std::unique_ptr<Stimulus> make_stimulus(std::string_view block, const Environment& environment) {
@@ -75,7 +75,7 @@ void Exercise::choose_timing() {
   params_.hbm.latency = params_.pcie.latency;
   const std::uint64_t percent = random_.pick({0, 0, 5, 25, 50, 80});
   alone_.stall = {};
-  alone_.sole_stall = random_.one_in(8) ? std::optional(random_.below(60)) : std::nullopt;
+  alone_.sole_stall = random_.one_in(24) ? std::optional(random_.below(60)) : std::nullopt;
   if (percent == 0) return;
   alone_.stall = [percent, &random = alone_.device.random] { return random.below(100) < percent; };
 }
@@ -91,8 +91,9 @@ void Exercise::run_from_reset(std::uint64_t requests, bool last) {
   while (requests != 0 && !harness_.mismatch()) {
     choose_timing();
     lone.stimulus->while_idle();
-    const std::uint64_t burst = std::min(requests, 1 + random_.any_length(6));
-    const unsigned gap_bits = random_.one_in(2) ? 0 : 4;
+    const bool pressed = alone_.sole_stall.has_value();
+    const std::uint64_t burst = std::min(requests, pressed ? 96 : 1 + random_.any_length(6));
+    const unsigned gap_bits = random_.one_in(2) || pressed ? 0 : 4;
     Time at = now();
     for (std::uint64_t i = 0; i < burst; ++i) {
       lone.stimulus->send(at);
@@ -108,6 +109,9 @@ void Exercise::run_from_reset(std::uint64_t requests, bool last) {
     }
     simulate_until_idle(kNever);
   }
+  if (last || harness_.mismatch()) return;
+  lone.stimulus->prepare_for_reset();
+  simulate_until_idle(kNever);
 }
 
 }  // namespace hblsim::rtl

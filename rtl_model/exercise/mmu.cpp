@@ -42,6 +42,21 @@ class MmuStimulus final : public Stimulus {
     translate(where, now());
   }
 
+  // A walk that ends at its root leaves that line in even the smallest cache.
+  void prepare_for_reset() override {
+    if (recent_.empty() || random.one_in(2)) return;
+    const VirtualAddress where = recent_.back();
+    walk(where);
+    const std::uint64_t root = spaces.root(where.asid, where.address);
+    if (root == 0) return;
+    const formats::PageTableLayout& layout = spaces.layout(where.address);
+    const unsigned index = layout.index(layout.spread(where.address), 0);
+    formats::set(lines_[root + index / MmuScoreboard::kLineEntries * sizeof(Line)],
+                 {index % MmuScoreboard::kLineEntries * 64, 64}, 0);
+    invalidate(where.asid, 0, ~std::uint64_t{0}, now());
+    translate(where, now());
+  }
+
   void send(Time at) override {
     const VirtualAddress where = choose_address();
     const auto leaf = translate(where, at);

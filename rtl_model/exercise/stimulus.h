@@ -34,6 +34,8 @@ class Stimulus : protected Environment {
   virtual void send(Time at) = 0;
   // All that was sent is finished, so registers and memory may change.
   virtual void while_idle() {}
+  // Likewise, and a reset comes once what this sends is finished.
+  virtual void prepare_for_reset() {}
   // The block reads host memory.
   virtual void read(std::uint64_t /*address*/, std::span<std::uint8_t> /*into*/) {}
 };

@@ -81,8 +81,8 @@ const std::vector<Row> kOfOneRun{
     {"--quiet", "WWWW", "! grep -q 'data packets' err"},
     {"--timeout 1ns", "WWWW", R"(has 'exit_status": 12[45]')"}};
 
-// The other chips refuse these.
-const std::vector<Row> kOfGaudi2{
+// next refuses these.
+const std::vector<Row> kOfGaudis{
     {"--rtl cq_writer", "WWWW", kOtherHash},
     {"--rtl-coverage o --rtl cq_writer", "WWWW", "grep -q cq_writer o"},
     {"--vectors o --rtl cq_writer", "WWWW", "[ -s o/cq_writer.card0.port0/stimulus.hex ]"}};
@@ -239,8 +239,8 @@ TEST_P(OptionsOfOneRun, TakeEffectDrawANoteOrAreRefused) {
   }
 
   Table table{kKindsOfRun, kOfOneRun};
-  for (Row row : kOfGaudi2) {
-    if (chip != "gaudi2") row.fates = "RRRR";
+  for (Row row : kOfGaudis) {
+    if (chip == "next") row.fates = "RRRR";
     table.rows.push_back(row);
   }
   table.rows.push_back({"--set cq_writer.backlog_entries=9", chip == "next" ? "NNNN" : "WWWW",
@@ -292,7 +292,7 @@ TEST_F(Options, TheTablesHaveEveryOptionThatHelpLists) {
     std::vector<Row> rows;
     if (kTables.contains(command)) rows = kTables.at(command).rows;
     if (command == "run" || command == "replay" || command == "stress") {
-      for (const auto* more : {&kOfOneRun, &kOfGaudi2})
+      for (const auto* more : {&kOfOneRun, &kOfGaudis})
         rows.insert(rows.end(), more->begin(), more->end());
     }
     std::set<std::string> tested{"--help"};
