@@ -85,8 +85,9 @@ long map_memory(void* address, std::size_t bytes, int protection, int flags, int
 
 long unmap_memory(void* address, std::size_t bytes) {
   const auto start = reinterpret_cast<std::uintptr_t>(address);
-  const bool of_note =
-      in_lockstep() && (address == MAP_FAILED || look_for_device_pages(start, bytes, false));
+  // Not in_lockstep(), which is false inside track_remap's time slice.
+  const bool of_note = session.joined && !self.retired &&
+                       (address == MAP_FAILED || look_for_device_pages(start, bytes, false));
   const bool was_mapped = of_note && sys(SYS_msync, address, 1, MS_ASYNC) == 0;
   const long result = sys(SYS_munmap, address, bytes);
   if (result == 0) untrap_range(start, bytes);

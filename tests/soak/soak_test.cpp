@@ -53,6 +53,8 @@ void soak(const std::string& options, const std::string& verbs, int rounds, int 
           3000);
   std::cout << outcome.out << outcome.err;
   ASSERT_EQ(outcome.status, 0);
+  for (const char* mistake : {"bad munmap", "leaked mappings"})
+    EXPECT_EQ(outcome.err.find(mistake), std::string::npos) << mistake;
   const Simulation result{outcome, read_file(report)};
   EXPECT_GE(result.figure("whole rounds "), rounds);
   EXPECT_GE(result.figure("verified wqes "), wqes);
