@@ -330,7 +330,7 @@ void Parser::declare_qp(Statement& line) {
   near.plain = line.flag("plain");
   require(!near.plain || traffic_.chip->chip == Chip::kGaudi3, "only gaudi3 has plain QPs");
 
-  if (line.verb() == "collective") return add_collective(line, std::move(near), std::move(far));
+  if (line.verb() == "collective") return add_collective(line, near, far);
   const std::size_t count = line.number("count", 1, regs::kQps - 1).value_or(1);
   const std::string name = near.name;
   groups_[name] = {traffic_.ends.size(), count};
