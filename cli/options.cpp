@@ -112,6 +112,12 @@ CLI::App* add_run(CLI::App& parent, RunOptions& o, const char* name = "run",
   app.add_flag_callback(
       "-q,--quiet", [&o] { o.quiet = true; }, "Print no summary");
   add(app, "--timeout", "DURATION", o.timeout, "Limit simulated time, the QP drain aside");
+  app.add_flag_callback(
+      "--no-payload", [&o] { o.model.moves_payload = false; },
+      "Move no data bytes of a traffic file or a workload; the times stay the same");
+  app.add_flag_callback(
+      "--no-fast-paths", [&o] { o.model.fast_paths = false; },
+      "Take no shortcut: slower, with the same results");
   add(app, "--cpu", "auto|N|none", o.cpu, "The core for the simulator and the programs");
   return &app;
 }

@@ -16,6 +16,8 @@ struct ModelOptions {
   std::optional<std::string> chip;
   Words configs;
   Words sets;
+  bool fast_paths = true;
+  bool moves_payload = true;
 };
 
 // --rtl, --waves and those that go with them.

@@ -108,6 +108,18 @@ void check_files(const RunOptions& options, const host::Launch& launch) {
   check_outputs(outputs_of(options), inputs);
 }
 
+void refuse_users_of_payload(const RunOptions& options) {
+  if (options.model.moves_payload) return;
+  const auto refuse = [](bool given, std::string_view reason) {
+    if (given) throw std::invalid_argument(fmt::format("--no-payload: {}", reason));
+  };
+  refuse(!options.traffic && !options.workload,
+         "only run --traffic and run --workload can do without the bytes; programs, stress and "
+         "replay read them");
+  refuse(options.pcap.has_value(), "--pcap writes the bytes");
+  refuse(options.record.has_value(), "--record writes the bytes");
+}
+
 Topology chosen_cards(const RunOptions& options, const ChipFacts& chip) {
   const std::string given = options.topology.value_or(options.servers ? "server" : "pair");
   const std::string name = lower_case(given);
@@ -145,6 +157,7 @@ host::Launch check(const RunOptions& options) {
   const RunOptions changed = improved(options);
   improved(chosen_topology(changed, Settings(changed.model).chip()), changed);
   parse_faults(options.faults);
+  refuse_users_of_payload(options);
   return options.traffic || options.workload ? host::Launch{} : plan_launch(options);
 }
 
@@ -163,6 +176,7 @@ int execute(const RunOptions& options) {
 int run(const RunOptions& given, Workload& workload) {
   const RunOptions options = improved(given);
   const auto started = std::chrono::steady_clock::now();
+  refuse_users_of_payload(options);
   Settings settings(options.model);
   follow_rtl(options.rtl, settings.card);
   host::Launch launch = workload.plan(settings);
@@ -179,6 +193,8 @@ int run(const RunOptions& given, Workload& workload) {
   ModelEvents::seal();
   check_files(options, launch);
   RtlRun rtl(options.rtl, settings.card, log, cluster);
+  if (!settings.card.moves_payload && (rtl.harness().replaces("port") || rtl.harness().replaces("partner")))
+    throw std::invalid_argument("--no-payload: a port or a partner in RTL carries the bytes");
   rtl.harness().seed = seed;
   rtl.harness().set_back_pressure(workload.back_pressure());
   const Model model{settings, cluster, log, probes, rtl.harness(), seed, calls};

@@ -41,6 +41,7 @@ class TrafficWorkload : public Workload {
 
   host::Launch plan(const Settings& settings) override {
     traffic_ = stress::Traffic::parse(text_, name_, settings.chip(), settings.card.legacy_checks);
+    for (stress::Buffer& buffer : traffic_.buffers) buffer.zeros |= !settings.card.moves_payload;
     return {.timeout = time_limit(options_)};
   }
 

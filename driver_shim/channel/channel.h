@@ -110,6 +110,7 @@ struct Settings {
   bool trap_rdtsc;
   bool park_spinners;
   bool batched_wakes;
+  bool fast_paths;
   bool prompt_stores;
 };
 

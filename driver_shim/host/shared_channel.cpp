@@ -43,7 +43,8 @@ SharedChannel::SharedChannel(const kernel::System& system, const Params& params)
                         params.tsc_mhz,
                         params.trap_rdtsc,
                         params.park_spinners,
-                        params.wake_interval > Time{0}};
+                        params.wake_interval > Time{0},
+                        params.fast_paths};
   channel_->memory_fd = system.memory_fd();
   channel_->tree_fd = system.tree().fd();
   tree.copy(channel_->tree.data(), tree.size());

@@ -120,6 +120,10 @@ struct CardParams {
     bool traffic_class = true;
   } next;
   bool legacy_checks = false;  // the checks on work are those of hblsim 0.1
+
+  // These two change no time, and so are not parameters.
+  bool fast_paths = true;
+  bool moves_payload = true;
 };
 
 }  // namespace hblsim

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
+#include <memory>
 #include <span>
 #include <vector>
 
 namespace hblsim {
 
-// A set-associative cache that replaces the least recently used line. It takes no memory until its
+// A set-associative cache that replaces the least recently used line. A set takes no memory until its
 // first insertion.
 template <class Value>
 class Cache {
@@ -27,7 +29,7 @@ class Cache {
 
   // Both are powers of two.
   Cache(std::uint32_t entries, std::uint32_t ways)
-      : ways_(std::min(ways, entries)), sets_(entries / ways_) {}
+      : ways_(std::min(ways, entries)), set_count_(entries / ways_) {}
 
   Value* find(Key key) {
     for (Line& line : set_of(key)) {
@@ -41,7 +43,7 @@ class Cache {
 
   // As find(), but it does not count as a use.
   const Value* peek(Key key) const {
-    for (const Line& line : const_cast<Cache*>(this)->set_of(key)) {
+    for (const Line& line : set_of(key)) {
       if (line.key == key && line.valid()) return &line.value;
     }
     return nullptr;
@@ -49,7 +51,9 @@ class Cache {
 
   // The line that insert() would replace.
   Line& victim(Key key) {
-    if (lines_.empty()) lines_.resize(std::size_t{sets_} * ways_);
+    if (sets_.empty()) sets_.resize(set_count_);
+    auto& set = sets_[key.number & (set_count_ - 1)];
+    if (!set) set = std::make_unique<Line[]>(ways_);
     return *std::ranges::min_element(set_of(key), {}, &Line::last_use);
   }
 
@@ -61,23 +65,31 @@ class Cache {
 
   template <class Predicate>
   void erase_if(Predicate doomed) {
-    for (Line& line : lines_) {
-      if (line.valid() && doomed(line)) line.last_use = 0;
+    for (std::uint64_t set = 0; set < sets_.size(); ++set) {
+      for (Line& line : set_of({set})) {
+        if (line.valid() && doomed(line)) line.last_use = 0;
+      }
     }
   }
 
-  std::span<const Line> lines() const { return lines_; }
+  // The valid ones.
+  std::vector<Line> lines() const {
+    std::vector<Line> valid;
+    for (std::uint64_t set = 0; set < sets_.size(); ++set)
+      std::ranges::copy_if(set_of({set}), std::back_inserter(valid), &Line::valid);
+    return valid;
+  }
 
  private:
-  std::span<Line> set_of(Key key) {
-    if (lines_.empty()) return {};
-    return {&lines_[(key.number & (sets_ - 1)) * ways_], ways_};
+  std::span<Line> set_of(Key key) const {
+    Line* const set = sets_.empty() ? nullptr : sets_[key.number & (set_count_ - 1)].get();
+    return {set, set != nullptr ? ways_ : 0};
   }
 
   std::uint32_t ways_;
-  std::uint32_t sets_;
+  std::uint32_t set_count_;
   std::uint64_t uses_ = 0;
-  std::vector<Line> lines_;
+  std::vector<std::unique_ptr<Line[]>> sets_;
 };
 
 }  // namespace hblsim

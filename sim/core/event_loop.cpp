@@ -14,9 +14,16 @@ constinit thread_local EventLoop* current_loop = nullptr;
 
 }  // namespace
 
-EventLoop::Scope::Scope(EventLoop& loop) : previous_(std::exchange(current_loop, &loop)) {}
+constinit thread_local Time detail::firing_at = kNever;
 
-EventLoop::Scope::~Scope() { current_loop = previous_; }
+EventLoop::Scope::Scope(EventLoop& loop)
+    : previous_(std::exchange(current_loop, &loop)),
+      previous_firing_at_(std::exchange(detail::firing_at, kNever)) {}
+
+EventLoop::Scope::~Scope() {
+  current_loop = previous_;
+  detail::firing_at = previous_firing_at_;
+}
 
 EventLoop& EventLoop::current() {
   if (current_loop == nullptr) [[unlikely]] {
@@ -28,7 +35,6 @@ EventLoop& EventLoop::current() {
 Time EventLoop::next_activity() { return first_event(); }
 
 void EventLoop::run(Time end, StopAt stop, Coupling /*coupling*/) {
-  const Scope scope(*this);
   paused_ = false;
   fire_until(end);
   if (!paused_ && stop == StopAt::kEnd) reached_ = end;
@@ -42,99 +48,76 @@ bool EventLoop::run_until_idle(Time deadline, Coupling coupling) {
 }
 
 void EventLoop::schedule(TimedEvent& event, Time at) {
-  if (!event.slot_) {
-    if (spare_slots_.empty()) spare_slots_.push_back(std::make_unique<Slot>());
-    event.slot_ = std::move(spare_slots_.back());
-    spare_slots_.pop_back();
-    event.slot_->event = &event;
-  }
-  Slot& slot = *event.slot_;
   const Time present = now();
+  if (event.entry_ != nullptr) event.entry_->event = nullptr;
   event.due_ = at;
-  slot.sequence = ++sequence_;
-  // The newest entry loses every tie. Unlike push_heap, this never reads back what it has just
-  // written, which would stall the CPU.
-  const Time due = std::max(at, present);
-  std::size_t place = heap_.size();
-  heap_.emplace_back();
-  for (; place > 0 && heap_[(place - 1) / 2].at > due; place = (place - 1) / 2) {
-    heap_[place] = heap_[(place - 1) / 2];
+  sequence_ += 2;
+  event.entry_ = &wheel_.add(std::max(at, present), event, sequence_ - (at <= present ? 1 : 0));
+  if (!firing_ && event.entry_->at < first_event_) {
+    first_event_ = event.entry_->at;
+    first_event_changed();
   }
-  heap_[place] = {due, sequence_, &slot, at <= present};
-  if (!firing_ && place == 0) first_event_changed();
 }
 
 void EventLoop::cancel(TimedEvent& event) {
   event.due_ = kNever;
-  if (!event.slot_) return;
-  event.slot_->sequence = 0;
-  if (!firing_ && !heap_.empty() && heap_.front().slot == event.slot_.get()) first_event_changed();
-}
-
-void EventLoop::pop() {
-  std::ranges::pop_heap(heap_, std::greater{});
-  heap_.pop_back();
-}
-
-// Null if there is none.
-inline const EventLoop::Entry* EventLoop::first() {
-  while (!heap_.empty() && heap_.front().stale()) [[unlikely]] {
-      pop();
-    }
-  return heap_.empty() ? nullptr : heap_.data();
-}
-
-Time EventLoop::first_event() {
-  const Entry* const next = first();
-  return next != nullptr ? next->at : kNever;
+  TimingWheel::Entry* const entry = std::exchange(event.entry_, nullptr);
+  if (entry == nullptr) return;
+  entry->event = nullptr;
+  if (firing_ || entry->at != first_event_) return;
+  first_event_ = wheel_.earliest();
+  first_event_changed();
 }
 
 void EventLoop::fire_until(Time horizon) {
+  const Scope scope(*this);
   firing_ = true;
-  fire_delta(now(), delta_ends_ != 0 ? delta_ends_ : sequence_);
-  while (!paused_ && first_event() < horizon) fire_delta(reached_ = heap_.front().at, sequence_);
-  delta_ends_ = paused_ && first_event() <= now() ? sequence_ : 0;
+  if (first_event_ <= now()) {
+    wheel_.turn_to(wheel_.earliest());
+    detail::firing_at = now();
+    fire_delta(delta_ends_ != 0 ? delta_ends_ : sequence_);
+  }
+  while ((first_event_ = wheel_.earliest()) < horizon && !paused_) {
+    wheel_.turn_to(detail::firing_at = reached_ = first_event_);
+    fire_delta(sequence_);
+  }
+  delta_ends_ = paused_ && first_event_ <= now() ? sequence_ : 0;
   firing_ = false;
 }
 
 // The events that waited for this time make one delta cycle, and those scheduled during one the
 // next.
-void EventLoop::fire_delta(Time present, std::uint64_t last_sequence) {
-  const Entry* next = first();
-  const bool for_next_delta = next != nullptr && next->for_next_delta;
-  for (; next != nullptr && next->at <= present && next->sequence <= last_sequence &&
-         next->for_next_delta == for_next_delta;
-       next = first()) {
-    const Slot& slot = *next->slot;
-    pop();
-    fire(slot, present);
+inline void EventLoop::fire_delta(std::uint64_t last_sequence) {
+  const TimingWheel::Entry* next = wheel_.due();
+  const std::uint64_t kind = next != nullptr ? next->sequence % 2 : 0;
+  for (; next != nullptr && next->sequence <= last_sequence && next->sequence % 2 == kind;
+       next = wheel_.due()) {
+    fire(wheel_.pop());
   }
 }
 
-inline void EventLoop::fire(const Slot& slot, Time present) {
-  if (slot.event->of_model_) {
-    // A watcher may cancel the event, or schedule it anew.
-    const std::uint64_t sequence = slot.sequence;
-    model_.tell_watchers();
-    if (slot.sequence != sequence) return;
-    model_.enter(present);
-  }
+inline void EventLoop::fire(TimingWheel::Entry& entry) {
+  // A watcher may cancel the event, or schedule it anew.
+  if (entry.event->of_model_) model_.tell_watchers();
+  TimedEvent* const event = entry.event;
+  wheel_.recycle(entry);
+  if (event == nullptr) return;
+  if (event->of_model_) model_.enter(detail::firing_at);
   ++fired_;
-  slot.event->due_ = kNever;
-  slot.event->action_();
+  event->entry_ = nullptr;
+  event->due_ = kNever;
+  event->action_();
   model_.leave();
 }
 
 TimedEvent::TimedEvent(std::function<void()> action)
-    : loop_(EventLoop::current()), action_(std::move(action)), of_model_(!loop_.model_.sealed_) {}
+    : loop_(EventLoop::current()), of_model_(!loop_.model_.sealed_), action_(std::move(action)) {}
 
 TimedEvent::~TimedEvent() {
-  if (!slot_) return;
-  cancel();
-  loop_.spare_slots_.push_back(std::move(slot_));
+  if (entry_ != nullptr) cancel();
 }
 
-Time now() { return EventLoop::current().now(); }
+Time detail::time_of_current_loop() { return EventLoop::current().now(); }
 
 void simulate(Time span) {
   if (span == kNever) return EventLoop::current().run(kNever, StopAt::kLastEvent, kInStep);

@@ -2,16 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <vector>
 
 #include "sim/core/model_events.h"
 #include "sim/core/run_ahead.h"
 #include "sim/core/time.h"
+#include "sim/core/timing_wheel.h"
 
 namespace hblsim {
-
-class TimedEvent;
 
 // Fires events by time, and then in the order in which they were scheduled, so one that only looks
 // on cannot change the order of the others.
@@ -30,6 +27,7 @@ class EventLoop {
 
    private:
     EventLoop* previous_;
+    Time previous_firing_at_;
   };
 
   // Whether SystemC's clock and processes keep step with the events, or catch up at the end.
@@ -61,7 +59,7 @@ class EventLoop {
   // The first event has changed, other than from within fire_until().
   virtual void first_event_changed() {}
 
-  Time first_event();
+  Time first_event() { return firing_ ? wheel_.earliest() : first_event_; }
   // Fires the present delta cycle, then the events before `horizon`, moving the clock to each.
   void fire_until(Time horizon);
 
@@ -72,35 +70,17 @@ class EventLoop {
   friend class TimedEvent;
   friend class ModelEvents;
 
-  // Entries of the heap may still point at an event's slot, so that outlives the event.
-  struct Slot {
-    TimedEvent* event = nullptr;
-    std::uint64_t sequence = 0;  // of its entry; 0 once cancelled
-  };
-  struct Entry {
-    Time at;
-    std::uint64_t sequence;
-    Slot* slot;
-    bool for_next_delta;
-
-    bool stale() const { return slot->sequence != sequence; }
-    bool operator>(const Entry& other) const {
-      return at != other.at ? at > other.at : sequence > other.sequence;
-    }
-  };
-
   static EventLoop& systemc();
 
   void schedule(TimedEvent& event, Time at);
   void cancel(TimedEvent& event);
-  const Entry* first();
-  void pop();
-  void fire_delta(Time present, std::uint64_t last_sequence);
-  void fire(const Slot& slot, Time present);
+  void fire_delta(std::uint64_t last_sequence);
+  void fire(TimingWheel::Entry& entry);
 
-  std::vector<Entry> heap_;
-  std::vector<std::unique_ptr<Slot>> spare_slots_;
-  std::uint64_t sequence_ = 0;
+  TimingWheel wheel_;
+  Time first_event_ = kNever;  // kept only while none is firing
+  // Odd. An event that is scheduled for the next delta cycle gets the even number below.
+  std::uint64_t sequence_ = 1;
   std::uint64_t delta_ends_ = 0;  // the last sequence of a delta cycle that a pause has put off
   std::uint64_t fired_ = 0;
   bool firing_ = false;

@@ -1,6 +1,7 @@
 // A frame on a link, as decoded fields. Its bytes are built only for capture.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -12,11 +13,10 @@
 #include "formats/roce.h"
 #include "formats/wqe.h"
 #include "sim/core/packet_trace.h"
+#include "sim/core/payload.h"
 #include "sim/core/time.h"
 
 namespace hblsim {
-
-inline constexpr std::uint32_t kMaxPayloadBytes = 8192;
 
 // Where a QP's packets go.
 struct Route {
@@ -156,16 +156,52 @@ struct PacketHeader {
     return is_request() || standard.opcode.is(formats::roce::Operation::kReadResponse);
   }
   // From the destination address through the FCS.
-  std::uint32_t frame_bytes() const;
+  std::uint32_t frame_bytes() const {
+    namespace roce = formats::roce;
+    if (kind == PacketKind::kPause) return roce::kMinFrameBytes;
+    std::uint32_t bytes = roce::kEthernetBytes + ip_header_bytes() + roce::kUdpBytes +
+                          roce::kBthBytes + extension_bytes() + (payload_bytes + 3) / 4 * 4 +
+                          roce::kIcrcBytes + roce::kFcsBytes;
+    if (encap) {
+      bytes += static_cast<std::uint32_t>(encap->header_bytes);
+      if (encap->udp_port != 0) bytes += roce::kUdpBytes;
+    }
+    return std::max(bytes, roce::kMinFrameBytes);
+  }
   // With the preamble and the gap.
-  std::uint32_t wire_bytes() const { return frame_bytes() + 20; }
+  std::uint32_t wire_bytes() const { return frame_bytes() + kGapBytes; }
+  static constexpr std::uint32_t kGapBytes = 20;
+
+ private:
+  std::uint32_t extension_bytes() const {
+    namespace roce = formats::roce;
+    const std::uint32_t optional =
+        (signal ? roce::kSignalHeaderBytes : 0) + (consumer_index ? roce::kCiHeaderBytes : 0);
+    if (kind == PacketKind::kWrite) [[likely]]
+      return optional + roce::kRethBytes;
+    switch (kind) {
+      case PacketKind::kStandard:
+        return standard.opcode.extension_bytes();
+      case PacketKind::kAck:
+        return optional + roce::kAethBytes;
+      case PacketKind::kAtomicAck:
+        return optional + roce::kAethBytes + roce::kAtomicAckEthBytes;
+      case PacketKind::kFetchAdd:
+        return optional + roce::kAtomicEthBytes;
+      case PacketKind::kStrideWrite:
+        return optional + roce::kRethBytes + roce::kStrideHeaderBytes;
+      default:
+        return optional + roce::kRethBytes;
+    }
+  }
 };
 
 struct Packet : PacketHeader {
   std::span<std::uint8_t> payload() { return {buffer.data(), payload_bytes}; }
   std::span<const std::uint8_t> payload() const { return {buffer.data(), payload_bytes}; }
+  PayloadPart whole_payload() { return {&buffer, 0, payload_bytes}; }
 
-  alignas(64) std::array<std::uint8_t, kMaxPayloadBytes> buffer;
+  Payload buffer;
 };
 
 // Packets are recycled, so the fast path allocates nothing.

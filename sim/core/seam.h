@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -32,47 +33,73 @@ class Seam {
   void bind(Callee<Request>& callee, unsigned credits = kUnlimited) {
     callee_ = &callee;
     credits_ = credits;
+    bypassable_ = false;
   }
 
   void send(Request request, Time at) {
-    if (held_) [[unlikely]] {
-      const Time hold = hold_();
-      if (hold > Time{0} || !held_->empty()) {
-        held_->push_in_order(std::move(request), at + hold);
+    if (extras_ && extras_->held) [[unlikely]] {
+      const Time hold = extras_->hold();
+      if (hold > Time{0} || !extras_->held->empty()) {
+        extras_->held->push_in_order(std::move(request), at + hold);
         return;
       }
     }
     pass(std::move(request), at);
   }
 
+  // A fast path: a caller that knows the callee need not build a request and its callback. The
+  // callee allows that, until another is bound, or the seam is stalled or tapped.
+  void allow_bypass(bool allowed) { bypassable_ = allowed && !extras_; }
+  // Whether a request would now go straight to that callee, unseen.
+  bool can_bypass() const { return bypassable_ && !calling_ && credits_ != 0; }
+  // Then `serve` may take the place of send() and of the callee's accept().
+  template <class Serve>
+  void bypass(Serve serve) {
+    enter(serve);
+    if (!waiting_.empty()) drain();
+  }
+
   // For the callee, when it has room for one more request.
   void return_credit() {
     ++credits_;
-    if (!calling_) drain();
+    if (!calling_ && !waiting_.empty()) drain();
   }
 
   // Makes each request, and those behind it, wait as long as `hold` says.
   void stall(std::function<Time()> hold) {
-    hold_ = std::move(hold);
-    if (held_) return;
-    held_ = std::make_unique<TimedQueue<Request>>(
-        [this](Request request) { pass(std::move(request), now()); });
+    extras().hold = std::move(hold);
+    if (extras_->held) return;
+    extras_->held.emplace([this](Request request) { pass(std::move(request), now()); });
   }
 
   // Ends the stall of the requests that are waiting now.
   void flush() {
-    if (held_) held_->flush();
+    if (extras_ && extras_->held) extras_->held->flush();
   }
 
   // Shows each request to an observer as it reaches the callee. The observer may wrap the request's
   // callback, to see the answer too.
-  void tap(std::function<void(Request&, Time)> observer) { taps_.push_back(std::move(observer)); }
+  void tap(std::function<void(Request&, Time)> observer) {
+    extras().taps.push_back(std::move(observer));
+  }
 
  private:
   struct Waiting {
     Request request;
     Time at;
   };
+  // What few seams have.
+  struct Extras {
+    std::vector<std::function<void(Request&, Time)>> taps;
+    std::function<Time()> hold;
+    std::optional<TimedQueue<Request>> held;
+  };
+
+  Extras& extras() {
+    bypassable_ = false;
+    if (!extras_) extras_ = std::make_unique<Extras>();
+    return *extras_;
+  }
 
   void pass(Request&& request, Time at) {
     // A request made from within the callee's answer waits too, so no callee is re-entered.
@@ -81,7 +108,7 @@ class Seam {
       return;
     }
     call(std::move(request), at);
-    drain();
+    if (!waiting_.empty()) drain();
   }
 
   void drain() {
@@ -92,20 +119,28 @@ class Seam {
   }
 
   void call(Request&& request, Time at) {
+    enter([&] {
+      if (extras_) {
+        for (const auto& observer : extras_->taps) observer(request, at);
+      }
+      callee_->accept(std::move(request), at);
+    });
+  }
+
+  template <class Serve>
+  void enter(Serve&& serve) {
     if (credits_ != kUnlimited) --credits_;
     calling_ = true;
-    for (const auto& observer : taps_) observer(request, at);
-    callee_->accept(std::move(request), at);
+    serve();
     calling_ = false;
   }
 
   Callee<Request>* callee_ = nullptr;
   unsigned credits_ = 0;
   bool calling_ = false;
+  bool bypassable_ = false;
   Fifo<Waiting> waiting_;
-  std::vector<std::function<void(Request&, Time)>> taps_;
-  std::function<Time()> hold_;
-  std::unique_ptr<TimedQueue<Request>> held_;
+  std::unique_ptr<Extras> extras_;
 };
 
 }  // namespace hblsim

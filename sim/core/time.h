@@ -11,8 +11,16 @@ namespace hblsim {
 using Time = std::chrono::duration<std::int64_t, std::pico>;
 inline constexpr Time kNever = Time::max();
 
+namespace detail {
+// The time of the event that is firing in this thread; kNever between events.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local Time firing_at;
+Time time_of_current_loop();
+}  // namespace detail
+
 // The present time of the current event loop.
-Time now();
+inline Time now() {
+  return detail::firing_at != kNever ? detail::firing_at : detail::time_of_current_loop();
+}
 
 constexpr double to_ns(Time time) { return static_cast<double>(time.count()) / 1e3; }
 

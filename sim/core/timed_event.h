@@ -27,10 +27,10 @@ class TimedEvent {
   friend class EventLoop;
 
   EventLoop& loop_;
-  std::function<void()> action_;
-  std::unique_ptr<EventLoop::Slot> slot_;  // taken when it is first scheduled
+  TimingWheel::Entry* entry_ = nullptr;
   Time due_ = kNever;
   bool of_model_;
+  std::function<void()> action_;
 };
 
 }  // namespace hblsim

@@ -13,10 +13,11 @@ namespace hblsim {
 template <class T>
 class TimedQueue {
  public:
-  explicit TimedQueue(std::function<void(T)> deliver)
+  explicit TimedQueue(std::function<void(T&&)> deliver)
       : deliver_(std::move(deliver)), event_([this] { drain(); }) {}
 
-  void push(T item, Time at) {
+  void push(const T& item, Time at) { push(T(item), at); }
+  void push(T&& item, Time at) {
     items_.emplace(at, std::move(item));
     for (std::size_t i = items_.size() - 1; i > 0 && items_[i - 1].at > at; --i) {
       std::swap(items_[i - 1], items_[i]);
@@ -34,9 +35,7 @@ class TimedQueue {
     while (!items_.empty()) deliver_(items_.pop().item);
   }
 
-  void clear() {
-    while (!items_.empty()) items_.pop();
-  }
+  void clear() { items_.clear(); }
 
   bool empty() const { return items_.empty(); }
   std::size_t size() const { return items_.size(); }
@@ -55,7 +54,7 @@ class TimedQueue {
     if (!items_.empty()) event_.schedule_by(items_.front().at);
   }
 
-  std::function<void(T)> deliver_;
+  std::function<void(T&&)> deliver_;
   Fifo<Entry> items_;
   TimedEvent event_;
   bool draining_ = false;

@@ -24,7 +24,8 @@ DoorbellFifo::DoorbellFifo(QpTable& qps, Congestion& congestion, BackPressure& b
 }
 
 void DoorbellFifo::configure(unsigned fifo, const formats::regs::Fifo& setup) {
-  fifos_[fifo] = {.setup = setup, .generation = fifos_[fifo].generation + 1};
+  State& state = fifos_[fifo];
+  state = {.setup = setup, .size = state.size, .generation = state.generation + 1};
 }
 
 void DoorbellFifo::store(unsigned fifo, unsigned offset, std::span<const std::uint8_t> data) {
@@ -45,8 +46,8 @@ void DoorbellFifo::push(unsigned fifo) {
   port_.tell(&Probe::doorbell, fifo, Probe::Raw(state.gathered).first(bytes), now());
   port_.tell(&PathProbe::posted, now());
   ++port_.counters.doorbells;
-  if (state.used_bytes + bytes > sizes_[fifo].bytes)
-    return report_overrun(port_, fifo, sizes_[fifo].bytes);
+  if (state.used_bytes + bytes > state.size.bytes)
+    return report_overrun(port_, fifo, state.size.bytes);
   state.used_bytes += bytes;
   ++queued_;
   port_.seams.doorbell_fifo.send({fifo, state.generation, state.gathered, now()}, now());

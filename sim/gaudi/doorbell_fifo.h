@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <map>
 #include <span>
 
 #include "sim/gaudi/back_pressure.h"
@@ -20,8 +20,8 @@ class DoorbellFifo : public Callee<nic::FifoEntry> {
   DoorbellFifo(QpTable& qps, Congestion& congestion, BackPressure& back_pressure);
 
   void configure(unsigned fifo, const formats::regs::Fifo& setup);
-  void configure(unsigned fifo, formats::regs::FifoSize size) { sizes_[fifo] = size; }
-  const formats::regs::Fifo& setup(unsigned fifo) const { return fifos_[fifo].setup; }
+  void configure(unsigned fifo, formats::regs::FifoSize size) { fifos_[fifo].size = size; }
+  const formats::regs::Fifo& setup(unsigned fifo) { return fifos_[fifo].setup; }
   // A 4- or 8-byte store at `offset` in the FIFO's register slot arrives now.
   void store(unsigned fifo, unsigned offset, std::span<const std::uint8_t> data);
 
@@ -34,6 +34,7 @@ class DoorbellFifo : public Callee<nic::FifoEntry> {
     }
 
     formats::regs::Fifo setup{};
+    formats::regs::FifoSize size;
     std::uint32_t generation = 0;
     std::uint32_t used_bytes = 0;
     std::uint64_t consumed_bytes = 0;
@@ -49,8 +50,7 @@ class DoorbellFifo : public Callee<nic::FifoEntry> {
   nic::PortServices& port_ = qps_.port;
   Congestion& congestion_;
   BackPressure& back_pressure_;
-  std::array<State, formats::regs::kFifos> fifos_;
-  std::array<formats::regs::FifoSize, formats::regs::kFifos> sizes_;
+  std::map<unsigned, State> fifos_;  // those that have been used
 
   nic::FifoEntry current_{};
   unsigned queued_ = 0;

@@ -11,6 +11,8 @@ QpTable::QpTable(nic::PortServices& its_port)
                   port.setup.responder_contexts) {
   seams.requester_context.bind(*this);
   seams.responder_context.bind(responders_);
+  seams.requester_context.allow_bypass(port.params.fast_paths);
+  seams.responder_context.allow_bypass(port.params.fast_paths);
 }
 
 void QpTable::accept(RequesterRequest request, Time at) {

@@ -20,12 +20,14 @@ class QpTable : Callee<RequesterRequest> {
 
   explicit QpTable(nic::PortServices& its_port);
 
-  void visit(std::uint32_t qpn, Time at, std::function<void(Context&, Time)> use) {
-    seams.requester_context.send(nic::Visit<Context>{qpn, std::move(use)}, at);
+  // Each calls use(context, time).
+  template <class Use>
+  void visit(std::uint32_t qpn, Time at, Use use) {
+    requesters_.visit(seams.requester_context, qpn, at, std::move(use));
   }
-  void visit_responder(std::uint32_t qpn, Time at,
-                       std::function<void(ResponderContext&, Time)> use) {
-    seams.responder_context.send({qpn, std::move(use)}, at);
+  template <class Use>
+  void visit_responder(std::uint32_t qpn, Time at, Use use) {
+    responders_.visit(seams.responder_context, qpn, at, std::move(use));
   }
 
   // Warns of something wrong that the chip does not stop the QP for.

@@ -21,7 +21,7 @@ void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
   walk(packet.address, strided ? &shape : nullptr, packet.stride_offset * scale,
        packet.payload_bytes * scale,
        [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
-         const auto source = packet.payload().subspan(done / scale, bytes / scale);
+         const PayloadPart source{&packet.buffer, done / scale, bytes / scale};
          if (!packet.reduction)
            return port_.dma.write({asid, address}, source, at, slices_.access(number), trace);
          port_.dma.reduce({asid, address}, source, *packet.reduction, at, slices_.access(number),

@@ -106,9 +106,9 @@ PacketPtr Sender::build(const RequesterContext& qp, std::uint32_t qpn, const Sen
 
 void Sender::read_payload(PacketPtr packet, std::uint32_t asid, const SendWork& work,
                           const Step& step, Time at) {
-  const nic::TxBuffer::SliceId slice = buffer.open(std::move(packet), at);
-  const std::span<std::uint8_t> into = buffer.room_for(slice, work.down_convert);
+  const nic::TxBuffer::SliceId slice = buffer.open(std::move(packet), at, work.down_convert);
   if (work.inline_offset) {
+    const std::span<std::uint8_t> into = buffer.room_for(slice);
     // What an entry has no room for is sent as zeros.
     const auto held = std::span(work.raw).subspan(*work.inline_offset);
     const std::size_t bytes = step.offset == 0 ? std::min(held.size(), into.size()) : 0;
@@ -123,7 +123,7 @@ void Sender::read_payload(PacketPtr packet, std::uint32_t asid, const SendWork& 
     }
     walk(work.local_address, shape, step.offset * scale, step.bytes * scale,
          [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
-           buffer.read(slice, {asid, address}, into.subspan(done, bytes), at);
+           buffer.read(slice, {asid, address}, done, bytes, at);
          });
   }
   buffer.close(slice, at);

@@ -17,14 +17,22 @@ Dma::Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, ErrorHandler on
 
 void Dma::read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done,
                AccessTrace* trace) {
-  enqueue(Op::kRead, from, static_cast<std::uint32_t>(into.size()), at, into.data(),
-          std::move(done), trace);
+  start({Op::kRead, from, static_cast<std::uint32_t>(into.size()), at, into.data(), {},
+         std::move(done), trace});
 }
 
 void Dma::write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done,
                 AccessTrace* trace) {
-  enqueue(Op::kWrite, to, static_cast<std::uint32_t>(from.size()), at, from.data(), std::move(done),
-          trace);
+  start({Op::kWrite, to, static_cast<std::uint32_t>(from.size()), at, from.data(), {},
+         std::move(done), trace});
+}
+
+void Dma::read(VirtualAddress from, PayloadPart into, Time at, Done&& done, AccessTrace* trace) {
+  start({Op::kRead, from, into.bytes, at, nullptr, into, std::move(done), trace});
+}
+
+void Dma::write(VirtualAddress to, PayloadPart from, Time at, Done&& done, AccessTrace* trace) {
+  start({Op::kWrite, to, from.bytes, at, nullptr, from, std::move(done), trace});
 }
 
 Time Dma::post(VirtualAddress to, std::span<const std::uint8_t> from, Time at) {
@@ -32,56 +40,82 @@ Time Dma::post(VirtualAddress to, std::span<const std::uint8_t> from, Time at) {
   if (to.asid == formats::regs::kKernelAsid) return bus_.write(to.address, from, at);
   Job job{Op::kPost, to, static_cast<std::uint32_t>(from.size()), at};
   std::ranges::copy(from, job.small.begin());
-  enqueue(std::move(job));
+  start(std::move(job));
   return at;
 }
 
-void Dma::reduce(VirtualAddress to, std::span<std::uint8_t> from, Reduction reduction, Time at,
-                 Done done, AccessTrace* trace) {
-  const auto bytes = static_cast<std::uint32_t>(from.size());
-  const auto change = [reduction, from](std::span<std::uint8_t> into) {
-    hblsim::reduce(reduction, into, from);
-  };
-  enqueue(Op::kReduce, to, widens(reduction.type) ? 2 * bytes : bytes, at, from.data(),
-          std::move(done), trace, change, bytes);
+void Dma::reduce(VirtualAddress to, PayloadPart from, Reduction reduction, Time at, Done done,
+                 AccessTrace* trace) {
+  Update change;
+  if (const auto source = from.to_read(); !Payload::is_hollow(source)) {
+    change = [reduction, source](std::span<std::uint8_t> into) {
+      hblsim::reduce(reduction, into, source);
+    };
+  }
+  start({Op::kReduce, to, widens(reduction.type) ? 2 * from.bytes : from.bytes, at, nullptr, from,
+         std::move(done), trace, std::move(change)});
 }
 
 void Dma::update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done) {
-  enqueue(Op::kUpdate, where, bytes, at, nullptr, std::move(done), nullptr, std::move(change));
+  start({Op::kUpdate, where, bytes, at, nullptr, {}, std::move(done), nullptr, std::move(change)});
+}
+
+// Most jobs find the way free, and are done without having been queued.
+void Dma::start(Job&& job) {
+  if (pumping_ || !jobs_.empty() || !mmu_.can_bypass()) {
+    jobs_.push(std::move(job));
+  } else {
+    pumping_ = true;
+    translate(job) ? finish(job) : void(jobs_.push_front(std::move(job)));
+    pumping_ = false;
+  }
+  if (!jobs_.empty()) pump();
 }
 
 void Dma::pump() {
   if (pumping_) return;
   pumping_ = true;
   while (!translating_ && !jobs_.empty()) {
-    Job& job = jobs_.front();
-    job.at = std::max(job.at, now());
-    const VirtualAddress next = job.start + translated_;
-    if (translated_ == job.bytes) {
-      finish(jobs_.pop());
-    } else if (next.asid == formats::regs::kKernelAsid) {
-      take({next.address, job.bytes}, job.at);
-    } else if (chip_.sram.contains(next.address)) {
-      take({next.address, chip_.sram.end() - next.address}, job.at);
-    } else if (fails_ && fails_()) {
-      take({}, job.at);
-    } else {
-      translating_ = true;
-      if (job.trace != nullptr) ++job.trace->lookups;
-      mmu_.send(TranslateRequest{next.asid, next.address, job.op != Op::kRead,
-                                 [this](Translation translation, Time at) {
-                                   translating_ = false;
-                                   take(translation, at);
-                                   pump();
-                                 }},
-                job.at);
-    }
+    if (!translate(jobs_.front())) continue;
+    Job job = jobs_.pop();
+    finish(job);
   }
   pumping_ = false;
 }
 
-void Dma::take(Translation translation, Time at) {
-  Job& job = jobs_.front();
+bool Dma::translate(Job& job) {
+  const auto answered = [this](Translation translation, Time at) {
+    translating_ = false;
+    take(jobs_.front(), translation, at);
+    pump();
+  };
+  job.at = std::max(job.at, now());
+  while (translated_ != job.bytes) {
+    const VirtualAddress next = job.start + translated_;
+    const bool write = job.op != Op::kRead;
+    if (next.asid == formats::regs::kKernelAsid) {
+      take(job, {next.address, job.bytes}, job.at);
+    } else if (chip_.sram.contains(next.address)) {
+      take(job, {next.address, chip_.sram.end() - next.address}, job.at);
+    } else if (fails_ && fails_()) {
+      take(job, {}, job.at);
+    } else {
+      if (job.trace != nullptr) ++job.trace->lookups;
+      translating_ = true;
+      if (!mmu_.can_bypass()) {
+        mmu_.send(TranslateRequest{next.asid, next.address, write, answered}, job.at);
+        return false;
+      }
+      const auto answer = own_mmu_->translate(next.asid, next.address, write, job.at, answered);
+      if (!answer) return false;
+      translating_ = false;
+      take(job, answer->translation, answer->at);
+    }
+  }
+  return true;
+}
+
+void Dma::take(Job& job, Translation translation, Time at) {
   const VirtualAddress start = job.start + translated_;
   const bool fault = translation.bytes == 0;
   const std::uint64_t reach =
@@ -94,7 +128,10 @@ void Dma::take(Translation translation, Time at) {
            last.bus_address + last.bytes == translation.bus_address;
   };
   if (fault) {
-    if (job.op == Op::kRead) std::fill_n(job.data + translated_, bytes, 0);
+    if (job.op == Op::kRead) {
+      std::uint8_t* const data = job.data != nullptr ? job.data : job.payload.to_write().data();
+      std::fill_n(data + translated_, bytes, 0);
+    }
     on_error_(job.op == Op::kRead ? DmaError::kReadFault : DmaError::kWriteFault, start);
   } else if (!pieces_.empty() && continues(pieces_.back())) {
     pieces_.back().bytes += bytes;
@@ -105,7 +142,7 @@ void Dma::take(Translation translation, Time at) {
   job.at = at;
 }
 
-void Dma::finish(Job job) {
+void Dma::finish(Job& job) {
   if (job.trace != nullptr) {
     job.trace->translated = job.at;
     job.trace->on_host = !pieces_.empty() && !bus_.hbm().contains(pieces_[0].bus_address);
@@ -116,47 +153,58 @@ void Dma::finish(Job job) {
       })) {
     on_error_(DmaError::kReductionOnHost, job.start);
     job.op = Op::kWrite;
-    std::erase_if(pieces_, [&](const Piece& piece) { return piece.offset >= job.source_bytes; });
-    for (Piece& piece : pieces_)
-      piece.bytes = std::min(piece.bytes, job.source_bytes - piece.offset);
+    const std::uint32_t bytes = job.payload.bytes;  // and not those of a widened result
+    std::erase_if(pieces_, [&](const Piece& piece) { return piece.offset >= bytes; });
+    for (Piece& piece : pieces_) piece.bytes = std::min(piece.bytes, bytes - piece.offset);
   }
   const bool in_place = job.op == Op::kReduce || job.op == Op::kUpdate;
-  const auto part = [&](const Piece& piece) {
-    return std::span(job.data + piece.offset, piece.bytes);
-  };
-
   if (job.op == Op::kRead && !pieces_.empty()) {
-    // Reads of one kind of memory end in order, so the last one speaks for all.
-    for (const Piece& piece : pieces_) {
-      bus_.read(piece.bus_address, part(piece), job.at,
-                &piece == &pieces_.back() ? std::move(job.done) : Done{});
-    }
+    read_pieces(job);
   } else if (in_place && pieces_.size() == 1 && pieces_[0].bytes == job.bytes) {
     bus_.update(pieces_[0].bus_address, job.bytes, std::move(job.change), job.at,
                 std::move(job.done));
   } else if (in_place && !pieces_.empty()) {
     finish_split_reduction(job);
   } else {
-    Time end = job.at;
-    bool to_host = false;
-    for (const Piece& piece : pieces_) {
-      end = std::max(end, bus_.write(piece.bus_address, part(piece), job.at));
-      to_host |= !bus_.hbm().contains(piece.bus_address);
-    }
-    if (job.done) to_host ? bus_.pcie().complete_writes(end, std::move(job.done)) : job.done(end);
+    write_pieces(job);
   }
   pieces_.clear();
   translated_ = 0;
 }
 
+// Reads of one kind of memory end in order, so the last one speaks for all.
+void Dma::read_pieces(Job& job) {
+  Done none;
+  for (const Piece& piece : pieces_) {
+    Done& done = &piece == &pieces_.back() ? job.done : none;
+    if (job.data != nullptr) {
+      bus_.read(piece.bus_address, {job.data + piece.offset, piece.bytes}, job.at, std::move(done));
+    } else {
+      bus_.read_payload(piece.bus_address, job.payload.subpart(piece.offset, piece.bytes), job.at,
+                        std::move(done));
+    }
+  }
+}
+
+void Dma::write_pieces(Job& job) {
+  Time end = job.at;
+  bool to_host = false;
+  for (const auto& [offset, bytes, address] : pieces_) {
+    end = std::max(end, job.data != nullptr
+                            ? bus_.write(address, {job.data + offset, bytes}, job.at)
+                            : bus_.write_payload(address, job.payload.subpart(offset, bytes), job.at));
+    to_host |= !bus_.hbm().contains(address);
+  }
+  if (job.done) to_host ? bus_.pcie().complete_writes(end, std::move(job.done)) : job.done(end);
+}
+
 // An element may lie across a page edge, so the pieces are brought together first.
 void Dma::finish_split_reduction(const Job& job) {
-  std::vector<std::uint8_t> whole(job.bytes);
-  const auto part = [&](const Piece& piece) {
-    return std::span(whole).subspan(piece.offset, piece.bytes);
-  };
+  std::vector<std::uint8_t> room(job.change ? job.bytes : 0);
+  const std::span whole = job.change ? std::span(room) : Payload::hollow(job.bytes);
+  const auto part = [&](const Piece& piece) { return whole.subspan(piece.offset, piece.bytes); };
   for (const Piece& piece : pieces_) bus_.hbm().bytes().read(piece.bus_address, part(piece));
-  job.change(whole);
+  if (job.change) job.change(whole);
   Time end = job.at;
   for (const Piece& piece : pieces_) {
     bus_.hbm().access(piece.bytes, job.at);

@@ -9,7 +9,7 @@
 #include "sim/core/packet.h"
 #include "sim/core/seam.h"
 #include "sim/memory/bus.h"
-#include "sim/memory/translation.h"
+#include "sim/memory/mmu.h"
 
 namespace hblsim {
 
@@ -35,15 +35,20 @@ class Dma {
             AccessTrace* trace = nullptr);
   void write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done,
              AccessTrace* trace = nullptr);
+  // These spare a copy where they can.
+  void read(VirtualAddress from, PayloadPart into, Time at, Done&& done, AccessTrace* trace);
+  void write(VirtualAddress to, PayloadPart from, Time at, Done&& done, AccessTrace* trace);
   // Writes at most 16 bytes, which it copies. Ordered only with others of the same ASID. Returns
   // when they have left the card, or `at` if they must be translated first.
   Time post(VirtualAddress to, std::span<const std::uint8_t> from, Time at);
   // The card's own memory does the arithmetic; the host's cannot, and takes `from` as it is.
-  void reduce(VirtualAddress to, std::span<std::uint8_t> from, Reduction reduction, Time at,
+  void reduce(VirtualAddress to, PayloadPart from, Reduction reduction, Time at,
               Done done, AccessTrace* trace = nullptr);
   // Changes `bytes`, which lie in one page, atomically.
   void update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done);
 
+  // The MMU behind the seam, for as long as that can be bypassed.
+  void may_bypass_to(Mmu& mmu) { own_mmu_ = &mmu; }
   void fail_translations(std::function<bool()> fails) { fails_ = std::move(fails); }
 
  private:
@@ -53,11 +58,11 @@ class Dma {
     VirtualAddress start;
     std::uint32_t bytes;
     Time at;
-    std::uint8_t* data = nullptr;
+    std::uint8_t* data = nullptr;  // unless they are in `payload`
+    PayloadPart payload{};
     Done done;
     AccessTrace* trace = nullptr;
     Update change;
-    std::uint32_t source_bytes = 0;  // of a reduction, which may widen
     formats::Bytes<16> small;
   };
   struct Piece {
@@ -66,17 +71,18 @@ class Dma {
     std::uint64_t bus_address;
   };
 
-  template <class... Members>
-  void enqueue(Members&&... members) {
-    jobs_.emplace(std::forward<Members>(members)...);
-    pump();
-  }
+  void start(Job&& job);
   void pump();
-  void take(Translation translation, Time at);
-  void finish(Job job);
+  // False if it has to wait for the MMU.
+  bool translate(Job& job);
+  void take(Job& job, Translation translation, Time at);
+  void finish(Job& job);
+  void read_pieces(Job& job);
+  void write_pieces(Job& job);
   void finish_split_reduction(const Job& job);
 
   Seam<MmuRequest>& mmu_;
+  Mmu* own_mmu_ = nullptr;
   Bus& bus_;
   const ChipFacts& chip_;
   ErrorHandler on_error_;

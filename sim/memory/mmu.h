@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "sim/core/cache.h"
 #include "sim/core/resource.h"
 #include "sim/core/seam.h"
@@ -20,6 +22,26 @@ class Mmu : public Callee<MmuRequest> {
 
   void accept(MmuRequest request, Time at) override;
 
+  // A fast path, for a caller that may bypass the seam. If the walk has to read memory, this gives
+  // nothing, and calls `done` later, as a request would.
+  struct Answer {
+    Translation translation;
+    Time at;
+  };
+  template <class Done>
+  std::optional<Answer> translate(std::uint32_t asid, std::uint64_t address, bool write, Time at,
+                                  const Done& done) {
+    std::optional<Answer> answer;
+    seam_.bypass([&] {
+      request_.asid = asid;
+      request_.address = address;
+      request_.write = write;
+      answer = look_up(at);
+      answer ? seam_.return_credit() : void(request_.done = done);
+    });
+    return answer;
+  }
+
   const Tlb& tlb() const { return tlb_; }
   // Lookups and walks.
   const Resource& occupancy() const { return occupancy_; }
@@ -28,10 +50,13 @@ class Mmu : public Callee<MmuRequest> {
   using Line = formats::Bytes<kLineEntries * formats::pte::kBytes>;
 
   Cache<Line>::Key line_key(unsigned hop) const;
-  void start_walk(Time at);
-  void read_line(std::uint64_t table, unsigned hop, Time at);
-  void follow(const Line& line, unsigned hop, Time at);
-  void answer(const Tlb::Page* page, Time at);
+  // These give nothing if a line must be read first.
+  std::optional<Answer> look_up(Time at);
+  std::optional<Answer> start_walk(Time at);
+  std::optional<Answer> read_line(std::uint64_t table, unsigned hop, Time at);
+  std::optional<Answer> follow(const Line& line, unsigned hop, Time at);
+  Answer conclude(const Tlb::Page* page, Time at);
+  void reply(const std::optional<Answer>& answer);
 
   Seam<MmuRequest>& seam_;
   const CardParams& params_;

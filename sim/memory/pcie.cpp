@@ -1,5 +1,6 @@
 #include "sim/memory/pcie.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace hblsim {
@@ -7,28 +8,45 @@ namespace hblsim {
 Pcie::Pcie(const CardParams& params, Host host)
     : params_(params),
       host_(std::move(host)),
-      in_flight_([this](Request request) { arrive(std::move(request)); }) {}
+      in_flight_([this](Request&& request) { arrive(std::move(request)); }) {}
 
-void Pcie::read(std::uint64_t address, std::span<std::uint8_t> into, Time at, Done done) {
-  send({.kind = Kind::kRead, .address = address, .into = into, .done = std::move(done)}, 0, at);
+void Pcie::read(std::uint64_t address, std::span<std::uint8_t> into, Time at, Done&& done) {
+  send({Kind::kRead, address, into, std::move(done)}, 0, at);
+}
+
+std::unique_ptr<Pcie::Owned> Pcie::room_for(std::size_t bytes) {
+  if (spares_.empty()) spares_.push_back(std::make_unique<Owned>());
+  std::unique_ptr<Owned> room = std::move(spares_.back());
+  spares_.pop_back();
+  room->bytes.resize(bytes);
+  return room;
 }
 
 Time Pcie::write(std::uint64_t address, std::span<const std::uint8_t> from, Time at) {
-  Request request{.kind = Kind::kWrite, .address = address};
-  if (!spare_buffers_.empty()) {
-    request.data = std::move(spare_buffers_.back());
-    spare_buffers_.pop_back();
-  }
-  request.data.assign(from.begin(), from.end());
-  const Time sent = send(std::move(request), from.size(), at);
+  Request request{.kind = Kind::kWrite, .address = address, .owned = room_for(from.size())};
+  request.data = request.owned->bytes;
+  std::ranges::copy(from, request.data.begin());
+  return send_write(std::move(request), at);
+}
+
+Time Pcie::write_payload(std::uint64_t address, PayloadPart from, Time at) {
+  // The host does not change what it is given to write.
+  const std::span data(const_cast<std::uint8_t*>(from.to_read().data()), from.bytes);
+  return send_write({Kind::kWrite, address, data, {}, *from.payload}, at);
+}
+
+Time Pcie::send_write(Request&& request, Time at) {
+  const std::size_t bytes = request.data.size();
+  const Time sent = send(std::move(request), bytes, at);
   writing_until_ = std::max(writing_until_, sent + params_.pcie.latency);
   return sent;
 }
 
 void Pcie::update(std::uint64_t address, std::uint32_t bytes, Update change, Time at, Done done) {
-  std::vector<std::uint8_t> data(bytes);
-  send({Kind::kUpdate, address, {}, std::move(data), std::move(change), std::move(done)}, bytes,
-       at);
+  Request request{Kind::kUpdate, address, {}, std::move(done), {}, room_for(bytes)};
+  request.data = request.owned->bytes;
+  request.owned->change = std::move(change);
+  send(std::move(request), bytes, at);
 }
 
 void Pcie::complete_writes(Time sent, Done done) {
@@ -49,20 +67,20 @@ Time Pcie::link_time(const CardParams& params, std::size_t payload_bytes) {
   return transfer_time(payload_bytes + tlps * params.pcie.overhead_bytes, params.pcie.gbps);
 }
 
-Time Pcie::send(Request request, std::size_t payload_bytes, Time at) {
+Time Pcie::send(Request&& request, std::size_t payload_bytes, Time at) {
   const Time sent = to_host_.use(at, link_time(params_, payload_bytes));
   in_flight_.push(std::move(request), sent + params_.pcie.latency);
   return sent;
 }
 
-void Pcie::arrive(Request request) {
+void Pcie::arrive(Request&& request) {
   if (!at_host_.empty() || !serve(request)) at_host_.push(std::move(request));
 }
 
 bool Pcie::serve(Request& request) {
   const bool reads = request.kind == Kind::kRead || request.kind == Kind::kUpdate;
   const bool writes = request.kind == Kind::kWrite || request.kind == Kind::kUpdate;
-  const std::span<std::uint8_t> data = writes ? request.data : request.into;
+  const std::span<std::uint8_t> data = request.data;
   if (reads && progress_ == Progress::kNone) {
     progress_ = Progress::kRead;
     read_delay_ = host_(false, request.address, data);
@@ -70,7 +88,7 @@ bool Pcie::serve(Request& request) {
   }
   if (writes && progress_ != Progress::kWritten) {
     progress_ = Progress::kWritten;
-    if (reads) request.change(data);
+    if (reads) std::exchange(request.owned->change, {})(data);
     if (const Time added = host_(true, request.address, data); added != Time{0}) {
       if (added != kNever) resume(added);
       return false;
@@ -79,7 +97,7 @@ bool Pcie::serve(Request& request) {
   progress_ = Progress::kNone;
 
   if (request.kind == Kind::kWrite) {
-    spare_buffers_.push_back(std::move(request.data));
+    if (request.owned) spares_.push_back(std::move(request.owned));
     return true;
   }
   Time end = now();

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "sim/config/card_params.h"
+#include "sim/core/payload.h"
 #include "sim/core/resource.h"
 #include "sim/core/timed_queue.h"
 
@@ -27,9 +29,10 @@ class Pcie {
   Pcie(const CardParams& params, Host host);
 
   // `into` must stay valid until `done`, which may be empty.
-  void read(std::uint64_t address, std::span<std::uint8_t> into, Time at, Done done);
+  void read(std::uint64_t address, std::span<std::uint8_t> into, Time at, Done&& done);
   // Posted: returns when the data has left the card.
   Time write(std::uint64_t address, std::span<const std::uint8_t> from, Time at);
+  Time write_payload(std::uint64_t address, PayloadPart from, Time at);
   // An atomic operation on `bytes` of host memory.
   void update(std::uint64_t address, std::uint32_t bytes, Update change, Time at, Done done);
 
@@ -54,17 +57,24 @@ class Pcie {
  private:
   enum class Kind : std::uint8_t { kRead, kWrite, kUpdate, kFence };
   enum class Progress : std::uint8_t { kNone, kRead, kWritten };
+  struct Owned {
+    std::vector<std::uint8_t> bytes;
+    Update change;
+  };
   struct Request {
     Kind kind;
     std::uint64_t address;
-    std::span<std::uint8_t> into;    // of a read
-    std::vector<std::uint8_t> data;  // of a write or an update
-    Update change;
+    std::span<std::uint8_t> data;
     Done done;
+    // What holds the data of a write or an update.
+    Payload payload;
+    std::unique_ptr<Owned> owned;
   };
 
-  Time send(Request request, std::size_t payload_bytes, Time at);
-  void arrive(Request request);
+  std::unique_ptr<Owned> room_for(std::size_t bytes);
+  Time send(Request&& request, std::size_t payload_bytes, Time at);
+  Time send_write(Request&& request, Time at);
+  void arrive(Request&& request);
   // False if the host holds it up. It then goes on from where it stopped.
   bool serve(Request& request);
   void serve_waiting();
@@ -74,7 +84,7 @@ class Pcie {
   Resource to_host_;
   Resource from_host_;
   TimedQueue<Request> in_flight_;
-  std::vector<std::vector<std::uint8_t>> spare_buffers_;
+  std::vector<std::unique_ptr<Owned>> spares_;
   bool posts_writes_ = true;
   Time writing_until_{-1};
 

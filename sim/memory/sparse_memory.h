@@ -2,9 +2,10 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <unordered_map>
+
+#include "sim/core/payload.h"
 
 namespace hblsim {
 
@@ -15,16 +16,23 @@ class SparseMemory {
   void write(std::uint64_t address, std::span<const std::uint8_t> from);
   void zero(std::uint64_t address, std::uint64_t bytes);
 
+  // The same, but a payload that lines up with a block of this memory shares its bytes.
+  void read(std::uint64_t address, PayloadPart into) const;
+  void write(std::uint64_t address, PayloadPart from);
+
   // The bytes themselves if they lie in one piece of storage, else an empty span.
   std::span<std::uint8_t> direct(std::uint64_t address, std::size_t bytes);
 
  private:
-  static constexpr std::uint64_t kChunkBytes = 64 << 10;
-  using Chunk = std::array<std::uint8_t, kChunkBytes>;
+  static constexpr std::uint64_t kBlockBytes = Payload::size();
+  static constexpr std::uint64_t kChunkBlocks = 8;
+  static constexpr std::uint64_t kChunkBytes = kChunkBlocks * kBlockBytes;
 
-  std::uint8_t* storage(std::uint64_t address);
+  const Payload& block_at(std::uint64_t address) const;
+  Payload& storage(std::uint64_t address);
+  void release(std::uint64_t address);
 
-  std::unordered_map<std::uint64_t, std::unique_ptr<Chunk>> chunks_;
+  std::unordered_map<std::uint64_t, std::array<Payload, kChunkBlocks>> chunks_;
 };
 
 }  // namespace hblsim

@@ -53,13 +53,10 @@ class Tlb {
   // With their ASIDs.
   std::vector<std::pair<std::uint32_t, Page>> pages() const {
     std::vector<std::pair<std::uint32_t, Page>> all;
-    for (const Cache<Page>::Line& line : pages_.lines()) {
-      if (line.valid()) all.emplace_back(line.key.space >> kShiftBits, line.value);
-    }
+    for (const Cache<Page>::Line& line : pages_.lines())
+      all.emplace_back(line.key.space >> kShiftBits, line.value);
     return all;
   }
-
-  std::span<const Cache<Page>::Line> lines() const { return pages_.lines(); }
 
  private:
   static constexpr unsigned kShiftBits = 6;

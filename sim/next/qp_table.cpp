@@ -1,6 +1,5 @@
 #include "sim/next/qp_table.h"
 
-#include <array>
 #include <utility>
 
 #include "sim/core/psn.h"
@@ -66,14 +65,10 @@ void QpTable::raise(formats::eqe::Type type, std::uint32_t qpn, std::uint32_t da
   });
 }
 
-bool QpTable::each_piece(const Buffers& buffers, std::uint32_t offset, std::uint32_t bytes,
-                         std::uint64_t rights, Time& at, const Piece& use) {
-  struct Found {
-    VirtualAddress where;
-    std::uint32_t bytes;
-  };
-  std::array<Found, hw::kMaxSges> pieces{};
-  unsigned count = 0;
+std::optional<Pieces> QpTable::find_pieces(const Buffers& buffers, std::uint32_t offset,
+                                           std::uint32_t bytes, std::uint64_t rights, Time& at) {
+  Pieces pieces;
+  std::uint32_t done = 0;
   for (unsigned i = 0; i < buffers.count && bytes != 0; ++i) {
     const hw::Sge& sge = buffers.sges[i];
     if (offset >= sge.bytes) {
@@ -83,24 +78,23 @@ bool QpTable::each_piece(const Buffers& buffers, std::uint32_t offset, std::uint
     const std::uint32_t taken = std::min(bytes, sge.bytes - offset);
     const auto where = tables.keys.check(
         {sge.key, buffers.asid, sge.address + offset, taken, rights}, at, port.counters);
-    if (!where) return false;
-    pieces[count++] = {*where, taken};
+    if (!where) return std::nullopt;
+    pieces.all[pieces.count++] = {*where, done, taken};
+    done += taken;
     bytes -= taken;
     offset = 0;
   }
-  for (std::uint32_t i = 0, done = 0; use && i < count; done += pieces[i++].bytes) {
-    use(pieces[i].where, done, pieces[i].bytes);
-  }
-  return true;
+  return pieces;
 }
 
 bool QpTable::scatter(const Buffers& buffers, std::uint32_t offset, std::span<std::uint8_t> data,
                       Time& at, AccessTrace& trace) {
-  return each_piece(buffers, offset, static_cast<std::uint32_t>(data.size()),
-                    hw::regs::access::kLocalWrite, at,
-                    [&](VirtualAddress where, std::uint32_t done, std::uint32_t bytes) {
-                      port.dma.write(where, data.subspan(done, bytes), at, track(), &trace);
-                    });
+  const std::optional<Pieces> pieces = find_pieces(
+      buffers, offset, static_cast<std::uint32_t>(data.size()), hw::regs::access::kLocalWrite, at);
+  if (!pieces) return false;
+  for (const auto& [where, done, bytes] : *pieces)
+    port.dma.write(where, data.subspan(done, bytes), at, track(), &trace);
+  return true;
 }
 
 }  // namespace hblsim::next

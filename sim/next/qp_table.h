@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -28,6 +29,21 @@ struct Seams : nic::RingSeams<Rings> {
   Seam<nic::Visit<Qp>> qp_context;
 };
 
+// Where a run of a work request's bytes lies.
+struct Pieces {
+  struct Piece {
+    VirtualAddress where;
+    std::uint32_t done;  // the bytes of the run before it
+    std::uint32_t bytes;
+  };
+
+  const Piece* begin() const { return all.data(); }
+  const Piece* end() const { return all.data() + count; }
+
+  unsigned count = 0;
+  std::array<Piece, hw::kMaxSges> all;
+};
+
 // One port's QPs, and what its requester and responder both do with them.
 class QpTable {
  public:
@@ -37,10 +53,13 @@ class QpTable {
   QpTable(nic::PortServices& its_port, CardTables& its_tables)
       : port(its_port), tables(its_tables) {
     seams.qp_context.bind(contexts_);
+    seams.qp_context.allow_bypass(port.params.fast_paths);
   }
 
-  void visit(std::uint32_t qpn, Time at, std::function<void(Qp&, Time)> use) {
-    seams.qp_context.send({qpn, std::move(use)}, at);
+  // Calls use(qp, time).
+  template <class Use>
+  void visit(std::uint32_t qpn, Time at, Use use) {
+    contexts_.visit(seams.qp_context, qpn, at, std::move(use));
   }
   // Makes all the visits that are waiting now, early.
   void flush_visits() {
@@ -71,12 +90,12 @@ class QpTable {
   void wake(Qp& qp, std::uint32_t qpn, Time at) { nic::wake(*this, qp, qpn, at); }
 
   // Runs `action` once all the memory accesses tracked so far have ended.
-  void commit(Time at, std::function<void()> action) {
+  void commit(Time at, std::function<void()>&& action) {
     commits_.close(commits_.open(std::move(action)), at);
   }
   // The callback for an access that later commits wait for.
   Done track() {
-    return [this, id = commits_.open([] {})](Time at) { commits_.close(id, at); };
+    return [this, id = commits_.open()](Time at) { commits_.close(id, at); };
   }
   // Writes a CQE once the data before it is in memory.
   void complete(std::uint32_t qpn, std::uint32_t cq, hw::Cqe cqe, Time at, bool solicited = false);
@@ -85,15 +104,15 @@ class QpTable {
   // From a visit: raises IBV_EVENT_QP_FATAL, and moves the QP to the error state.
   void fail(Qp& qp, std::uint32_t qpn, std::string_view why, Time at);
   // Calls a function of the probes once the data so far is in memory, adding the time.
-  void tell_in_order(Time at, auto what, auto... args) {
-    commit(at, [this, what, args...] { port.tell(what, args..., now()); });
+  template <auto kWhat>
+  void tell_in_order(Time at, auto... args) {
+    commit(at, [this, args...] { port.tell(kWhat, args..., now()); });
   }
 
-  // Checks the keys of bytes [offset, offset + bytes) of `buffers`, moving `at` on. If all are
-  // good, calls use(where, done, bytes) for each piece; `done` counts from `offset`.
-  using Piece = std::function<void(VirtualAddress, std::uint32_t done, std::uint32_t bytes)>;
-  bool each_piece(const Buffers& buffers, std::uint32_t offset, std::uint32_t bytes,
-                  std::uint64_t rights, Time& at, const Piece& use);
+  // Checks the keys of bytes [offset, offset + bytes) of `buffers`, moving `at` on. Gives nothing
+  // unless all are good.
+  std::optional<Pieces> find_pieces(const Buffers& buffers, std::uint32_t offset,
+                                    std::uint32_t bytes, std::uint64_t rights, Time& at);
   // Writes `data`, which must outlive the next commit, into `buffers`.
   bool scatter(const Buffers& buffers, std::uint32_t offset, std::span<std::uint8_t> data, Time& at,
                AccessTrace& trace);
@@ -116,7 +135,9 @@ class QpTable {
   SparseMemory evicted_;
   nic::ContextCache<Qp> contexts_{port, "qp_context", evicted_, kTableAddress};
   std::map<std::uint32_t, std::shared_ptr<Progress>> progress_;
-  nic::ReorderBuffer<std::function<void()>> commits_{[](const auto& action) { action(); }};
+  nic::ReorderBuffer<std::function<void()>> commits_{[](const auto& action) {
+    if (action) action();
+  }};
   // A commit may run within a visit, which must not begin another.
   TimedQueue<Lifetime> overruns_{[this](const Lifetime& owner) { fail_for_overrun(owner); }};
 };

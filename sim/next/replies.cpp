@@ -102,10 +102,9 @@ void Replies::send_next(Progress& progress) {
     const std::uint32_t left = unsent_packets.extract(reply.psn).mapped() - 1;
     if (left != 0) unsent_packets[psn::add(reply.psn, 1)] = left;
   }
-  const std::span<std::uint8_t> payload = packet->payload();
   ++progress.replies_in_buffer;
   const nic::TxBuffer::SliceId slice = buffer_.open(std::move(packet), at);
-  if (source) buffer_.read(slice, *source, payload, at);
+  if (source) buffer_.read(slice, *source, 0, bytes, at);
   buffer_.close(slice, at);
 
   if (reply.opcode.last) return progress.replies.pop_front();

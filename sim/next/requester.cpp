@@ -66,7 +66,7 @@ void Requester::advance(Qp& qp, std::uint32_t qpn, std::uint32_t first_unacked, 
   qp.oldest_unacked_psn = first_unacked;
   qp.retries = qp.rnr_retries = 0;
   qp.resending_reads = false;
-  qps_.tell_in_order(at, &PathProbe::acknowledged, qpn, first_unacked);
+  qps_.tell_in_order<&PathProbe::acknowledged>(at, qpn, first_unacked);
   retire(qp, qpn, at);
   if (overtakes && qp.sends()) roll_back(qp, qpn);
   timer_.stop(qpn);
@@ -92,7 +92,7 @@ void Requester::take_answer(Qp& qp, Packet& packet, Time at) {
                     packet.journey.write)) {
     return fail(qp, qpn, request, Status::kLocalProtection, "its region was deregistered", at);
   }
-  if (!atomic) qps_.tell_in_order(at, &PathProbe::executed, std::cref(packet));
+  if (!atomic) qps_.tell_in_order<&PathProbe::executed>(at, std::cref(packet));
   advance(qp, qpn, psn::add(packet.psn, 1), at);
 }
 

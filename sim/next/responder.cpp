@@ -51,7 +51,7 @@ bool Responder::take_request(Qp& qp, Packet& packet, Time at) {
     const Outcome outcome = qp.type == QpType::kUd ? datagram(request) : execute(request);
     if (outcome == Outcome::kRefused && qp.type == QpType::kUc)
       qp.expected_psn = psn::add(packet.psn, 1);
-    if (outcome == Outcome::kDone) qps_.tell_in_order(at, &PathProbe::executed, std::cref(packet));
+    if (outcome == Outcome::kDone) qps_.tell_in_order<&PathProbe::executed>(at, std::cref(packet));
     return outcome != Outcome::kWaiting;
   }
   if (psn::before(packet.psn, qp.expected_psn)) {
@@ -195,7 +195,7 @@ Responder::Outcome Responder::write(Request& request) {
   if (!where) return Outcome::kRefused;
 
   if (packet.payload_bytes != 0)
-    qps_.port.dma.write(*where, packet.payload(), request.at, qps_.track(), &packet.journey.write);
+    qps_.port.dma.write(*where, packet.whole_payload(), request.at, qps_.track(), &packet.journey.write);
   message.received_bytes += packet.payload_bytes;
   request.progress.message = message;
   if (request.opcode().immediate) {

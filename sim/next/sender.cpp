@@ -67,7 +67,7 @@ bool Sender::begin_entry(Qp& qp, const Turn& turn, Time& at) {
     error = change_window(qp, turn, at);
   const std::uint64_t rights = begun.wants_answer() ? hw::regs::access::kLocalWrite : 0;
   if (error.status == hw::Status::kSuccess &&
-      !qps_.each_piece(begun.buffers, 0, begun.bytes, rights, at, {})) {
+      !qps_.find_pieces(begun.buffers, 0, begun.bytes, rights, at)) {
     error = {
         hw::Status::kLocalProtection,
         "an lkey does not cover its buffer in this QP's protection domain, with the rights needed"};
@@ -88,14 +88,13 @@ void Sender::send_packet(Qp& qp, Turn& turn, SendRequest& request, Time built, T
   Packet& packet = *owner;
   const std::uint32_t offset = describe_packet(packet, qp, entry, request);
 
-  std::vector<std::pair<VirtualAddress, std::span<std::uint8_t>>> reads;
   // The entry may have been read again, and changed, since its length was checked.
-  if ((request.flags & hw::send_flag::kInline) != 0) {
+  const bool is_inline = (request.flags & hw::send_flag::kInline) != 0;
+  if (is_inline)
     std::copy_n(entry.inline_data.begin() + offset, packet.payload_bytes, packet.buffer.begin());
-  } else if (!qps_.each_piece(request.buffers, offset, packet.payload_bytes, 0, at,
-                              [&](VirtualAddress where, std::uint32_t done, std::uint32_t bytes) {
-                                reads.emplace_back(where, packet.payload().subspan(done, bytes));
-                              })) {
+  const std::optional<Pieces> reads =
+      qps_.find_pieces(request.buffers, offset, is_inline ? 0 : packet.payload_bytes, 0, at);
+  if (!reads) {
     qp.held = true;
     return requester_.fail(qp, turn.qpn, request, hw::Status::kLocalProtection,
                            "its region was deregistered", at);
@@ -119,9 +118,9 @@ void Sender::send_packet(Qp& qp, Turn& turn, SendRequest& request, Time built, T
                                               : kTimeoutUnit * (std::int64_t{1} << qp.timeout));
 
   const nic::TxBuffer::SliceId slice = buffer.open(std::move(owner), at);
-  for (const auto& [where, into] : reads) {
+  for (const auto& [where, done, bytes] : *reads) {
     // With no acknowledgement to wait for, a message is complete once its buffer has been read.
-    buffer.read(slice, where, into, at, reliable ? Done{} : qps_.track());
+    buffer.read(slice, where, done, bytes, at, reliable ? Done{} : qps_.track());
   }
   buffer.close(slice, at);
   if (reliable) return;

@@ -14,7 +14,9 @@ void count(formats::regs::MacCounters& counters, const PacketHeader& packet) {
   const std::uint32_t bytes = packet.frame_bytes();
   counters.octets += bytes;
   ++counters.frames;
-  ++counters.frames_by_size[std::ranges::lower_bound(kLargest, bytes) - kLargest.begin()];
+  ++counters.frames_by_size[bytes > kLargest.back()
+                                ? kLargest.size()
+                                : std::ranges::lower_bound(kLargest, bytes) - kLargest.begin()];
   if (packet.destination_mac == kBroadcastMac) ++counters.broadcast_frames;
   if (packet.kind == PacketKind::kPause) ++counters.pause_frames;
 }
@@ -67,6 +69,7 @@ void Mac::send_ack(PacketPtr packet, Time ready) {
 
 bool Mac::may_send(const Fifo<Waiting>& queue) const {
   if (queue.empty()) return false;
+  if (!wants_pause_ && paused_classes_ == 0) return true;
   const Packet& next = *queue.front().packet;
   // A frame for the port itself meets no pause frame, so it heeds the receive buffer directly.
   if (wants_pause_ && groups_.contains(next.destination_mac)) return false;

@@ -11,6 +11,7 @@ Port::Port(PortId id, const CardServices& card)
       mmu(services.seams.mmu, card.params, card.spaces, card.bus, services.counters),
       events(services),
       mac(services) {
+  services.dma.may_bypass_to(mmu);
   services.meter("mmu", mmu.occupancy());
 }
 

@@ -33,6 +33,14 @@ class ContextCache : public Callee<Visit<Context>> {
     }
   }
 
+  // As sending a Visit over `seam`, which leads here unless RTL has taken this cache's place.
+  template <class Request, class Use>
+  void visit(Seam<Request>& seam, std::uint32_t qpn, Time at, Use&& use) {
+    Context* const qp = seam.can_bypass() && !evicting_ ? find(qpn) : nullptr;
+    if (qp == nullptr) return send(seam, {qpn, std::forward<Use>(use)}, at);
+    seam.bypass([&] { use(*qp, look_up(at)); });
+  }
+
   // Ends the accesses that are waiting now, early.
   void flush() {
     while (evicting_ && !resuming_) resume();
@@ -56,16 +64,31 @@ class ContextCache : public Callee<Visit<Context>> {
     Time end;
   };
 
+  template <class Request>
+  [[gnu::noinline]] static void send(Seam<Request>& seam, Visit<Context>&& request, Time at) {
+    seam.send(std::move(request), at);
+  }
+
+  Time look_up(Time at) {
+    return pipeline_.use(at, port_.params.cycles(port_.params.qp_context.hit_cycles));
+  }
+  // Null unless it hits.
+  Context* find(std::uint32_t qpn) {
+    Context* const cached = qpn < port_.setup.qp_count ? cache_.find({qpn}) : nullptr;
+    if (cached != nullptr) ++port_.counters.context_hits;
+    return cached;
+  }
+
   // A visit usually runs at once, and is told when it would have ended. But the visits that it sets
   // off would then pass those that arrive during a miss, and once contexts push each other out,
   // that order decides which of them hit. So a miss that evicts ends from an event.
   void serve(Visit<Context>&& request, Time at) {
     const std::uint32_t qpn = request.qpn;
-    at = pipeline_.use(at, port_.params.cycles(port_.params.qp_context.hit_cycles));
-    if (qpn >= port_.setup.qp_count) return request.visit(absent_ = {}, at);
-    if (Context* cached = cache_.find({qpn})) {
-      ++port_.counters.context_hits;
-      return request.visit(*cached, at);
+    at = look_up(at);
+    if (Context* const cached = find(qpn)) return request.visit(*cached, at);
+    if (qpn >= port_.setup.qp_count) {
+      Context absent{};
+      return request.visit(absent, at);
     }
     const bool evicts = cache_.victim({qpn}).valid();
     Context& qp = fill(qpn, at);
@@ -110,7 +133,6 @@ class ContextCache : public Callee<Visit<Context>> {
   const std::uint64_t& table_;
   Cache<Context> cache_;
   Resource pipeline_;
-  Context absent_{};
 
   bool evicting_ = false;  // later accesses must wait
   bool resuming_ = false;

@@ -19,7 +19,7 @@ class ReorderBuffer {
   explicit ReorderBuffer(std::function<void(const Item&)> on_end) : on_end_(std::move(on_end)) {}
 
   // It ends no sooner than the time given to close().
-  Id open(Item item) {
+  Id open(Item&& item = {}) {
     entries_.emplace(std::move(item));
     return ended_ + entries_.size() - 1;
   }

@@ -16,23 +16,22 @@ TxBuffer::TxBuffer(PortServices& port, Mac& mac) : port_(port), mac_(mac) {
   };
 }
 
-TxBuffer::SliceId TxBuffer::open(PacketPtr packet, Time at) {
+TxBuffer::SliceId TxBuffer::open(PacketPtr packet, Time at, formats::reduction::DownConvert format) {
   ++slices_used_;
   bytes_used_ += packet->payload_bytes;
-  filling_.emplace(std::move(packet), at);
+  filling_.emplace(std::move(packet), at, 1U, format);
   return filled_ + filling_.size() - 1;
 }
 
-std::span<std::uint8_t> TxBuffer::room_for(SliceId slice, formats::reduction::DownConvert format) {
+std::span<std::uint8_t> TxBuffer::room_for(SliceId slice) {
   Slice& open = filling_[slice - filled_];
-  if (format == formats::reduction::DownConvert::kNone) return open.packet->payload();
-  open.down_convert = format;
+  if (open.down_convert == formats::reduction::DownConvert::kNone) return open.packet->payload();
   open.unconverted.resize(std::size_t{2} * open.packet->payload_bytes);
   return open.unconverted;
 }
 
-void TxBuffer::read(SliceId slice, VirtualAddress from, std::span<std::uint8_t> into, Time at,
-                    Done also) {
+void TxBuffer::read(SliceId slice, VirtualAddress from, std::uint32_t offset, std::uint32_t bytes,
+                    Time at, Done also) {
   Slice& open = filling_[slice - filled_];
   ++open.pending;
   Done done = [this, slice](Time arrival) { settle(slice, arrival); };
@@ -42,7 +41,15 @@ void TxBuffer::read(SliceId slice, VirtualAddress from, std::span<std::uint8_t> 
       second(arrival);
     };
   }
-  port_.dma.read(from, into, at, std::move(done), &open.packet->journey.read);
+  AccessTrace* const trace = &open.packet->journey.read;
+  if (!port_.params.moves_payload) {
+    open.packet->buffer = Payload::hollow();
+    port_.dma.read(from, Payload::hollow(bytes), at, std::move(done), trace);
+  } else if (open.down_convert != formats::reduction::DownConvert::kNone) {
+    port_.dma.read(from, room_for(slice).subspan(offset, bytes), at, std::move(done), trace);
+  } else {
+    port_.dma.read(from, PayloadPart{&open.packet->buffer, offset, bytes}, at, std::move(done), trace);
+  }
 }
 
 void TxBuffer::abort(std::uint32_t qpn) {

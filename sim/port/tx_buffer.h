@@ -23,11 +23,12 @@ class TxBuffer {
            bytes_used_ + kMaxPayloadBytes <= port_.params.tx.buffer_bytes;
   }
 
-  SliceId open(PacketPtr packet, Time at);
-  // Where the payload goes, unless it is to be down-converted: then this gives twice the room.
-  std::span<std::uint8_t> room_for(SliceId slice, formats::reduction::DownConvert format);
-  // `also` is told of the read's end too.
-  void read(SliceId slice, VirtualAddress from, std::span<std::uint8_t> into, Time at,
+  // What is to be down-converted takes twice the room until it is complete.
+  SliceId open(PacketPtr packet, Time at, formats::reduction::DownConvert format = {});
+  // For payload that needs no read.
+  std::span<std::uint8_t> room_for(SliceId slice);
+  // Fills `bytes` of that room from `offset` on. `also` is told of the read's end too.
+  void read(SliceId slice, VirtualAddress from, std::uint32_t offset, std::uint32_t bytes, Time at,
             Done also = {});
   // All its reads are issued.
   void close(SliceId slice, Time at) { settle(slice, at); }

@@ -34,7 +34,8 @@ Drivers make_drivers(Cluster& cluster, const ChipFacts& chip) {
 Buffers::Buffers(const Traffic& traffic, Drivers& drivers) : traffic_(traffic), drivers_(drivers) {
   for (const Buffer& buffer : traffic.buffers) {
     frames_.emplace_back(buffer.pages());
-    const std::vector<std::uint8_t> data = buffer.contents();
+    const std::vector<std::uint8_t> data =
+        buffer.zeros ? std::vector<std::uint8_t>() : buffer.contents();
     for (std::uint64_t page = buffer.pages(); page-- > 0;) {
       place(frames_.size() - 1, page, buffer.access, data);
     }
@@ -50,7 +51,8 @@ void Buffers::place(std::size_t index, std::uint64_t page, Access access,
       buffer.memory == Memory::kDevice ? host.take_hbm(buffer.page_bytes, 1 << 20)
                                        : host.take_ram(buffer.page_bytes, buffer.page_bytes);
   const Part part(buffer, page);
-  host.poke(frame + part.in_page, std::span(data).subspan(part.in_buffer, part.bytes));
+  if (!data.empty())
+    host.poke(frame + part.in_page, std::span(data).subspan(part.in_buffer, part.bytes));
 
   // What was never mapped has no tables either, so its walk may end at any hop.
   if (access == Access::kNone && !was_mapped) return;
