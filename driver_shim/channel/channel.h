@@ -43,6 +43,7 @@ struct alignas(64) Slot {
   Request request;
   Reply reply;
   RemoteCall remote_call;
+  std::uint64_t stack;  // an address in it, while the thread waits for a reply
   std::uint32_t traps;
   std::uint32_t store_count;
   std::uint32_t watch_count;

@@ -93,6 +93,7 @@ enum class Op : std::uint8_t {
   kSegmentBytes,  // address -> the size of the System V segment there, or 0
   kRdmaNetlink,   // address and bytes of a request, and of room for its answer -> bytes needed
   kEscaped,       // text: what has escaped lockstep
+  kTakeBack,      // the address of pages that it shares with the simulator
   kExiting,
 };
 
@@ -126,9 +127,11 @@ struct RemoteCall {
     kMapAlias,      // address, bytes of a shared mapping -> the address of a second one
     kUnmap,         // address, bytes
     kMemlockLimit,  // bytes -> RLIMIT_MEMLOCK if that forbids so many, else -1
+    kShare,         // address, bytes, the simulator's descriptor to map there -> 0
+    kUnshare,       // address, bytes
   };
   Kind kind = Kind::kNone;
-  std::array<std::uint64_t, 2> args{};
+  std::array<std::uint64_t, 3> args{};
   std::int64_t result = 0;
 };
 

@@ -14,14 +14,15 @@ using channel::SlotState;
 using State = Thread::State;
 
 void Membership::resync(Cause cause) {
-  changes_expected_ = false;
+  const bool only_reactions = !std::exchange(changes_expected_, false) && cause == Cause::kSimulation;
+  reactions_expected_ = false;
   bool expected = cause == Cause::kSimulation;
   if (run_.table.threads().empty()) {
     if (!expected) run_.monitor.look();
     if (!expected && run_.table.newcomers(run_.reaper).empty() && !run_.files.any_closed()) return;
     expected = true;
   }
-  const bool idle = run_.monitor.wait_until_idle();
+  const bool idle = (only_reactions && run_.monitor.undisturbed()) || run_.monitor.wait_until_idle();
   bool changed = admit(expected);
   if (run_.table.remove_dead(run_.monitor.tasks(), idle)) {
     if (!expected)

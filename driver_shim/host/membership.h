@@ -19,7 +19,9 @@ class Membership {
 
   // The simulation has started, signalled or ended a thread or a program.
   void expect_changes() { changes_expected_ = true; }
-  bool changes_expected() const { return changes_expected_; }
+  // It has at most given programs outside lockstep something to do.
+  void expect_reactions() { reactions_expected_ = true; }
+  bool changes_expected() const { return changes_expected_ || reactions_expected_; }
   // A program is about to send a signal.
   void expect_signal() { signal_expected_ = saw_signals_ = true; }
   bool saw_signals() const { return saw_signals_; }
@@ -40,6 +42,7 @@ class Membership {
   FileReleases& releases_;
   CorePin& pin_;
   bool changes_expected_ = false;
+  bool reactions_expected_ = false;
   bool signal_expected_ = false;
   bool saw_signals_ = false;
   bool ever_joined_ = false;

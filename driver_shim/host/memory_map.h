@@ -19,10 +19,11 @@ class MemoryMap {
     bool shared;
     bool is_private;  // a private file mapping is not: it shows the file until it is written
     bool huge;
+    bool plain;  // it has the flags of a fresh mmap for reading and writing, and no others
     std::string path;
   };
 
-  // Only the slower kind tells of huge pages.
+  // Only the slower kind tells of huge pages and of flags.
   enum class Detail : bool { kBrief, kFull };
 
   explicit MemoryMap(pid_t pid, Detail detail = Detail::kBrief);

@@ -36,11 +36,12 @@ void Process::end() {
   caller = nullptr;
   threads.clear();
   timers.clear();
+  shared_.clear();
   call_sites_.forget_process();
   services_.system.ended(*this, !exiting);
 }
 
-std::int64_t Process::remote_call(RemoteCall kind, std::uint64_t a, std::uint64_t b) {
+std::int64_t Process::remote_call(RemoteCall kind, std::uint64_t a, std::uint64_t b, std::uint64_t c) {
   if (!reachable()) return -ESRCH;
   Thread* thread = caller;
   for (Thread* other : threads) {
@@ -49,7 +50,7 @@ std::int64_t Process::remote_call(RemoteCall kind, std::uint64_t a, std::uint64_
       thread = other;
   }
   if (thread == nullptr) return -ESRCH;
-  return services_.handoff.remote_call(*thread, {kind, {a, b}}).value_or(-ESRCH);
+  return services_.handoff.remote_call(*thread, {kind, {a, b, c}}).value_or(-ESRCH);
 }
 
 bool Process::copy_by_remote_call(bool to_program, std::uint64_t address,
@@ -67,6 +68,15 @@ bool Process::copy_by_remote_call(bool to_program, std::uint64_t address,
 }
 
 bool Process::copy(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes) {
+  std::uint8_t* const there = direct({address, bytes.size()});
+  if (there == nullptr) return copy_by_system_call(to_program, address, bytes);
+  to_program ? std::memcpy(there, bytes.data(), bytes.size())
+             : std::memcpy(bytes.data(), there, bytes.size());
+  return true;
+}
+
+bool Process::copy_by_system_call(bool to_program, std::uint64_t address,
+                                  std::span<std::uint8_t> bytes) {
   if (!reachable()) return false;
   if (!direct_copies_refused_) {
     const iovec here{bytes.data(), bytes.size()};

@@ -6,6 +6,7 @@
 
 #include "driver_shim/host/call_site.h"
 #include "driver_shim/host/files.h"
+#include "driver_shim/host/shared_pages.h"
 #include "driver_shim/host/thread_handoff.h"
 #include "driver_shim/host/timers.h"
 #include "driver_shim/kernel/syscalls.h"
@@ -36,6 +37,8 @@ class Process final : public kernel::Process {
   bool writable(std::uint64_t address, std::uint64_t bytes) override;
   bool on_huge_pages(std::uint64_t address, std::uint64_t bytes) override;
   bool is_private(std::uint64_t address, std::uint64_t bytes) override;
+  void share(AddressRange pages) override;
+  std::uint8_t* direct(AddressRange range) override;
   void count_pins(AddressRange pages, int change) override;
   bool force_read(std::uint64_t address, std::span<std::uint8_t> into) override;
   bool force_write(std::uint64_t address, std::span<const std::uint8_t> from) override;
@@ -57,6 +60,8 @@ class Process final : public kernel::Process {
   int install(const std::shared_ptr<kernel::File>& file, int flags, int clock = 0);
   // The bytes of those watches that lie in this process, one after another.
   std::vector<std::uint8_t> read_watched(const std::vector<channel::Watch>& watches);
+  // Makes the pages that were shared from `address` on the program's own again.
+  void give_back(std::uint64_t address);
   // The size of the System V segment that is attached at `address`, or 0.
   std::uint64_t segment_bytes(std::uint64_t address) const;
   // The paths of the libibverbs and the provider that it has loaded, once and for the log.
@@ -76,10 +81,12 @@ class Process final : public kernel::Process {
  private:
   bool reachable() const { return !ended_ && !in_exec; }
   bool copy(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes);
+  bool copy_by_system_call(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes);
   bool copy_by_remote_call(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes);
   // A negated errno if no thread can run it.
   std::int64_t remote_call(channel::RemoteCall::Kind kind, std::uint64_t a = 0,
-                           std::uint64_t b = 0);
+                           std::uint64_t b = 0, std::uint64_t c = 0);
+  bool may_share(AddressRange pages) const;
 
   Services services_;
   pid_t pid_;
@@ -88,6 +95,7 @@ class Process final : public kernel::Process {
   bool direct_copies_refused_ = false;
   bool libraries_logged_ = false;
   CallSites call_sites_;
+  std::map<std::uint64_t, SharedPages> shared_;  // by the program's address
 };
 
 }  // namespace hblsim::host

@@ -68,7 +68,7 @@ bool RequestServer::execute(Thread& thread) {
     case Op::kSent:
       ++run_.progress;
       run_.table.wake_io();
-      if (run_.monitor.reactive()) membership_.expect_changes();
+      if (run_.monitor.reactive()) membership_.expect_reactions();
       return yield();
     case Op::kLeave:
       return leave(thread);
@@ -124,6 +124,7 @@ bool RequestServer::handle_notice(Thread& thread) {
   if (request.op == Op::kEscaped) {
     run_.reproducibility.lose(fmt::format("{} {}", thread.name, text_of(*thread.slot)));
   }
+  if (request.op == Op::kTakeBack) process.give_back(args[0]);
   if (request.op == Op::kExiting) process.exiting = true;
   process.caller = nullptr;
   return true;

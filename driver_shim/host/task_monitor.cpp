@@ -46,6 +46,14 @@ bool TaskMonitor::scan_is_current() const {
   return std::ranges::none_of(fresh, is_on_its_way) && free_of(tasks_) == free_of(fresh);
 }
 
+bool TaskMonitor::undisturbed() const {
+  return channel_.settings.fast_paths && !notified() && !gave_up_ &&
+         std::ranges::all_of(tasks_, [this](const Task& task) {
+           return in_lockstep(task) ||
+                  (task.state == Task::State::kAsleep && Task::look_up(task.pid, task.tid) == task);
+         });
+}
+
 bool TaskMonitor::in_lockstep(const Task& task) const {
   const Thread* thread = table_.find(task.tid);
   if (thread != nullptr && thread->state != Thread::State::kOutside) return true;

@@ -34,6 +34,9 @@ class TaskMonitor {
   bool sleeps_on_timer() const { return sleeps_on_timer_; }
   // Whether none has run since. A scan is not atomic, and can miss one as it wakes another.
   bool scan_is_current() const;
+  // A fast path, which spares a look at the threads in lockstep: whether all others have slept on
+  // since wait_until_idle().
+  bool undisturbed() const;
 
   // Whether anything was posted to the channel since the last scan began.
   bool notified() const { return channel_.notifications != notifications_seen_; }

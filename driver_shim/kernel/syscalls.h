@@ -79,6 +79,10 @@ class Process : public std::enable_shared_from_this<Process> {
   virtual bool on_huge_pages(std::uint64_t /*address*/, std::uint64_t /*bytes*/) { return false; }
   // Whether the range's pages can be reached by no other address, in this process or another.
   virtual bool is_private(std::uint64_t /*address*/, std::uint64_t /*bytes*/) { return false; }
+  // Maps private pages into the simulator too, if it can. Every thread must be parked.
+  virtual void share(AddressRange /*pages*/) {}
+  // The bytes themselves, until the program next runs; null unless they are so mapped.
+  virtual std::uint8_t* direct(AddressRange /*range*/) { return nullptr; }
 
   // For keeping pinned pages.
   // While any pin counts on a page, System is told of each Remap of it.

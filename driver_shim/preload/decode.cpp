@@ -1,12 +1,14 @@
 #include "driver_shim/preload/decode.h"
 
+#include "driver_shim/preload/detour.h"
+
 namespace hblsim::preload {
 
 bool Decoded::decode(std::uintptr_t address) {
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
   // Zydis reads no further than the instruction's last byte.
-  return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, reinterpret_cast<const void*>(address),
+  return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, original_code(address),
                                              ZYDIS_MAX_INSTRUCTION_LENGTH, &instruction,
                                              all_operands.data()));
 }

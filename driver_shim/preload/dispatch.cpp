@@ -11,6 +11,7 @@
 
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/lockstep.h"
+#include "driver_shim/preload/shared_pages.h"
 #include "driver_shim/preload/signals.h"
 #include "driver_shim/preload/spin.h"
 #include "driver_shim/preload/system_call.h"
@@ -88,6 +89,7 @@ bool loads_mpi(const SystemCall& call) {
       r[REG_RAX], {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]}, context};
   const WaitMask wait_mask(call);
   if (!session.joined && loads_mpi(call)) join();
+  take_back_pages(call);
   for (const auto part : kParts) {
     if (const Served result = part(call)) return *result;
   }

@@ -7,12 +7,14 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <cstring>
 #include <new>
 
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/decode.h"
+#include "driver_shim/preload/detour.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/traps.h"
 
@@ -161,7 +163,7 @@ void learn(Site& site, std::uintptr_t address) {
           .writes = writes(*memory),
           .repeats = has_repeat_prefix(instruction),
           .memory = memory->mem};
-  std::memcpy(site.code.data(), reinterpret_cast<const void*>(address), site.length);
+  std::memcpy(site.code.data(), original_code(address), site.length);
 
   if (instruction.meta.category == ZYDIS_CATEGORY_STRINGOP) {
     const unsigned opcode = instruction.opcode & 0xfeU;
@@ -197,7 +199,7 @@ const Site& site_at(std::uintptr_t address) {
   Site& site = sites[(address ^ address >> 10) % kSites];
   // The bytes are compared because other code may since have been loaded there.
   if (site.address != address ||
-      std::memcmp(site.code.data(), reinterpret_cast<const void*>(address), site.length) != 0) {
+      std::memcmp(site.code.data(), original_code(address), site.length) != 0) {
     learn(site, address);
     site.address = address;
   }
@@ -293,11 +295,16 @@ void emulate_access(ucontext_t& context) {
   registers[REG_RIP] += site.length;
 }
 
+// Or rdtscp.
+bool is_rdtsc(std::uintptr_t address) {
+  const std::uint8_t* const code = original_code(address);
+  return code[0] == 0x0f && (code[1] == 0x31 || (code[1] == 0x01 && code[2] == 0xf9));
+}
+
 bool emulate_rdtsc(greg_t* registers) {
   const auto at = static_cast<std::uintptr_t>(registers[REG_RIP]);
-  const auto* code = reinterpret_cast<const std::uint8_t*>(at);
-  const bool with_cpu = code[0] == 0x0f && code[1] == 0x01 && code[2] == 0xf9;  // rdtscp
-  if (!with_cpu && (code[0] != 0x0f || code[1] != 0x31)) return false;
+  if (!is_rdtsc(at)) return false;
+  const bool with_cpu = original_code(at)[1] == 0x01;  // rdtscp
   // A vDSO that could not be redirected makes real time of the count.
   const bool in_vdso = at - getauxval(AT_SYSINFO_EHDR) < 2 * kPageBytes;
   const bool simulated = in_lockstep() && !in_vdso;
@@ -311,11 +318,41 @@ bool emulate_rdtsc(greg_t* registers) {
   return true;
 }
 
+// The instruction may serve ordinary memory too, and then has to fault for itself again.
+bool on_access_detour(ucontext_t& context) {
+  if (!in_lockstep()) return false;
+  const TimeSlice slice;
+  const std::uintptr_t at = context.uc_mcontext.gregs[REG_RIP];
+  const Site& site = site_at(at);
+  if (!allows(address_of(site.memory, context, site.length), site.writes)) return false;
+  self.trapped_code = at;
+  emulate_access(context);
+  return true;
+}
+
+bool on_rdtsc_detour(ucontext_t& context) {
+  return in_lockstep() && emulate_rdtsc(context.uc_mcontext.gregs);
+}
+
+// Gives true now and then for an instruction that keeps faulting.
+bool is_hot(std::uintptr_t address) {
+  constexpr unsigned kFaults = 64;
+  static std::array<std::uint32_t, kSites> faults;
+  const std::uint32_t count = ++faults[(address ^ address >> 10) % kSites];
+  return in_lockstep() && count >= kFaults && std::has_single_bit(count);
+}
+
 }  // namespace
 
 bool emulate(const siginfo_t& fault, ucontext_t& context) {
   greg_t* const registers = context.uc_mcontext.gregs;
-  if (fault.si_code == SI_KERNEL) return emulate_rdtsc(registers);
+  if (fault.si_code == SI_KERNEL) {
+    if (is_rdtsc(registers[REG_RIP]) && is_hot(registers[REG_RIP])) {
+      const TimeSlice slice;
+      add_detour(context, on_rdtsc_detour);
+    }
+    return emulate_rdtsc(registers);
+  }
   if (stubs != nullptr && fault.si_addr == stubs->guard.data()) {
     finish_stub(registers);
     return true;
@@ -326,13 +363,20 @@ bool emulate(const siginfo_t& fault, ucontext_t& context) {
   if (in_lockstep()) const TimeSlice slice;
   if (!allows(address, (registers[REG_ERR] & kWriteFault) != 0)) return false;
   self.trapped_code = registers[REG_RIP];
+  if (is_hot(self.trapped_code)) {
+    const TimeSlice slice;
+    const Site& site = site_at(self.trapped_code);
+    // A string is found by its fault, and a stub that stores ends with one.
+    if (site.form < Form::kCopyString || (site.form == Form::kStub && !site.writes))
+      add_detour(context, on_access_detour);
+  }
   emulate_access(context);
   return true;
 }
 
 bool is_shim_code(std::uintptr_t address) {
   const auto* code = reinterpret_cast<const char*>(address);
-  return (code >= __ehdr_start && code < etext) ||
+  return (code >= __ehdr_start && code < etext) || is_detour_code(address) ||
          (stubs != nullptr && address - reinterpret_cast<std::uintptr_t>(stubs) < sizeof(Stubs));
 }
 

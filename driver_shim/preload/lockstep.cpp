@@ -15,6 +15,7 @@
 #include "driver_shim/preload/cpu_meter.h"
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/remaps.h"
+#include "driver_shim/preload/shared_pages.h"
 #include "driver_shim/preload/signals.h"
 #include "driver_shim/preload/spin.h"
 
@@ -50,7 +51,7 @@ long copy_through_bounce(long syscall_number, std::uint64_t address, std::uint64
 }
 
 long run(const RemoteCall& remote_call) {
-  const auto [a, b] = remote_call.args;
+  const auto [a, b, c] = remote_call.args;
   switch (remote_call.kind) {
     case RemoteCall::Kind::kOpen:
       return open_simulator_fd(static_cast<int>(a), static_cast<int>(b));
@@ -73,13 +74,22 @@ long run(const RemoteCall& remote_call) {
       return sys(SYS_munmap, a, b);
     case RemoteCall::Kind::kMemlockLimit:
       return memlock_limit_below(a);
+    case RemoteCall::Kind::kShare:
+      return share_pages(a, b, static_cast<int>(c));
+    case RemoteCall::Kind::kUnshare:
+      return unshare_pages(a, b);
     case RemoteCall::Kind::kNone:
       break;
   }
   return -EINVAL;
 }
 
-void hand_back(Slot& slot) { channel::hand_off(slot, channel::kSimulatorSide); }
+void note_stack(Slot& slot) { slot.stack = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)); }
+
+void hand_back(Slot& slot) {
+  note_stack(slot);
+  channel::hand_off(slot, channel::kSimulatorSide);
+}
 
 void exit_if_orphaned() {
   const int file = open_simulator_fd(session.channel_fd, O_PATH | O_CLOEXEC);
@@ -102,6 +112,7 @@ void await_time_slice(Slot& slot) {
 
 void arrive(Slot& slot) {
   self.outside = false;
+  note_stack(slot);
   slot.owner = channel::kSimulatorSide;
   slot.state = SlotState::kArriving;
   channel::post(session.channel->notifications);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "driver_shim/preload/cpu_meter.h"
+#include "driver_shim/preload/detour.h"
 #include "driver_shim/preload/dispatch.h"
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/libc_patch.h"
@@ -138,7 +139,8 @@ bool serve(int signal, const siginfo_t& info, ucontext_t& context) {
     return true;
   }
   if (signal != SIGSEGV || info.si_code <= 0) return on_summons(info, context);
-  if (on_calibration_fault(context) || emulate(info, context)) return true;
+  if (on_calibration_fault(context) || on_moved_instruction_fault(context) || emulate(info, context))
+    return true;
   fail_call_with_bad_address();
   return false;
 }

@@ -4,7 +4,9 @@
 #include <ctime>
 
 #include "driver_shim/preload/cpu_meter.h"
+#include "driver_shim/preload/detour.h"
 #include "driver_shim/preload/emulate.h"
+#include "driver_shim/preload/interpret.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/loop_trace.h"
 #include "driver_shim/preload/polling.h"
@@ -18,6 +20,8 @@ constexpr greg_t kTrapFlag = 0x100;
 constexpr long kTickNs = 4'000'000;  // of the thread's CPU time
 constexpr long kQuickLookNs = 12'000;
 constexpr int kQuickLooks = 24;  // after each spin
+constexpr unsigned kSpinsBeforeDetour = 8;
+constexpr unsigned kMostLooksInVain = 256;  // one after another
 
 // CPU time without a call or a trap, after which a thread that is not known to be idle is parked.
 constexpr long kPollingLimitNs = 20'000'000;
@@ -40,6 +44,8 @@ struct Spinner {
   long quiet_since_ns = 0;
   long unknown_limit_ns = kUnknownLimitNs;
   Picoseconds forced_wait = 0;
+  unsigned interpreted_spins = 0;
+  unsigned looks_in_vain = 0;
   bool polled_lately = false;  // a forced park ended because the memory did change
 };
 constinit thread_local Spinner spinner;
@@ -68,7 +74,6 @@ long quiet_ns() { return spinner.quiet_ticks == 0 ? 0 : cpu_time_ns() - spinner.
 void park_idle() {
   channel::Wait wait = waiting_in("a loop that spins on its memory");
   trace.watch_reads(*self.slot);
-  spinner.quick_looks = kQuickLooks;
   note_progress();
   park(wait);
 }
@@ -98,7 +103,10 @@ void act_on(Verdict verdict) {
   const TimeSlice slice;
   // Time that was spent spinning is waiting, and the model says how long that lasts.
   const Picoseconds computed = take_cpu_time();
-  if (verdict == Verdict::kIdle) return park_idle();
+  if (verdict == Verdict::kIdle) {
+    spinner.quick_looks = kQuickLooks;
+    return park_idle();
+  }
   if (computed != 0) return verdict == Verdict::kPolling ? poll_for(computed) : spend(computed);
   if (verdict == Verdict::kPolling && (spinner.polled_lately || quiet_ns() >= kPollingLimitNs)) {
     trace.watch_reads(*self.slot);
@@ -114,10 +122,40 @@ void act_on(Verdict verdict) {
   }
 }
 
+// Goes on until there is a verdict, or the CPU must take the next step.
+Verdict follow(ucontext_t& context) {
+  Verdict verdict = trace.step(context);
+  while (verdict == Verdict::kUndecided && settings().fast_paths && interpret(context))
+    verdict = trace.step(context);
+  return verdict;
+}
+
+// A loop that has often been idle calls this in each iteration, and so needs no timer.
+bool on_loop_detour(ucontext_t& context) {
+  if (!in_lockstep() || self.outside) return false;
+  const TimeSlice slice;
+  const greg_t start = context.uc_mcontext.gregs[REG_RIP];
+  spinner.stepping = false;
+  trace.clear();
+  if (follow(context) == Verdict::kIdle) {
+    spinner.looks_in_vain = 0;
+    park_idle();
+    return true;
+  }
+  if (context.uc_mcontext.gregs[REG_RIP] == start || ++spinner.looks_in_vain >= kMostLooksInVain)
+    remove_detour(start);
+  return true;
+}
+
 void take_step(ucontext_t& context) {
-  const Verdict verdict = trace.step(context);
+  const Verdict verdict = follow(context);
+  if (verdict == Verdict::kIdle && !spinner.stepping &&
+      ++spinner.interpreted_spins % kSpinsBeforeDetour == 0) {
+    add_detour(context, on_loop_detour);
+  }
   spinner.stepping = verdict == Verdict::kUndecided;
   if (spinner.stepping) {
+    remove_detour(context.uc_mcontext.gregs[REG_RIP]);
     context.uc_mcontext.gregs[REG_EFL] |= kTrapFlag;
   } else {
     act_on(verdict);
@@ -193,6 +231,7 @@ bool on_spin_timer(const siginfo_t& info, ucontext_t& context) {
   if (spinner.debugged || session.under_valgrind) {
     act_on(Verdict::kOther);
   } else {
+    spinner.stepping = false;
     trace.clear();
     take_step(context);
   }

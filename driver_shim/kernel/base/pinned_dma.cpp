@@ -15,6 +15,17 @@ constexpr std::uint64_t kMostHeldBytes = 256 << 10;
 
 bool overlap(AddressRange a, AddressRange b) { return a.base < b.end() && b.base < a.end(); }
 
+// Moving the pages costs about as much as streaming through them a few times. A program that keeps
+// taking them back is asked less and less often.
+bool is_worth_sharing(PinnedPages& pin, std::uint64_t bytes) {
+  constexpr std::uint64_t kFixedCostBytes = 4 << 20;
+  pin.streamed_bytes += bytes;
+  if (pin.streamed_bytes >> pin.attempts_to_share < 4 * pin.pages.bytes + kFixedCostBytes)
+    return false;
+  ++pin.attempts_to_share;
+  return true;
+}
+
 bool write_through(PinnedPages& pin, std::uint64_t address, std::span<const std::uint8_t> from) {
   return pin.owner->write(address, from) || pin.retry_write(address, from);
 }
@@ -23,12 +34,13 @@ bool write_through(PinnedPages& pin, std::uint64_t address, std::span<const std:
 
 PinnedDma::Streams* PinnedDma::streams_for(PinnedPages& pin, AddressRange access, bool write) {
   if (!until_) return nullptr;
-  const bool large = access.bytes >= kLeastStreamedBytes;
+  const bool large = access.bytes >= kLeastStreamedBytes && pin.owner->direct(access) == nullptr;
   // Shared pages may be reached by another address, where a late write would be missed.
   if (large && !pin.is_private) {
     pin.is_private = pin.owner->is_private(pin.pages.base, pin.pages.bytes);
   }
   const bool streamed = large && *pin.is_private;
+  if (streamed && is_worth_sharing(pin, access.bytes)) pin.owner->share(pin.pages);
 
   const auto found = std::ranges::find(streams_, pin.owner.get(), &Streams::owner);
   if (found != streams_.end()) {

@@ -23,10 +23,13 @@ struct PinnedPages {
   std::shared_ptr<Process> owner;
   AddressRange pages{};
   std::optional<bool> is_private;  // asked at the first large access
+  std::uint64_t streamed_bytes = 0;
+  unsigned attempts_to_share = 0;
 };
 
 // Accessing another process costs a system call, which is more than copying a packet does. So
-// within a batch, streams are read ahead and written late, which the cards cannot tell.
+// within a batch, streams are read ahead and written late, which the cards cannot tell. Pages
+// that are streamed through again and again are shared with the simulator, and then need neither.
 class PinnedDma {
  public:
   void read(PinnedPages& pin, std::uint64_t address, std::span<std::uint8_t> into);

@@ -1,0 +1,17 @@
+// The program's side of host/shared_pages.h.
+#pragma once
+
+#include <cstdint>
+
+#include "driver_shim/preload/system_call.h"
+
+namespace hblsim::preload {
+
+// For the simulator: these put its file `fd`, or fresh private pages, in place of the range.
+long share_pages(std::uint64_t address, std::uint64_t bytes, int fd);
+long unshare_pages(std::uint64_t address, std::uint64_t bytes);
+
+// Has the simulator give back the pages for which the call could tell that they are shared.
+void take_back_pages(const SystemCall& call);
+
+}  // namespace hblsim::preload
