@@ -193,7 +193,8 @@ int run(const RunOptions& given, Workload& workload) {
   ModelEvents::seal();
   check_files(options, launch);
   RtlRun rtl(options.rtl, settings.card, log, cluster);
-  if (!settings.card.moves_payload && (rtl.harness().replaces("port") || rtl.harness().replaces("partner")))
+  if (!settings.card.moves_payload &&
+      (rtl.harness().replaces("port") || rtl.harness().replaces("partner")))
     throw std::invalid_argument("--no-payload: a port or a partner in RTL carries the bytes");
   rtl.harness().seed = seed;
   rtl.harness().set_back_pressure(workload.back_pressure());

@@ -43,7 +43,7 @@ Settings::Settings(const ModelOptions& options) : Settings(options, read_files(o
 
 Settings::Settings(const ModelOptions& options, const std::vector<Setting>& from_files)
     : card(chosen_chip(options, from_files)) {
-  card.fast_paths = host.fast_paths = options.fast_paths;
+  card.fast_paths = card.lends_payload_to_host = host.fast_paths = options.fast_paths;
   card.moves_payload = options.moves_payload;
   card.declare(table);
   fabric.declare(table);

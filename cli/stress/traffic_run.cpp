@@ -41,7 +41,7 @@ class TrafficWorkload : public Workload {
 
   host::Launch plan(const Settings& settings) override {
     traffic_ = stress::Traffic::parse(text_, name_, settings.chip(), settings.card.legacy_checks);
-    for (stress::Buffer& buffer : traffic_.buffers) buffer.zeros |= !settings.card.moves_payload;
+    if (!settings.card.moves_payload) traffic_.leave_out_payload();
     return {.timeout = time_limit(options_)};
   }
 
@@ -165,6 +165,8 @@ class Checking : public TrafficWorkload {
   using TrafficWorkload::TrafficWorkload;
 
   host::Launch plan(const Settings& settings) override {
+    if (!settings.card.moves_payload)
+      throw std::invalid_argument("--no-payload: stress checks the bytes; use run --traffic");
     host::Launch launch = TrafficWorkload::plan(settings);
     if (const auto why = find_uncabled(traffic_, chosen_topology(options_, settings.chip())))
       throw std::invalid_argument(*why);

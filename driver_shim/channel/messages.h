@@ -93,7 +93,7 @@ enum class Op : std::uint8_t {
   kSegmentBytes,  // address -> the size of the System V segment there, or 0
   kRdmaNetlink,   // address and bytes of a request, and of room for its answer -> bytes needed
   kEscaped,       // text: what has escaped lockstep
-  kTakeBack,      // the address of pages that it shares with the simulator
+  kTakeBack,      // the address of pages that it no longer shares with the simulator
   kExiting,
 };
 
@@ -128,7 +128,7 @@ struct RemoteCall {
     kUnmap,         // address, bytes
     kMemlockLimit,  // bytes -> RLIMIT_MEMLOCK if that forbids so many, else -1
     kShare,         // address, bytes, the simulator's descriptor to map there -> 0
-    kUnshare,       // address, bytes
+    kUnshare,       // address
   };
   Kind kind = Kind::kNone;
   std::array<std::uint64_t, 3> args{};

@@ -31,7 +31,7 @@ struct Params {
   bool trap_rdtsc = true;
   bool park_spinners = true;
   Time stuck_after = std::chrono::seconds{10};  // of wall time
-  bool fast_paths = true;  // it changes no result, and so is not a parameter
+  bool fast_paths = true;                       // it changes no result, and so is not a parameter
 
   // Under the keys "host.*".
   void declare(ParamTable& table);

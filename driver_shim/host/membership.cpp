@@ -14,7 +14,8 @@ using channel::SlotState;
 using State = Thread::State;
 
 void Membership::resync(Cause cause) {
-  const bool only_reactions = !std::exchange(changes_expected_, false) && cause == Cause::kSimulation;
+  const bool only_reactions =
+      !std::exchange(changes_expected_, false) && cause == Cause::kSimulation;
   reactions_expected_ = false;
   bool expected = cause == Cause::kSimulation;
   if (run_.table.threads().empty()) {
@@ -22,7 +23,8 @@ void Membership::resync(Cause cause) {
     if (!expected && run_.table.newcomers(run_.reaper).empty() && !run_.files.any_closed()) return;
     expected = true;
   }
-  const bool idle = (only_reactions && run_.monitor.undisturbed()) || run_.monitor.wait_until_idle();
+  const bool idle =
+      (only_reactions && run_.monitor.undisturbed()) || run_.monitor.wait_until_idle();
   bool changed = admit(expected);
   if (run_.table.remove_dead(run_.monitor.tasks(), idle)) {
     if (!expected)

@@ -23,7 +23,8 @@ MemoryMap::MemoryMap(pid_t pid, Detail detail) {
       // MAP_HUGETLB, or MADV_HUGEPAGE.
       regions_.back().huge =
           line.find(" ht") != std::string::npos || line.find(" hg") != std::string::npos;
-      regions_.back().plain = line == "VmFlags: rd wr mr mw me ac " || line == "VmFlags: rd wr mr mw me ac sd ";
+      regions_.back().plain =
+          line == "VmFlags: rd wr mr mw me ac " || line == "VmFlags: rd wr mr mw me ac sd ";
     }
     if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*c%c%*c%c %" SCNx64, &region.start,
                     &region.end, &write, &sharing, &region.offset) != 5) {

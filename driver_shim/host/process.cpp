@@ -41,7 +41,8 @@ void Process::end() {
   services_.system.ended(*this, !exiting);
 }
 
-std::int64_t Process::remote_call(RemoteCall kind, std::uint64_t a, std::uint64_t b, std::uint64_t c) {
+std::int64_t Process::remote_call(RemoteCall kind, std::uint64_t a, std::uint64_t b,
+                                  std::uint64_t c) {
   if (!reachable()) return -ESRCH;
   Thread* thread = caller;
   for (Thread* other : threads) {

@@ -38,6 +38,7 @@ class Process final : public kernel::Process {
   bool on_huge_pages(std::uint64_t address, std::uint64_t bytes) override;
   bool is_private(std::uint64_t address, std::uint64_t bytes) override;
   void share(AddressRange pages) override;
+  void unshare(std::uint64_t address) override;
   std::uint8_t* direct(AddressRange range) override;
   void count_pins(AddressRange pages, int change) override;
   bool force_read(std::uint64_t address, std::span<std::uint8_t> into) override;
@@ -60,8 +61,8 @@ class Process final : public kernel::Process {
   int install(const std::shared_ptr<kernel::File>& file, int flags, int clock = 0);
   // The bytes of those watches that lie in this process, one after another.
   std::vector<std::uint8_t> read_watched(const std::vector<channel::Watch>& watches);
-  // Makes the pages that were shared from `address` on the program's own again.
-  void give_back(std::uint64_t address);
+  // The program has made the pages that were shared from `address` its own again.
+  void taken_back(std::uint64_t address) { shared_.erase(address); }
   // The size of the System V segment that is attached at `address`, or 0.
   std::uint64_t segment_bytes(std::uint64_t address) const;
   // The paths of the libibverbs and the provider that it has loaded, once and for the log.
@@ -84,8 +85,8 @@ class Process final : public kernel::Process {
   bool copy_by_system_call(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes);
   bool copy_by_remote_call(bool to_program, std::uint64_t address, std::span<std::uint8_t> bytes);
   // A negated errno if no thread can run it.
-  std::int64_t remote_call(channel::RemoteCall::Kind kind, std::uint64_t a = 0,
-                           std::uint64_t b = 0, std::uint64_t c = 0);
+  std::int64_t remote_call(channel::RemoteCall::Kind kind, std::uint64_t a = 0, std::uint64_t b = 0,
+                           std::uint64_t c = 0);
   bool may_share(AddressRange pages) const;
 
   Services services_;

@@ -124,7 +124,7 @@ bool RequestServer::handle_notice(Thread& thread) {
   if (request.op == Op::kEscaped) {
     run_.reproducibility.lose(fmt::format("{} {}", thread.name, text_of(*thread.slot)));
   }
-  if (request.op == Op::kTakeBack) process.give_back(args[0]);
+  if (request.op == Op::kTakeBack) process.taken_back(args[0]);
   if (request.op == Op::kExiting) process.exiting = true;
   process.caller = nullptr;
   return true;

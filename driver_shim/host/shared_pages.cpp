@@ -24,7 +24,8 @@ SharedPages::~SharedPages() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
 }
 
-// Nothing may write to the pages while they are moved, and nothing else may hold on to the old ones.
+// Nothing may write to the pages while they are moved, and nothing else may hold on to the old
+// ones.
 bool Process::may_share(AddressRange pages) const {
   const auto is_parked = [](const Thread* thread) {
     return thread->awaits_reply() && !thread->stopped;
@@ -38,7 +39,9 @@ bool Process::may_share(AddressRange pages) const {
   const MemoryMap map(pid_, MemoryMap::Detail::kFull);
   return std::ranges::any_of(map.regions(), [&](const MemoryMap::Region& region) {
     const AddressRange whole{region.start, region.end - region.start};
-    const auto has_stack = [&](const Thread* thread) { return whole.contains(thread->slot->stack); };
+    const auto has_stack = [&](const Thread* thread) {
+      return whole.contains(thread->slot->stack);
+    };
     return region.is_private && region.plain && whole.contains(pages.base) &&
            pages.end() <= whole.end() && std::ranges::none_of(threads, has_stack);
   });
@@ -54,11 +57,9 @@ void Process::share(AddressRange pages) {
   }
 }
 
-void Process::give_back(std::uint64_t address) {
-  const auto shared = shared_.extract(address);
-  if (!shared) return;
-  remote_call(RemoteCall::kUnshare, address, shared.mapped().bytes().size());
-  write(address, shared.mapped().bytes());
+// Outside a call of its own, the program is ending or has closed the card; it keeps the pages then.
+void Process::unshare(std::uint64_t address) {
+  if (caller != nullptr && shared_.erase(address) != 0) remote_call(RemoteCall::kUnshare, address);
 }
 
 std::uint8_t* Process::direct(AddressRange range) {

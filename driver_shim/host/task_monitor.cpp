@@ -47,11 +47,14 @@ bool TaskMonitor::scan_is_current() const {
 }
 
 bool TaskMonitor::undisturbed() const {
-  return channel_.settings.fast_paths && !notified() && !gave_up_ &&
-         std::ranges::all_of(tasks_, [this](const Task& task) {
-           return in_lockstep(task) ||
-                  (task.state == Task::State::kAsleep && Task::look_up(task.pid, task.tid) == task);
-         });
+  return channel_.settings.fast_paths && !gave_up_ &&
+         std::ranges::all_of(tasks_,
+                             [this](const Task& task) {
+                               return in_lockstep(task) ||
+                                      (task.state == Task::State::kAsleep &&
+                                       Task::look_up(task.pid, task.tid) == task);
+                             }) &&
+         !notified();
 }
 
 bool TaskMonitor::in_lockstep(const Task& task) const {

@@ -81,6 +81,8 @@ class Process : public std::enable_shared_from_this<Process> {
   virtual bool is_private(std::uint64_t /*address*/, std::uint64_t /*bytes*/) { return false; }
   // Maps private pages into the simulator too, if it can. Every thread must be parked.
   virtual void share(AddressRange /*pages*/) {}
+  // Undoes that, if pages are shared from this address.
+  virtual void unshare(std::uint64_t /*address*/) {}
   // The bytes themselves, until the program next runs; null unless they are so mapped.
   virtual std::uint8_t* direct(AddressRange /*range*/) { return nullptr; }
 

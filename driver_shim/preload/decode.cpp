@@ -1,5 +1,7 @@
 #include "driver_shim/preload/decode.h"
 
+#include <algorithm>
+
 #include "driver_shim/preload/detour.h"
 
 namespace hblsim::preload {
@@ -11,6 +13,26 @@ bool Decoded::decode(std::uintptr_t address) {
   return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, original_code(address),
                                              ZYDIS_MAX_INSTRUCTION_LENGTH, &instruction,
                                              all_operands.data()));
+}
+
+const Decoded* decode_again(std::uintptr_t address) {
+  struct Known {
+    std::uintptr_t address;
+    std::array<std::uint8_t, ZYDIS_MAX_INSTRUCTION_LENGTH> code;
+    Decoded decoded;
+  };
+  static std::array<Known, 64> all;
+  Known& known = all[address % all.size()];
+  const std::uint8_t* const code = original_code(address);
+  const std::uint8_t& length = known.decoded.instruction.length;
+  // Other code may since have been loaded there.
+  if (known.address != address ||
+      std::mismatch(code, code + length, known.code.begin()).first != code + length) {
+    known.address = known.decoded.decode(address) ? address : 0;
+    if (known.address == 0) return nullptr;
+    std::copy_n(code, length, known.code.begin());
+  }
+  return &known.decoded;
 }
 
 int greg_index(ZydisRegister reg) {

@@ -22,6 +22,10 @@ struct Decoded {
   std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> all_operands;
 };
 
+// For loops, whose instructions come again and again. Null if there is none. It needs a time slice,
+// and is valid until the next call.
+const Decoded* decode_again(std::uintptr_t address);
+
 // Not so for the operand of lea.
 inline bool is_memory(const ZydisDecodedOperand& operand) {
   return operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.type == ZYDIS_MEMOP_TYPE_MEM;

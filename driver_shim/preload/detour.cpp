@@ -15,7 +15,6 @@
 #include <cerrno>
 #include <csignal>
 #include <cstddef>
-#include <cstring>
 #include <initializer_list>
 #include <span>
 
@@ -134,8 +133,20 @@ struct Code {
     sys(SYS_close, memory);
     return written == static_cast<long>(size);
   }
+  // For a program that can no longer open that file.
+  bool write_in_place() const {
+    const std::uintptr_t page = origin / kPageBytes * kPageBytes;
+    if (sys(SYS_mprotect, page, end() - page, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
+      return false;
+    std::copy_n(bytes.begin(), size, reinterpret_cast<volatile std::uint8_t*>(origin));
+    return true;
+  }
+  // Not by memcmp, which may have a detour itself.
   bool is_written() const {
-    return std::memcmp(reinterpret_cast<const void*>(origin), bytes.data(), size) == 0;
+    const auto* const code = reinterpret_cast<const volatile std::uint8_t*>(origin);
+    std::size_t same = 0;
+    while (same < size && code[same] == bytes[same]) ++same;
+    return same == size;
   }
 
   std::uintptr_t origin = 0;
@@ -239,7 +250,7 @@ Code write_thunk(Detour& detour, std::uintptr_t origin) {
   thunk.add({0x48, 0x8d, 0x64, 0x24, kSkipRedZone});  // lea -128(%rsp), %rsp
   if (const Code& host = detour.host.original; host.size != 0) {
     Code back{thunk.end() + 8};
-    back.add({0x9d, 0xfc});                          // popfq; cld
+    back.add({0x9d, 0xfc});                              // popfq; cld
     back.add({0x48, 0x8d, 0xa4, 0x24}).add_number(128);  // lea 128(%rsp), %rsp
     detour.moved_host = back.end();
     back.add(std::span(host.bytes).first(host.size)).jump(host.end());
@@ -259,15 +270,16 @@ bool may_patch(const ucontext_t& context) {
   sys(SYS_sigaltstack, nullptr, &signal_stack);
   const bool in_signal_stack = (signal_stack.ss_flags & SS_ONSTACK) != 0;
   return settings().fast_paths && settings().cpu_scale == 0 && !session.under_valgrind &&
-         detour_count < all_detours.size() && __builtin_cpu_supports("avx") && !in_signal_stack &&
-         (context.uc_mcontext.gregs[REG_EFL] & kDirectionFlag) == 0 && !being_debugged() &&
-         function_of(context.uc_mcontext.gregs[REG_RIP]) != nullptr;
+         !session.escaped && detour_count < all_detours.size() && __builtin_cpu_supports("avx") &&
+         !in_signal_stack && (context.uc_mcontext.gregs[REG_EFL] & kDirectionFlag) == 0 &&
+         !being_debugged() && function_of(context.uc_mcontext.gregs[REG_RIP]) != nullptr;
 }
 
 void take_out(Detour& detour) {
   detour.handler = nullptr;
   for (const Patch* patch : {&detour.site, &detour.host}) {
-    if (patch->original.size != 0 && patch->replacement.is_written() && !patch->original.write())
+    if (patch->original.size != 0 && patch->replacement.is_written() && !patch->original.write() &&
+        !patch->original.write_in_place())
       die("cannot restore the instruction at %#lx", patch->original.origin);
   }
 }
@@ -310,10 +322,19 @@ void remove_detour(std::uintptr_t address) {
   if (Detour* const detour = detour_at(address)) take_out(*detour);
 }
 
+void remove_all_detours() {
+  // Its code may have been unloaded since.
+  for (Detour& detour : detours()) {
+    if (detour.handler != nullptr && function_of(detour.site.original.origin) != nullptr)
+      take_out(detour);
+  }
+}
+
 const std::uint8_t* original_code(std::uintptr_t address) {
   const Detour* const detour = detour_at(address);
   if (detour == nullptr) return reinterpret_cast<const std::uint8_t*>(address);
-  return (detour->site.original.origin == address ? detour->site : detour->host).original.bytes.data();
+  return (detour->site.original.origin == address ? detour->site : detour->host)
+      .original.bytes.data();
 }
 
 bool is_detour_code(std::uintptr_t address) {

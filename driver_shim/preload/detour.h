@@ -16,6 +16,7 @@ using DetourHandler = bool (*)(ucontext_t& context);
 void add_detour(const ucontext_t& context, DetourHandler handler);
 // Lets the instruction at `address` run as it was written.
 void remove_detour(std::uintptr_t address);
+void remove_all_detours();
 // Where to read that instruction as it was written.
 const std::uint8_t* original_code(std::uintptr_t address);
 

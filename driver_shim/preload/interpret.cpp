@@ -136,12 +136,12 @@ bool carry_out(const Decoded& decoded, ucontext_t& context) {
 
 bool interpret(ucontext_t& context) {
   greg_t& at = context.uc_mcontext.gregs[REG_RIP];
-  Decoded decoded;
-  if (!decoded.decode(at) || decoded.instruction.address_width != 64 ||
-      !carry_out(decoded, context)) {
+  const Decoded* const decoded = decode_again(at);
+  if (decoded == nullptr || decoded->instruction.address_width != 64 ||
+      !carry_out(*decoded, context)) {
     return false;
   }
-  at += decoded.instruction.length;
+  at += decoded->instruction.length;
   return true;
 }
 

@@ -77,14 +77,16 @@ long run(const RemoteCall& remote_call) {
     case RemoteCall::Kind::kShare:
       return share_pages(a, b, static_cast<int>(c));
     case RemoteCall::Kind::kUnshare:
-      return unshare_pages(a, b);
+      return unshare_pages(a);
     case RemoteCall::Kind::kNone:
       break;
   }
   return -EINVAL;
 }
 
-void note_stack(Slot& slot) { slot.stack = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)); }
+void note_stack(Slot& slot) {
+  slot.stack = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+}
 
 void hand_back(Slot& slot) {
   note_stack(slot);

@@ -59,16 +59,16 @@ bool defeats_proof(const ZydisDecodedInstruction& instruction) {
 
 }  // namespace
 
-bool LoopTrace::describe(Step& step, const ucontext_t& context) {
-  Decoded decoded;
-  if (is_shim_code(step.address) || !decoded.decode(step.address)) return false;
-  const ZydisDecodedInstruction& instruction = decoded.instruction;
+bool LoopTrace::describe(Step& step, const ucontext_t& context) const {
+  const Decoded* const decoded = is_shim_code(step.address) ? nullptr : decode_again(step.address);
+  if (decoded == nullptr) return false;
+  const ZydisDecodedInstruction& instruction = decoded->instruction;
   if (defeats_proof(instruction)) return false;
   if (instruction.mnemonic == ZYDIS_MNEMONIC_NOP) return true;
   step.compares =
       instruction.mnemonic == ZYDIS_MNEMONIC_CMP || instruction.mnemonic == ZYDIS_MNEMONIC_TEST;
   std::size_t accesses = 0;
-  for (const ZydisDecodedOperand& operand : decoded.operands()) {
+  for (const ZydisDecodedOperand& operand : decoded->operands()) {
     if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER && greg_index(operand.reg.value) >= 0) {
       step.compared = mix(step.compared, context.uc_mcontext.gregs[greg_index(operand.reg.value)]);
     }
@@ -79,7 +79,8 @@ bool LoopTrace::describe(Step& step, const ucontext_t& context) {
                         operand.mem.base == ZYDIS_REGISTER_RSP;
     if (pushes) access.address -= access.bytes;
     if (accesses == step.accesses.size() || access.bytes > (access.writes ? 8 : 64) ||
-        access.address < kPageBytes || is_trapped(access.address)) {
+        access.address < kPageBytes || is_trapped(access.address) ||
+        (access.writes && stores_ == Stores::kEndTheTrace)) {
       return false;
     }
     if (access.writes) access.before = content(access.address, access.bytes);

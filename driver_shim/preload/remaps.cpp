@@ -131,14 +131,18 @@ long track_remap(const SystemCall& call, long (*serve)(const SystemCall&)) {
   return result;
 }
 
-long map_alias(std::uint64_t address, std::uint64_t bytes) {
-  // Far from the program's mappings, so that it fills no hole that the program means to use. Linux
-  // goes elsewhere if a sanitizer has this range.
+long reserve_far_away(std::uint64_t bytes) {
+  // Linux goes elsewhere if a sanitizer has this range.
   static std::uint64_t next_place = 0x4000'0000'0000;
   const long place =
       sys(SYS_mmap, next_place, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (place >= 0) next_place += bytes;
+  return place;
+}
+
+long map_alias(std::uint64_t address, std::uint64_t bytes) {
+  const long place = reserve_far_away(bytes);
   if (place < 0) return place;
-  next_place += bytes;
   const long alias = sys(SYS_mremap, address, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, place);
   if (alias < 0) sys(SYS_munmap, place, bytes);
   return alias;

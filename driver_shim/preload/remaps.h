@@ -11,6 +11,10 @@ namespace hblsim::preload {
 // does to pinned pages.
 long track_remap(const SystemCall& call, long (*serve)(const SystemCall&));
 
+// Addresses far from the program's mappings, so that they fill no hole that it means to use; or a
+// negated errno.
+long reserve_far_away(std::uint64_t bytes);
+
 // The remote calls of these names.
 long map_alias(std::uint64_t address, std::uint64_t bytes);
 long memlock_limit_below(std::uint64_t bytes);

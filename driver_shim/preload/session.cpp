@@ -17,12 +17,14 @@
 
 #include "driver_shim/channel/version.h"
 #include "driver_shim/preload/clocks.h"
+#include "driver_shim/preload/detour.h"
 #include "driver_shim/preload/dispatch.h"
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/futexes.h"
 #include "driver_shim/preload/imports.h"
 #include "driver_shim/preload/libc_patch.h"
 #include "driver_shim/preload/lockstep.h"
+#include "driver_shim/preload/shared_pages.h"
 #include "driver_shim/preload/signals.h"
 #include "driver_shim/preload/stand_ins.h"
 #include "driver_shim/preload/timers.h"
@@ -183,12 +185,15 @@ void start_child_process(const channel::Slot* parent) {
 }
 
 void report_escape(const char* what) {
+  session.escaped = true;
   if (!session.joined) {
     session.escape = what;
   } else if (!self.retired) {
     const TimeSlice slice;
     copy_text(self.slot->text, what);
     notify(Op::kEscaped);
+    take_back_all_pages();
+    remove_all_detours();
   }
 }
 

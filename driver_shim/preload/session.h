@@ -22,6 +22,7 @@ struct Session {
   bool under_valgrind = false;
   bool libc_patched = false;
   const char* escape = nullptr;  // to report on joining
+  bool escaped = false;          // what the shim does not follow may use its memory
   std::uint32_t image = 0;
   std::array<std::int64_t, channel::kClockIds> epoch_s{};
 };

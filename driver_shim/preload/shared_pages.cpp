@@ -6,8 +6,11 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
+#include <utility>
 
 #include "driver_shim/preload/lockstep.h"
+#include "driver_shim/preload/remaps.h"
 
 namespace hblsim::preload {
 namespace {
@@ -18,7 +21,12 @@ struct Range {
 };
 constexpr Range kEverything{0, ~std::uint64_t{0}};
 
-std::array<Range, 64> shared;
+struct Shared {
+  std::uint64_t address;
+  std::uint64_t bytes;
+  std::uint64_t aside;  // where the program's own mapping waits, without its pages
+};
+std::array<Shared, 64> shared;
 std::size_t shared_count = 0;
 
 Range reach_of(const SystemCall& call) {
@@ -55,38 +63,64 @@ Range reach_of(const SystemCall& call) {
   }
 }
 
+long move(std::uint64_t from, std::uint64_t bytes, std::uint64_t to) {
+  return sys(SYS_mremap, from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to);
+}
+
+// The mapping that comes back is the one that left, so Linux joins it to its neighbours again.
+void restore(Shared& pages) {
+  const auto [address, bytes, aside] = std::exchange(pages, shared[--shared_count]);
+  // A sanitizer's memcpy would take offence at the heap's gaps.
+  asm volatile("mov %0, %%rdi; mov %1, %%rsi; mov %2, %%rcx; rep movsb"
+               :
+               : "g"(aside), "g"(address), "g"(bytes)
+               : "rdi", "rsi", "rcx", "memory");
+  if (move(aside, bytes, address) < 0) die("cannot restore the pages at %#lx", address);
+}
+
+void take_back(Range reach) {
+  const TimeSlice slice;
+  for (std::size_t i = shared_count; i-- > 0;) {
+    const Shared pages = shared[i];
+    if (pages.address - reach.address >= reach.bytes &&
+        reach.address - pages.address >= pages.bytes)
+      continue;
+    restore(shared[i]);
+    notify(Op::kTakeBack, pages.address);
+  }
+}
+
 }  // namespace
 
 long share_pages(std::uint64_t address, std::uint64_t bytes, int fd) {
-  if (session.under_valgrind || shared_count == shared.size()) return -ENOTSUP;
+  if (session.under_valgrind || session.escaped || shared_count == shared.size()) return -ENOTSUP;
   const int file = open_simulator_fd(fd, O_RDWR | O_CLOEXEC);
   if (file < 0) return file;
-  const long mapped = sys(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,
-                          MAP_SHARED | MAP_FIXED | MAP_POPULATE, file);
+  const long aside = reserve_far_away(bytes);
+  long result = aside < 0 ? aside : move(address, bytes, aside);
+  if (result >= 0) {
+    result = sys(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,
+                 MAP_SHARED | MAP_FIXED | MAP_POPULATE, file);
+    result >= 0 ? sys(SYS_madvise, aside, bytes, MADV_DONTNEED) : move(aside, bytes, address);
+  }
   sys(SYS_close, file);
-  if (mapped < 0) return mapped;
-  shared[shared_count++] = {address, bytes};
+  if (result < 0) return result;
+  shared[shared_count++] = {address, bytes, static_cast<std::uint64_t>(aside)};
   return 0;
 }
 
-long unshare_pages(std::uint64_t address, std::uint64_t bytes) {
-  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
-  if (sys(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE, kFlags, -1) < 0) die("out of memory");
+long unshare_pages(std::uint64_t address) {
+  const std::span all = std::span(shared).first(shared_count);
+  if (const auto found = std::ranges::find(all, address, &Shared::address); found != all.end())
+    restore(*found);
   return 0;
 }
 
 void take_back_pages(const SystemCall& call) {
   if (shared_count == 0 || !in_lockstep()) return;
-  const Range reach = reach_of(call);
-  if (reach.bytes == 0) return;
-  const TimeSlice slice;
-  for (std::size_t i = shared_count; i-- > 0;) {
-    const Range range = shared[i];
-    if (range.address - reach.address >= reach.bytes && reach.address - range.address >= range.bytes)
-      continue;
-    shared[i] = shared[--shared_count];
-    notify(Op::kTakeBack, range.address);
-  }
+  if (const Range reach = reach_of(call); reach.bytes != 0) take_back(reach);
 }
+
+void take_back_all_pages() { take_back(kEverything); }
 
 }  // namespace hblsim::preload

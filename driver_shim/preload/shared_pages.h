@@ -7,11 +7,12 @@
 
 namespace hblsim::preload {
 
-// For the simulator: these put its file `fd`, or fresh private pages, in place of the range.
+// For the simulator: these put its file `fd` in place of the range, and undo that.
 long share_pages(std::uint64_t address, std::uint64_t bytes, int fd);
-long unshare_pages(std::uint64_t address, std::uint64_t bytes);
+long unshare_pages(std::uint64_t address);
 
-// Has the simulator give back the pages for which the call could tell that they are shared.
+// Makes those pages private again for which the call could tell that they are shared.
 void take_back_pages(const SystemCall& call);
+void take_back_all_pages();
 
 }  // namespace hblsim::preload

@@ -79,6 +79,7 @@ void hold(const siginfo_t& info) {
 
 void run_handler(int signal, siginfo_t* info, void* context) {
   if (self.shim_depth > 0 && !is_fault(*info)) return hold(*info);
+  if (is_fault(*info) && on_moved_instruction_fault(*static_cast<ucontext_t*>(context))) return;
   const bool was_outside = self.outside;
   void** const recovery = std::exchange(self.recovery, nullptr);
   if (in_lockstep()) const TimeSlice slice;
@@ -139,7 +140,8 @@ bool serve(int signal, const siginfo_t& info, ucontext_t& context) {
     return true;
   }
   if (signal != SIGSEGV || info.si_code <= 0) return on_summons(info, context);
-  if (on_calibration_fault(context) || on_moved_instruction_fault(context) || emulate(info, context))
+  if (on_calibration_fault(context) || on_moved_instruction_fault(context) ||
+      emulate(info, context))
     return true;
   fail_call_with_bad_address();
   return false;

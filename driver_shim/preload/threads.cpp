@@ -7,6 +7,7 @@
 #include "driver_shim/preload/dispatch.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/processes.h"
+#include "driver_shim/preload/shared_pages.h"
 #include "driver_shim/preload/signals.h"
 #include "driver_shim/preload/spin.h"
 
@@ -146,6 +147,7 @@ long clone(SystemCall& call) {
   }
   // The child may arrive at any moment, so the parent must have nothing left to wait for.
   catch_up();
+  take_back_pages(call);
   const long child = start_child(call, args, kind);
   if (child != 0) resync();
   return child;

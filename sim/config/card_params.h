@@ -121,9 +121,12 @@ struct CardParams {
   } next;
   bool legacy_checks = false;  // the checks on work are those of hblsim 0.1
 
-  // These two change no time, and so are not parameters.
+  // These change no time, and so are not parameters.
   bool fast_paths = true;
+  // Both ask something of the host: that it knows a hollow Payload, and that it leaves the data of
+  // a DMA write as they are. hblsim's own hosts do.
   bool moves_payload = true;
+  bool lends_payload_to_host = false;
 };
 
 }  // namespace hblsim

@@ -9,8 +9,8 @@
 
 namespace hblsim {
 
-// A set-associative cache that replaces the least recently used line. A set takes no memory until its
-// first insertion.
+// A set-associative cache that replaces the least recently used line. A set takes no memory until
+// its first insertion.
 template <class Value>
 class Cache {
  public:

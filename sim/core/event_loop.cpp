@@ -72,8 +72,9 @@ void EventLoop::cancel(TimedEvent& event) {
 void EventLoop::fire_until(Time horizon) {
   const Scope scope(*this);
   firing_ = true;
-  if (first_event_ <= now()) {
-    wheel_.turn_to(wheel_.earliest());
+  // An action may have thrown, and left `first_event_` behind.
+  if ((first_event_ = wheel_.earliest()) <= now()) {
+    wheel_.turn_to(first_event_);
     detail::firing_at = now();
     fire_delta(delta_ends_ != 0 ? delta_ends_ : sequence_);
   }

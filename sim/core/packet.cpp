@@ -1,5 +1,6 @@
 #include "sim/core/packet.h"
 
+#include <algorithm>
 #include <vector>
 
 namespace hblsim {
@@ -30,7 +31,11 @@ PacketPtr make_packet() {
 
 PacketPtr clone(const Packet& packet) {
   PacketPtr copy = make_packet();
-  *copy = packet;
+  static_cast<PacketHeader&>(*copy) = packet;
+  // The caller may still write through a span of the original, so they share nothing.
+  Payload::is_hollow(packet.payload())
+      ? void(copy->buffer = Payload::hollow())
+      : void(std::ranges::copy(packet.payload(), copy->payload().begin()));
   return copy;
 }
 

@@ -199,7 +199,7 @@ struct PacketHeader {
 struct Packet : PacketHeader {
   std::span<std::uint8_t> payload() { return {buffer.data(), payload_bytes}; }
   std::span<const std::uint8_t> payload() const { return {buffer.data(), payload_bytes}; }
-  PayloadPart whole_payload() { return {&buffer, 0, payload_bytes}; }
+  PayloadPart whole_payload() { return {buffer, 0, payload_bytes}; }
 
   Payload buffer;
 };

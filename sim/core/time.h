@@ -13,7 +13,7 @@ inline constexpr Time kNever = Time::max();
 
 namespace detail {
 // The time of the event that is firing in this thread; kNever between events.
-[[gnu::tls_model("initial-exec")]] extern constinit thread_local Time firing_at;
+extern constinit thread_local Time firing_at;
 Time time_of_current_loop();
 }  // namespace detail
 

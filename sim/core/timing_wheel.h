@@ -14,8 +14,8 @@ namespace hblsim {
 class TimedEvent;
 
 // A hierarchical timing wheel, exact to the picosecond. An entry is filed under the highest digit
-// in which its time differs from the wheel's, and moves down as the wheel turns. So its cost does not
-// grow with the number of entries, and those of one time stay in the order in which they came.
+// in which its time differs from the wheel's, and moves down as the wheel turns. So its cost does
+// not grow with the number of entries, and those of one time stay in the order in which they came.
 class TimingWheel {
  public:
   struct Entry {

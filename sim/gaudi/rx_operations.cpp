@@ -21,11 +21,11 @@ void Rx::write_payload(std::uint32_t asid, std::uint64_t number, Time at) {
   walk(packet.address, strided ? &shape : nullptr, packet.stride_offset * scale,
        packet.payload_bytes * scale,
        [&](std::uint64_t address, std::uint32_t done, std::uint32_t bytes) {
-         const PayloadPart source{&packet.buffer, done / scale, bytes / scale};
+         const PayloadPart source{packet.buffer, done / scale, bytes / scale};
          if (!packet.reduction)
            return port_.dma.write({asid, address}, source, at, slices_.access(number), trace);
-         port_.dma.reduce({asid, address}, source, *packet.reduction, at, slices_.access(number),
-                          trace);
+         port_.dma.reduce({asid, address}, source.to_read(), *packet.reduction, at,
+                          slices_.access(number), trace);
        });
 }
 

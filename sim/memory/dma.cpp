@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "sim/memory/mmu.h"
 #include "sim/memory/reduction.h"
 
 namespace hblsim {
@@ -17,14 +18,26 @@ Dma::Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, ErrorHandler on
 
 void Dma::read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done,
                AccessTrace* trace) {
-  start({Op::kRead, from, static_cast<std::uint32_t>(into.size()), at, into.data(), {},
-         std::move(done), trace});
+  start({Op::kRead,
+         from,
+         static_cast<std::uint32_t>(into.size()),
+         at,
+         into.data(),
+         {},
+         std::move(done),
+         trace});
 }
 
 void Dma::write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done,
                 AccessTrace* trace) {
-  start({Op::kWrite, to, static_cast<std::uint32_t>(from.size()), at, from.data(), {},
-         std::move(done), trace});
+  start({Op::kWrite,
+         to,
+         static_cast<std::uint32_t>(from.size()),
+         at,
+         from.data(),
+         {},
+         std::move(done),
+         trace});
 }
 
 void Dma::read(VirtualAddress from, PayloadPart into, Time at, Done&& done, AccessTrace* trace) {
@@ -44,16 +57,26 @@ Time Dma::post(VirtualAddress to, std::span<const std::uint8_t> from, Time at) {
   return at;
 }
 
-void Dma::reduce(VirtualAddress to, PayloadPart from, Reduction reduction, Time at, Done done,
-                 AccessTrace* trace) {
+void Dma::reduce(VirtualAddress to, std::span<const std::uint8_t> from, Reduction reduction,
+                 Time at, Done done, AccessTrace* trace) {
   Update change;
-  if (const auto source = from.to_read(); !Payload::is_hollow(source)) {
-    change = [reduction, source](std::span<std::uint8_t> into) {
-      hblsim::reduce(reduction, into, source);
+  if (!Payload::is_hollow(from)) {
+    change = [reduction, from](std::span<std::uint8_t> into) {
+      hblsim::reduce(reduction, into, from);
     };
   }
-  start({Op::kReduce, to, widens(reduction.type) ? 2 * from.bytes : from.bytes, at, nullptr, from,
-         std::move(done), trace, std::move(change)});
+  const auto bytes = static_cast<std::uint32_t>(from.size());
+  Job job{Op::kReduce,
+          to,
+          widens(reduction.type) ? 2 * bytes : bytes,
+          at,
+          const_cast<std::uint8_t*>(from.data()),
+          {},
+          std::move(done),
+          trace,
+          std::move(change)};
+  job.payload.bytes = bytes;
+  start(std::move(job));
 }
 
 void Dma::update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done) {
@@ -172,11 +195,16 @@ void Dma::finish(Job& job) {
   translated_ = 0;
 }
 
-// Reads of one kind of memory end in order, so the last one speaks for all.
+// Reads of one kind of memory end in order, and the host's bytes come later than the card's. So the
+// host's last piece, or else the last of all, speaks for the others.
 void Dma::read_pieces(Job& job) {
+  const Piece* last = &pieces_.back();
+  for (const Piece& piece : pieces_) {
+    if (!bus_.hbm().contains(piece.bus_address)) last = &piece;
+  }
   Done none;
   for (const Piece& piece : pieces_) {
-    Done& done = &piece == &pieces_.back() ? job.done : none;
+    Done& done = &piece == last ? job.done : none;
     if (job.data != nullptr) {
       bus_.read(piece.bus_address, {job.data + piece.offset, piece.bytes}, job.at, std::move(done));
     } else {
@@ -190,9 +218,10 @@ void Dma::write_pieces(Job& job) {
   Time end = job.at;
   bool to_host = false;
   for (const auto& [offset, bytes, address] : pieces_) {
-    end = std::max(end, job.data != nullptr
-                            ? bus_.write(address, {job.data + offset, bytes}, job.at)
-                            : bus_.write_payload(address, job.payload.subpart(offset, bytes), job.at));
+    end = std::max(end,
+                   job.data != nullptr
+                       ? bus_.write(address, {job.data + offset, bytes}, job.at)
+                       : bus_.write_payload(address, job.payload.subpart(offset, bytes), job.at));
     to_host |= !bus_.hbm().contains(address);
   }
   if (job.done) to_host ? bus_.pcie().complete_writes(end, std::move(job.done)) : job.done(end);

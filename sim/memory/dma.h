@@ -9,9 +9,11 @@
 #include "sim/core/packet.h"
 #include "sim/core/seam.h"
 #include "sim/memory/bus.h"
-#include "sim/memory/mmu.h"
+#include "sim/memory/translation.h"
 
 namespace hblsim {
+
+class Mmu;
 
 struct VirtualAddress {
   std::uint32_t asid;
@@ -42,7 +44,7 @@ class Dma {
   // when they have left the card, or `at` if they must be translated first.
   Time post(VirtualAddress to, std::span<const std::uint8_t> from, Time at);
   // The card's own memory does the arithmetic; the host's cannot, and takes `from` as it is.
-  void reduce(VirtualAddress to, PayloadPart from, Reduction reduction, Time at,
+  void reduce(VirtualAddress to, std::span<const std::uint8_t> from, Reduction reduction, Time at,
               Done done, AccessTrace* trace = nullptr);
   // Changes `bytes`, which lie in one page, atomically.
   void update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done);

@@ -10,7 +10,7 @@ Pcie::Pcie(const CardParams& params, Host host)
       host_(std::move(host)),
       in_flight_([this](Request&& request) { arrive(std::move(request)); }) {}
 
-void Pcie::read(std::uint64_t address, std::span<std::uint8_t> into, Time at, Done&& done) {
+void Pcie::read(std::uint64_t address, std::span<std::uint8_t> into, Time at, Done done) {
   send({Kind::kRead, address, into, std::move(done)}, 0, at);
 }
 
@@ -23,6 +23,8 @@ std::unique_ptr<Pcie::Owned> Pcie::room_for(std::size_t bytes) {
 }
 
 Time Pcie::write(std::uint64_t address, std::span<const std::uint8_t> from, Time at) {
+  if (Payload::is_hollow(from))
+    return send_write({Kind::kWrite, address, Payload::hollow(from.size())}, at);
   Request request{.kind = Kind::kWrite, .address = address, .owned = room_for(from.size())};
   request.data = request.owned->bytes;
   std::ranges::copy(from, request.data.begin());
@@ -30,7 +32,7 @@ Time Pcie::write(std::uint64_t address, std::span<const std::uint8_t> from, Time
 }
 
 Time Pcie::write_payload(std::uint64_t address, PayloadPart from, Time at) {
-  // The host does not change what it is given to write.
+  if (!params_.lends_payload_to_host) return write(address, from.to_read(), at);
   const std::span data(const_cast<std::uint8_t*>(from.to_read().data()), from.bytes);
   return send_write({Kind::kWrite, address, data, {}, *from.payload}, at);
 }

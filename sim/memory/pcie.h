@@ -29,7 +29,7 @@ class Pcie {
   Pcie(const CardParams& params, Host host);
 
   // `into` must stay valid until `done`, which may be empty.
-  void read(std::uint64_t address, std::span<std::uint8_t> into, Time at, Done&& done);
+  void read(std::uint64_t address, std::span<std::uint8_t> into, Time at, Done done);
   // Posted: returns when the data has left the card.
   Time write(std::uint64_t address, std::span<const std::uint8_t> from, Time at);
   Time write_payload(std::uint64_t address, PayloadPart from, Time at);

@@ -20,7 +20,7 @@ class SparseMemory {
   void read(std::uint64_t address, PayloadPart into) const;
   void write(std::uint64_t address, PayloadPart from);
 
-  // The bytes themselves if they lie in one piece of storage, else an empty span.
+  // The bytes themselves, until the next call, if they lie in one block; else an empty span.
   std::span<std::uint8_t> direct(std::uint64_t address, std::size_t bytes);
 
  private:

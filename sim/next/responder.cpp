@@ -195,7 +195,8 @@ Responder::Outcome Responder::write(Request& request) {
   if (!where) return Outcome::kRefused;
 
   if (packet.payload_bytes != 0)
-    qps_.port.dma.write(*where, packet.whole_payload(), request.at, qps_.track(), &packet.journey.write);
+    qps_.port.dma.write(*where, packet.whole_payload(), request.at, qps_.track(),
+                        &packet.journey.write);
   message.received_bytes += packet.payload_bytes;
   request.progress.message = message;
   if (request.opcode().immediate) {

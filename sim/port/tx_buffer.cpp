@@ -16,7 +16,8 @@ TxBuffer::TxBuffer(PortServices& port, Mac& mac) : port_(port), mac_(mac) {
   };
 }
 
-TxBuffer::SliceId TxBuffer::open(PacketPtr packet, Time at, formats::reduction::DownConvert format) {
+TxBuffer::SliceId TxBuffer::open(PacketPtr packet, Time at,
+                                 formats::reduction::DownConvert format) {
   ++slices_used_;
   bytes_used_ += packet->payload_bytes;
   filling_.emplace(std::move(packet), at, 1U, format);
@@ -48,7 +49,8 @@ void TxBuffer::read(SliceId slice, VirtualAddress from, std::uint32_t offset, st
   } else if (open.down_convert != formats::reduction::DownConvert::kNone) {
     port_.dma.read(from, room_for(slice).subspan(offset, bytes), at, std::move(done), trace);
   } else {
-    port_.dma.read(from, PayloadPart{&open.packet->buffer, offset, bytes}, at, std::move(done), trace);
+    port_.dma.read(from, PayloadPart{open.packet->buffer, offset, bytes}, at, std::move(done),
+                   trace);
   }
 }
 

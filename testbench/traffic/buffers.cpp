@@ -35,7 +35,7 @@ Buffers::Buffers(const Traffic& traffic, Drivers& drivers) : traffic_(traffic), 
   for (const Buffer& buffer : traffic.buffers) {
     frames_.emplace_back(buffer.pages());
     const std::vector<std::uint8_t> data =
-        buffer.zeros ? std::vector<std::uint8_t>() : buffer.contents();
+        buffer.zeros || !traffic.has_payload ? std::vector<std::uint8_t>() : buffer.contents();
     for (std::uint64_t page = buffer.pages(); page-- > 0;) {
       place(frames_.size() - 1, page, buffer.access, data);
     }
@@ -69,11 +69,14 @@ void Buffers::place(std::size_t index, std::uint64_t page, Access access,
 void Buffers::remap(const Remap& change) {
   const Buffer& buffer = traffic_.buffers[change.buffer];
   bench::Driver& driver = *drivers_[buffer.card];
-  const std::vector<std::uint8_t> data = read(change.buffer);
+  const std::vector<std::uint8_t> data =
+      traffic_.has_payload ? read(change.buffer) : std::vector<std::uint8_t>();
   for (std::uint64_t page = change.first_page + change.pages; page-- > change.first_page;) {
     const Part part(buffer, page);
-    driver.host().poke(frames_[change.buffer][page] + part.in_page,
-                       std::vector<std::uint8_t>(part.bytes, 0xDB));
+    if (traffic_.has_payload) {
+      driver.host().poke(frames_[change.buffer][page] + part.in_page,
+                         std::vector<std::uint8_t>(part.bytes, 0xDB));
+    }
     place(change.buffer, page, change.access, data);
   }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <stdexcept>
 
 #include "testbench/traffic/random.h"
 
@@ -20,6 +21,19 @@ std::vector<std::uint8_t> Buffer::contents() const {
   }
   data.resize(bytes);
   return data;
+}
+
+void Traffic::leave_out_payload() {
+  has_payload = false;
+  for (const Phase& phase : phases) {
+    for (const Work& work : phase.work) {
+      if (work.patches.empty()) continue;
+      throw std::invalid_argument(fmt::format(
+          "{}:{}: --no-payload cannot go with swqe[..] or rwqe[..], which may send the bytes into "
+          "a work queue",
+          name, work.line));
+    }
+  }
 }
 
 const PortPlan& Traffic::port_of(const End& end) const {

@@ -255,6 +255,9 @@ struct Traffic {
   static Traffic parse(std::string_view text, std::string_view name, const ChipFacts& chip,
                        bool legacy_checks = false);
 
+  // For cards that move no payload. Throws std::invalid_argument if some line may need it.
+  void leave_out_payload();
+
   const PortPlan& port_of(const End& end) const;
   bool on_next() const { return chip->chip == Chip::kNext; }
   std::uint32_t max_retries() const { return on_next() ? 7 : 254; }
@@ -262,6 +265,7 @@ struct Traffic {
   std::string name;
   const ChipFacts* chip = nullptr;
   bool legacy_checks = false;  // as the cards' parameter
+  bool has_payload = true;
   bool pages_64k = false;
   double back_pressure = 0;  // the share of cycles in which an RTL block's outputs are held up
   std::vector<Exercise> exercises;

@@ -32,7 +32,8 @@ const std::vector<std::string> kKindsOfRun{
     "replay ../rec$warned --report r OPTIONS",
     "stress ../t$warned --chip $chip --report r OPTIONS"};
 
-const std::string kOtherHash = "! has \"$(grep trace_hash ../plain/r)\"";
+const std::string kSameHash = "has \"$(grep trace_hash ../plain/r)\"";
+const std::string kOtherHash = "! " + kSameHash;
 const std::string kLatencySet = "grep -A1 pcie.latency_ns r | grep -q ': 321'";
 
 const std::vector<Row> kOfOneRun{
@@ -79,6 +80,8 @@ const std::vector<Row> kOfOneRun{
     {"--log=ioctl", "WNNN", "grep -q '] ioctl: ' err"},
     {"--strict", "WWWW", "grep -q -e '--strict fails the run' err"},
     {"--quiet", "WWWW", "! grep -q 'data packets' err"},
+    {"--no-payload", "RWRR", kSameHash},
+    {"--no-fast-paths", "WWWW", kSameHash},
     {"--timeout 1ns", "WWWW", R"(has 'exit_status": 12[45]')"}};
 
 // next refuses these.

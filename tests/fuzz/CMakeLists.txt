@@ -15,7 +15,8 @@ add_library(hblsim_fuzz STATIC channel.cpp child.cpp gaudi_end.cpp guest.cpp nex
             packets.cpp programs.cpp recordings.cpp session.cpp text_files.cpp world.cpp)
 # The emulator alone: the target stands in for the rest of the shim.
 set(preload ${PROJECT_SOURCE_DIR}/driver_shim/preload)
-target_sources(hblsim_fuzz PRIVATE instructions.cpp ${preload}/emulate.cpp ${preload}/decode.cpp)
+target_sources(hblsim_fuzz PRIVATE instructions.cpp ${preload}/emulate.cpp ${preload}/decode.cpp
+               ${preload}/interpret.cpp)
 target_include_directories(hblsim_fuzz PRIVATE $<TARGET_PROPERTY:hblsim_preload,INCLUDE_DIRECTORIES>)
 target_link_libraries(hblsim_fuzz PRIVATE hblsim_channel Zydis::Zydis)
 target_link_libraries(hblsim_fuzz PUBLIC hblsim_test_main hblsim_cli hblsim_raw_client)

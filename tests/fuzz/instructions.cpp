@@ -1,5 +1,5 @@
-// Runs an instruction on ordinary memory, and again on a trapped page through the shim's emulator.
-// The CPU is the judge: both runs must leave the same registers and bytes.
+// Runs an instruction on ordinary memory, again on a trapped page through the shim's emulator, and
+// again in its interpreter. The CPU is the judge: all must leave the same registers and bytes.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/mman.h>
@@ -10,7 +10,9 @@
 
 #include "driver_shim/preload/clocks.h"
 #include "driver_shim/preload/decode.h"
+#include "driver_shim/preload/detour.h"
 #include "driver_shim/preload/emulate.h"
+#include "driver_shim/preload/interpret.h"
 #include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/traps.h"
 #include "tests/fuzz/targets.h"
@@ -37,6 +39,7 @@ struct Machine {
 
   std::array<greg_t, REG_RCX + 1> general{};  // all but rsp
   greg_t flags = 0;
+  greg_t next = 0;  // the address of the breakpoint that it came to
   std::array<std::uint8_t, 256> vectors{};
   Page data{};
 };
@@ -65,6 +68,7 @@ void on_signal(int signal, siginfo_t* info, void* interrupted) {
     return;
   }
   std::copy_n(registers, machine.general.size(), machine.general.begin());
+  machine.next = registers[REG_RIP] - 1;
   machine.flags = registers[REG_EFL] & (kArithmeticFlags | kDirectionFlag);
   std::memcpy(machine.vectors.data(), context.uc_mcontext.fpregs->_xmm, machine.vectors.size());
   siglongjmp(escape, kFinished);
@@ -94,6 +98,32 @@ std::optional<Machine> run(const Machine& start, bool trapped) {
   if (!trapped) machine.data = memory.data;
   if (ending == kFaulted && trapped) return Machine{};
   return ending == kFinished ? std::optional(machine) : std::nullopt;
+}
+
+// Empty if it leaves the instruction to the CPU.
+std::optional<Machine> interpret(Machine state) {
+  ucontext_t context{};
+  greg_t* const registers = context.uc_mcontext.gregs;
+  std::ranges::copy(state.general, registers);
+  registers[REG_EFL] = state.flags;
+  registers[REG_RIP] = reinterpret_cast<greg_t>(&memory.code[1]);
+  memory.data = state.data;
+  if (!preload::interpret(context)) return std::nullopt;
+  std::copy_n(registers, state.general.size(), state.general.begin());
+  state.flags = registers[REG_EFL];
+  state.next = registers[REG_RIP];
+  return state;
+}
+
+// Over one breakpoint, to another.
+void try_jump(Choices& choices) {
+  const auto condition = static_cast<std::uint8_t>(0x70 + choices.below(16));
+  std::ranges::copy(std::array<std::uint8_t, 5>{0xcc, condition, 1, 0xcc, 0xcc},
+                    memory.code.begin());
+  Machine start;
+  start.flags = choices.any<std::uint16_t>() & kArithmeticFlags;
+  if (interpret(start) != run(start, false))
+    throw std::runtime_error(fmt::format("the jump {:02x} is interpreted wrongly", condition));
 }
 
 void choose_code(Choices& choices) {
@@ -188,7 +218,8 @@ bool try_one(Choices& choices) {
 
   const std::optional<Machine> native = run(start, false);
   const std::optional<Machine> emulated = native ? run(start, true) : std::nullopt;
-  if (emulated && emulated != native) {
+  const std::optional<Machine> interpreted = native ? interpret(start) : std::nullopt;
+  if ((emulated && emulated != native) || (interpreted && interpreted != native)) {
     throw std::runtime_error(fmt::format("{} ({:02x}) is emulated wrongly",
                                          ZydisMnemonicGetString(decoded.instruction.mnemonic),
                                          fmt::join(code, " ")));
@@ -201,9 +232,11 @@ bool try_one(Choices& choices) {
 Tally instructions(Input input) {
   static channel::Slot slot{};
   preload::self.slot = &slot;
+  slot.pid = getpid();
   Tally tally;
-  for (Choices choices(input); choices.left();)
-    ++(try_one(choices) ? tally.accepted : tally.refused);
+  Choices choices(input);
+  try_jump(choices);
+  while (choices.left()) ++(try_one(choices) ? tally.accepted : tally.refused);
   return tally;
 }
 
@@ -220,6 +253,11 @@ TimeSlice::~TimeSlice() {
   --self.shim_depth;
 }
 void report_escape(const char* /*what*/) {}
+void add_detour(const ucontext_t& /*context*/, DetourHandler /*handler*/) {}
+bool is_detour_code(std::uintptr_t /*address*/) { return false; }
+const std::uint8_t* original_code(std::uintptr_t address) {
+  return reinterpret_cast<const std::uint8_t*>(address);
+}
 std::uint64_t simulated_tsc() { return 0; }
 std::uint64_t real_tsc() { return 0; }
 void die(const char* /*format*/, ...) { siglongjmp(fuzz::escape, fuzz::kRefused); }

@@ -16,7 +16,8 @@ namespace {
 // is due.
 class Tangle {
  public:
-  Tangle() {
+  // Delays have up to `far_bits` more bits, which spreads them over the levels of the timing wheel.
+  explicit Tangle(unsigned far_bits = 0) : far_bits_(far_bits) {
     for (unsigned id = 0; id < 12; ++id) events_.emplace_back([this, id] { fire(id); });
     for (unsigned id = 0; id < 12; ++id) set(id);
   }
@@ -33,7 +34,8 @@ class Tangle {
   }
 
   void set(unsigned id) {
-    const Time at = now() + Time{random_() % 6};
+    const auto shift = far_bits_ == 0 ? 0 : random_() % far_bits_;
+    const Time at = now() + Time{random_() % 6 << shift};
     events_[id].schedule_by(at);
     if (const auto old = find(id); old != due_.end()) {
       if (old->first.first <= at) return;
@@ -60,6 +62,7 @@ class Tangle {
     }
   }
 
+  unsigned far_bits_;
   std::mt19937 random_{1};
   std::deque<TimedEvent> events_;
   std::map<std::pair<Time, unsigned>, unsigned> due_;
@@ -88,6 +91,27 @@ TEST(Events, FireTheSameWhenTheyRunAhead) {
     EXPECT_EQ(now() + Time{sc_core::sc_time_to_pending_activity().value()}, tangle.next());
   }
   EXPECT_GE(tangle.fired(), 5000);
+}
+
+TEST(Events, FireInOrderFromPicosecondsToSecondsAhead) {
+  EventLoop loop;
+  const EventLoop::Scope scope(loop);
+  Tangle tangle(44);
+  while (tangle.next() != kNever && !HasFailure()) simulate(Time{1L << 42});
+  EXPECT_GE(tangle.fired(), 5000);
+}
+
+TEST(Events, KeepTheirTimesAfterOneHasThrown) {
+  EventLoop loop;
+  const EventLoop::Scope scope(loop);
+  Time fired = kNever;
+  TimedEvent thrower([] { throw std::runtime_error("thrown"); });
+  TimedEvent later([&] { fired = now(); });
+  thrower.schedule_by(Time{1});
+  later.schedule_by(Time{5});
+  EXPECT_THROW(simulate(Time{3}), std::runtime_error);
+  simulate(Time{9});
+  EXPECT_EQ(fired, Time{5});
 }
 
 TEST(Events, RunningUntilIdleStopsAtTheLastOneThatStands) {

@@ -172,6 +172,7 @@ void PinnedMemory::unpin(AddressRange on_bus) {
   while (found != extents_.end() && found->first < on_bus.end()) {
     const Extent& extent = *found->second;
     if (extent.mapped) extent.owner->count_pins(extent.pages, -1);
+    if (extent.attempts_to_share != 0) extent.owner->unshare(extent.pages.base);
     found = extents_.erase(found);
   }
 }

@@ -1,6 +1,7 @@
 // Calls the library as a program for release 0.1 did, so each call must compile, link and work.
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "sim/bench/bench.h"
 #include "sim/card.h"
@@ -82,6 +83,18 @@ void keep_time() {
   check(Alarm::total_rings() == rings_before + 5 && !ModelRings::inside());
 }
 
+void use_a_buffer_as_an_array() {
+  const PacketPtr packet = make_packet();
+  std::array<std::uint8_t, kMaxPayloadBytes> bytes{1, 2, 3};
+  packet->buffer = bytes;
+  const std::span<std::uint8_t, kMaxPayloadBytes> whole = packet->buffer;
+  whole.back() = 4;
+  check(packet->buffer.front() == 1 && packet->buffer.at(2) == 3 && packet->buffer.back() == 4);
+  std::memset(&packet->buffer, 5, 100);
+  bytes = packet->buffer;
+  check(bytes[99] == 5 && packet->buffer == bytes);
+}
+
 void join_parts(Log& log) {
   Sink sink;
   Seam<nic::Runnable> seam;
@@ -120,6 +133,7 @@ int sc_main(int /*argc*/, char** /*argv*/) {
   bench::Bench cards(Topology::pair(kGaudi2), params, FabricParams{}, log, probes, faults);
   write_between_cards(cards, counter);
   keep_time();
+  use_a_buffer_as_an_array();
   join_parts(log);
   log.flush();
   check(lines > 0 && log.warnings() == 0);

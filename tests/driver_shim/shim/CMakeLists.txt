@@ -16,7 +16,7 @@ add_guest(shim_guest guest/threads.c guest/processes.c guest/descriptors.c guest
 target_link_libraries(shim_guest PRIVATE m)
 set_source_files_properties(guest/paths.c PROPERTIES COMPILE_DEFINITIONS _FILE_OFFSET_BITS=64)
 
-add_guest(verbs_guest guest/traffic.c)
+add_guest(verbs_guest guest/traffic.c guest/fast_paths.c)
 target_link_libraries(verbs_guest PRIVATE PkgConfig::Ibverbs)
 
 add_guest(verbs_guest_asan guest/traffic.c)

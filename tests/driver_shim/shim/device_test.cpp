@@ -210,6 +210,7 @@ TEST_F(MockDevice, FourThreadsWithSignalsBlockedLoseNoStore) {
 TEST_F(MockDevice, AnIdlePollerParks) { EXPECT_LT(pass("mock_poll_of_an_index").traps, 120U); }
 
 TEST_F(MockDevice, EveryFormOfLoadReadsTheIndexPage) { pass("mock_every_form_of_load"); }
+TEST_F(MockDevice, LibcMayBeWhatKeepsReadingIt) { pass("mock_index_read_by_libc"); }
 TEST_F(MockDevice, APollerWithEntriesToTakeDoesNotPark) { pass("mock_one_entry_for_each_read"); }
 TEST_F(MockDevice, ASpinnerWakesWhenItsBufferIsWritten) { pass("mock_spin_on_a_buffer"); }
 TEST_F(MockDevice, EventsWakeReadPollSelectAndEpoll) { pass("mock_event_descriptor"); }

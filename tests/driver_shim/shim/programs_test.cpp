@@ -40,6 +40,21 @@ TEST_P(Case, PassesWithTheSameTimingsInEveryRun) {
 INSTANTIATE_TEST_SUITE_P(AsOnLinux, Case, testing::ValuesIn(cases_named("alike_")), case_name);
 INSTANTIATE_TEST_SUITE_P(Simulated, Case, testing::ValuesIn(cases_named("simulated_")), case_name);
 
+class FastPath : public Case {};
+
+TEST_P(FastPath, IsTakenAndChangesNothing) {
+  const Finished fast = pass("sim --chip next -- verbs_guest " + GetParam());
+  const Finished slow = pass("sim --chip next --no-fast-paths -- verbs_guest " + GetParam());
+  EXPECT_THAT(fast.err, HasSubstr("fast path"));
+  EXPECT_THAT(slow.err, Not(HasSubstr("fast path")));
+  EXPECT_EQ(field(fast.report, "trace_hash"), field(slow.report, "trace_hash"));
+}
+INSTANTIATE_TEST_SUITE_P(Each, FastPath,
+                         testing::Values("streamed_then_forked", "streamed_then_discarded",
+                                         "streamed_then_moved", "streamed_then_deregistered",
+                                         "spun_then_out_of_descriptors", "spun_then_faulted"),
+                         case_name);
+
 TEST_F(Programs, NoCaseIsLost) {
   EXPECT_EQ(cases_named("alike_").size(), 58U);
   EXPECT_EQ(cases_named("simulated_").size(), 12U);

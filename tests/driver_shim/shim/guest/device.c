@@ -48,6 +48,14 @@ CASE(mock_every_form_of_store) {
   CHECK(registers[1] == 2);
 }
 
+// The shim uses libc too, and so runs through the patch that these faults earn.
+CASE(mock_index_read_by_libc) {
+  open_device();
+  const uint32_t zeros[2] = {0, 0};
+  volatile size_t bytes = 7;
+  for (int i = 0; i < 300; ++i) CHECK(memcmp((const void*)producer, zeros, bytes) == 0);
+}
+
 CASE(mock_every_form_of_load) {
   open_device();
   producer[1] = 0xfffffff0;

@@ -1,19 +1,9 @@
 // RDMA writes through the standard verbs, from the first card to the second.
-#include <infiniband/verbs.h>
+#include "tests/driver_shim/shim/guest/traffic.h"
+
 #include <signal.h>
 
 #include "tests/driver_shim/shim/guest/case.h"
-
-enum { kQps = 4, kBytes = 20000 };
-
-struct End {
-  struct ibv_context* context;
-  struct ibv_pd* pd;
-  struct ibv_mr* region;
-  struct ibv_cq* cqs[kQps];
-  struct ibv_qp* qps[kQps];
-  volatile uint8_t (*buffers)[kBytes];
-};
 
 // What the other end needs to know.
 struct Address {
@@ -23,8 +13,8 @@ struct Address {
   union ibv_gid gid;
 };
 
-static struct End near;
-static struct End far;
+struct End near;
+struct End far;
 static struct Address target;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -82,14 +72,14 @@ static void connect_end(struct End* end, const struct Address* peer) {
   }
 }
 
-static void connect_both(void) {
+void connect_both(void) {
   const struct Address source = open_end(&near, "hbl_0");
   target = open_end(&far, "hbl_1");
   connect_end(&near, &target);
   connect_end(&far, &source);
 }
 
-static void post_write(intptr_t qp, uint8_t fill) {
+void post_write(intptr_t qp, uint8_t fill) {
   memset((void*)near.buffers[qp], fill, kBytes);
   struct ibv_sge piece = {(uintptr_t)near.buffers[qp], kBytes, near.region->lkey};
   struct ibv_send_wr request = {.sg_list = &piece,
@@ -101,7 +91,7 @@ static void post_write(intptr_t qp, uint8_t fill) {
   CHECK(ibv_post_send(near.qps[qp], &request, &refused) == 0);
 }
 
-__attribute__((noinline)) static enum ibv_wc_status await_completion(intptr_t qp) {
+__attribute__((noinline)) enum ibv_wc_status await_completion(intptr_t qp) {
   struct ibv_wc completion;
   while (ibv_poll_cq(near.cqs[qp], 1, &completion) == 0) continue;
   return completion.status;
