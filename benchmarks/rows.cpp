@@ -72,6 +72,7 @@ std::function<Sample()> permutation(Sample (*ratio)(const Cost&, const Cost&),
   constexpr unsigned kHosts = 128;
   std::ofstream matrix("permutation.tm");
   std::ofstream traffic("permutation.traffic");
+  traffic << "hblsim-traffic 1\n";
   matrix << fmt::format("Nodes {0}\nConnections {0}\n", kHosts);
   for (unsigned host = 0; host < kHosts; ++host) {
     const unsigned peer = (host + 37) % kHosts;

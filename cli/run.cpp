@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/debug_aids.h"
 #include "cli/files.h"
+#include "cli/huge_heap.h"
 #include "cli/launch.h"
 #include "cli/messages.h"
 #include "cli/report.h"
@@ -187,9 +188,11 @@ int run(const RunOptions& given, Workload& workload) {
   const Faults faults = parse_faults(options.faults);
   kernel::CallRecord calls{faults.of_calls};
   Probes probes;
-  Cluster cluster(
-      improved(workload.topology().value_or(chosen_topology(options, settings.chip())), options),
-      settings.card, settings.fabric, log, probes, faults.of_model, seed);
+  Topology topology =
+      improved(workload.topology().value_or(chosen_topology(options, settings.chip())), options);
+  grow_heap_for(topology.sites.size());
+  Cluster cluster(std::move(topology), settings.card, settings.fabric, log, probes, faults.of_model,
+                  seed);
   ModelEvents::seal();
   check_files(options, launch);
   RtlRun rtl(options.rtl, settings.card, log, cluster);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <unordered_map>
+#include <vector>
 
 #include "sim/core/payload.h"
 
@@ -28,11 +29,36 @@ class SparseMemory {
   static constexpr std::uint64_t kChunkBlocks = 8;
   static constexpr std::uint64_t kChunkBytes = kChunkBlocks * kBlockBytes;
 
-  const Payload& block_at(std::uint64_t address) const;
-  Payload& storage(std::uint64_t address);
-  void release(std::uint64_t address);
+  // A page table or a table of contexts uses little of its block, so a block begins as a few lines.
+  class Block {
+   public:
+    bool is_zeros() const { return lines_.empty() && whole_.is_zeros(); }
+    void read(std::uint32_t offset, std::span<std::uint8_t> into) const;
+    void write(std::uint32_t offset, std::span<const std::uint8_t> from);
+    // Null while it is in lines.
+    const Payload* shareable() const { return lines_.empty() ? std::addressof(whole_) : nullptr; }
+    void share(const Payload& payload) {
+      lines_.clear();
+      whole_ = payload;
+    }
+    Payload& make_whole();
 
-  std::unordered_map<std::uint64_t, std::array<Payload, kChunkBlocks>> chunks_;
+   private:
+    static constexpr std::uint32_t kLineBytes = 128;
+    static constexpr std::size_t kMostLines = 8;
+    struct Line {
+      std::uint32_t offset;
+      std::array<std::uint8_t, kLineBytes> bytes;
+    };
+
+    Payload whole_;  // zeros while there are lines
+    std::vector<Line> lines_;
+  };
+
+  const Block& block_at(std::uint64_t address) const;
+  Block& storage(std::uint64_t address);
+
+  std::unordered_map<std::uint64_t, std::array<Block, kChunkBlocks>> chunks_;
 };
 
 }  // namespace hblsim

@@ -21,7 +21,9 @@ TEST(SharedPayload, MemoriesHoldWhatPlainCopiesWould) {
   const auto place = [&] {
     return below(10) * kMaxPayloadBytes + (below(3) == 0 ? below(9000) : 0);
   };
-  const auto size = [&] { return below(2) == 0 ? kMaxPayloadBytes : 1 + below(kMaxPayloadBytes); };
+  const auto size = [&] {
+    return below(3) == 0 ? kMaxPayloadBytes : 1 + below(below(2) == 0 ? 100 : kMaxPayloadBytes);
+  };
   const auto disturb = [&] {
     const std::uint32_t which = below(2);
     const std::uint32_t address = place();
