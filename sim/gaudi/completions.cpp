@@ -35,7 +35,7 @@ void Completions::store(std::uint32_t slot_cq, unsigned offset,
   const auto consumed = qps_.rules.cq_consumed(slot_cq, formats::get<std::uint32_t>(words, {0, 32}),
                                                formats::get<std::uint32_t>(words, {32, 32}), end);
   if (!consumed) return;
-  if (consumed->cq >= registers_.size()) {
+  if (consumed->cq >= formats::regs::kCqs) {
     return port_.warn("CQ number",
                       "a consumer-index store names CQ {}, and is dropped; the CQ number goes in "
                       "the low word and the index in the high one",

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "sim/gaudi/qp_table.h"
@@ -36,7 +36,7 @@ class Completions : public nic::CqBacklog<Rings> {
   nic::PortServices& port_;
   nic::CqRings cqs_;
   nic::CqWriter<Rings> writer_;
-  std::array<formats::Bytes<8>, formats::regs::kCqs> registers_{};
+  std::map<std::uint32_t, formats::Bytes<8>> registers_;  // those that have been stored to
   std::uint32_t backlog_ = 0;
   std::vector<std::function<void(Time)>> resumes_;
 };

@@ -115,11 +115,11 @@ void Port::describe_waits(std::vector<std::string>& lines) const {
 
 CardRegisters::CardRegisters(unsigned index, const nic::CardServices& card) {
   for (unsigned port = 0; port < regs::kPorts; ++port)
-    ports_.emplace_back(PortId{index, port}, card);
+    ports_.push_back(std::make_unique<Port>(PortId{index, port}, card));
   for (unsigned odd = 1; odd < regs::kPorts; odd += 2)
-    ports_[odd].mac.share_buffer_with(ports_[odd - 1].mac);
+    ports_[odd]->mac.share_buffer_with(ports_[odd - 1]->mac);
   for (unsigned odd = 1; odd < regs::kPorts && card.params.chip->chip == Chip::kGaudi3; odd += 2)
-    patchers_.emplace_back(ports_[odd - 1].for_patcher(), ports_[odd].for_patcher());
+    patchers_.emplace_back(ports_[odd - 1]->for_patcher(), ports_[odd]->for_patcher());
 }
 
 bool CardRegisters::takes_stores(std::uint64_t address) const {
@@ -129,7 +129,7 @@ bool CardRegisters::takes_stores(std::uint64_t address) const {
 void CardRegisters::store(std::uint64_t address, std::span<const std::uint8_t> data) {
   const auto where = regs::user_register(address);
   if (!where) return;
-  Port& port = ports_[where->port];
+  Port& port = *ports_[where->port];
   if (where->slot.kind != regs::UserSlot::Kind::kNothing) return port.store(where->slot, data);
   port.services.warn("store outside the registers",
                      "a store at offset {:#x} of a register page hits no register, and is dropped; "

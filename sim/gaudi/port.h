@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <list>
+#include <memory>
 #include <set>
+#include <vector>
 
 #include "sim/gaudi/descriptor_fifo.h"
 #include "sim/gaudi/doorbell_fifo.h"
@@ -51,13 +53,13 @@ class CardRegisters : public nic::ChipRegisters {
  public:
   CardRegisters(unsigned index, const nic::CardServices& card);
 
-  Port& port(unsigned number) override { return ports_.at(number); }
+  Port& port(unsigned number) override { return *ports_.at(number); }
   bool takes_stores(std::uint64_t address) const override;
   void store(std::uint64_t address, std::span<const std::uint8_t> data) override;
 
  private:
-  std::deque<Port> ports_;
-  std::deque<Patcher> patchers_;
+  std::vector<std::unique_ptr<Port>> ports_;
+  std::list<Patcher> patchers_;
 };
 
 }  // namespace hblsim::gaudi

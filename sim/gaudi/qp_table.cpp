@@ -59,7 +59,7 @@ void QpTable::report(std::uint32_t qpn, QpError error, Time at, std::string_view
 
 PacketPtr QpTable::packet_for(const Route& route, std::uint32_t qpn) const {
   PacketPtr packet = port.packet_for(route, qpn);
-  if (route.encap) packet->encap = encaps[route.encap_id];
+  if (route.encap) packet->encap = encap_of(route);
   return packet;
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <optional>
 
 #include "sim/gaudi/requester.h"
@@ -55,6 +56,10 @@ class QpTable : Callee<RequesterRequest> {
   void fail(Context& qp, std::uint32_t qpn, QpError error, Time at, std::string_view detail = {});
   void report(std::uint32_t qpn, QpError error, Time at, std::string_view detail = {});
 
+  formats::regs::Encap encap_of(const Route& route) const {
+    const auto found = encaps.find(route.encap_id);
+    return found != encaps.end() ? found->second : formats::regs::Encap{};
+  }
   // As the port's, in the route's tunnel if it has one.
   PacketPtr packet_for(const Route& route, std::uint32_t qpn) const;
 
@@ -62,7 +67,7 @@ class QpTable : Callee<RequesterRequest> {
   const ChipRules& rules;
   Rings rings{rules};
   Seams seams;
-  std::array<formats::regs::Encap, formats::regs::kEncaps> encaps{};
+  std::map<unsigned, formats::regs::Encap> encaps;  // those that have been written
 
   // These read a context with no effect on the run. RTL that holds the contexts replaces them.
   std::function<Context(std::uint32_t qpn)> peek = [this](auto qpn) {

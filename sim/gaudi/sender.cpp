@@ -48,7 +48,7 @@ void Sender::step(RequesterContext& qp, Turn& turn, Time at) {
     const auto raw = Probe::Raw(work.raw).first(qps_.queue_of(qp).send_entry_bytes());
     port_.tell(&Probe::wqe, qpn, work.index, raw, at);
   }
-  const bool no_tunnel = qp.route.encap && qps_.encaps[qp.route.encap_id].header_bytes == 0;
+  const bool no_tunnel = qp.route.encap && qps_.encap_of(qp.route).header_bytes == 0;
   if (work.error != QpError::kNone ||
       (no_tunnel && qps_.rules.checks().on(QpError::kTunnelEmpty))) {
     return qps_.fail(qp, qpn, work.error != QpError::kNone ? work.error : QpError::kTunnelEmpty, at,
