@@ -40,21 +40,28 @@ Sample memory_ratio(const Cost& theirs, const Cost& ours) {
           fmt::format("{:.1f} against {:.1f} MiB", ours.largest_mib, theirs.largest_mib)};
 }
 
-std::function<Sample()> compare(Sample (*ratio)(const Cost&, const Cost&),
-                                const std::string& yardstick, const std::string& command) {
+Sample own_memory(const Cost& /*theirs*/, const Cost& ours) { return {ours.largest_mib}; }
+
+using Figures = std::vector<Sample (*)(const Cost& theirs, const Cost& ours)>;
+
+Round compare(const Figures& figures, const std::string& yardstick, const std::string& command) {
   return [=] {
     const Cost theirs = measure(yardstick);
-    return ratio(theirs, measure(command));
+    const Cost ours = measure(command);
+    std::vector<Sample> samples;
+    for (const auto figure : figures) samples.push_back(figure(theirs, ours));
+    return samples;
   };
 }
 
-std::function<Sample()> against_ns3(const std::string& command) {
-  return compare(rate_ratio, "ns3_stream 200000", command);
+Round against_ns3(const std::string& command) {
+  return compare({rate_ratio}, "ns3_stream 200000", command);
 }
 
-std::function<Sample()> against_baseline(const std::string& programs) {
+Round against_baseline(const std::string& programs) {
   const std::string arguments = " run --chip next -- " + programs;
-  return compare(speed_ratio, fmt::format("\"${}\"", kBaseline) + arguments, "hblsim" + arguments);
+  return compare({speed_ratio}, fmt::format("\"${}\"", kBaseline) + arguments,
+                 "hblsim" + arguments);
 }
 
 std::string perftest(const std::string& program) {
@@ -67,8 +74,7 @@ constexpr const char* kMpirun =
     "sh -c 'UCX_NET_DEVICES=hbl_$((OMPI_COMM_WORLD_RANK % 2)):1 exec mpi_all_reduce'";
 
 // Each of 128 hosts sends 32 MiB to the 37th after it.
-std::function<Sample()> permutation(Sample (*ratio)(const Cost&, const Cost&),
-                                    const std::string& options) {
+Round permutation(const Figures& figures, const std::string& options) {
   constexpr unsigned kHosts = 128;
   std::ofstream matrix("permutation.tm");
   std::ofstream traffic("permutation.traffic");
@@ -80,7 +86,7 @@ std::function<Sample()> permutation(Sample (*ratio)(const Cost&, const Cost&),
     traffic << fmt::format("qp q{0} card={0} port=8 peer-card={1} peer-port=8\n", host, peer)
             << fmt::format("write q{} size=1MiB count=32 from=device to=device\n", host);
   }
-  return compare(ratio,
+  return compare(figures,
                  fmt::format("\"${}\" -tm permutation.tm -nodes 128 -tiers 2 -strat ecmp_host "
                              "-paths 1 -mtu 8192 -linkspeed 100000 -end 100000 -q 100 "
                              "-queue_type lossless_input",
@@ -107,14 +113,14 @@ double seconds_per_packet(unsigned qps) {
   return (longer.wall_s - brief.wall_s) / (longer.packets() - brief.packets());
 }
 
-Sample many_qps() {
+std::vector<Sample> many_qps() {
   const double few = seconds_per_packet(8);
   const double many = seconds_per_packet(8000);
-  return {many / few, fmt::format("{:.1f} against {:.1f} us a packet", many * 1e6, few * 1e6)};
+  return {{many / few, fmt::format("{:.1f} against {:.1f} us a packet", many * 1e6, few * 1e6)}};
 }
 
 // An all-reduce in each server, on all 21 internal ports of every card.
-Sample many_cards() {
+std::vector<Sample> many_cards() {
   constexpr unsigned kCards = 64;
   constexpr unsigned kFirstTcpPort = 18'600;
   std::string command = "hblsim run --servers 8";
@@ -124,50 +130,59 @@ Sample many_cards() {
         card == 0 ? "--" : ":", card, card % 8, kFirstTcpPort + card / 8);
   }
   const Cost cost = measure(command, Memory::kWatched);
-  return {cost.total_mib, fmt::format("{:.0f} MiB of it in hblsim", cost.largest_mib)};
+  return {{cost.total_mib, fmt::format("{:.0f} MiB of it in hblsim", cost.largest_mib)}};
+}
+
+std::vector<Sample> start_up() {
+  const Cost cost = measure("hblsim run -- true");
+  return {{cost.wall_s * 1e3}, {cost.largest_mib}};
 }
 
 }  // namespace
 
 std::vector<Row> rows() {
-  using enum Row::Goal;
+  using enum Target::Goal;
   const std::string stream = "write-bw --size 1MiB --iters 1500";
-  const std::string leaf_spine = "--fabric leaf-spine --no-payload";
   const std::string registrations = "hblsim run --chip next -- register_pages ";
   const auto messages = [](unsigned count, const std::string& options) {
     return hbl_perf(fmt::format("write-bw --size 8KiB --iters {}", count), options);
   };
-  const auto mib = [](const std::string& command) {
-    return [=] { return Sample{measure(command).largest_mib}; };
-  };
   return {
-      {"hbm", "x ns-3", kAtLeast, 7, against_ns3(hbl_perf("write-bw --size 1MiB --iters 4000"))},
-      {"host", "x ns-3", kAtLeast, 3, against_ns3(hbl_perf(stream + " --memory host"))},
-      {"messages", "x ns-3", kAtLeast, 0.6, against_ns3(messages(50'000, "-n 2"))},
-      {"permutation", "x htsim", kAtLeast, 1.5, permutation(speed_ratio, ""), kHtsim},
-      {"leaf-spine", "x htsim", kAtLeast, 2, permutation(speed_ratio, leaf_spine), kHtsim},
-      {"leaf-memory", "x htsim", kAtMost, 5, permutation(memory_ratio, leaf_spine), kHtsim},
-      {"rtl", "x the model", kAtMost, 4,
-       compare(time_ratio, hbl_perf(stream), hbl_perf(stream, "-n 2 --rtl all"))},
-      {"ib_write_bw", "x 0.1", kAtLeast, 6, against_baseline(perftest("ib_write_bw -D 1")),
+      {"hbm",
+       {{kAtLeast, 7, "x ns-3"}},
+       against_ns3(hbl_perf("write-bw --size 1MiB --iters 4000"))},
+      {"host", {{kAtLeast, 3, "x ns-3"}}, against_ns3(hbl_perf(stream + " --memory host"))},
+      {"messages", {{kAtLeast, 0.6, "x ns-3"}}, against_ns3(messages(50'000, "-n 2"))},
+      {"permutation", {{kAtLeast, 1.5, "x htsim"}}, permutation({speed_ratio}, ""), kHtsim},
+      {"leaf-spine",
+       {{kAtLeast, 2, "x htsim"}, {kAtMost, 5, "x its memory"}},
+       permutation({speed_ratio, memory_ratio}, "--fabric leaf-spine --no-payload"),
+       kHtsim},
+      {"rtl",
+       {{kAtMost, 4, "x the model"}},
+       compare({time_ratio}, hbl_perf(stream), hbl_perf(stream, "-n 2 --rtl all"))},
+      {"ib_write_bw",
+       {{kAtLeast, 6, "x 0.1"}},
+       against_baseline(perftest("ib_write_bw -D 1")),
        kBaseline},
-      {"ib_write_lat", "x 0.1", kAtLeast, 6, against_baseline(perftest("ib_write_lat -n 5000")),
+      {"ib_write_lat",
+       {{kAtLeast, 6, "x 0.1"}},
+       against_baseline(perftest("ib_write_lat -n 5000")),
        kBaseline},
-      {"mpi", "x 0.1", kAtLeast, 4, against_baseline(kMpirun), kBaseline},
-      {"reg_mr", "x none", kAtMost, 1.5,
-       compare(time_ratio, registrations + "0", registrations + "4000")},
-      {"1024-cards", "x 16 cards", kAtLeast, 0.5,
-       compare(rate_ratio, all_reduce(16), all_reduce(1024))},
-      {"1024-memory", "MiB", kAtMost, 4096, mib(all_reduce(1024))},
-
-      {"qps", "x 8 QPs", kAtMost, 1.5, many_qps},
-      {"growth", "x memory", kAtMost, 1.05,
-       compare(memory_ratio, messages(20'000, "-n 2 --budget"),
+      {"mpi", {{kAtLeast, 4, "x 0.1"}}, against_baseline(kMpirun), kBaseline},
+      {"reg_mr",
+       {{kAtMost, 1.5, "x no mappings"}},
+       compare({time_ratio}, registrations + "0", registrations + "4000")},
+      {"1024-cards",
+       {{kAtLeast, 0.5, "x 16 cards"}, {kAtMost, 4096, "MiB"}},
+       compare({rate_ratio, own_memory}, all_reduce(16), all_reduce(1024))},
+      {"qps", {{kAtMost, 1.5, "x 8 QPs"}}, many_qps},
+      {"growth",
+       {{kAtMost, 1.05, "x memory"}},
+       compare({memory_ratio}, messages(20'000, "-n 2 --budget"),
                messages(200'000, "-n 2 --budget"))},
-      {"start-time", "ms", kAtMost, 100,
-       [] { return Sample{measure("hblsim run -- true").wall_s * 1e3}; }},
-      {"start-memory", "MiB", kAtMost, 50, mib("hblsim run -- true")},
-      {"64-cards", "MiB", kAtMost, 2048, many_cards},
+      {"start", {{kAtMost, 100, "ms"}, {kAtMost, 50, "MiB"}}, start_up},
+      {"64-cards", {{kAtMost, 2048, "MiB"}}, many_cards},
   };
 }
 

@@ -12,18 +12,25 @@ struct Sample {
   std::string detail;
 };
 
-struct Row {
+struct Target {
   enum class Goal : bool { kAtLeast, kAtMost };
 
-  std::string name;
-  const char* unit;
   Goal goal;
-  double target;
-  std::function<Sample()> sample;
+  double figure;
+  const char* unit;
+};
+
+// Gives a sample for each target.
+using Round = std::function<std::vector<Sample>()>;
+
+struct Row {
+  std::string name;
+  std::vector<Target> targets;
+  Round round;
   const char* needs = nullptr;  // the variable that names its yardstick
 };
 
-// A sample leaves its files in the current folder.
+// A round leaves its files in the current folder.
 std::vector<Row> rows();
 
 }  // namespace hblsim::speed

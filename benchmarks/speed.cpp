@@ -14,22 +14,27 @@
 namespace hblsim::speed {
 namespace {
 
-void run(const Row& row, unsigned rounds) {
-  if (row.needs != nullptr && std::getenv(row.needs) == nullptr) {
-    fmt::print("{:<15}skipped: {} is not set\n", row.name, row.needs);
-    return;
-  }
-  std::vector<Sample> samples(rounds);
-  std::ranges::generate(samples, row.sample);
+void print(const std::string& name, const Target& target, std::vector<Sample> samples) {
   std::ranges::sort(samples, {}, &Sample::figure);
-  const bool at_least = row.goal == Row::Goal::kAtLeast;
+  const bool at_least = target.goal == Target::Goal::kAtLeast;
   // Of two middle samples, the worse.
-  const Sample& median = samples[(at_least ? rounds - 1 : rounds) / 2];
-  const bool met = at_least ? median.figure >= row.target : median.figure <= row.target;
-  fmt::print("{:<15}{:>8.2f} {:<12}{:<17}{} {:<6}{:<8}{}\n", row.name, median.figure, row.unit,
+  const Sample& median = samples[(samples.size() - (at_least ? 1 : 0)) / 2];
+  const bool met = at_least ? median.figure >= target.figure : median.figure <= target.figure;
+  fmt::print("{:<13}{:>8.2f} {:<17}{:<17}{} {:<6}{:<8}{}\n", name, median.figure, target.unit,
              fmt::format("{:.2f}-{:.2f}", samples.front().figure, samples.back().figure),
-             at_least ? ">=" : "<=", row.target, met ? "met" : "MISSED", median.detail);
+             at_least ? ">=" : "<=", target.figure, met ? "met" : "MISSED", median.detail);
   std::fflush(stdout);
+}
+
+void run(const Row& row, unsigned rounds) {
+  if (row.needs != nullptr && std::getenv(row.needs) == nullptr)
+    return fmt::print("{:<13}skipped: {} is not set\n", row.name, row.needs);
+  std::vector<std::vector<Sample>> by_target(row.targets.size());
+  for (unsigned round = 0; round < rounds; ++round) {
+    const std::vector<Sample> samples = row.round();
+    for (std::size_t i = 0; i < samples.size(); ++i) by_target.at(i).push_back(samples[i]);
+  }
+  for (std::size_t i = 0; i < by_target.size(); ++i) print(row.name, row.targets[i], by_target[i]);
 }
 
 void run_all(const std::vector<std::string>& words) {
@@ -46,7 +51,7 @@ void run_all(const std::vector<std::string>& words) {
       throw std::invalid_argument(usage);
     }
   }
-  fmt::print("{:<15}{:>8} {:<12}{:<17}{}\n", "row", "median", "", "range", "target");
+  fmt::print("{:<13}{:>8} {:<17}{:<17}{}\n", "row", "median", "", "range", "target");
   for (const Row& row : chosen.empty() ? all : chosen) run(row, rounds);
 }
 

@@ -8,12 +8,11 @@ namespace {
 
 class SameTimes : public Shell {
  protected:
-  // The status, the output and the whole report, but for the wall time and the command.
+  // The status, the output and the whole report, but for the wall time and perftest's random PSNs.
   std::string result_of(std::string command, const std::string& option) const {
     command.insert(command.find(' '), " --report r " + option);
-    return ok("rm -f r; hblsim " + command +
-              "; echo $?; jq -e 'select(.data_packets != null and .trace_hash != null) | "
-              "del(.wall_time_s, .command, .lockstep, .simulator)' r");
+    return ok("rm -f r; (hblsim " + command +
+              "; echo $?) | grep -v PSN; jq -e 'select(.trace_hash) | del(.wall_time_s)' r");
   }
   void expect_no_change(const std::string& option, const std::string& command) const {
     EXPECT_EQ(result_of(command, option), result_of(command, "")) << command;
