@@ -1,4 +1,4 @@
-// A fast path: a buffer that the cards keep streaming through is moved onto pages that the
+// A fast path: a buffer that the cards keep using is moved onto pages that the
 // simulator maps too, so that DMA needs no system call. The shim takes the pages back before any
 // call that could tell, such as fork, madvise or munmap.
 #pragma once

@@ -116,6 +116,12 @@ long unshare_pages(std::uint64_t address) {
   return 0;
 }
 
+bool is_shared(std::uint64_t address, std::uint64_t bytes) {
+  return std::ranges::any_of(std::span(shared).first(shared_count), [&](const Shared& pages) {
+    return address - pages.address <= pages.bytes - bytes;
+  });
+}
+
 void take_back_pages(const SystemCall& call) {
   if (shared_count == 0 || !in_lockstep()) return;
   if (const Range reach = reach_of(call); reach.bytes != 0) take_back(reach);

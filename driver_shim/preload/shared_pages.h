@@ -11,6 +11,9 @@ namespace hblsim::preload {
 long share_pages(std::uint64_t address, std::uint64_t bytes, int fd);
 long unshare_pages(std::uint64_t address);
 
+// Such bytes can be read without a fault.
+bool is_shared(std::uint64_t address, std::uint64_t bytes);
+
 // Makes those pages private again for which the call could tell that they are shared.
 void take_back_pages(const SystemCall& call);
 void take_back_all_pages();

@@ -144,13 +144,15 @@ Parser::Place Parser::read_place(Statement& line, std::string_view key, const En
                   .card = owner.card,
                   .asid = owner.options.asid,
                   .memory = memory,
+                  .unread = key == "to",
                   .bytes = 1},
                  std::nullopt);
     }
     const std::uint64_t messages = std::max<std::uint64_t>(work.count * work.qps, 1);
     const std::uint64_t wanted_room = std::min(messages - 1, kMaxBufferBytes) * work.step;
-    std::uint64_t& size = traffic_.buffers[buffers_[name]].bytes;
-    size = std::max(size, std::min(offset + bytes + wanted_room, kMaxBufferBytes));
+    Buffer& grown = traffic_.buffers[buffers_[name]];
+    grown.bytes = std::max(grown.bytes, std::min(offset + bytes + wanted_room, kMaxBufferBytes));
+    grown.unread &= bytes > sizeof(std::uint64_t);  // an atomic reads its target
   }
 
   const Buffer& buffer = traffic_.buffers[buffer_named(name)];

@@ -31,6 +31,7 @@ struct Buffer {
   Memory memory = Memory::kHost;
   Access access = Access::kReadWrite;
   bool zeros = false;
+  bool unread = false;  // no line can read what it holds
   std::uint64_t address = 0;
   std::uint64_t bytes = 0;
   std::uint64_t page_bytes = 0;

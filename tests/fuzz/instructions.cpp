@@ -14,6 +14,7 @@
 #include "driver_shim/preload/emulate.h"
 #include "driver_shim/preload/interpret.h"
 #include "driver_shim/preload/lockstep.h"
+#include "driver_shim/preload/shared_pages.h"
 #include "driver_shim/preload/traps.h"
 #include "tests/fuzz/targets.h"
 
@@ -254,6 +255,7 @@ TimeSlice::~TimeSlice() {
 }
 void report_escape(const char* /*what*/) {}
 void add_detour(const ucontext_t& /*context*/, DetourHandler /*handler*/) {}
+bool is_shared(std::uint64_t /*address*/, std::uint64_t /*bytes*/) { return false; }
 bool is_detour_code(std::uintptr_t /*address*/) { return false; }
 const std::uint8_t* original_code(std::uintptr_t address) {
   return reinterpret_cast<const std::uint8_t*>(address);

@@ -19,7 +19,8 @@ bool overlap(AddressRange a, AddressRange b) { return a.base < b.end() && b.base
 // taking them back is asked less and less often.
 bool is_worth_sharing(PinnedPages& pin, std::uint64_t bytes) {
   constexpr std::uint64_t kFixedCostBytes = 4 << 20;
-  pin.streamed_bytes += bytes;
+  constexpr std::uint64_t kCallCostBytes = 8 << 10;
+  pin.streamed_bytes += std::max(bytes, kCallCostBytes);
   if (pin.streamed_bytes >> pin.attempts_to_share < 4 * pin.pages.bytes + kFixedCostBytes)
     return false;
   ++pin.attempts_to_share;
@@ -33,14 +34,15 @@ bool write_through(PinnedPages& pin, std::uint64_t address, std::span<const std:
 }  // namespace
 
 PinnedDma::Streams* PinnedDma::streams_for(PinnedPages& pin, AddressRange access, bool write) {
+  const bool direct = pin.owner->direct(access) != nullptr;
+  if (!direct && is_worth_sharing(pin, access.bytes)) pin.owner->share(pin.pages);
   if (!until_) return nullptr;
-  const bool large = access.bytes >= kLeastStreamedBytes && pin.owner->direct(access) == nullptr;
+  const bool large = access.bytes >= kLeastStreamedBytes && !direct;
   // Shared pages may be reached by another address, where a late write would be missed.
   if (large && !pin.is_private) {
     pin.is_private = pin.owner->is_private(pin.pages.base, pin.pages.bytes);
   }
   const bool streamed = large && *pin.is_private;
-  if (streamed && is_worth_sharing(pin, access.bytes)) pin.owner->share(pin.pages);
 
   const auto found = std::ranges::find(streams_, pin.owner.get(), &Streams::owner);
   if (found != streams_.end()) {

@@ -29,7 +29,7 @@ struct PinnedPages {
 
 // Accessing another process costs a system call, which is more than copying a packet does. So
 // within a batch, streams are read ahead and written late, which the cards cannot tell. Pages
-// that are streamed through again and again are shared with the simulator, and then need neither.
+// that are used again and again are shared with the simulator, and then need neither.
 class PinnedDma {
  public:
   void read(PinnedPages& pin, std::uint64_t address, std::span<std::uint8_t> into);
