@@ -38,7 +38,7 @@ std::optional<Mmu::Answer> Mmu::look_up(Time at) {
   asked_ = at;
   layout_ = &spaces_.layout(request_.address);
   spread_address_ = layout_->spread(request_.address);
-  at = lookup_.use(at, params_.cycles(params_.mmu.hit_cycles));
+  at = lookup_.use(at, hit_time_);
   if (const Tlb::Page* page = tlb_.find(request_.asid, *layout_, spread_address_)) {
     ++counters_.tlb_hits;
     return conclude(page, at);
@@ -71,7 +71,7 @@ std::optional<Mmu::Answer> Mmu::read_line(std::uint64_t table, unsigned hop, Tim
 }
 
 std::optional<Mmu::Answer> Mmu::follow(const Line& line, unsigned hop, Time at) {
-  at = lookup_.use(at, params_.cycles(params_.mmu.hit_cycles));
+  at = lookup_.use(at, hit_time_);
   const unsigned slot = layout_->index(spread_address_, hop) % kLineEntries;
   const WalkStep step = walk_step(*layout_, hop, formats::get(line, {64 * slot, 64}));
   if (step.kind == WalkStep::Kind::kFault) return conclude(nullptr, at);
@@ -83,7 +83,7 @@ std::optional<Mmu::Answer> Mmu::follow(const Line& line, unsigned hop, Time at) 
   return conclude(&tlb_.insert(request_.asid, *layout_, spread_address_, hop, page), at);
 }
 
-Mmu::Answer Mmu::conclude(const Tlb::Page* page, Time at) {
+[[gnu::always_inline]] inline Mmu::Answer Mmu::conclude(const Tlb::Page* page, Time at) {
   occupancy_.occupy(asked_, at);
   return {page != nullptr ? page->translate(request_.address, request_.write) : Translation{}, at};
 }

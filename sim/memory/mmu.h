@@ -64,6 +64,7 @@ class Mmu : public Callee<MmuRequest> {
   Bus& bus_;
   formats::regs::PortCounters& counters_;
 
+  const Time hit_time_ = params_.cycles(params_.mmu.hit_cycles);
   Tlb tlb_;
   Cache<Line> lines_;
   Resource lookup_;
