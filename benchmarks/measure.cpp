@@ -53,10 +53,6 @@ double Cost::before(std::string_view words) const {
       output.substr(output.find_last_not_of("0123456789.", find(output, words) - 1) + 1));
 }
 
-double Cost::after(std::string_view words) const {
-  return std::stod(output.substr(find(output, words) + words.size()));
-}
-
 Cost measure(const std::string& command, Memory memory) {
   const int output = memfd_create("output", MFD_CLOEXEC);
   const auto start = std::chrono::steady_clock::now();

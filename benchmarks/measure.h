@@ -7,9 +7,8 @@
 namespace hblsim::speed {
 
 struct Cost {
-  // The number just before or after `words` in the output. Throws if there is none.
+  // The number just before `words` in the output. Throws if there is none.
   double before(std::string_view words) const;
-  double after(std::string_view words) const;
 
   double packets() const { return before(" data packets"); }
   double packets_per_s() const { return packets() / wall_s; }

@@ -20,7 +20,7 @@ foreach(block qp_context wqe_fetch mmu cq_writer)
   set(design TOP ${block} SOURCES rtl/${block}.sv VERILATOR_ARGS -DHBL_FIRST_INDEX)
   _hblsim_verilate(hblsim_rtl_blocks hblsim_rtl_${block} ${design})
   set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/hblsim_rtl_blocks.${block}.cpp APPEND
-               PROPERTY COMPILE_OPTIONS -O3)
+               PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
   hblsim_add_rtl_plugin(${block}_coverage ${design} COVERAGE)
   set_target_properties(${block}_coverage PROPERTIES EXCLUDE_FROM_ALL ON)
   add_dependencies(rtl_coverage ${block}_coverage)

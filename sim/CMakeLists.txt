@@ -21,9 +21,10 @@ set(packet_path core/event_loop.cpp core/packet.cpp core/payload.cpp memory/bus.
     fabric/switch_port.cpp)
 set_target_properties(hblsim_sim PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${packet_path} PROPERTIES UNITY_GROUP packet_path)
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set(strategy vector_loop:512:noalign,libcall:-1:noalign)
   set_source_files_properties(
     ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/hblsim_sim.dir/Unity/unity_packet_path_cxx.cxx
-    PROPERTIES COMPILE_OPTIONS "-O3;-mmemcpy-strategy=${strategy};-mmemset-strategy=${strategy}")
+    PROPERTIES COMPILE_OPTIONS
+               "$<$<NOT:$<CONFIG:Debug>>:-O3>;-mmemcpy-strategy=${strategy};-mmemset-strategy=${strategy}")
 endif()

@@ -110,8 +110,7 @@ class Unchecked : public TrafficWorkload {
   using TrafficWorkload::TrafficWorkload;
 
   host::Result drive(const Model& model, const host::Launch& launch) override {
-    for (stress::Buffer& buffer : traffic_.buffers)
-      buffer.zeros |= buffer.unread && model.settings.card.fast_paths;
+    if (model.settings.card.fast_paths) traffic_.leave_unread_buffers_empty();
     stress::Player player(traffic_, model.cluster, model.probes, model.seed);
     attach(player, model);
     // A partner may take frames anywhere.

@@ -97,6 +97,8 @@ struct DeviceBinding {
   int interface;  // 0 once that is undone
 };
 
+inline constexpr std::size_t kMostSharedRanges = 64;  // of a process
+
 struct Settings {
   Picoseconds store;
   Picoseconds load;

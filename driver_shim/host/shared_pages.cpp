@@ -30,8 +30,10 @@ bool Process::may_share(AddressRange pages) const {
   const auto is_parked = [](const Thread* thread) {
     return thread->awaits_reply() && !thread->stopped;
   };
-  if (!services_.channel.settings.fast_paths || !reachable() || direct_copies_refused_ ||
-      !std::ranges::all_of(threads, is_parked) ||
+  // Small regions, which gain least, leave half the places free.
+  const std::size_t places = channel::kMostSharedRanges / (pages.bytes < 64 << 10 ? 2 : 1);
+  if (shared_.size() >= places || !services_.channel.settings.fast_paths || !reachable() ||
+      direct_copies_refused_ || !std::ranges::all_of(threads, is_parked) ||
       read_text(fmt::format("/proc/{}/status", pid_)).find("VmPin:\t       0 kB") ==
           std::string::npos) {
     return false;

@@ -139,7 +139,7 @@ struct Code {
     if (sys(SYS_mprotect, page, end() - page, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
       return false;
     std::copy_n(bytes.begin(), size, reinterpret_cast<volatile std::uint8_t*>(origin));
-    return true;
+    return sys(SYS_mprotect, page, end() - page, PROT_READ | PROT_EXEC) == 0;
   }
   // Not by memcmp, which may have a detour itself.
   bool is_written() const {

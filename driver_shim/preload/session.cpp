@@ -184,16 +184,22 @@ void start_child_process(const channel::Slot* parent) {
   const TimeSlice slice;
 }
 
-void report_escape(const char* what) {
+void stop_fast_paths() {
   session.escaped = true;
+  if (!session.joined || self.retired) return;
+  const TimeSlice slice;
+  take_back_all_pages();
+  remove_all_detours();
+}
+
+void report_escape(const char* what) {
+  stop_fast_paths();
   if (!session.joined) {
     session.escape = what;
   } else if (!self.retired) {
     const TimeSlice slice;
     copy_text(self.slot->text, what);
     notify(Op::kEscaped);
-    take_back_all_pages();
-    remove_all_detours();
   }
 }
 

@@ -37,6 +37,8 @@ void start_child_process(const channel::Slot* parent);
 // Something has escaped lockstep, so the run is not reproducible. `what` follows the thread's name
 // in the report. For a process that has not joined, that waits until it does.
 void report_escape(const char* what);
+// For when something that the shim does not follow may use the process's code or memory.
+void stop_fast_paths();
 
 // Opens one of the simulator's descriptors anew. Gives a descriptor, or a negated errno.
 int open_simulator_fd(int fd, int flags);

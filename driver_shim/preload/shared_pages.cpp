@@ -26,7 +26,7 @@ struct Shared {
   std::uint64_t bytes;
   std::uint64_t aside;  // where the program's own mapping waits, without its pages
 };
-std::array<Shared, 64> shared;
+std::array<Shared, channel::kMostSharedRanges> shared;
 std::size_t shared_count = 0;
 
 Range reach_of(const SystemCall& call) {

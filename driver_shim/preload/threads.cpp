@@ -93,7 +93,10 @@ bool is_libc_storage(std::uint64_t address) {
 Kind kind_of(const clone_args& args) {
   if ((args.flags & CLONE_CLEAR_SIGHAND) != 0) return Kind::kUnfollowed;
   if ((args.flags & CLONE_VM) == 0) return Kind::kProcess;
-  if ((args.flags & CLONE_THREAD) == 0) return Kind::kUnfollowed;
+  if ((args.flags & CLONE_THREAD) == 0) {
+    if ((args.flags & CLONE_VFORK) == 0) stop_fast_paths();
+    return Kind::kUnfollowed;
+  }
   if ((args.flags & CLONE_SETTLS) != 0 && is_libc_storage(args.tls)) return Kind::kThread;
   report_escape("started a thread that is not libc's, and so stays outside lockstep");
   return Kind::kUnfollowed;

@@ -23,16 +23,27 @@ std::vector<std::uint8_t> Buffer::contents() const {
   return data;
 }
 
-void Traffic::leave_out_payload() {
-  has_payload = false;
+const Work* Traffic::first_patched() const {
   for (const Phase& phase : phases) {
     for (const Work& work : phase.work) {
-      if (work.patches.empty()) continue;
-      throw std::invalid_argument(fmt::format(
-          "{}:{}: --no-payload cannot go with swqe[..] or rwqe[..], which may send the bytes into "
-          "a work queue",
-          name, work.line));
+      if (!work.patches.empty()) return &work;
     }
+  }
+  return nullptr;
+}
+
+void Traffic::leave_unread_buffers_empty() {
+  if (first_patched() != nullptr) return;
+  for (Buffer& buffer : buffers) buffer.zeros |= buffer.unread;
+}
+
+void Traffic::leave_out_payload() {
+  has_payload = false;
+  if (const Work* const work = first_patched()) {
+    throw std::invalid_argument(fmt::format(
+        "{}:{}: --no-payload cannot go with swqe[..] or rwqe[..], which may send the bytes into "
+        "a work queue",
+        name, work->line));
   }
 }
 

@@ -31,7 +31,7 @@ struct Buffer {
   Memory memory = Memory::kHost;
   Access access = Access::kReadWrite;
   bool zeros = false;
-  bool unread = false;  // no line can read what it holds
+  bool unread = false;  // no line reads what it holds
   std::uint64_t address = 0;
   std::uint64_t bytes = 0;
   std::uint64_t page_bytes = 0;
@@ -258,6 +258,9 @@ struct Traffic {
 
   // For cards that move no payload. Throws std::invalid_argument if some line may need it.
   void leave_out_payload();
+  void leave_unread_buffers_empty();
+  // A patch can make a line read or write anywhere. Null if no line has one.
+  const Work* first_patched() const;
 
   const PortPlan& port_of(const End& end) const;
   bool on_next() const { return chip->chip == Chip::kNext; }

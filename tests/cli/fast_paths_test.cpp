@@ -8,11 +8,14 @@ namespace {
 
 class SameTimes : public Shell {
  protected:
-  // The status, the output and the whole report, but for the wall time and perftest's random PSNs.
+  // The output and the whole report, but for the wall time and perftest's random PSNs.
   std::string result_of(std::string command, const std::string& option) const {
     command.insert(command.find(' '), " --report r " + option);
-    return ok("rm -f r; (hblsim " + command +
-              "; echo $?) | grep -v PSN; jq -e 'select(.trace_hash) | del(.wall_time_s)' r");
+    // Some work of a stress seed fails on purpose.
+    const std::string succeeded =
+        command.ends_with("--traffic seed") ? "true" : ".exit_status == 0";
+    return ok("rm -f r; hblsim " + command + " | grep -v PSN; jq -e 'select(" + succeeded +
+              " and .trace_hash) | del(.wall_time_s)' r");
   }
   void expect_no_change(const std::string& option, const std::string& command) const {
     EXPECT_EQ(result_of(command, option), result_of(command, "")) << command;
@@ -22,22 +25,30 @@ class SameTimes : public Shell {
 class SameTimesOn : public SameTimes, public testing::WithParamInterface<std::string> {
  protected:
   void print_seed(unsigned seed) const {
-    ok(fmt::format("hblsim stress --chip {} --seeds {} --print > t", GetParam(), seed));
+    ok(fmt::format("hblsim stress --chip {} --seeds {} --print > seed", GetParam(), seed));
   }
 };
 
 TEST_P(SameTimesOn, StressSeedsWithoutFastPaths) {
   for (unsigned seed = 1; seed <= 15; ++seed) {
     print_seed(seed);
-    expect_no_change("--no-fast-paths", "stress t");
+    expect_no_change("--no-fast-paths", "stress seed");
   }
 }
 
 TEST_P(SameTimesOn, StressSeedsWithoutPayload) {
   for (unsigned seed = 1; seed <= 15; ++seed) {
     print_seed(seed);
-    ok("sed -i '/wqe\\[/d' t");
-    expect_no_change("--no-payload", "run --traffic t");
+    ok("sed -i '/wqe\\[/d' seed");
+    expect_no_change("--no-payload", "run --traffic seed");
+  }
+}
+
+TEST_P(SameTimesOn, StressSeedsGiveTheSameCapture) {
+  for (unsigned seed = 1; seed <= 5; ++seed) {
+    print_seed(seed);
+    ok("hblsim run --traffic seed --pcap fast; hblsim run --traffic seed --pcap slow "
+       "--no-fast-paths; cmp fast slow && rm fast slow");
   }
 }
 
@@ -70,6 +81,13 @@ TEST_F(SameTimes, PerftestWithoutFastPaths) {
         "--no-fast-paths",
         fmt::format("run --chip next -- {0} -d hbl_0 : {0} -d hbl_1 127.0.0.1", program));
   }
+}
+
+// The patch makes a read of the write, and so of a buffer that is otherwise only written.
+TEST_F(SameTimes, APatchedLineGivesTheSameCapture) {
+  scratch.write("t", "hblsim-traffic 1\nchip next\nqp a\nwrite a size=64 swqe[0:7]=4\n");
+  ok("hblsim run --traffic t --pcap fast && hblsim run --traffic t --pcap slow --no-fast-paths && "
+     "cmp fast slow");
 }
 
 TEST_F(SameTimes, RtlBlocksWithoutEither) {

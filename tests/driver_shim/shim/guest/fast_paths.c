@@ -95,13 +95,14 @@ static void spin_often(void) {
 }
 
 CASE(spun_then_out_of_descriptors) {
+  const uint64_t as_written = code_sum();
   spin_often();
   CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}) == 0);
   // A loop that no longer waits loses its patch.
   const uint8_t flag = 1;
   uint8_t copy = 0;
   for (int i = 0; i < 1000; ++i) CHECK(spin_and_copy(&flag, 1, &copy) == 123456);
-  CHECK(copy == 1);
+  CHECK(copy == 1 && code_sum() == as_written);
 }
 
 static sigjmp_buf after_fault;
