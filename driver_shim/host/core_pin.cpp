@@ -18,7 +18,7 @@ void CorePin::add(pid_t tid) {
 }
 
 void CorePin::prepare_hand_off(channel::Slot& slot) {
-  slot.may_yield = channel_.pinned && yields_.allows(WallClock::now()) ? 1 : 0;
+  slot.may_yield = channel_.pinned && yields_.allows(slot.tid, WallClock::now()) ? 1 : 0;
   if (channel_.pinned && channel_.settings.trap_rdtsc && !wanted_.model_may_start_programs) {
     tsc_mode_.match();
   }
