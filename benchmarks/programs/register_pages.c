@@ -25,9 +25,10 @@ int main(int argc, char** argv) {
   char* const pages = aligned_alloc(kPageBytes, kRegions * kPageBytes);
   if (!domain || !pages) return fail("set-up");
 
+  const unsigned access = IBV_ACCESS_LOCAL_WRITE;
   static struct ibv_mr* regions[kRegions];
   for (size_t i = 0; i < kRegions; ++i) {
-    regions[i] = ibv_reg_mr(domain, pages + i * kPageBytes, kPageBytes, IBV_ACCESS_LOCAL_WRITE);
+    regions[i] = ibv_reg_mr(domain, pages + i * kPageBytes, kPageBytes, access);
     if (!regions[i]) return fail("ibv_reg_mr");
   }
   for (size_t i = 0; i < kRegions; ++i) ibv_dereg_mr(regions[i]);
