@@ -24,6 +24,6 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS usr/lib/hblsim usr/lib/hblsim/sh
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "ibverbs-providers, ibverbs-utils")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gnuplot-nox | gnuplot")
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_SUGGESTS perftest gtkwave tshark bash-completion
-       cmake g++ pkgconf libibverbs-dev libsystemc-dev libfmt-dev libtomlplusplus-dev libisal-dev
+       cmake make ninja-build g++ pkgconf libibverbs-dev libsystemc-dev libfmt-dev libtomlplusplus-dev libisal-dev
        libpcap-dev verilator python3 iverilog)
 include(CPack)

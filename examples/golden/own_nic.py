@@ -57,7 +57,8 @@ class Bench:
 
 
 if __name__ == "__main__":
-    chip, seed = sys.argv[1], int(sys.argv[2])
+    chip = sys.argv[1] if len(sys.argv) > 1 else "gaudi2"
+    seed = int(sys.argv[2]) if len(sys.argv) > 2 else 1
     last = Bench(hblsim.generate_case(seed, chip), chip).verdict()
     print(last.kind.name, last.text)
     sys.exit(last.kind != Kind.CASE_PASSED)

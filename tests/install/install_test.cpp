@@ -207,7 +207,7 @@ TEST_F(LongInstalled, AnotherProjectBuildsAndRunsItsRtl) {
 }
 
 TEST_F(LongInstalled, TheExamplesBuildWhereTheyAre) {
-  use("cmake -S prefix/share/doc/hblsim/examples -B b -G Ninja && ninja -C b");
+  use("ln -s prefix/share/doc/hblsim/examples . && cmake -S examples -B b -G Ninja && ninja -C b");
   EXPECT_CONTAINS(use("hblsim run -- b/first_write"), "Hello over RDMA");
   EXPECT_CONTAINS(use("hblsim run --chip next -- b/write_or_read"), "by write: Hello over RDMA");
 }
