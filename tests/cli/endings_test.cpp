@@ -148,8 +148,10 @@ TEST(Messages, NeverHoldALibrarysText) {
 TEST_F(Ending, ARunThatIsOutOfMemorySaysSo) {
   if (HBLSIM_SANITIZE) GTEST_SKIP() << "the sanitizer needs more address space than the limit";
   // The first buffer is filled before the run, and the second as the model writes to it.
-  for (const char* lines :
-       {"write a size=1GiB", "buffer b size=1MiB\nwrite a from=b size=1MiB step=1MiB count=1000"}) {
+  std::string spread;
+  for (int mib = 0; mib < 1000; ++mib)
+    spread += fmt::format("write a size=1MiB to=host+{}MiB\n", mib);
+  for (const std::string& lines : {std::string("write a size=1GiB"), spread}) {
     scratch.write("large", fmt::format("hblsim-traffic 1\nqp a\n{}\n", lines));
     expect_refusal("ulimit -v 300000; hblsim run --traffic large --report r.json",
                    "hblsim: out of memory");
