@@ -1,11 +1,15 @@
 #include "driver_shim/preload/loop_trace.h"
 
+#include <sys/uio.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <span>
 
 #include "driver_shim/preload/decode.h"
 #include "driver_shim/preload/emulate.h"
+#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/traps.h"
 
 namespace hblsim::preload {
@@ -38,6 +42,15 @@ std::uint64_t content(std::uintptr_t address, std::size_t bytes) {
   return value;
 }
 
+// Linux tries it, so that a bad address is left for the program's own instruction.
+bool would_fault(std::uintptr_t address, std::size_t bytes) {
+  std::uint64_t value = 0;
+  const iovec into{&value, bytes};
+  const iovec from{reinterpret_cast<void*>(address), bytes};
+  const long got = sys(SYS_process_vm_readv, self.slot->pid, &into, 1, &from, 1, 0);
+  return got == -EFAULT || (got >= 0 && got != static_cast<long>(bytes));
+}
+
 // Instructions that reach beyond registers and memory, or would let the trap flag escape.
 bool defeats_proof(const ZydisDecodedInstruction& instruction) {
   switch (instruction.meta.category) {
@@ -59,7 +72,7 @@ bool defeats_proof(const ZydisDecodedInstruction& instruction) {
 
 }  // namespace
 
-bool LoopTrace::describe(Step& step, const ucontext_t& context) const {
+bool LoopTrace::describe(Step& step, const ucontext_t& context) {
   const Decoded* const decoded = is_shim_code(step.address) ? nullptr : decode_again(step.address);
   if (decoded == nullptr) return false;
   const ZydisDecodedInstruction& instruction = decoded->instruction;
@@ -80,7 +93,7 @@ bool LoopTrace::describe(Step& step, const ucontext_t& context) const {
     if (pushes) access.address -= access.bytes;
     if (accesses == step.accesses.size() || access.bytes > (access.writes ? 8 : 64) ||
         access.address < kPageBytes || is_trapped(access.address) ||
-        (access.writes && stores_ == Stores::kEndTheTrace)) {
+        (access.writes && would_fault(access.address, access.bytes))) {
       return false;
     }
     if (access.writes) access.before = content(access.address, access.bytes);

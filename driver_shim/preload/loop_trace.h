@@ -21,13 +21,7 @@ class LoopTrace {
     kOther,
   };
 
-  // Following a store reads its target, which may fault.
-  enum class Stores : bool { kAreFollowed, kEndTheTrace };
-
-  void clear(Stores stores = Stores::kAreFollowed) {
-    count_ = 0;
-    stores_ = stores;
-  }
+  void clear() { count_ = 0; }
   // Call this before each instruction runs.
   Verdict step(const ucontext_t& context);
   // After kIdle or kPolling: adds the memory that an iteration reads to the slot's watches.
@@ -52,14 +46,13 @@ class LoopTrace {
     std::array<Access, 2> accesses;
   };
 
-  bool describe(Step& step, const ucontext_t& context) const;
+  static bool describe(Step& step, const ucontext_t& context);
   bool iteration_writes(const Access& access, std::size_t end) const;
   bool iteration_restores_memory() const;
   bool polls();
 
   std::array<Step, 96> steps_{};
   std::bitset<1 << 14> seen_before_;
-  Stores stores_ = Stores::kAreFollowed;
   std::size_t count_ = 0;
   std::size_t iteration_start_ = 0;
 };

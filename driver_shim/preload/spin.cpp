@@ -136,7 +136,7 @@ bool on_loop_detour(ucontext_t& context) {
   const TimeSlice slice;
   const greg_t start = context.uc_mcontext.gregs[REG_RIP];
   spinner.stepping = false;
-  trace.clear(LoopTrace::Stores::kEndTheTrace);
+  trace.clear();
   if (follow(context) == Verdict::kIdle) {
     spinner.looks_in_vain = 0;
     park_idle();
