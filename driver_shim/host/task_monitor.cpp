@@ -105,6 +105,11 @@ bool TaskMonitor::wait_until_idle() {
       // One thread can wake another behind the scan's back, but not without running itself.
       if (tasks_ == asleep || ++rescans > kMostRescans) break;
       asleep = tasks_;
+      // One that was preempted within `wait` shows as asleep. Linux names its call only once it has
+      // left the run queue, and the next scan then sees that it has run.
+      for (const Task& task : tasks_) {
+        if (task.state == Task::State::kAsleep && !in_lockstep(task)) Sleep::of(task);
+      }
       continue;
     }
     if (must_wait && !gave_up_) start = WallClock::now();
