@@ -1,8 +1,12 @@
 #include "driver_shim/preload/decode.h"
 
+#include <sys/uio.h>
+
 #include <algorithm>
+#include <cerrno>
 
 #include "driver_shim/preload/detour.h"
+#include "driver_shim/preload/lockstep.h"
 
 namespace hblsim::preload {
 
@@ -57,6 +61,14 @@ std::uintptr_t address_of(const ZydisDecodedOperandMem& memory, const ucontext_t
                            : 0;
   return segment + value_of(memory.base) + value_of(memory.index) * memory.scale +
          memory.disp.value;
+}
+
+long try_to_read(std::uintptr_t address, std::size_t bytes, std::uint64_t& value) {
+  const iovec into{&value, bytes};
+  const iovec from{reinterpret_cast<void*>(address), bytes};
+  const long got = sys(SYS_process_vm_readv, self.slot->pid, &into, 1, &from, 1, 0);
+  if (got < 0) return got;
+  return got == static_cast<long>(bytes) ? 0 : -EFAULT;
 }
 
 }  // namespace hblsim::preload

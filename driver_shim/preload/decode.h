@@ -43,4 +43,8 @@ int greg_index(ZydisRegister reg);
 std::uintptr_t address_of(const ZydisDecodedOperandMem& memory, const ucontext_t& context,
                           unsigned instruction_bytes);
 
+// Has Linux read up to 8 bytes, so that a bad address is left for the program's own instruction to
+// fault on. Gives 0 or a negated errno. It needs a time slice.
+long try_to_read(std::uintptr_t address, std::size_t bytes, std::uint64_t& value);
+
 }  // namespace hblsim::preload

@@ -1,13 +1,10 @@
 #include "driver_shim/preload/interpret.h"
 
-#include <sys/uio.h>
-
 #include <array>
 #include <cstring>
 #include <optional>
 
 #include "driver_shim/preload/decode.h"
-#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/shared_pages.h"
 
 namespace hblsim::preload {
@@ -40,15 +37,12 @@ std::optional<std::uint64_t> value_of(const Decoded& decoded, unsigned n,
   if (!is_memory(operand) || operand.mem.segment == ZYDIS_REGISTER_GS) return std::nullopt;
   std::uint64_t value = 0;
   const std::uintptr_t address = address_of(operand.mem, context, decoded.instruction.length);
-  const iovec into{&value, operand.size / 8U};
-  const iovec from{reinterpret_cast<void*>(address), into.iov_len};
-  if (is_shared(address, from.iov_len)) {
-    std::memcpy(&value, from.iov_base, from.iov_len);
+  const std::size_t bytes = operand.size / 8U;
+  if (is_shared(address, bytes)) {
+    std::memcpy(&value, reinterpret_cast<const void*>(address), bytes);
     return value;
   }
-  // Linux reads any other, so that a bad address is left for the program's own instruction.
-  const long bytes = sys(SYS_process_vm_readv, self.slot->pid, &into, 1, &from, 1, 0);
-  return bytes == operand.size / 8 ? std::optional(value) : std::nullopt;
+  return try_to_read(address, bytes, value) == 0 ? std::optional(value) : std::nullopt;
 }
 
 bool move(const Decoded& decoded, ucontext_t& context) {

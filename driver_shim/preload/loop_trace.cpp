@@ -1,7 +1,5 @@
 #include "driver_shim/preload/loop_trace.h"
 
-#include <sys/uio.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -9,7 +7,6 @@
 
 #include "driver_shim/preload/decode.h"
 #include "driver_shim/preload/emulate.h"
-#include "driver_shim/preload/lockstep.h"
 #include "driver_shim/preload/traps.h"
 
 namespace hblsim::preload {
@@ -42,13 +39,9 @@ std::uint64_t content(std::uintptr_t address, std::size_t bytes) {
   return value;
 }
 
-// Linux tries it, so that a bad address is left for the program's own instruction.
 bool would_fault(std::uintptr_t address, std::size_t bytes) {
   std::uint64_t value = 0;
-  const iovec into{&value, bytes};
-  const iovec from{reinterpret_cast<void*>(address), bytes};
-  const long got = sys(SYS_process_vm_readv, self.slot->pid, &into, 1, &from, 1, 0);
-  return got == -EFAULT || (got >= 0 && got != static_cast<long>(bytes));
+  return try_to_read(address, bytes, value) == -EFAULT;
 }
 
 // Instructions that reach beyond registers and memory, or would let the trap flag escape.

@@ -33,9 +33,11 @@ PacketPtr clone(const Packet& packet) {
   PacketPtr copy = make_packet();
   static_cast<PacketHeader&>(*copy) = packet;
   // The caller may still write through a span of the original, so they share nothing.
-  Payload::is_hollow(packet.payload())
-      ? void(copy->buffer = Payload::hollow())
-      : void(std::ranges::copy(packet.payload(), copy->payload().begin()));
+  if (Payload::is_hollow(packet.payload())) {
+    copy->buffer = Payload::hollow();
+  } else {
+    std::ranges::copy(packet.payload(), copy->payload().begin());
+  }
   return copy;
 }
 

@@ -18,26 +18,18 @@ Dma::Dma(Seam<MmuRequest>& mmu, Bus& bus, const ChipFacts& chip, ErrorHandler on
 
 void Dma::read(VirtualAddress from, std::span<std::uint8_t> into, Time at, Done done,
                AccessTrace* trace) {
-  start({Op::kRead,
-         from,
-         static_cast<std::uint32_t>(into.size()),
-         at,
-         into.data(),
-         {},
-         std::move(done),
-         trace});
+  start(Op::kRead, from, into, at, std::move(done), trace);
 }
 
 void Dma::write(VirtualAddress to, std::span<std::uint8_t> from, Time at, Done done,
                 AccessTrace* trace) {
-  start({Op::kWrite,
-         to,
-         static_cast<std::uint32_t>(from.size()),
-         at,
-         from.data(),
-         {},
-         std::move(done),
-         trace});
+  start(Op::kWrite, to, from, at, std::move(done), trace);
+}
+
+void Dma::start(Op op, VirtualAddress where, std::span<std::uint8_t> data, Time at, Done&& done,
+                AccessTrace* trace) {
+  const auto bytes = static_cast<std::uint32_t>(data.size());
+  start({op, where, bytes, at, data.data(), {}, std::move(done), trace});
 }
 
 void Dma::read(VirtualAddress from, PayloadPart into, Time at, Done&& done, AccessTrace* trace) {
@@ -66,17 +58,16 @@ void Dma::reduce(VirtualAddress to, std::span<const std::uint8_t> from, Reductio
     };
   }
   const auto bytes = static_cast<std::uint32_t>(from.size());
-  Job job{Op::kReduce,
-          to,
-          widens(reduction.type) ? 2 * bytes : bytes,
-          at,
-          const_cast<std::uint8_t*>(from.data()),
-          {},
-          std::move(done),
-          trace,
-          std::move(change)};
-  job.payload.bytes = bytes;
-  start(std::move(job));
+  start({Op::kReduce,
+         to,
+         widens(reduction.type) ? 2 * bytes : bytes,
+         at,
+         const_cast<std::uint8_t*>(from.data()),
+         {},
+         std::move(done),
+         trace,
+         std::move(change),
+         bytes});
 }
 
 void Dma::update(VirtualAddress where, std::uint32_t bytes, Update change, Time at, Done done) {
@@ -176,9 +167,9 @@ void Dma::finish(Job& job) {
       })) {
     on_error_(DmaError::kReductionOnHost, job.start);
     job.op = Op::kWrite;
-    const std::uint32_t bytes = job.payload.bytes;  // and not those of a widened result
-    std::erase_if(pieces_, [&](const Piece& piece) { return piece.offset >= bytes; });
-    for (Piece& piece : pieces_) piece.bytes = std::min(piece.bytes, bytes - piece.offset);
+    std::erase_if(pieces_, [&](const Piece& piece) { return piece.offset >= job.source_bytes; });
+    for (Piece& piece : pieces_)
+      piece.bytes = std::min(piece.bytes, job.source_bytes - piece.offset);
   }
   const bool in_place = job.op == Op::kReduce || job.op == Op::kUpdate;
   if (job.op == Op::kRead && !pieces_.empty()) {

@@ -65,6 +65,7 @@ class Dma {
     Done done;
     AccessTrace* trace = nullptr;
     Update change;
+    std::uint32_t source_bytes = 0;  // of a reduction, which may widen
     formats::Bytes<16> small;
   };
   struct Piece {
@@ -73,6 +74,8 @@ class Dma {
     std::uint64_t bus_address;
   };
 
+  void start(Op op, VirtualAddress where, std::span<std::uint8_t> data, Time at, Done&& done,
+             AccessTrace* trace);
   void start(Job&& job);
   void pump();
   // False if it has to wait for the MMU.
